@@ -1,0 +1,25 @@
+"""Sparse dictionaries for images. The four functions in `__all__` are the whole public API."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from dictlearn_cli.api.coding import sparse_encode
+    from dictlearn_cli.api.learning import learn_atoms
+    from dictlearn_cli.api.restoring import denoise, inpaint
+
+__all__ = ["denoise", "inpaint", "learn_atoms", "sparse_encode"]
+
+# Imported on first use, so that `dictlearn --help` does not wait for NumPy.
+_MODULES = {
+    "sparse_encode": "coding",
+    "learn_atoms": "learning",
+    "denoise": "restoring",
+    "inpaint": "restoring",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.api.{_MODULES[name]}"), name)

@@ -1,0 +1,1 @@
+"""The public Python functions: they check their arguments once, then call the engine."""

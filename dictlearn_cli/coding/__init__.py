@@ -1,0 +1,1 @@
+"""Sparse coding: matrices in, sparse codes out. Nothing here knows about images."""

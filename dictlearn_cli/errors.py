@@ -1,0 +1,21 @@
+"""Errors meant for users. Each message is one line: what failed, why, and the way out."""
+
+
+class DictlearnError(Exception):
+    """A failure that the command line reports without a traceback."""
+
+    exit_status = 1
+
+
+class InputError(DictlearnError, ValueError):
+    """A file or array that cannot be used."""
+
+
+class SettingsError(DictlearnError, ValueError):
+    """A wrong setting, or settings that contradict each other."""
+
+    exit_status = 2
+
+
+class DivergenceError(DictlearnError, ArithmeticError):
+    """Training left the range of finite, useful values."""

@@ -1,0 +1,1 @@
+"""Work on files: what each command does to one, and running that over many."""

@@ -1,0 +1,1 @@
+"""Noise estimation, denoising and inpainting, on arrays."""

@@ -1,0 +1,1 @@
+"""Every setting with its default, range and help. Nothing here imports NumPy."""

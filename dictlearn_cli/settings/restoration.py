@@ -1,0 +1,34 @@
+"""Settings of denoising and inpainting."""
+
+from dataclasses import dataclass
+
+from dictlearn_cli.errors import SettingsError
+from dictlearn_cli.settings.fields import Choice, Number, Settings, setting, switch
+
+
+@dataclass(frozen=True)
+class DenoiseSettings(Settings):
+    """Denoising"""
+
+    sigma: float | None = setting(
+        None,
+        Number(0),
+        "Standard deviation of white noise, in the image's own units. Estimated if left out.",
+    )
+    noise: str = setting(
+        "auto",
+        Choice(("auto", "white", "poisson", "correlated")),
+        "Noise model to estimate; auto chooses from the data.",
+    )
+    strength: float = setting(1.0, Number(0, 100), "Factor on the noise level.")
+    quality: str = setting(
+        "best", Choice(("fast", "best")), "best adds a pass over groups of similar patches."
+    )
+    adapt: bool = setting(False, switch, "Learn the dictionary from each noisy image itself.")
+
+    def check(self) -> None:
+        if self.sigma is not None and self.noise not in ("auto", "white"):
+            raise SettingsError(
+                f"sigma describes white noise, but noise is {self.noise}; "
+                "leave sigma out, and scale the estimate with strength"
+            )

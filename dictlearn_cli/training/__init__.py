@@ -1,0 +1,1 @@
+"""Learning: optimisers, schedules, the loop, and the models it trains."""
