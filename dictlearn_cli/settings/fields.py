@@ -6,8 +6,9 @@ valid. The first line of its docstring is its heading in `--help`.
 """
 
 import math
+import os
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+from dataclasses import Field, dataclass, field, fields
 from typing import Any
 
 from dictlearn_cli.errors import SettingsError
@@ -75,12 +76,45 @@ def switch(value: Any) -> bool:
     raise ValueError("true or false")
 
 
-def setting(default: Any, parse: Parser, help: str, *, name: str | None = None) -> Any:
+def file_name(value: Any) -> str:
+    """A path, or `-`. No shell has expanded the `~` in a YAML file, so that happens here."""
+    if not isinstance(value, str | os.PathLike) or not os.fspath(value) or "\0" in str(value):
+        raise ValueError("a path")
+    return os.path.expanduser(value)  # noqa: PTH111  (Path would drop a trailing slash)
+
+
+def setting(
+    default: Any,
+    parse: Parser,
+    help: str,
+    *,
+    name: str | None = None,
+    short: str | None = None,
+    metavar: str | None = None,
+) -> Any:
     """Declare a field. `name` is its flag and key, where that differs from the attribute.
 
-    A default of None means "not given", and only such a setting accepts None.
+    A default of None means "not given", and only such a setting accepts None. `short` is the
+    letter of a one-dash flag, and `metavar` stands for the value in `--help`.
     """
-    return field(default=default, metadata={"parse": parse, "help": help, "name": name})
+    metadata = {"parse": parse, "help": help, "name": name, "short": short, "metavar": metavar}
+    return field(default=default, metadata=metadata)
+
+
+def name_of(entry: Field[Any]) -> str:
+    """The long flag of a setting, without its dashes."""
+    return entry.metadata["name"] or entry.name.replace("_", "-")
+
+
+def parsed(entry: Field[Any], value: Any) -> Any:
+    """The clean value of one setting."""
+    if value is None and entry.default is None:
+        return None
+    try:
+        return entry.metadata["parse"](value)
+    except ValueError as expected:
+        shown = "empty" if value is None else repr(value)
+        raise SettingsError(f"{name_of(entry)} is {shown}, but must be {expected}") from None
 
 
 @dataclass(frozen=True)
@@ -89,15 +123,14 @@ class Settings:
 
     def __post_init__(self) -> None:
         for entry in fields(self):
-            value = getattr(self, entry.name)
-            if value is None and entry.default is None:
-                continue
-            try:
-                object.__setattr__(self, entry.name, entry.metadata["parse"](value))
-            except ValueError as expected:
-                name = entry.metadata["name"] or entry.name.replace("_", "-")
-                raise SettingsError(f"{name} is {value!r}, but must be {expected}") from None
+            object.__setattr__(self, entry.name, parsed(entry, getattr(self, entry.name)))
         self.check()
 
     def check(self) -> None:
         """Raise `SettingsError` if values that are valid alone contradict each other."""
+
+    def as_config(self) -> dict[str, Any]:
+        """The values under their YAML keys."""
+        return {
+            name_of(entry).replace("-", "_"): getattr(self, entry.name) for entry in fields(self)
+        }

@@ -1,0 +1,89 @@
+"""One run of a command: what was typed, what that resolves to, and where to report."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from dictlearn_cli.cli.reporter import Reporter
+from dictlearn_cli.errors import SettingsError
+from dictlearn_cli.settings.fields import Settings, name_of
+from dictlearn_cli.settings.run import RunSettings
+
+if TYPE_CHECKING:
+    from dictlearn_cli.cli.command import Command
+
+Group = TypeVar("Group", bound=Settings)
+
+
+class Call:
+    """Settings resolve in the order: defaults < what a dictionary stored < YAML < flags."""
+
+    def __init__(
+        self,
+        command: "Command",
+        arguments: dict[str, Any],
+        typed: dict[str, Any],
+        print_config: bool,
+    ) -> None:
+        self.command = command
+        self.arguments = arguments  # by lower-case name; a list where the usage has "..."
+        self.typed = typed  # clean values from YAML and flags alone, by flag name
+        self.printing_config = print_config
+        self._stored: dict[str, Any] = {}
+        self.report = Reporter(self.settings(RunSettings), piping=self._value("output") == "-")
+        if self.report.piping and self.report.settings.json and not print_config:
+            raise SettingsError("json and output - both need standard output; write to a file")
+
+    def settings(self, group: type[Group]) -> Group:
+        """One group of settings, resolved."""
+        names = {entry.name: name_of(entry) for entry in fields(group)}
+        offered = self.command.entries
+        return group(**{key: self._value(name) for key, name in names.items() if name in offered})
+
+    def file(self, name: str) -> Any:
+        """The text given for one of the command's `files`; None for an optional one left out."""
+        return self._value(name)
+
+    @property
+    def output(self) -> str:
+        """`-o` as typed, so `-` and a trailing slash are still there."""
+        return self.file("output")
+
+    @property
+    def threads(self) -> int:
+        """The cap on threads."""
+        from dictlearn_cli.parallel import thread_count
+
+        return thread_count(self.report.settings.threads)
+
+    def inherit(self, stored: Mapping[str, Any]) -> None:
+        """Lay the settings that a dictionary stored, by YAML key, over the defaults.
+
+        All settings are then known, so this is where they are checked against each other, and
+        where `--print-config` ends the run.
+        """
+        self._stored = {key.replace("_", "-"): value for key, value in stored.items()}
+        groups = [self.settings(group) for group in self.command.groups]
+        if self.printing_config:
+            self._print_config(groups)
+            raise click.exceptions.Exit
+
+    def _value(self, name: str) -> Any:
+        for layer in (self.typed, self._stored, self.command.defaults):
+            if name in layer:
+                return layer[name]
+        return None
+
+    def _print_config(self, groups: list[Settings]) -> None:
+        from dictlearn_cli.cli.config import format_config
+
+        values = {key: value for group in groups for key, value in group.as_config().items()}
+        # Paths go under the command's name, or the file would send every command to one output.
+        paths = {key: values.pop(key) for key in self.command.files}
+        values |= {self.command.name or "": paths} if paths else {}
+        if self.report.settings.json:
+            self.report.record(**values)
+        else:
+            self.report.write(format_config(values))

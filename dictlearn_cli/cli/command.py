@@ -1,0 +1,153 @@
+"""Declaring a command from groups of settings, which give its flags, YAML keys and help."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields, make_dataclass
+from typing import Any
+
+import click
+
+from dictlearn_cli.cli.call import Call
+from dictlearn_cli.cli.options import Text, help_row, option_for
+from dictlearn_cli.errors import SettingsError
+from dictlearn_cli.settings.fields import Settings, file_name, name_of, parsed, setting
+from dictlearn_cli.settings.run import ListSettings, RunSettings, refuse_shared_standard_input
+
+SHORT_FLAGS = {"output": "o", "dictionary": "d"}
+CONFIG_ROWS = [
+    ("-c, --config FILE", "YAML settings, whose keys are the long flags. Flags overrule them."),
+    ("--print-config", "Print the resolved settings as YAML, and stop."),
+    ("-h, --help", "Show this help."),
+]
+
+
+@dataclass(frozen=True)
+class File:
+    """A flag that names a file, such as `--output`."""
+
+    help: str
+    default: str | None = None
+    required: bool = False
+
+
+def command(
+    usage: str,
+    *,
+    example: str,
+    files: Mapping[str, File] | None = None,
+    groups: Sequence[type[Settings]] = (),
+    defaults: Mapping[str, Any] | None = None,
+    inherits: bool = False,
+) -> Callable[[Callable[[Call], None]], "Command"]:
+    """Make a function of a `Call` into a command, named and described by that function.
+
+    `usage` names the arguments, such as "REFERENCE IMAGE". "INPUT..." brings `--files-from`
+    with it. `defaults` overrules, by YAML key, those of shared groups. A command that `inherits`
+    settings from a dictionary calls `Call.inherit` itself, before it does any work.
+    """
+    return lambda body: Command(body, usage, example, files or {}, groups, defaults or {}, inherits)
+
+
+class Command(click.Command):
+    """A Click command whose options are settings."""
+
+    def __init__(
+        self,
+        body: Callable[[Call], None],
+        usage: str,
+        example: str,
+        files: Mapping[str, File],
+        groups: Sequence[type[Settings]],
+        defaults: Mapping[str, Any],
+        inherits: bool,
+    ) -> None:
+        self.body, self.usage, self.example = body, usage.split(), example
+        self.files, self.inherits = files, inherits
+        lists = [ListSettings] if "INPUT..." in self.usage else []
+        self.groups = [_file_group(files), *groups, *lists, RunSettings]
+        self.entries = {name_of(entry): entry for group in self.groups for entry in fields(group)}
+        self.defaults = {name: entry.default for name, entry in self.entries.items()}
+        self.defaults |= {key.replace("_", "-"): value for key, value in defaults.items()}
+        parameters = [
+            # The arguments are counted later, since `--print-config` needs none.
+            click.Argument(["words"], nargs=-1, type=Text(), metavar=usage),
+            *(option_for(entry) for entry in self.entries.values()),
+            click.Option(["-c", "--config"], type=Text()),
+            click.Option(["--print-config"], is_flag=True),
+        ]
+        name = body.__name__.replace("_", "-")
+        super().__init__(name, params=parameters, help=inspect.getdoc(body))
+
+    def invoke(self, ctx: click.Context) -> int:
+        """Run the command, and return its exit status."""
+        given = ctx.params
+        typed = {}
+        if given["config"] is not None:
+            from dictlearn_cli.cli.config import configured_values
+
+            typed = configured_values(given["config"], str(self.name))
+        for name, entry in self.entries.items():
+            if given[entry.name] is not None:
+                typed[name] = parsed(entry, given[entry.name])
+        words = list(given["words"])
+        call = Call(self, self._name_arguments(words), typed, given["print_config"])
+        if not call.printing_config:
+            self._require(call, words)
+        paths = {"config": given["config"], "files-from": typed.get("files-from")}
+        paths |= {name: call.file(name) for name in self.files if name != "output"}
+        readers = [f"--{name}" for name, path in paths.items() if path == "-"]
+        refuse_shared_standard_input(["an argument"] * words.count("-") + readers)
+        if not self.inherits:
+            call.inherit({})
+        with call.report.catching_notices():
+            self.body(call)
+        return 1 if call.report.failures else 0
+
+    def _name_arguments(self, words: list[str]) -> dict[str, Any]:
+        return {
+            name.rstrip(".").lower(): words[index:] if name.endswith("...") else words[index]
+            for index, name in enumerate(self.usage)
+            if index < len(words) or name.endswith("...")
+        }
+
+    def _require(self, call: Call, words: list[str]) -> None:
+        example = f"for example: {self.example.splitlines()[0]}"
+        if len(words) < len(self.usage) and "files-from" not in call.typed:
+            raise SettingsError(f"{self.usage[len(words)].rstrip('.')} is missing; {example}")
+        if len(words) > len(self.usage) and not self.usage[-1].endswith("..."):
+            raise SettingsError(f"{words[len(self.usage)]} is one argument too many; {example}")
+        for name, file in self.files.items():
+            if file.required and call.file(name) is None:
+                flag = f"-{SHORT_FLAGS[name]} (--{name})" if name in SHORT_FLAGS else f"--{name}"
+                raise SettingsError(f"{flag} is missing; {example}")
+
+    def help_sections(self) -> dict[str, list[tuple[str, str]]]:
+        """Rows of flag and explanation, under each heading."""
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for group in self.groups:
+            for entry in fields(group):
+                row = help_row(entry, self.defaults[name_of(entry)])
+                sections.setdefault(_heading(group), []).append(row)
+        sections[_heading(RunSettings)] += CONFIG_ROWS
+        return sections
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for heading, rows in self.help_sections().items():
+            with formatter.section(heading):
+                formatter.write_dl(rows, col_max=26)
+        with formatter.section("Example"):
+            formatter.write("".join(f"  {line}\n" for line in self.example.splitlines()))
+
+
+def _heading(group: type[Settings]) -> str:
+    return (group.__doc__ or group.__name__).splitlines()[0].rstrip(".")
+
+
+def _file_group(files: Mapping[str, File]) -> type[Settings]:
+    entries = [
+        (name, str, setting(file.default, file_name, file.help, short=SHORT_FLAGS.get(name)))
+        for name, file in files.items()
+    ]
+    return make_dataclass(
+        "Files", entries, bases=(Settings,), namespace={"__doc__": "Files"}, frozen=True
+    )

@@ -1,0 +1,147 @@
+"""All printing: results on standard output; messages and progress bars on standard error."""
+
+import json
+import logging
+import math
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from dictlearn_cli.settings.run import RunSettings
+
+
+class Reporter:
+    """Prints what `--json`, `-q` and `-v` ask for, and remembers whether any input failed."""
+
+    def __init__(self, settings: RunSettings, *, piping: bool = False) -> None:
+        self.settings = settings
+        self.piping = piping  # standard output carries a file, so nothing else may go there
+        self.failures = 0
+        self._bar: Any = None
+
+    @property
+    def on_terminal(self) -> bool:
+        """Whether someone is watching."""
+        return not self.settings.quiet and sys.stderr.isatty()
+
+    def result(self, text: str | os.PathLike[str], /, **record: Any) -> None:
+        """One result: `text` (usually the path written), or with `--json` the `record`."""
+        if self.settings.json:
+            self.record(**record)
+        elif not (self.settings.quiet or self.piping):
+            self.write(f"{os.fspath(text)}\n")
+
+    def record(self, **record: Any) -> None:
+        """A result that only `--json` shows."""
+        if self.settings.json:
+            self.write(json.dumps(_plain(record)) + "\n")
+
+    def write(self, text: str) -> None:
+        """Put text on standard output. File names keep their bytes, whatever the locale."""
+        with self._bar_hidden():
+            sys.stdout.buffer.write(os.fsencode(text))
+            sys.stdout.buffer.flush()
+
+    def detail(self, message: str) -> None:
+        """A message for `-v`."""
+        if self.settings.verbose:
+            self.note(message)
+
+    def note(self, message: str) -> None:
+        """A message, unless `-q`."""
+        if not self.settings.quiet:
+            with self._bar_hidden():
+                print_line(message)
+
+    def warn(self, message: str) -> None:
+        """Something was passed over or adjusted, and the work goes on."""
+        self.note(f"warning: {message}")
+
+    def failure(self, source: str | os.PathLike[str], message: str) -> None:
+        """One input failed. The work goes on, and the exit status will be 1."""
+        self.failures += 1
+        name = os.fspath(source)
+        with self._bar_hidden():
+            print_line(f"error: {message}" if name in message else f"error: {name}: {message}")
+        self.record(input=name, status="failed", error=message)
+
+    @contextmanager
+    def progress(self, total: int | None, unit: str, *, initial: int = 0) -> Iterator[Any]:
+        """A bar on a terminal, with tqdm's `update` and `set_postfix`; elsewhere a stand-in."""
+        if not self.on_terminal:
+            yield _NoBar()
+            return
+        from tqdm import tqdm
+
+        outer = self._bar
+        with tqdm(total=total, unit=unit, initial=initial, leave=False, dynamic_ncols=True) as bar:
+            self._bar = bar
+            try:
+                yield bar
+            finally:
+                self._bar = outer
+
+    @contextmanager
+    def catching_notices(self) -> Iterator[None]:
+        """Turn warnings and log records, ours and those of libraries, into single lines."""
+        handler, root = _LogHandler(self), logging.getLogger()
+        logging.getLogger("dictlearn_cli").setLevel(logging.INFO)
+        root.addHandler(handler)
+        try:
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda message, *_where: self.warn(str(message))
+                yield
+        finally:
+            root.removeHandler(handler)
+
+    @contextmanager
+    def _bar_hidden(self) -> Iterator[None]:
+        if self._bar is None:
+            yield
+        else:
+            with self._bar.external_write_mode():
+                yield
+
+
+class _LogHandler(logging.Handler):
+    """Our own notices, such as that of compiling, are for a terminal; the rest is for `-v`."""
+
+    def __init__(self, reporter: Reporter) -> None:
+        super().__init__()
+        self.reporter = reporter
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.name.startswith("dictlearn_cli") and self.reporter.on_terminal:
+            self.reporter.note(record.getMessage())
+        else:
+            self.reporter.detail(record.getMessage())
+
+
+class _NoBar:
+    def update(self, count: int = 1) -> None:
+        pass
+
+    def set_postfix(self, *values: Any, **named: Any) -> None:
+        pass
+
+
+def print_line(message: str) -> None:
+    """One line on standard error, even if a file name holds a newline or an escape code."""
+    line = "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in message)
+    print(line, file=sys.stderr, flush=True)
+
+
+def _plain(value: Any) -> Any:
+    """`value` in JSON's own types. JSON has no infinity or NaN, so those become null."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return os.fspath(value) if isinstance(value, os.PathLike) else value

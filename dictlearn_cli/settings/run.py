@@ -1,0 +1,72 @@
+"""Settings of how a command runs, none of which changes the content of an output."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from dictlearn_cli.errors import SettingsError
+from dictlearn_cli.settings.fields import Number, Settings, file_name, setting, switch
+
+
+def shard(value: Any) -> str:
+    """`I/N`, where I counts from 0."""
+    index, _, count = (part.strip() for part in str(value).partition("/"))
+    if not (index.isdecimal() and count.isdecimal() and int(index) < int(count)):
+        raise ValueError("I/N with I from 0 to N-1, such as 0/4")
+    return f"{int(index)}/{int(count)}"
+
+
+@dataclass(frozen=True)
+class RunSettings(Settings):
+    """On every command"""
+
+    threads: int | None = setting(
+        None,
+        Number(1, 4096, whole=True),
+        "The one cap on all threads. By default, the CPUs this process may use.",
+    )
+    json: bool = setting(False, switch, "Print one JSON object per result.")
+    quiet: bool = setting(False, switch, "Print errors only.", short="q")
+    verbose: bool = setting(False, switch, "Print more detail.", short="v")
+
+
+@dataclass(frozen=True)
+class ListSettings(Settings):
+    """Lists of inputs"""
+
+    files_from: str | None = setting(
+        None, file_name, "Read more inputs from this list, one a line; - is standard input."
+    )
+    null: bool = setting(False, switch, "The list is separated by NUL characters.", short="0")
+
+
+@dataclass(frozen=True)
+class BatchSettings(Settings):
+    """Batch jobs"""
+
+    skip_existing: bool = setting(
+        False, switch, "Pass over inputs whose output exists and is newer."
+    )
+    shard: str | None = setting(
+        None, shard, "Do only part I of N, counting from 0, for job arrays.", metavar="I/N"
+    )
+    dry_run: bool = setting(False, switch, "Print the paths that would be written, and stop.")
+
+
+@dataclass(frozen=True)
+class ClusterSettings(Settings):
+    """Cluster"""
+
+    scheduler: str | None = setting(
+        None,
+        file_name,
+        "Run on a Dask cluster: the scheduler's address, or its scheduler file.",
+        metavar="ADDRESS",
+    )
+
+
+def refuse_shared_standard_input(readers: list[str]) -> None:
+    """Standard input can be read only once."""
+    if len(readers) > 1:
+        raise SettingsError(
+            f"{readers[0]} and {readers[1]} are both standard input; give one of them as a file"
+        )
