@@ -1,0 +1,80 @@
+"""How close an image is to a reference.
+
+    PSNR = 10 log₁₀(peak² / mean squared error)
+
+    SSIM = mean over windows of  (2 μx μy + c₁)(2 σxy + c₂) / ((μx² + μy² + c₁)(σx² + σy² + c₂))
+
+with c₁ = (0.01 peak)², c₂ = (0.03 peak)², and an 11×11 Gaussian window of deviation 1.5 (Wang,
+Bovik, Sheikh and Simoncelli 2004). Both work in bands of rows, so large planes cost little memory.
+"""
+
+import math
+
+import numpy as np
+
+WINDOW_RADIUS = 5
+WINDOW_DEVIATION = 1.5
+BAND_ROWS = 256
+
+
+def default_peak(reference: np.ndarray) -> float:
+    """The range of an 8 or 16-bit type; else 1 for data in [0, 1], or the data's own range."""
+    if reference.dtype.kind in "iu" and reference.dtype.itemsize <= 2:
+        return float(2 ** (8 * reference.dtype.itemsize) - 1)
+    finite = np.isfinite(reference)
+    low = float(reference.min(initial=0, where=finite))
+    high = float(reference.max(initial=0, where=finite))
+    return 1.0 if low >= 0 and high <= 1 else high - low
+
+
+def mean_squared_error(reference: np.ndarray, image: np.ndarray) -> float:
+    """Over all samples of two arrays of one shape and any types."""
+    total = 0.0
+    for start in range(0, len(reference), BAND_ROWS):
+        band = slice(start, start + BAND_ROWS)
+        total += float(np.square(np.subtract(reference[band], image[band], dtype=float)).sum())
+    return total / reference.size
+
+
+def psnr_of_error(squared_error: float, peak: float) -> float:
+    """A mean squared error in decibels; infinite for none."""
+    return math.inf if squared_error == 0 else 10 * math.log10(peak**2 / squared_error)
+
+
+def psnr(reference: np.ndarray, image: np.ndarray, peak: float) -> float:
+    """Peak signal-to-noise ratio in decibels."""
+    return psnr_of_error(mean_squared_error(reference, image), peak)
+
+
+def ssim(reference: np.ndarray, image: np.ndarray, peak: float) -> float:
+    """Structural similarity of planes `(H, W)` or `(H, W, C)`, averaged over channels.
+
+    Only whole windows count. In a plane smaller than the window, the window shrinks to fit.
+    """
+    down, across = (_window(size) for size in reference.shape[:2])
+    total, count = 0.0, 0
+    for start in range(0, len(reference) - len(down) + 1, BAND_ROWS):
+        band = slice(start, start + BAND_ROWS + len(down) - 1)
+        x, y = (np.divide(plane[band], peak, dtype=float) for plane in (reference, image))
+        mean_x, mean_y, mean_squares, mean_product = (
+            _local_mean(values, down, across) for values in (x, y, x * x + y * y, x * y)
+        )
+        product, squares = mean_x * mean_y, mean_x**2 + mean_y**2
+        brightness = (2 * product + 0.01**2) / (squares + 0.01**2)
+        structure = (2 * (mean_product - product) + 0.03**2) / (mean_squares - squares + 0.03**2)
+        total += float((brightness * structure).sum())
+        count += brightness.size
+    return total / count
+
+
+def _window(size: int) -> np.ndarray:
+    radius = min(WINDOW_RADIUS, (size - 1) // 2)
+    weights = np.exp(-0.5 * (np.arange(-radius, radius + 1) / WINDOW_DEVIATION) ** 2)
+    return weights / weights.sum()
+
+
+def _local_mean(values: np.ndarray, down: np.ndarray, across: np.ndarray) -> np.ndarray:
+    for axis, weights in enumerate((down, across)):
+        windows = np.lib.stride_tricks.sliding_window_view(values, len(weights), axis)
+        values = np.einsum("...k,k->...", windows, weights)
+    return values
