@@ -1,0 +1,121 @@
+"""Settings of training: the optimiser, when to stop, checkpoints, and dictionary learning."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from dictlearn_cli.errors import SettingsError
+from dictlearn_cli.settings.fields import COUNT, POSITIVE, Choice, Number, Settings, setting, switch
+
+STARTS = ("patches", "dct", "noise")
+DEFAULT_ATOMS = 256
+_FRACTION = Number(0, 1, open_high=True)
+
+
+def with_default(group: type[Settings], name: str, default: Any) -> Any:
+    """Redeclare a field in a subclass of `group` with another default, keeping range and help."""
+    original = next(entry for entry in fields(group) if entry.name == name)
+    return field(default=default, metadata=original.metadata)
+
+
+def _start(value: Any) -> str:
+    text = str(value)
+    if not text.strip():
+        raise ValueError(", ".join(STARTS) + " or a dictionary file")
+    return text.strip().lower() if text.strip().lower() in STARTS else text
+
+
+@dataclass(frozen=True)
+class LearningSettings(Settings):
+    """Dictionary"""
+
+    atoms: int | None = setting(
+        None,
+        Number(1, 16384, whole=True),
+        f"Number of atoms. {DEFAULT_ATOMS} if left out, or as many as the init file has.",
+    )
+    init: str = setting(
+        "patches", _start, "First atoms: patches, dct, noise, or a .h5, .npy or .mat dictionary."
+    )
+    positive_atoms: bool = setting(False, switch, "Keep every value of every atom non-negative.")
+    held_out: float = setting(
+        0.05, Number(0, 0.5), "Share of the patches kept aside to measure progress, 2,048 at most."
+    )
+
+
+@dataclass(frozen=True)
+class OptimiserSettings(Settings):
+    """Optimiser"""
+
+    batch_size: int = setting(512, COUNT, "Examples per step; all of them, if there are fewer.")
+    learning_rate: float = setting(0.07, Number(0, 1, open_low=True), "Rate of the first step.")
+    schedule: str = setting(
+        "auto",
+        Choice(("auto", "linear", "exponential")),
+        "How the rate falls; auto is linear unless learning-rate-decay is given.",
+    )
+    learning_rate_decay: float | None = setting(
+        None,
+        Number(0, 1, open_low=True),
+        "Factor on the rate after each step. If left out, fitted to the number of steps.",
+    )
+    min_learning_rate: float = setting(0.0, Number(0, 1), "Floor of the rate.")
+    momentum: float = setting(0.8, _FRACTION, "Share of the last step that is kept, at first.")
+    momentum_gain: float = setting(0.0, _FRACTION, "Added to the momentum after each step.")
+    max_momentum: float | None = setting(
+        None, _FRACTION, "Cap on the momentum. 0.95 if left out, or momentum if that is higher."
+    )
+    nesterov: bool = setting(False, switch, "Take the gradient where momentum is about to lead.")
+    min_gain: float = setting(1.0, POSITIVE, "Lower bound of the per-weight gains, often 0.1.")
+    max_gain: float = setting(1.0, POSITIVE, "Upper bound of the per-weight gains, often 10.")
+
+    @property
+    def momentum_cap(self) -> float:
+        return max(0.95, self.momentum) if self.max_momentum is None else self.max_momentum
+
+    def check(self) -> None:
+        for low, low_value, high, high_value in (
+            ("min-gain", self.min_gain, "max-gain", self.max_gain),
+            ("min-learning-rate", self.min_learning_rate, "learning-rate", self.learning_rate),
+            ("momentum", self.momentum, "max-momentum", self.momentum_cap),
+        ):
+            if low_value > high_value:
+                raise SettingsError(
+                    f"{low} ({low_value:g}) is above {high} ({high_value:g}); "
+                    f"lower {low} or raise {high}"
+                )
+        if self.schedule == "linear" and self.learning_rate_decay is not None:
+            raise SettingsError(
+                "learning-rate-decay belongs to the exponential schedule, but schedule is linear; "
+                "leave one of them out"
+            )
+
+
+@dataclass(frozen=True)
+class StoppingSettings(Settings):
+    """Stopping (at the first rule that is met)"""
+
+    steps: int | None = setting(
+        None, COUNT, "Number of steps. Chosen for you if neither this nor epochs is given."
+    )
+    epochs: int | None = setting(None, COUNT, "Number of passes over the training data.")
+    max_time: float | None = setting(None, POSITIVE, "Seconds of training.")
+    tol: float = setting(0.0, Number(0), "Stop at a step shorter than this.")
+    patience: int | None = setting(
+        None, COUNT, "Stop after this many evaluations with no better held-out objective."
+    )
+    evaluate_every: int | None = setting(
+        None, COUNT, "Steps between held-out evaluations. If left out, fitted to the run."
+    )
+
+
+@dataclass(frozen=True)
+class CheckpointSettings(Settings):
+    """Checkpoints"""
+
+    resume: bool = setting(
+        False, switch, "Go on from the checkpoint, or else from the output, if there is one."
+    )
+    checkpoint_every: float = setting(60.0, Number(0), "Seconds between checkpoints.")
+    checkpoint: str | None = setting(
+        None, str, "Checkpoint file. If left out, the output's name with .checkpoint added."
+    )
