@@ -25,11 +25,13 @@ class Call:
         command: "Command",
         arguments: dict[str, Any],
         typed: dict[str, Any],
+        config: str | None,
         print_config: bool,
     ) -> None:
         self.command = command
         self.arguments = arguments  # by lower-case name; a list where the usage has "..."
         self.typed = typed  # clean values from YAML and flags alone, by flag name
+        self.config = config
         self.printing_config = print_config
         self._stored: dict[str, Any] = {}
         self.report = Reporter(self.settings(RunSettings), piping=self._value("output") == "-")
@@ -50,6 +52,12 @@ class Call:
     def output(self) -> str:
         """`-o` as typed, so `-` and a trailing slash are still there."""
         return self.file("output")
+
+    @property
+    def reads(self) -> list[str]:
+        """The files, beside the arguments, that must not be overwritten."""
+        paths = self.config, self._value("files-from"), self._value("dictionary")
+        return [path for path in paths if path is not None]
 
     @property
     def threads(self) -> int:

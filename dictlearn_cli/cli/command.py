@@ -90,7 +90,9 @@ class Command(click.Command):
             if given[entry.name] is not None:
                 typed[name] = parsed(entry, given[entry.name])
         words = list(given["words"])
-        call = Call(self, self._name_arguments(words), typed, given["print_config"])
+        call = Call(
+            self, self._name_arguments(words), typed, given["config"], given["print_config"]
+        )
         if not call.printing_config:
             self._require(call, words)
         paths = {"config": given["config"], "files-from": typed.get("files-from")}

@@ -15,6 +15,10 @@ ADVICE = {
 }
 
 
+class ClusterError(DictlearnError):
+    """A cluster that cannot do the work."""
+
+
 def describe(error: BaseException) -> str:
     """What failed, why, and the way out where one is known."""
     if isinstance(error, DictlearnError):

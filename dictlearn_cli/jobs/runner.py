@@ -7,10 +7,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any, Protocol
 
 from dictlearn_cli.errors import SettingsError
-from dictlearn_cli.jobs.failures import describe
+from dictlearn_cli.jobs.failures import ClusterError, describe
 from dictlearn_cli.parallel import single_threaded_blas
 
 # function(item, payload, threads): the payload is what all items share, such as a dictionary.
@@ -33,6 +35,10 @@ class Outcome:
 class Runner(Protocol):
     """Where the work happens."""
 
+    @property
+    def threads(self) -> int:
+        """How many items can be under way at once."""
+
     def map(
         self,
         function: Task,
@@ -52,7 +58,7 @@ def attempt(function: Task, item: Any, payload: Any, threads: int) -> Outcome:
     """Run one item. Whatever goes wrong with it, the others can go on."""
     try:
         return Outcome(item, function(item, payload, threads))
-    except (BrokenPipeError, SettingsError):
+    except (BrokenPipeError, ClusterError, SettingsError):
         raise  # no fault of this item, and the same for all
     except Exception as error:
         return Outcome(item, error=describe(error))
@@ -117,8 +123,27 @@ class LocalRunner:
 
 
 @contextmanager
-def open_runner(threads: int, scheduler: str | None = None) -> Iterator[Runner]:
-    """Local threads, or the cluster of `scheduler`."""
+def open_runner(
+    threads: int,
+    scheduler: str | None = None,
+    *,
+    reads: Sequence[Path] = (),
+    writes: Path | None = None,
+) -> Iterator[Runner]:
+    """Local threads, or the cluster of `scheduler`.
+
+    Before any work, a cluster's workers must see the files that the tasks will read, and the
+    folder that they will write into.
+    """
     if scheduler is None:
         with closing(LocalRunner(threads)) as runner:
             yield runner
+        return
+    if find_spec("distributed") is None:
+        raise SettingsError(
+            'scheduler needs Dask; in the dictlearn source folder, run pip install ".[cluster]"'
+        )
+    from dictlearn_cli.jobs.cluster import connect
+
+    with connect(scheduler, reads, writes) as cluster:
+        yield cluster

@@ -8,10 +8,10 @@ from dictlearn_cli.settings.fields import Number, Settings, file_name, setting, 
 
 
 def shard(value: Any) -> str:
-    """`I/N`, where I counts from 0."""
+    """`I/N`. Part N is part 0, so job arrays may count from 0 or from 1."""
     index, _, count = (part.strip() for part in str(value).partition("/"))
-    if not (index.isdecimal() and count.isdecimal() and int(index) < int(count)):
-        raise ValueError("I/N with I from 0 to N-1, such as 0/4")
+    if not (index.isdecimal() and count.isdecimal() and max(int(index), 1) <= int(count)):
+        raise ValueError("I/N with I at most N, such as 1/4")
     return f"{int(index)}/{int(count)}"
 
 
@@ -47,7 +47,7 @@ class BatchSettings(Settings):
         False, switch, "Pass over inputs whose output exists and is newer."
     )
     shard: str | None = setting(
-        None, shard, "Do only part I of N, counting from 0, for job arrays.", metavar="I/N"
+        None, shard, "Do only part I of N, for job arrays. Count from 1 or from 0.", metavar="I/N"
     )
     dry_run: bool = setting(False, switch, "Print the paths that would be written, and stop.")
 

@@ -1,0 +1,47 @@
+"""`dictlearn degrade`."""
+
+from typing import TYPE_CHECKING
+
+from dictlearn_cli.cli.batch import IMAGE_OUTPUT, count_missing, find_inputs, mirrors, run_jobs
+from dictlearn_cli.cli.call import Call
+from dictlearn_cli.cli.command import File, command
+from dictlearn_cli.errors import SettingsError
+from dictlearn_cli.jobs.masks import name_masks
+from dictlearn_cli.jobs.planning import plan_jobs
+from dictlearn_cli.settings.files import ReadSettings, WriteSettings
+from dictlearn_cli.settings.run import BatchSettings
+from dictlearn_cli.settings.trials import DegradeSettings
+
+if TYPE_CHECKING:
+    from dictlearn_cli.jobs.rewriting import Edit
+
+
+@command(
+    "INPUT...",
+    example="dictlearn degrade photo.png -o noisy.png --sigma 25\n"
+    "dictlearn degrade photo.png -o holed.png --missing 0.5 --mask mask.png",
+    files={
+        "output": IMAGE_OUTPUT,
+        "mask": File(
+            "File or folder for the masks of --missing. Left out, the output NAME.png has "
+            "NAME.mask.png beside it, and the folder NAME has NAME.masks."
+        ),
+    },
+    groups=[DegradeSettings, ReadSettings, WriteSettings, BatchSettings],
+)
+def degrade(call: Call) -> None:
+    """Add noise or drop pixels, to try things out."""
+    settings = call.settings(DegradeSettings)
+    if settings.sigma is None and settings.missing is None:
+        raise SettingsError("there is nothing to do; give --sigma, --missing or both")
+
+    def make_edit() -> "Edit":
+        from dictlearn_cli.jobs.degrade import Degrade
+
+        return Degrade(settings)
+
+    mirror = mirrors(call)
+    jobs = plan_jobs(find_inputs(call), call.output, mirror=mirror)
+    if settings.missing is not None:
+        jobs = name_masks(jobs, call.output, call.file("mask"), mirror=mirror)
+    run_jobs(call, jobs, make_edit, count_missing)
