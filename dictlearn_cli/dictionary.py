@@ -1,17 +1,39 @@
 """A dictionary: its atoms, the patches that they stand for, and how it was trained."""
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
 
 from dictlearn_cli.preprocessing import Preprocessing
+from dictlearn_cli.settings.coding import CodingSettings
+from dictlearn_cli.settings.fields import name_of
 from dictlearn_cli.settings.patches import size_text
+
+# In an array that does not say, a third axis up to this length is channels and not a volume's.
+_MOST_GUESSED_CHANNELS = 5
 
 
 def patch_shape(size: tuple[int, ...], channels: int) -> tuple[int, ...]:
     """The shape of one patch in a file: grey patches have no channel axis."""
     return size if channels == 1 else (*size, channels)
+
+
+def patch_geometry(
+    shape: tuple[int, ...], size: tuple[int, ...] | None = None
+) -> tuple[tuple[int, ...], int]:
+    """The size and channels of patches stored in `shape`: the inverse of `patch_shape`.
+
+    A `size` that fits decides, and also gives a shape to plain vectors.
+    """
+    if size and (shape[: len(size)] == size or len(shape) == 1):
+        channels, rest = divmod(math.prod(shape), math.prod(size))
+        if not rest:
+            return size, channels
+    if len(shape) == 4 or (len(shape) == 3 and shape[-1] <= _MOST_GUESSED_CHANNELS):
+        return shape[:-1], shape[-1]
+    return shape, 1
 
 
 def describe_patches(size: tuple[int, ...], channels: int) -> str:
@@ -30,7 +52,7 @@ class Dictionary:
     patch_size: tuple[int, ...]  # (height, width), (depth, height, width), or (length,) for vectors
     channels: int = 1
     preprocessing: Preprocessing = field(default_factory=Preprocessing)
-    settings: dict[str, Any] = field(default_factory=dict)  # by flag name, such as "lambda"
+    settings: dict[str, Any] = field(default_factory=dict)  # by YAML key, such as "lambda"
     usage: np.ndarray | None = None  # (n_atoms,): the share of patches that use each atom
     history: dict[str, np.ndarray] = field(default_factory=dict)  # columns of equal length
 
@@ -42,6 +64,13 @@ class Dictionary:
     def shaped_atoms(self) -> np.ndarray:
         """The atoms as `(n_atoms, *patch_shape)`."""
         return self.atoms.reshape(-1, *self.patch_shape)
+
+    @property
+    def coding(self) -> CodingSettings:
+        """How its patches were coded in training. All is left out for imported atoms."""
+        keys = {entry.name: name_of(entry).replace("-", "_") for entry in fields(CodingSettings)}
+        stored = self.settings
+        return CodingSettings(**{name: stored[key] for name, key in keys.items() if key in stored})
 
     def describe(self) -> str:
         return f"{len(self.atoms)} atoms for {describe_patches(self.patch_size, self.channels)}"

@@ -8,9 +8,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-# What is left of a constant patch after its float32 mean is subtracted, relative to that mean.
-_ROUNDING = 1e-6
-
 
 @dataclass(frozen=True)
 class Preprocessing:
@@ -24,22 +21,21 @@ class Preprocessing:
 
         A step that is off gives means of 0 or norms of 1. Flat patches become zeros of norm 1.
         """
-        count, length = patches.shape
         signals = np.array(patches, np.float32, order="C")
-        means = np.zeros((count, channels), np.float32)
-        norms = np.ones(count, np.float32)
-        if self.remove_mean:
-            for channel in range(channels):
-                values = signals[:, channel::channels]
-                means[:, channel] = np.einsum("nm->n", values) / values.shape[1]
-                values -= means[:, channel, None]
-        if self.remove_mean or self.normalize:
-            lengths = row_norms(signals)
-            flat = lengths <= _ROUNDING * length**0.5 * np.abs(means).max(axis=1)
-            signals[flat] = 0
-            if self.normalize:
-                norms[~flat] = lengths[~flat]
-                signals /= norms[:, None]
+        means = np.zeros((len(signals), channels), np.float32)
+        norms = np.ones(len(signals), np.float32)
+        for channel in range(channels if self.remove_mean else 0):
+            values = signals[:, channel::channels]
+            # Measured from the first pixel, a flat patch leaves exact zeros and no rounding noise.
+            first = values[:, 0].copy()
+            values -= first[:, None]
+            rest = np.einsum("nm->n", values) / values.shape[1]
+            values -= rest[:, None]
+            means[:, channel] = first + rest
+        if self.normalize:
+            norms = row_norms(signals)
+            norms[norms == 0] = 1
+            signals /= norms[:, None]
         return signals, means, norms
 
     @staticmethod

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from dictlearn_cli.errors import SettingsError
-from dictlearn_cli.settings.fields import COUNT, Number, Settings, setting, switch
+from dictlearn_cli.settings.fields import COUNT, Choice, Number, Settings, setting, switch
 
 DEFAULT_PATCH_SIZE = (8, 8)
 MOST_PATCH_PIXELS = 16384
+SAMPLE_PATCHES = 500_000
+SAMPLE_BYTES = 256 * 10**6
 
 
 def patch_size(value: Any) -> tuple[int, ...]:
@@ -39,10 +41,14 @@ class SamplingSettings(Settings):
         None,
         patch_size,
         "8, 8x12 or, for volumes, 4x8x8. 8 if left out, or what a patch or init file has.",
+        metavar="SIZE",
     )
-    stride: int = setting(1, COUNT, "Pixels between neighbouring patches.")
+    stride: int | None = setting(None, COUNT, "Pixels between neighbouring patches. 1 if left out.")
     max_patches: int | None = setting(
-        None, COUNT, "Draw this many patches at random. If left out, what fits in 200 MB."
+        None,
+        COUNT,
+        f"Draw this many patches at random. If left out, {SAMPLE_PATCHES:,} or as many as fit in "
+        f"{SAMPLE_BYTES // 10**6} MB; but extract-patches takes all when given a stride.",
     )
     gray: bool = setting(False, switch, "Convert colour to grey.")
     color: bool = setting(False, switch, "Treat grey images as colour, for a mixed folder.")
@@ -64,4 +70,26 @@ class PreprocessingSettings(Settings):
     )
     normalize: bool | None = setting(
         None, switch, "Scale each patch to unit norm. If left out: on, but off for plain vectors."
+    )
+
+
+@dataclass(frozen=True)
+class MosaicSettings(Settings):
+    """Picture"""
+
+    order: str = setting(
+        "usage", Choice(("usage", "stored")), "usage puts the most used atoms first."
+    )
+    columns: int | None = setting(None, COUNT, "Atoms per row. If left out, the picture is square.")
+    zoom: int | None = setting(
+        None, Number(1, 64, whole=True), "Enlargement. If left out, to about 1000 pixels across."
+    )
+
+
+@dataclass(frozen=True)
+class ImportSettings(Settings):
+    """Dictionaries in .npy and .mat files"""
+
+    patch_size: tuple[int, ...] | None = setting(
+        None, patch_size, "The size of their patches, if not square.", metavar="SIZE"
     )

@@ -4,10 +4,22 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from dictlearn_cli.errors import SettingsError
-from dictlearn_cli.settings.fields import COUNT, POSITIVE, Choice, Number, Settings, setting, switch
+from dictlearn_cli.settings.coding import MAX_ATOMS, CodingSettings
+from dictlearn_cli.settings.fields import (
+    COUNT,
+    POSITIVE,
+    Choice,
+    Number,
+    Settings,
+    file_name,
+    setting,
+    switch,
+)
 
 STARTS = ("patches", "dct", "noise")
 DEFAULT_ATOMS = 256
+DEFAULT_STEPS = 1000
+MOST_HELD_OUT = 2048
 _FRACTION = Number(0, 1, open_high=True)
 
 
@@ -18,10 +30,8 @@ def with_default(group: type[Settings], name: str, default: Any) -> Any:
 
 
 def _start(value: Any) -> str:
-    text = str(value)
-    if not text.strip():
-        raise ValueError(", ".join(STARTS) + " or a dictionary file")
-    return text.strip().lower() if text.strip().lower() in STARTS else text
+    word = str(value).strip().lower()
+    return word if word in STARTS else file_name(value)
 
 
 @dataclass(frozen=True)
@@ -30,15 +40,20 @@ class LearningSettings(Settings):
 
     atoms: int | None = setting(
         None,
-        Number(1, 16384, whole=True),
+        Number(1, MAX_ATOMS, whole=True),
         f"Number of atoms. {DEFAULT_ATOMS} if left out, or as many as the init file has.",
     )
     init: str = setting(
-        "patches", _start, "First atoms: patches, dct, noise, or a .h5, .npy or .mat dictionary."
+        "patches",
+        _start,
+        "First atoms: patches, dct, noise, or a .h5, .npy or .mat dictionary.",
+        metavar="START",
     )
     positive_atoms: bool = setting(False, switch, "Keep every value of every atom non-negative.")
     held_out: float = setting(
-        0.05, Number(0, 0.5), "Share of the patches kept aside to measure progress, 2,048 at most."
+        0.05,
+        Number(0, 0.5),
+        f"Share of the patches kept aside to measure progress; {MOST_HELD_OUT} patches at most.",
     )
 
 
@@ -95,10 +110,12 @@ class StoppingSettings(Settings):
     """Stopping (at the first rule that is met)"""
 
     steps: int | None = setting(
-        None, COUNT, "Number of steps. Chosen for you if neither this nor epochs is given."
+        None, COUNT, f"Number of steps. {DEFAULT_STEPS} if this and epochs are left out."
     )
     epochs: int | None = setting(None, COUNT, "Number of passes over the training data.")
-    max_time: float | None = setting(None, POSITIVE, "Seconds of training.")
+    max_time: float | None = setting(
+        None, POSITIVE, "Seconds of training, counted over resumed runs too."
+    )
     tol: float = setting(0.0, Number(0), "Stop at a step shorter than this.")
     patience: int | None = setting(
         None, COUNT, "Stop after this many evaluations with no better held-out objective."
@@ -117,5 +134,30 @@ class CheckpointSettings(Settings):
     )
     checkpoint_every: float = setting(60.0, Number(0), "Seconds between checkpoints.")
     checkpoint: str | None = setting(
-        None, str, "Checkpoint file. If left out, the output's name with .checkpoint added."
+        None, file_name, "Checkpoint file. If left out, the output's name with .checkpoint added."
     )
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that decides which atoms are learned from given signals."""
+
+    learning: LearningSettings = field(default_factory=LearningSettings)
+    coding: CodingSettings = field(default_factory=CodingSettings)
+    optimiser: OptimiserSettings = field(default_factory=OptimiserSettings)
+    stopping: StoppingSettings = field(default_factory=StoppingSettings)
+    seed: int = 0
+    device: str = "cpu"
+
+    def __post_init__(self) -> None:
+        self.coding.check_fits(self.n_atoms, self.device)
+
+    @property
+    def n_atoms(self) -> int:
+        return self.learning.atoms or DEFAULT_ATOMS
+
+    def as_config(self) -> dict[str, Any]:
+        """The values under their YAML keys, but for the device, which is the machine's affair."""
+        groups = (self.learning, self.coding, self.optimiser, self.stopping)
+        values = {key: value for group in groups for key, value in group.as_config().items()}
+        return values | {"atoms": self.n_atoms, "seed": self.seed}

@@ -10,6 +10,7 @@ import numpy as np
 
 from dictlearn_cli.devices import Array
 from dictlearn_cli.errors import DivergenceError
+from dictlearn_cli.parallel import single_threaded_blas
 from dictlearn_cli.settings.training import OptimiserSettings, StoppingSettings
 from dictlearn_cli.training import schedules
 from dictlearn_cli.training.state import NamedArrays, TrainingState
@@ -75,8 +76,8 @@ class Training:
     def start(self, weights: Array) -> TrainingState:
         return TrainingState(weights, self.optimiser.start(weights))
 
-    def step(self, state: TrainingState) -> float:
-        """Advance `state` by one step, and return the length of that step."""
+    def step(self, state: TrainingState) -> None:
+        """Advance `state` by one step."""
         rate, momentum = self._schedules(state.step)
         with np.errstate(over="ignore", invalid="ignore"):  # reported just below
             position = self.optimiser.look_ahead(state.weights, state.optimiser, momentum)
@@ -89,30 +90,32 @@ class Training:
                 "lower learning-rate, momentum or max-gain"
             )
         state.weights = self.problem.constrain(state.weights + change, state.step, state.memory)
-        state.optimiser = remembered
+        state.optimiser, state.step_length = remembered, length
         state.step += 1
         for name, value in measures.items():
             state.recent.setdefault(name, []).append(value)
-        return length
 
     def run(self, state: TrainingState, watcher: Watcher | None = None) -> str:
         """Step `state` to a stop. Returns the setting that ended the run, or `INTERRUPTED`."""
-        watcher = watcher or Watcher()
+        with single_threaded_blas():
+            reason = self._run(state, watcher or Watcher())
+            if reason != INTERRUPTED and state.history.get("step", [0])[-1] != state.step:
+                self._record(state)
+        return reason
+
+    def _run(self, state: TrainingState, watcher: Watcher) -> str:
         interval = self.stopping.evaluate_every or max(
             self.steps // _EVALUATIONS_PER_RUN, _FEWEST_STEPS_BETWEEN_EVALUATIONS
         )
         began = time.perf_counter() - state.seconds
-        length = math.inf
-        while not (reason := reason_to_stop(self.stopping, state, self.steps, length)):
+        while not (reason := reason_to_stop(self.stopping, state, self.steps)):
             if watcher.wants_to_stop():
                 return INTERRUPTED
-            length = self.step(state)
+            self.step(state)
             state.seconds = time.perf_counter() - began
             if state.step % interval == 0:
                 self._record(state)
             watcher.after_step(state, self.steps)
-        if state.history.get("step", [0])[-1] != state.step:
-            self._record(state)
         return reason
 
     def _schedules(self, step: int) -> tuple[float, float]:

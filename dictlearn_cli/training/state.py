@@ -1,5 +1,6 @@
 """Everything that a run carries from one step to the next."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,6 +23,7 @@ class TrainingState:
     recent: History = field(default_factory=dict)  # batch measures since the last evaluation
     step: int = 0
     seconds: float = 0.0
+    step_length: float = math.inf  # of the last step
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         """Host arrays under names such as `optimiser/velocity`, ready to be stored."""
@@ -29,6 +31,7 @@ class TrainingState:
             "weights": to_host(self.weights),
             "step": np.array(self.step),
             "seconds": np.array(self.seconds),
+            "step_length": np.array(self.step_length),
         }
         for part in ("optimiser", "memory"):
             arrays |= {f"{part}/{name}": to_host(a) for name, a in getattr(self, part).items()}
@@ -52,4 +55,5 @@ class TrainingState:
             recent={name: a.tolist() for name, a in part("recent").items()},
             step=int(arrays["step"]),
             seconds=float(arrays["seconds"]),
+            step_length=float(arrays["step_length"]),
         )

@@ -10,13 +10,11 @@ def planned_steps(settings: StoppingSettings, steps_per_epoch: int, default: int
     return min((limit for limit in (settings.steps, by_epochs) if limit), default=default)
 
 
-def reason_to_stop(
-    settings: StoppingSettings, state: TrainingState, steps: int, step_length: float
-) -> str | None:
+def reason_to_stop(settings: StoppingSettings, state: TrainingState, steps: int) -> str | None:
     """The name of the setting whose rule is met, if any is."""
     if state.step >= steps:
         return "epochs" if settings.epochs and steps != settings.steps else "steps"
-    if step_length < settings.tol:
+    if state.step_length < settings.tol:
         return "tol"
     if settings.patience is not None and _evaluations_since_best(state) >= settings.patience:
         return "patience"
@@ -26,5 +24,5 @@ def reason_to_stop(
 
 
 def _evaluations_since_best(state: TrainingState) -> int:
-    objectives = state.history.get("held_out_objective", [])
+    objectives = state.history.get("held_out_objective") or state.history.get("objective")
     return len(objectives) - 1 - objectives.index(min(objectives)) if objectives else 0

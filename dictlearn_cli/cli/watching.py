@@ -1,0 +1,79 @@
+"""Running a training loop for a command: with a progress bar, checkpoints and signals."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from dictlearn_cli.cli.call import Call
+from dictlearn_cli.cli.signals import deferred_signals
+from dictlearn_cli.jobs.checkpoints import checkpoint_path
+from dictlearn_cli.settings.training import CheckpointSettings
+from dictlearn_cli.training.loop import INTERRUPTED, Training, Watcher
+from dictlearn_cli.training.state import TrainingState
+
+# Writes the state to a path, as a file of the output's own format.
+Save = Callable[[Path | str, TrainingState], None]
+
+
+def train_and_save(call: Call, training: Training, state: TrainingState, save: Save) -> str:
+    """Run to a stop, write the output, and return the setting that ended the run.
+
+    After SIGINT or SIGTERM it writes a checkpoint instead, and raises `Interrupted`.
+    """
+    settings = call.settings(CheckpointSettings)
+    checkpoint = checkpoint_path(settings, call.output)
+    with deferred_signals() as signalled:
+        with call.report.progress(training.steps, "step", initial=state.step) as bar:
+            watcher = _Follower(call, bar, signalled, save, checkpoint, settings.checkpoint_every)
+            reason = training.run(state, watcher)
+        if reason != INTERRUPTED:
+            save(call.output, state)
+            if checkpoint:
+                checkpoint.unlink(missing_ok=True)
+        elif checkpoint:
+            save(checkpoint, state)
+            call.report.note(f"step {state.step} is saved in {checkpoint}; go on with --resume")
+    return reason
+
+
+def latest_measures(state: TrainingState) -> dict[str, float]:
+    """The last row of the history, without the step, the time and the schedules."""
+    schedules = ("step", "seconds", "learning_rate", "momentum")
+    return {name: column[-1] for name, column in state.history.items() if name not in schedules}
+
+
+def in_words(measures: dict[str, float]) -> str:
+    """Such as `objective 0.2671 (held out 0.268), nonzeros 11.2 (held out 11.3)`."""
+    words: dict[str, list[str]] = {}
+    for name, value in measures.items():
+        measure = name.removeprefix("held_out_")
+        text = f"{value:.4g}" if measure == name else f"(held out {value:.4g})"
+        words.setdefault(measure.replace("_", " "), []).append(text)
+    return ", ".join(" ".join([measure, *texts]) for measure, texts in words.items())
+
+
+@dataclass
+class _Follower(Watcher):
+    call: Call
+    bar: Any
+    signalled: Callable[[], bool]
+    save: Save
+    checkpoint: Path | None
+    interval: float
+    saved_at: float = field(default_factory=time.monotonic)
+
+    def after_step(self, state: TrainingState, steps: int) -> None:
+        self.bar.update()
+        if state.history and state.history["step"][-1] == state.step:
+            measures = latest_measures(state)
+            held_out = {k.removeprefix("held_out_"): v for k, v in measures.items()}
+            self.bar.set_postfix(held_out)
+            self.call.report.detail(f"step {state.step} of {steps}: {in_words(measures)}")
+        if self.checkpoint and time.monotonic() - self.saved_at >= self.interval:
+            self.save(self.checkpoint, state)
+            self.saved_at = time.monotonic()
+
+    def wants_to_stop(self) -> bool:
+        return self.signalled()

@@ -1,0 +1,34 @@
+"""Where a run keeps its checkpoint, and what it resumes from.
+
+A checkpoint never replaces the output, so an older output survives a run that fails.
+"""
+
+from pathlib import Path
+
+from dictlearn_cli.errors import SettingsError
+from dictlearn_cli.settings.training import CheckpointSettings
+from dictlearn_cli.storage.streams import is_standard_stream
+
+
+def checkpoint_path(settings: CheckpointSettings, output: str) -> Path | None:
+    """None for an output that is a stream or a device, unless a checkpoint is named."""
+    if settings.checkpoint is None:
+        on_disk = not is_standard_stream(output) and (
+            Path(output).is_file() or not Path(output).exists()
+        )
+        return Path(f"{output}.checkpoint") if on_disk else None
+    path = Path(settings.checkpoint)
+    if is_standard_stream(path) or path.resolve() == Path(output).resolve():
+        raise SettingsError(f"checkpoint is {path}, but must be a file other than the output")
+    return path
+
+
+def file_to_resume(settings: CheckpointSettings, output: str) -> Path | None:
+    """The checkpoint, or else a finished output, which more steps may extend."""
+    if not settings.resume:
+        return None
+    checkpoint = checkpoint_path(settings, output)
+    if checkpoint is None:
+        raise SettingsError(f"resume has nothing to read with output {output}; name a checkpoint")
+    candidates = [checkpoint] if is_standard_stream(output) else [checkpoint, Path(output)]
+    return next((path for path in candidates if path.is_file()), None)

@@ -1,0 +1,71 @@
+"""Coding a batch, and summing what a training step needs from the codes.
+
+With signals X, codes A and residuals R = X − AD, the gradient of ½‖R‖² with respect to the atoms
+D is −AᵀR. The codes count as constants, since they minimise the objective (Danskin's theorem).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dictlearn_cli.coding.coder import Coder
+from dictlearn_cli.coding.dense import dense_codes
+from dictlearn_cli.compiled import kernel
+from dictlearn_cli.devices import Array
+from dictlearn_cli.settings.coding import CodingSettings
+
+
+class Fit(NamedTuple):
+    """How some atoms fit a batch."""
+
+    residuals: Array  # (n_signals, n_features)
+    gradient: Array  # (n_atoms, n_features)
+    uses: Array  # (n_atoms,): the number of codes that use each atom
+    energy: Array  # (n_atoms,): Σ a² over the codes
+    magnitude: Array  # (n_atoms,): Σ |a| over the codes
+
+
+def dense_fit(signals: Array, atoms: Array, settings: CodingSettings) -> Fit:
+    """The formulas as they stand, on any device."""
+    codes = dense_codes(signals, atoms, settings)
+    residuals = signals - codes @ atoms
+    uses = (codes != 0).sum(axis=0, dtype=np.float32)
+    return Fit(
+        residuals, -codes.T @ residuals, uses, (codes**2).sum(axis=0), abs(codes).sum(axis=0)
+    )
+
+
+def sparse_fit(
+    signals: np.ndarray, atoms: np.ndarray, settings: CodingSettings, threads: int
+) -> Fit:
+    """The same on the CPU. Only the coding is threaded, so the sums always run in one order."""
+    codes = Coder(atoms, settings).code(signals, threads)
+    fit = Fit(signals.copy(), np.zeros_like(atoms), *np.zeros((3, len(atoms)), np.float32))
+    _sum_over_codes(codes.indices, codes.values, codes.counts, atoms, *fit)
+    return fit
+
+
+@kernel
+def _sum_over_codes(
+    indices: np.ndarray,
+    values: np.ndarray,
+    counts: np.ndarray,
+    atoms: np.ndarray,
+    residuals: np.ndarray,
+    gradient: np.ndarray,
+    uses: np.ndarray,
+    energy: np.ndarray,
+    magnitude: np.ndarray,
+) -> None:
+    for signal in range(len(counts)):
+        for entry in range(counts[signal]):
+            atom, value = indices[signal, entry], values[signal, entry]
+            uses[atom] += value != 0
+            energy[atom] += value * value
+            magnitude[atom] += abs(value)
+            for feature in range(atoms.shape[1]):
+                residuals[signal, feature] -= value * atoms[atom, feature]
+        for entry in range(counts[signal]):
+            atom, value = indices[signal, entry], values[signal, entry]
+            for feature in range(atoms.shape[1]):
+                gradient[atom, feature] -= value * residuals[signal, feature]
