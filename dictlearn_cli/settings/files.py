@@ -18,7 +18,14 @@ def axis_letters(value: Any) -> str:
 
 
 @dataclass(frozen=True)
-class ReadSettings(Settings):
+class LimitSettings(Settings):
+    """Limits"""
+
+    max_pixels: int = setting(500_000_000, COUNT, "Refuse an image with more pixels per plane.")
+
+
+@dataclass(frozen=True)
+class ReadSettings(LimitSettings):
     """Reading images"""
 
     axes: str | None = setting(
@@ -26,7 +33,6 @@ class ReadSettings(Settings):
         axis_letters,
         "Axes of arrays whose files do not name them, such as ZYX, CYX or YXC.",
     )
-    max_pixels: int = setting(500_000_000, COUNT, "Refuse an image with more pixels per plane.")
 
 
 @dataclass(frozen=True)

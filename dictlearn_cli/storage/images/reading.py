@@ -47,7 +47,7 @@ class Image:
 
     def volume(self, index: int = 0) -> Part:
         """Volume `index` as `(Z, H, W, C)`. A single picture is a volume of depth 1."""
-        _check_size(self.path, self.layout, self._max_pixels, self.layout.depth)
+        check_size(self.path, self.layout, self._max_pixels, self.layout.depth)
         return self._split_alpha(self._gather(self.layout.frames_of(index, volume=True)))
 
     def parts(self, *, volumes: bool = False) -> Iterator[Part]:
@@ -99,7 +99,7 @@ def open_image(path: Path | str, settings: ReadSettings | None = None) -> Image:
         except InputError as refusal:  # A format's module sees only a copy of standard input.
             raise InputError(f"{input_name(path)}: {refusal}") from None
     try:
-        _check_size(path, frames.layout, settings.max_pixels, 1)
+        check_size(path, frames.layout, settings.max_pixels, 1)
     except InputError:
         frames.close()
         raise
@@ -112,7 +112,8 @@ def read_layout(path: Path | str, settings: ReadSettings | None = None) -> Layou
         return image.layout
 
 
-def _check_size(path: Path | str, layout: Layout, max_pixels: int, depth: int) -> None:
+def check_size(path: Path | str, layout: Layout, max_pixels: int, depth: int) -> None:
+    """Refuse, before anything is allocated, `depth` planes that are past the limit."""
     sizes = (depth, layout.height, layout.width)[depth == 1 :]
     pixels = math.prod(sizes)
     needed = max(pixels, math.ceil(pixels * layout.channels / SAMPLES_PER_ALLOWED_PIXEL))

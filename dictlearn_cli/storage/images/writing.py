@@ -41,6 +41,8 @@ def write_image(
     output = output_layout(path, layout, dtype)
     # An 8-bit format shows the same picture only if white stays white.
     scale = 255 / 65535 if dtype is None and output.dtype != layout.dtype else 1.0
+    if layout.metadata.get("premultiplied") and output.format in CAPACITIES:
+        parts = (_straight(part, _opaque(layout.dtype)) for part in parts)
     frames = _in_file_order(_numbered_frames(parts, layout, output.dtype, scale), output)
     module = import_module(f"{__package__}.{output.format}")
     with atomic_output(path) as temporary:
@@ -105,6 +107,13 @@ def _numbered_frames(
                 frame = np.concatenate([frame, opacity], axis=2)
             yield int(number), frame
         del pixels, alpha, frame  # Free this part before the next one is computed.
+
+
+def _straight(part: Part, opaque: int) -> Part:
+    """Only a TIFF can say that its colours have been multiplied by alpha."""
+    assert part.alpha is not None
+    opacity = np.where(part.alpha > 0, part.alpha, opaque) / np.float32(opaque)
+    return Part(part.pixels / opacity, part.alpha)
 
 
 def _opaque(dtype: str) -> int:

@@ -34,19 +34,20 @@ class Colours:
             kind = PHOTOMETRIC.MINISBLACK
         self._kind, self._page = kind, page
         self._bits = page.bitspersample if isinstance(page.bitspersample, int) else 8
-        self._table = page.colormap if kind == PHOTOMETRIC.PALETTE else None
+        self.palette = kind == PHOTOMETRIC.PALETTE and page.colormap is not None
         opacity = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
         self.alpha = bool(page.extrasamples) and page.extrasamples[-1] in opacity
         self.inks = kind == PHOTOMETRIC.SEPARATED and page.samplesperpixel >= 4
-        self.samples = page.samplesperpixel + 2 * (self._table is not None) - self.inks
-        self.dtype = "uint8" if self._table is not None or self._bits < 8 else page.dtype.name
+        self.samples = page.samplesperpixel + 2 * self.palette - self.inks
+        self.dtype = "uint8" if self.palette or self._bits < 8 else page.dtype.name
         self.unchanged = kind in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB) and self._bits >= 8
 
-    def shown(self, stored: np.ndarray) -> np.ndarray:
-        """Convert a frame `(H, W, S)`."""
-        if self._table is not None:
+    def shown(self, stored: np.ndarray, page: Any) -> np.ndarray:
+        """Convert a frame `(H, W, S)` of `page`."""
+        if self.palette:
+            table = page.aspage().colormap.T  # Each page has its own.
             # Entries have 16 bits, though some programs store 8-bit values in them.
-            table = self._table.T >> (8 if self._table.max() > 255 else 0)
+            table = table >> (8 if table.max() > 255 else 0)
             colours = np.take(table.astype(np.uint8), stored[..., 0], axis=0)
             return np.dstack([colours, stored[..., 1:].astype(np.uint8)])
         white = {"f": 1, "i": -1}.get(stored.dtype.kind, 2**self._bits - 1)

@@ -58,7 +58,8 @@ class TiffFrames:
         separate, depth, height, width, _ = self._page.shaped
         stored = self._read_page(index // depth)[:, index % depth]
         frame = (np.moveaxis(stored, 0, 2) if separate > 1 else stored).reshape(height, width, -1)
-        return upright(self._colours.shown(frame), self._orientation)
+        page = self._structure.pages[index // depth] if self._colours.palette else self._page
+        return upright(self._colours.shown(frame, page), self._orientation)
 
     def close(self) -> None:
         self._file.close()

@@ -38,10 +38,8 @@ def find_structure(file: TiffFile) -> Structure:
         if file.is_ome or first.shape != first.keyframe.shape:
             return Structure(pages, (len(series), *first.shape), "R" + first.axes)
         return _pages_in_order(file)
-    declared = (file.imagej_metadata or {}).get("images", 1)
-    if first.kind != "imagej" and isinstance(declared, int) and declared > len(first) > 0:
-        if first.keyframe.is_final and declared * first.keyframe.nbytes > file.filehandle.size:
-            raise ValueError(f"the file is cut short of the {declared} images that it declares")
+    if first.kind != "imagej" and _continues_past_its_page(file):
+        raise ValueError("the file is cut short of the images that it declares")
     if not file.is_ome and not first.is_truncated and len(first) < len(file.pages):
         return _pages_in_order(file)
     return Structure(first, first.shape, first.axes, first.dataoffset)
@@ -52,6 +50,15 @@ def is_self_contained(file: TiffFile) -> bool:
     pages = [page for one in file.series if one.kind == "ome" for page in one]
     numbers = [None if page is None else page.index for page in pages]
     return numbers == list(range(len(file.pages)))
+
+
+def _continues_past_its_page(file: TiffFile) -> bool:
+    """Past 4 GB, ImageJ describes one page and lets the pixels of the others follow it."""
+    page = file.pages.first
+    declared = (file.imagej_metadata or {}).get("images", 1)
+    if declared == 1 or len(file.pages) > 1 or not page.is_final:
+        return False
+    return file.filehandle.size - page.dataoffsets[0] > 1.5 * page.nbytes
 
 
 def _is_preview(page: Any) -> bool:

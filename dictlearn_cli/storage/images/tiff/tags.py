@@ -31,10 +31,12 @@ def read_metadata(file: TiffFile, page: Any, colours: Colours) -> dict[str, Any]
             for tag in page.tags
             if tag.code in DESCRIPTIVE_TAGS + OTHER_TAGS
         ],
-        "bits": page.bitspersample,
         "rgb": page.photometric not in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE),
     }
     metadata: dict[str, Any] = {"tiff": tiff}
+    if page.bitspersample in range(9, 16) and colours.dtype == "uint16":
+        metadata["white"] = 2**page.bitspersample - 1
+        tiff["bits"] = page.bitspersample
     if colours.alpha and page.extrasamples[-1] == EXTRASAMPLE.ASSOCALPHA:
         metadata["premultiplied"] = True
     if page.iccprofile and not colours.inks:

@@ -26,6 +26,11 @@ def write_frames(path: Path, layout: Layout, frames: Iterator[np.ndarray], name:
     else:
         pages = (page for piece in pages for page in piece.reshape(-1, *layout.shape[-2:]))
         options["photometric"] = "minisblack"
+    options["compression"] = tiff.get("compression")
+    options["predictor"] = bool(options["compression"]) and layout.dtype in ("uint8", "uint16")
+    if "bits" in tiff and layout.dtype == "uint16":  # Packed samples, which cannot be compressed.
+        options |= {"bitspersample": tiff["bits"], "compression": None, "predictor": False}
+        pages = (np.minimum(page, layout.metadata["white"]) for page in pages)
 
     size = math.prod(layout.shape) * np.dtype(layout.dtype).itemsize
     size += size // 2 * (tiff.get("compression") == "lzw")
@@ -46,8 +51,6 @@ def write_frames(path: Path, layout: Layout, frames: Iterator[np.ndarray], name:
             pages,
             shape=layout.shape,
             dtype=layout.dtype,
-            compression=tiff.get("compression"),
-            predictor=bool(tiff.get("compression")) and layout.dtype in ("uint8", "uint16"),
             iccprofile=layout.metadata.get("icc"),
             extratags=list(tags.values()),
             software="dictlearn",

@@ -1,0 +1,64 @@
+"""`dictlearn reconstruct`."""
+
+from typing import TYPE_CHECKING
+
+from dictlearn_cli.cli.batch import IMAGE_OUTPUT
+from dictlearn_cli.cli.call import Call
+from dictlearn_cli.cli.command import command
+from dictlearn_cli.jobs import planning
+from dictlearn_cli.jobs.planning import Job
+from dictlearn_cli.jobs.runner import open_runner
+from dictlearn_cli.settings.files import LimitSettings, WriteSettings
+from dictlearn_cli.settings.run import BatchSettings
+
+if TYPE_CHECKING:
+    from dictlearn_cli.storage.codes_file import CodesReader
+
+
+@command(
+    "CODES",
+    example="dictlearn reconstruct codes.h5 -o rebuilt/",
+    files={"output": IMAGE_OUTPUT},
+    groups=[WriteSettings, LimitSettings, BatchSettings],
+)
+def reconstruct(call: Call) -> None:
+    """Rebuild images from a codes file.
+
+    Each gets its original name, type and metadata. Coded patches become a patch file.
+    """
+    from dictlearn_cli.jobs.reconstruct import Rebuilding, rebuild
+    from dictlearn_cli.storage.codes_file import open_codes
+
+    limit, dtype = call.settings(LimitSettings).max_pixels, call.settings(WriteSettings).dtype
+    with open_codes(call.arguments["codes"]) as codes, open_runner(call.threads) as runner:
+        due = _due(call, codes)
+        with call.report.progress(len(due), "file") as bar:
+            for outcome in runner.map(rebuild, due, Rebuilding(codes, dtype, limit)):
+                _, job = outcome.item
+                if outcome.error is not None:
+                    call.report.failure(job.name, outcome.error)
+                else:
+                    if outcome.value is not None:
+                        call.report.detail(f"{job.name}: {outcome.value.describe()}")
+                    _announce(call, job, "written")
+                bar.update()
+
+
+def _due(call: Call, codes: "CodesReader") -> list[tuple[str, Job]]:
+    from dictlearn_cli.jobs.reconstruct import plan_outputs
+
+    batch, planned, due = call.settings(BatchSettings), plan_outputs(codes, call.output), []
+    planning.refuse_overwriting((job.target for _, job in planned), [codes.path, *call.reads])
+    for key, job in planning.take_shard(planned, batch.shard):
+        if batch.skip_existing and planning.is_up_to_date([job.target], [codes.path]):
+            call.report.detail(f"{job.target}: up to date")
+            call.report.record(input=job.name, output=job.target, status="skipped")
+        elif batch.dry_run:
+            _announce(call, job, "planned")
+        else:
+            due.append((key, job))
+    return due
+
+
+def _announce(call: Call, job: Job, status: str) -> None:
+    call.report.result(job.target, input=job.name, output=job.target, status=status)

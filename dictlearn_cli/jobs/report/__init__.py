@@ -1,0 +1,1 @@
+"""A dictionary's report: one HTML page that needs no other file."""

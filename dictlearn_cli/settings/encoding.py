@@ -1,0 +1,22 @@
+"""Settings of cutting images into patches for `encode`."""
+
+from dataclasses import dataclass
+
+from dictlearn_cli.settings.fields import COUNT, Settings, setting
+from dictlearn_cli.settings.patches import patch_size
+
+
+@dataclass(frozen=True)
+class EncodeSettings(Settings):
+    """Patches"""
+
+    stride: int | None = setting(
+        None, COUNT, "Pixels between neighbouring patches. Half the patch size if left out."
+    )
+    patch_size: tuple[int, ...] | None = setting(
+        None, patch_size, "The shape of atoms from a .npy or .mat file, if they are not square."
+    )
+
+    def strides(self, size: tuple[int, ...]) -> tuple[int, ...]:
+        """The stride along each axis of a patch of this size."""
+        return tuple(self.stride or max(side // 2, 1) for side in size)
