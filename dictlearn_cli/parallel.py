@@ -1,10 +1,11 @@
-"""Threads. Work is cut up without regard to their number, so results never depend on it."""
+"""Threads. No result depends on their number, nor on which of them does what."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -29,9 +30,28 @@ def _native_pools() -> Any:
     return ThreadpoolController()
 
 
-def single_threaded_blas() -> AbstractContextManager[Any]:
+class _BlasLimit:
+    """The limit holds for the whole process, so the first in sets it and the last out lifts it."""
+
+    lock = threading.Lock()
+    holders = 0
+    limiter: Any = None
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
     """Hold BLAS to one thread, so that ours are the only ones and sums keep their order."""
-    return _native_pools().limit(limits=1)
+    with _BlasLimit.lock:
+        if _BlasLimit.holders == 0:
+            _BlasLimit.limiter = _native_pools().limit(limits=1)
+        _BlasLimit.holders += 1
+    try:
+        yield
+    finally:
+        with _BlasLimit.lock:
+            _BlasLimit.holders -= 1
+            if _BlasLimit.holders == 0:
+                _BlasLimit.limiter.restore_original_limits()
 
 
 def map_in_order(
@@ -42,7 +62,8 @@ def map_in_order(
         if threads == 1:
             yield from map(function, items)
             return
-        with ThreadPoolExecutor(threads) as pool:
+        pool = ThreadPoolExecutor(threads)
+        try:
             pending: deque[Future[Result]] = deque()
             for item in items:
                 pending.append(pool.submit(function, item))
@@ -50,3 +71,56 @@ def map_in_order(
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+@cache
+def _standing_pool(size: int, process: int) -> ThreadPoolExecutor:
+    """Threads that outlive a call. A forked process inherits none, so it gets its own pool."""
+    return ThreadPoolExecutor(size)
+
+
+def run_all(function: Callable[[Item], object], items: Iterable[Item], threads: int) -> None:
+    """Call `function` on every item, in any order. It is cheap enough for a training step.
+
+    The caller works too, and never waits for a thread that has not started, so calls may nest.
+    """
+    queue = deque(items)
+
+    def work() -> None:
+        try:
+            while True:
+                try:
+                    item = queue.popleft()
+                except IndexError:
+                    return
+                function(item)
+        finally:
+            queue.clear()  # After an error or a signal, the other threads stop as well.
+
+    others = range(min(threads, len(queue)) - 1)
+    futures = [_standing_pool(threads - 1, os.getpid()).submit(work) for _ in others]
+    try:
+        work()
+    finally:
+        started = [future for future in futures if not future.cancel()]
+        wait(started)
+    for future in started:
+        future.result()
+
+
+def run_in_slices(
+    function: Callable[[slice], object], length: int, threads: int, shortest: int
+) -> None:
+    """Call `function` on slices that cover `range(length)`, for work in which rows are independent.
+
+    The slices shrink toward `shortest`, so that there are few and the threads finish together.
+    """
+    slices, start = [], 0
+    while start < length:
+        # The upper bound keeps the wait for a signal short.
+        size = min(max((length - start) // threads, shortest), 64 * shortest)
+        slices.append(slice(start, min(start + size, length)))
+        start += size
+    run_all(function, slices, threads)

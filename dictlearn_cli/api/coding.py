@@ -1,0 +1,65 @@
+"""Sparse coding from Python."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from dictlearn_cli.api.arrays import checked_matrix
+from dictlearn_cli.coding.coder import Coder
+from dictlearn_cli.errors import InputError
+from dictlearn_cli.parallel import thread_count
+from dictlearn_cli.settings.coding import CodingSettings
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+
+def sparse_encode(
+    signals: ArrayLike,
+    atoms: ArrayLike,
+    *,
+    penalty: str | None = None,
+    lam: float | None = None,
+    sparsity: int | None = None,
+    solver: str | None = None,
+    max_error: float | None = None,
+    positive_codes: bool = False,
+    threads: int | None = None,
+) -> "csr_array":
+    """Find sparse codes such that `codes @ atoms` is close to `signals`.
+
+    Args:
+        signals: (n_signals, n_features), taken as they are, with no preprocessing.
+        atoms: (n_atoms, n_features), of any norm.
+        penalty: "l1" minimises ½‖x − aD‖² + lam ‖a‖₁, and "l0" minimises ‖x − aD‖² with at most
+            `sparsity` non-zeros. It is "l1" unless the other arguments imply "l0".
+        lam: by default in proportion to the RMS value of `signals`.
+        sparsity: the most non-zeros in a code.
+        solver: "fista" (default) or "active-set" for l1; "iht" (default) or "omp" for l0.
+        max_error: "omp" adds atoms until the RMS error per feature is this or less.
+        positive_codes: allow no negative entry.
+        threads: by default, the CPUs that this process may use. The result does not depend on it.
+
+    Returns:
+        A float32 `scipy.sparse.csr_array` of shape (n_signals, n_atoms).
+
+    Raises:
+        ValueError: for an array or a setting that cannot be used.
+    """
+    settings = CodingSettings(penalty, lam, sparsity, solver, max_error, positive_codes)
+    threads = thread_count(threads)
+    signals, atoms = checked_matrix(signals, "signals"), checked_matrix(atoms, "atoms")
+    if len(atoms) == 0 or signals.shape[1] != atoms.shape[1]:
+        raise InputError(
+            f"atoms of shape {atoms.shape} cannot code signals of shape {signals.shape}; "
+            "both are rows of the same length, and there is at least one atom"
+        )
+    follows_data = settings.chosen_penalty == "l1" and lam is None
+    settings = settings.resolved(*atoms.shape, rms=_rms(signals) if follows_data else 0.0)
+    return Coder(atoms, settings).code(signals, threads).to_csr(threads)
+
+
+def _rms(signals: np.ndarray) -> float:
+    energy = np.einsum("ij,ij->", signals, signals, dtype=np.float64)
+    return float(np.sqrt(energy / max(signals.size, 1)))

@@ -1,0 +1,155 @@
+"""Settings of sparse coding, and of the device that computes."""
+
+import warnings
+from dataclasses import asdict, dataclass, replace
+
+from dictlearn_cli.errors import SettingsError
+from dictlearn_cli.settings.fields import COUNT, Choice, Number, Settings, setting, switch
+
+PENALTY_OF_SOLVER = {"fista": "l1", "active-set": "l1", "iht": "l0", "omp": "l0"}
+DEFAULT_SOLVER = {"l1": "fista", "l0": "iht"}
+DENSE_SOLVERS = ("fista", "iht")
+# Mairal et al. (2010) take λ = 1.2 / √m for signals of m entries and unit norm.
+LAMBDA_PER_RMS = 1.2
+DEFAULT_SPARSITY = 10
+# The solvers hold the product of every atom with every other: 1 GiB at this size.
+MAX_ATOMS = 16384
+
+
+@dataclass(frozen=True)
+class CodingSettings(Settings):
+    """Sparse coding"""
+
+    penalty: str | None = setting(
+        None,
+        Choice(tuple(DEFAULT_SOLVER)),
+        "l1 minimises ½‖x − aD‖² + λ‖a‖₁; l0 limits the number of non-zeros. "
+        "Left out, it is l1 unless the other settings imply l0.",
+    )
+    lam: float | None = setting(
+        None,
+        Number(0),
+        "Weight λ of the l1 penalty. Left out, it is the dictionary's, "
+        f"or {LAMBDA_PER_RMS} × the RMS value of the patches.",
+        name="lambda",
+    )
+    sparsity: int | None = setting(
+        None,
+        COUNT,
+        "Most non-zeros in an l0 code. Left out, it is the dictionary's, "
+        f"or {DEFAULT_SPARSITY} (fewer for small patches).",
+    )
+    solver: str | None = setting(
+        None,
+        Choice(tuple(PENALTY_OF_SOLVER)),
+        "For l1, fista (the default) or the exact active-set; for l0, iht (the default) or omp.",
+    )
+    max_error: float | None = setting(
+        None, Number(0), "With omp, add atoms until the RMS error per pixel is this or less."
+    )
+    positive_codes: bool | None = setting(None, switch, "Allow no negative entry in a code.")
+    coding_iterations: int = setting(
+        10_000, Number(1, 10**9, whole=True), "Most iterations of fista or iht for one patch."
+    )
+    coding_tol: float = setting(
+        0.02,
+        Number(0, 1, open_high=True),
+        "fista stops once the optimality condition holds to within this fraction of λ.",
+    )
+
+    def check(self) -> None:
+        if self.solver and self.penalty not in (None, PENALTY_OF_SOLVER[self.solver]):
+            raise SettingsError(
+                f"solver {self.solver} is for the {PENALTY_OF_SOLVER[self.solver]} penalty, "
+                f"but penalty is {self.penalty}; leave one of them out"
+            )
+        if self.max_error is not None and (
+            self.penalty == "l1" or self.solver not in (None, "omp")
+        ):
+            other = f"solver is {self.solver}" if self.solver else "penalty is l1"
+            raise SettingsError(f"max-error needs solver omp, but {other}; leave one of them out")
+
+    def check_fits(self, n_atoms: int, device: str = "cpu") -> None:
+        """Refuse settings that cannot code with this many atoms, or on this device."""
+        if n_atoms > MAX_ATOMS:
+            raise SettingsError(f"{n_atoms} atoms are past the limit of {MAX_ATOMS}; use fewer")
+        if self.sparsity is not None and self.sparsity > n_atoms:
+            raise SettingsError(
+                f"sparsity is {self.sparsity}, but there are only {n_atoms} atoms; "
+                "lower sparsity or use more atoms"
+            )
+        if device != "cpu" and self.chosen_solver not in DENSE_SOLVERS:
+            raise SettingsError(
+                f"solver {self.chosen_solver} does not run on device {device}; "
+                f"choose solver {' or '.join(DENSE_SOLVERS)}, or device cpu"
+            )
+
+    @property
+    def chosen_penalty(self) -> str:
+        """The penalty that was given or implied, or else the default."""
+        return self._implied_penalty() or "l1"
+
+    @property
+    def chosen_solver(self) -> str:
+        """The solver that was given or implied, or else the penalty's default."""
+        if self.max_error is not None:
+            return "omp"
+        return self.solver or DEFAULT_SOLVER[self.chosen_penalty]
+
+    def _implied_penalty(self) -> str | None:
+        if self.penalty:
+            return self.penalty
+        if self.solver:
+            return PENALTY_OF_SOLVER[self.solver]
+        if self.max_error is not None:
+            return "l0"
+        if self.lam is not None:
+            return "l1"
+        return None if self.sparsity is None else "l0"
+
+    def following(self, stored: "CodingSettings") -> "CodingSettings":
+        """Fill what was left out from a dictionary's settings, as far as they still apply."""
+        inherited = asdict(stored)
+        if self._implied_penalty() not in (None, stored.chosen_penalty):
+            inherited = {"positive_codes": stored.positive_codes}
+        elif self.max_error is not None:
+            inherited.update(solver=None, sparsity=None)
+        elif self.sparsity is not None or self.solver == "iht":
+            inherited.update(max_error=None)
+        left_out = {name: value for name, value in inherited.items() if getattr(self, name) is None}
+        return replace(self, **left_out)
+
+    def resolved(self, n_atoms: int, n_features: int, rms: float) -> "CodingSettings":
+        """Decide all that was left out, for signals whose entries have this RMS value.
+
+        What the penalty does not use becomes None, and so does an absent cap beside `max_error`.
+        """
+        self.check_fits(n_atoms)
+        lam, sparsity = self.lam, self.sparsity
+        if self.chosen_penalty == "l1":
+            if sparsity is not None:
+                warnings.warn("sparsity has no effect with penalty l1", stacklevel=2)
+            lam, sparsity = LAMBDA_PER_RMS * rms if lam is None else lam, None
+        else:
+            if lam is not None:
+                warnings.warn("lambda has no effect with penalty l0", stacklevel=2)
+            lam = None
+            if sparsity is None and self.max_error is None:
+                sparsity = min(DEFAULT_SPARSITY, n_atoms, max(1, n_features // 4))
+        return replace(
+            self,
+            penalty=self.chosen_penalty,
+            solver=self.chosen_solver,
+            lam=lam,
+            sparsity=sparsity,
+            positive_codes=bool(self.positive_codes),
+        )
+
+
+@dataclass(frozen=True)
+class DeviceSettings(Settings):
+    """Device"""
+
+    device: str = setting(
+        "cpu", Choice(("cpu", "cuda")), "Where to compute; cuda needs an NVIDIA GPU and CuPy."
+    )
