@@ -137,30 +137,21 @@ class _Source:
 
     def __init__(self, found: Input, encoder: Encoder) -> None:
         self.path: Path = found.path
-        name, dictionary = found.name, encoder.dictionary
-        piped, size = is_standard_stream(found.path), dictionary.patch_size
         self._cleanup = ExitStack()
         self._parts: dict[int, Part] = {}
         if format_of_contents(found.path) == "hdf5":
-            count, stored_size, channels = read_header(found.path, size)
-            self.entry = Entry("stdin.h5" if piped else name, stored_size, channels, count)
-            if not count:
-                raise InputError(f"{input_name(found.path)}: it holds no patches; give another")
-            if not self.entry.fits(dictionary):
-                raise InputError(
-                    f"{input_name(found.path)}: it holds {describe_patches(stored_size, channels)}, "
-                    f"but the dictionary has {dictionary.describe()}; use one that fits"
-                )
+            self.entry = _patch_file_entry(found, encoder.dictionary)
             return
+        size = encoder.dictionary.patch_size
         if len(size) == 1:
             raise InputError(
-                f"{input_name(found.path)}: the dictionary has {dictionary.describe()}, not for "
-                "images; encode a patch file, or give --patch-size with .npy or .mat atoms"
+                f"{input_name(found.path)}: the dictionary has {encoder.dictionary.describe()}, "
+                "not for images; encode a patch file, or give --patch-size with .npy or .mat atoms"
             )
         require_full_cover(size, encoder.stride)
         self._image = self._cleanup.enter_context(open_image(found.path, encoder.reading))
         layout = self._image.layout
-        name = "stdin" + IMAGE_SUFFIXES[layout.format][0] if piped else name
+        name = _stored_name(found, IMAGE_SUFFIXES[layout.format][0])
         self.entry = Entry.of_image(name, layout, size, encoder.stride)
 
     def part(self, index: int) -> Part:
@@ -174,3 +165,20 @@ class _Source:
 
     def close(self) -> None:
         self._cleanup.close()
+
+
+def _patch_file_entry(found: Input, dictionary: Dictionary) -> Entry:
+    count, size, channels = read_header(found.path, dictionary.patch_size)
+    entry = Entry(_stored_name(found, ".h5"), size, channels, count)
+    if not count:
+        raise InputError(f"{input_name(found.path)}: it holds no patches; give another file")
+    if not entry.fits(dictionary):
+        raise InputError(
+            f"{input_name(found.path)}: it holds {describe_patches(size, channels)}, but the "
+            f"dictionary has {dictionary.describe()}; use one that fits"
+        )
+    return entry
+
+
+def _stored_name(found: Input, suffix: str) -> str:
+    return "stdin" + suffix if is_standard_stream(found.path) else found.name

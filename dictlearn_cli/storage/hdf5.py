@@ -32,8 +32,7 @@ MAX_EXPANSION = 2000
 def create_hdf5(path: Path | str, kind: str, version: int) -> Iterator[h5py.File]:
     """Write a file of the format `dictlearn.<kind>` atomically, or to standard output."""
     with atomic_output(path) as temporary, _system_errors():
-        # With no chunk cache, a full disk is met in a write and not while closing a dataset.
-        file = h5py.File(temporary, "w", locking=False, rdcc_nbytes=0)
+        file = _create_unbuffered(temporary)
         try:
             file.attrs["format"] = FORMAT_PREFIX + kind
             file.attrs["format_version"] = version
@@ -118,6 +117,19 @@ def read_array(parent: h5py.Group, name: str, *, ndim: int | None = None) -> np.
     if found.nbytes > MAX_WHOLE_BYTES:
         raise ValueError(f"{name} has {found.nbytes:,} bytes; the limit is {MAX_WHOLE_BYTES:,}")
     return np.asarray(found[()])
+
+
+def _create_unbuffered(path: Path) -> h5py.File:
+    """If buffered values meet a full disk while their dataset is closed, HDF5 crashes later."""
+    access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
+    access.set_sieve_buf_size(0)
+    access.set_cache(0, 1, 0, 1.0)
+    access.set_file_locking(False, True)
+    # From the 1.8 format on, a file's structure has checksums.
+    access.set_libver_bounds(h5py.h5f.LIBVER_V18, h5py.h5f.LIBVER_V18)
+    creation = h5py.h5p.create(h5py.h5p.FILE_CREATE)
+    creation.set_obj_track_times(False)  # The same contents give the same bytes.
+    return h5py.File(h5py.h5f.create(os.fsencode(path), h5py.h5f.ACC_TRUNC, creation, access))
 
 
 def _member(parent: h5py.Group, name: str, expected: type) -> Any:

@@ -39,7 +39,7 @@ def inspect_file(path: Path | str, reading: ReadSettings) -> Facts:
             "list its contents with h5ls"
         )
     facts = READERS[kind](path)
-    return {"format": FORMAT_PREFIX + kind, "format_version": version, **facts}
+    return {"format": f"{FORMAT_PREFIX}{kind}", "format_version": version, **facts}
 
 
 def dictionary_facts(dictionary: Dictionary) -> Facts:

@@ -15,7 +15,7 @@ def choose_axes(shape: tuple[int, ...], given: str | None) -> str:
         return guess_axes(shape)
     if len(given) != len(shape):
         raise InputError(
-            f"its shape {shape} has {len(shape)} axes, but --axes is {given}; give a letter for each"
+            f"its shape {shape} has {len(shape)} axes, but --axes is {given}; give one letter each"
         )
     return given
 

@@ -85,7 +85,7 @@ def _check_complete(file: TiffFile) -> None:
     """tifffile only logs a broken chain of pages, and carries on with those it found."""
     if not len(file.pages):
         raise ValueError("it has no pages")
-    file.filehandle.seek(file.pages.next_page_offset)
+    file.filehandle.seek(file.pages.next_page_offset or 0)
     link = file.filehandle.read(file.tiff.offsetsize)
     if len(link) < file.tiff.offsetsize or struct.unpack(file.tiff.offsetformat, link)[0]:
         raise ValueError(f"the file is cut short after page {len(file.pages)}")

@@ -1,5 +1,6 @@
 """Writing a TIFF page by page, always without loss."""
 
+import io
 import math
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,6 +16,13 @@ from dictlearn_cli.storage.images.tiff.tags import XMP, description_for
 # Offsets in a classic TIFF have 32 bits; this leaves room for tags and for LZW's worst case.
 CLASSIC_BYTES = 2**32 - 2**26
 PAGE_OVERHEAD_BYTES = 512
+
+
+class _CheckedFile(io.BufferedWriter):
+    """Given a descriptor, NumPy writes to it directly and can overlook a full disk."""
+
+    def fileno(self) -> int:
+        raise io.UnsupportedOperation
 
 
 def write_frames(path: Path, layout: Layout, frames: Iterator[np.ndarray], name: str) -> None:
@@ -35,7 +43,7 @@ def write_frames(path: Path, layout: Layout, frames: Iterator[np.ndarray], name:
     size = math.prod(layout.shape) * np.dtype(layout.dtype).itemsize
     size += size // 2 * (tiff.get("compression") == "lzw")
     big = size + PAGE_OVERHEAD_BYTES * layout.frame_count > CLASSIC_BYTES
-    tags = {tag[0]: (*tag, True) for tag in tiff.get("tags", [])}
+    tags: dict[int, Any] = {tag[0]: (*tag, True) for tag in tiff.get("tags", [])}
     if "xmp" in layout.metadata:
         tags[XMP] = (XMP, 1, len(layout.metadata["xmp"]), layout.metadata["xmp"], True)
     exif = None
@@ -46,7 +54,10 @@ def write_frames(path: Path, layout: Layout, frames: Iterator[np.ndarray], name:
         tags = {tag[0]: tag for tag in exif.tags} | tags
 
     # The byte order is kept because copied tags are in it.
-    with TiffWriter(path, bigtiff=big, byteorder=tiff.get("byte_order"), ome=False) as writer:
+    with (
+        _CheckedFile(io.FileIO(path, "w")) as file,
+        TiffWriter(file, bigtiff=big, byteorder=tiff.get("byte_order"), ome=False) as writer,
+    ):
         writer.write(
             pages,
             shape=layout.shape,

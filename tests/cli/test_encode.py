@@ -1,0 +1,235 @@
+"""`encode` and `reconstruct`. With a complete orthogonal dictionary, the pair is the identity."""
+
+import os
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+import tifffile
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+from scipy.fft import dct
+from scipy.sparse import csr_array
+
+from dictlearn_cli.dictionary import Dictionary
+from dictlearn_cli.jobs import encode, reconstruct
+from dictlearn_cli.preprocessing import Preprocessing
+from dictlearn_cli.storage.dictionary_file import save_dictionary
+
+EXACT = {"penalty": "l1", "lambda": 1e-7}
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+
+
+def basis(size=(4, 4), channels=1, settings=EXACT, preprocessing=None):
+    atoms = dct(np.eye(np.prod(size) * channels), norm="ortho").astype(np.float32)
+    steps = preprocessing or Preprocessing()
+    save_dictionary("d.h5", Dictionary(atoms, size, channels, steps, settings))
+    return atoms
+
+
+def noise(*shape, dtype="uint8"):
+    return np.random.default_rng(0).integers(0, 256, shape).astype(dtype)
+
+
+def matrix(key="000000", path="codes.h5"):
+    with h5py.File(path) as file:
+        stored = file["images"][key]
+        arrays = tuple(stored[name][()] for name in ("data", "indices", "indptr"))
+        return csr_array(arrays, shape=tuple(stored["shape"])).toarray()
+
+
+@pytest.fixture
+def small_tasks(monkeypatch):
+    monkeypatch.setattr(encode, "TASK_VALUES", 500)
+    monkeypatch.setattr(reconstruct, "RUN_VALUES", 700)
+
+
+@pytest.fixture
+def round_trip(dictlearn, folder):
+    def run(image, *flags):
+        np.save("a.npy", image)
+        dictlearn("encode", "a.npy", "-d", "d.h5", *flags)
+        dictlearn("reconstruct", "codes.h5", "-o", "b.npy")
+        return np.load("b.npy")
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("shape", "stride"),
+    [
+        ((8, 20), 4),
+        ((8, 8), 1),
+        ((21, 19), 5),
+        ((16, 16), 8),
+        ((5, 40), 3),
+        ((1, 256), 8),
+        ((1, 1), 2),
+    ],
+)
+def test_every_shape_comes_back(round_trip, shape, stride):
+    basis((8, 8))
+    assert_array_equal(round_trip(noise(*shape), "--stride", stride), noise(*shape), strict=True)
+
+
+@pytest.mark.parametrize("channels", [1, 2, 3, 4, 5])
+@pytest.mark.parametrize("atom_channels", [1, 3])
+def test_any_channels_with_grey_or_colour_atoms(round_trip, small_tasks, channels, atom_channels):
+    basis((3, 4), atom_channels)
+    assert_array_equal(round_trip(noise(9, 11, channels)), noise(9, 11, channels))
+
+
+@pytest.mark.parametrize("size", [(4, 4), (2, 4, 4), (4, 2, 2)])
+@pytest.mark.parametrize("shape", [(9, 11), (3, 9, 11), (2, 5, 9, 11, 2)])
+def test_stacks_by_plane_and_by_volume(round_trip, small_tasks, size, shape):
+    basis(size)
+    assert_array_equal(round_trip(noise(*shape)), noise(*shape))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16", "uint16", "int32", "float32"])
+def test_types_and_extremes_do_not_wrap(round_trip, dtype):
+    basis()
+    image = np.full((12, 12), 0 if dtype == "uint16" else -128, dtype)
+    image[3:7, 3:7] = {"int8": 127, "int16": 32767}.get(dtype, 65535)
+    rebuilt = round_trip(image)
+    assert rebuilt.dtype == dtype
+    assert_allclose(rebuilt, image, atol=0.1)
+
+
+def test_a_constant_image_has_zero_codes(round_trip):
+    basis()
+    assert (round_trip(np.full((9, 9), 77, np.uint8)) == 77).all()
+    assert not matrix().any()
+
+
+def test_the_stored_lambda_and_preprocessing_are_the_defaults(dictlearn, round_trip):
+    atoms = basis(settings={"penalty": "l1", "lambda": 0.05, "stride": 1})
+    image = noise(4, 8, dtype=float)
+    patches = np.array([image[:, left : left + 4].ravel() for left in (0, 2, 4)])
+    patches -= patches.mean(axis=1, keepdims=True)
+    projections = patches / np.linalg.norm(patches, axis=1, keepdims=True) @ atoms.T
+    for flags, scale, lam in (((), 1, 0.05), ((), 2000, 0.05), (("--lambda", 0.2), 1, 0.2)):
+        round_trip(scale * image, *flags)
+        shrunk = np.sign(projections) * np.maximum(np.abs(projections) - lam, 0)
+        assert_allclose(matrix(), shrunk, atol=2e-3)
+    assert "lambda: 0.05" in dictlearn("encode", "-d", "d.h5", "--print-config").stdout
+    round_trip(image, "--sparsity", 2)
+    assert (np.count_nonzero(matrix(), axis=1) == 2).all()
+
+
+def test_the_error_target_is_in_the_images_units(round_trip):
+    basis()
+    image = noise(8, 8, dtype="float32")
+    image[:4, :4] /= 100
+    error = round_trip(image, "--max-error", 20, "--stride", 4) - image
+    rms = np.sqrt((error.reshape(2, 4, 2, 4) ** 2).mean(axis=(1, 3))).ravel()
+    assert (rms <= 20).all() and (rms[1:] > 10).all()
+    assert not matrix()[0].any()
+
+
+def test_a_tree_keeps_its_names_alpha_and_metadata(dictlearn, folder, small_tasks):
+    basis()
+    Path("in/sub").mkdir(parents=True)
+    odd = os.fsdecode(b"\xff\xc3\xa9 \n.png")
+    Image.fromarray(noise(19, 21, 4)).save(f"in/sub/{odd}", dpi=(254, 254))
+    metadata = {"axes": "ZYX", "spacing": 0.5}
+    tifffile.imwrite("in/a.tif", noise(3, 9, 11, dtype="uint16"), imagej=True, metadata=metadata)
+    dictlearn("encode", "in", "-d", "d.h5")
+    written = dictlearn("reconstruct", "codes.h5", "-o", "out", "--json").records
+    assert [record["output"] for record in written] == ["out/a.tif", f"out/sub/{odd}"]
+    with Image.open(f"out/sub/{odd}") as picture, tifffile.TiffFile("out/a.tif") as stack:
+        assert_array_equal(picture, noise(19, 21, 4))
+        assert picture.info["dpi"] == pytest.approx((254, 254))
+        assert_array_equal(stack.asarray(), noise(3, 9, 11, dtype="uint16"), strict=True)
+        assert stack.imagej_metadata["spacing"] == 0.5
+    assert dictlearn("reconstruct", "codes.h5", "-o", "out", "--skip-existing").stdout == ""
+    assert "name a folder" in dictlearn("reconstruct", "codes.h5", "-o", "a.png", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("shape", "size"), [((70, 16), (16,)), ((70, 16), (4, 4)), ((70, 4, 4, 3), (4, 4))]
+)
+def test_a_patch_file_comes_back_as_one(dictlearn, folder, small_tasks, shape, size):
+    basis(size)
+    with h5py.File("p.h5", "w") as file:
+        file["patches"] = noise(*shape)
+    dictlearn("encode", "p.h5", "-d", "d.h5")
+    dictlearn("reconstruct", "codes.h5", "-o", "q.h5")
+    with h5py.File("q.h5") as file:
+        assert_allclose(file["patches"][()].ravel(), noise(*shape).ravel(), atol=1e-2)
+    basis((3, 3))
+    assert "9 atoms" in dictlearn("encode", "p.h5", "-d", "d.h5", status=1).stderr
+
+
+def test_threads_do_not_change_a_byte(dictlearn, folder, small_tasks):
+    basis(settings={})
+    np.save("a.npy", noise(3, 30, 40))
+    np.save("b.npy", noise(9, 9))
+    one, two = (
+        dictlearn("encode", "a.npy", "b.npy", "-d", "d.h5", "-o", "-", "--threads", threads).data
+        for threads in (1, 2)
+    )
+    assert one == two
+
+
+def test_through_pipes(dictlearn, folder):
+    basis()
+    Image.fromarray(noise(9, 11)).save("a.bmp")
+    codes = dictlearn("encode", "-", "-d", "d.h5", "-o", "-", stdin=Path("a.bmp").read_bytes()).data
+    assert dictlearn("reconstruct", "-", "-o", "-", stdin=codes).data == Path("a.bmp").read_bytes()
+    assert dictlearn("reconstruct", "-", "-o", "out", stdin=codes).stdout == "out/stdin.bmp\n"
+
+
+def test_bad_inputs_are_named_and_the_rest_are_coded(dictlearn, folder, small_tasks):
+    basis()
+    stack = noise(3, 9, 11, dtype="float32")
+    np.save("good.npy", stack)
+    stack[2, 5, 5] = np.nan
+    np.save("nan.npy", stack)
+    Path("cut.npy").write_bytes(Path("good.npy").read_bytes()[:300])
+    errors = dictlearn("encode", "cut.npy", "nan.npy", "good.npy", "-d", "d.h5", status=1).stderr
+    cut, nan = errors.splitlines()
+    assert "cut.npy" in cut and "nan.npy" in nan and "NaN" in nan
+    assert dictlearn("reconstruct", "codes.h5", "-o", "out").stdout == "out/good.npy\n"
+    older = Path("codes.h5").read_bytes()
+    dictlearn("encode", "nan.npy", "-d", "d.h5", status=1)
+    assert Path("codes.h5").read_bytes() == older
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "words"),
+    [
+        ("encode a.npy -d d.h5 --stride 5", 2, "stride"),
+        ("encode a.npy -d d.h5 --sparsity 17", 2, "16 atoms"),
+        ("encode a.npy -d d.h5 --patch-size 8", 2, "patch-size"),
+        ("encode a.npy -d d.h5 -o d.h5", 2, "overwrite"),
+        ("encode a.npy -d codes.h5 -o other.h5", 1, "a codes file"),
+        ("reconstruct d.h5 -o b.png", 1, "a dictionary file"),
+        ("reconstruct codes.h5 -o codes.h5", 2, "overwrite"),
+        ("reconstruct codes.h5 -o b.png --max-pixels 50", 1, "--max-pixels"),
+    ],
+)
+def test_refusals(dictlearn, round_trip, arguments, status, words):
+    basis()
+    round_trip(noise(9, 9))
+    (line,) = dictlearn(*arguments.split(), status=status).stderr.splitlines()
+    assert words in line
+
+
+@pytest.mark.parametrize(
+    "name", ["../x.npy", "{folder}/x.npy", "a/../../x.npy", "..", "", "//x.npy"]
+)
+def test_a_stored_name_cannot_leave_the_output_folder(dictlearn, folder, round_trip, name):
+    basis()
+    round_trip(noise(9, 9))
+    with h5py.File("codes.h5", "r+") as file:
+        file["images/000000"].attrs["name"] = name.format(folder=folder)
+    written = Path(dictlearn("reconstruct", "codes.h5", "-o", "out/").stdout.strip())
+    assert written.resolve().is_relative_to(folder / "out") and written.is_file()
+
+
+def test_version_1_of_the_codes_file_stays_readable(dictlearn, folder):
+    dictlearn("reconstruct", FIXTURES / "codes-v1.h5", "-o", "out")
+    with Image.open("out/ramp.png") as picture:
+        assert_array_equal(picture, np.arange(24).reshape(3, 4, 2) * 10)
