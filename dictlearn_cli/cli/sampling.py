@@ -1,4 +1,4 @@
-"""What `extract-patches` and `train` share: drawing patches from the inputs, and reporting on it."""
+"""What `extract-patches` and `train` share: drawing patches from the inputs, with messages."""
 
 import math
 from collections.abc import Iterator, Sequence

@@ -93,7 +93,7 @@ def train(call: Call) -> None:
 
 
 def _inherit(call: Call, path: Path | str | None, resuming: bool) -> "Dictionary | None":
-    """Take defaults from a file: how its patches were cut and coded, and to resume, all the rest."""
+    """Take defaults from a file: how its patches were cut and coded, or to resume, all."""
     if path is None:
         call.inherit({})
         return None

@@ -24,12 +24,17 @@ from dictlearn_cli.training.state import TrainingState
 def choose_preprocessing(
     settings: PreprocessingSettings, recipe: Recipe, size: tuple[int, ...]
 ) -> Preprocessing:
-    """Plain vectors are taken as they are. Non-negative atoms cannot build patches of mean zero."""
+    """Decide what was left out.
+
+    Plain vectors are taken as they are. Non-negative atoms cannot build patches of mean zero, and
+    an error target is in the image's own units.
+    """
     of_images = len(size) > 1
     remove_mean = of_images and not recipe.learning.positive_atoms
+    normalize = of_images and recipe.coding.max_error is None
     return Preprocessing(
         remove_mean if settings.remove_mean is None else settings.remove_mean,
-        of_images if settings.normalize is None else settings.normalize,
+        normalize if settings.normalize is None else settings.normalize,
     )
 
 

@@ -69,7 +69,9 @@ class PreprocessingSettings(Settings):
         "Subtract each patch's mean. If left out: on, but off for plain vectors or positive-atoms.",
     )
     normalize: bool | None = setting(
-        None, switch, "Scale each patch to unit norm. If left out: on, but off for plain vectors."
+        None,
+        switch,
+        "Scale each patch to unit norm. If left out: on, but off for plain vectors or max-error.",
     )
 
 

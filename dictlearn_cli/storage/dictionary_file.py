@@ -31,14 +31,7 @@ def save_dictionary(
 ) -> None:
     """Write a dictionary and, with `progress`, what is needed to train it further."""
     with create_hdf5(path, KIND, VERSION) as file:
-        file["atoms"] = dictionary.shaped_atoms.astype(np.float32)
-        write_geometry(file, dictionary.patch_size, dictionary.channels)
-        for step in fields(Preprocessing):
-            file.attrs[step.name] = int(getattr(dictionary.preprocessing, step.name))
-        file.attrs["settings"] = json.dumps(dictionary.settings)
-        if dictionary.usage is not None:
-            file["usage"] = dictionary.usage.astype(np.float32)
-        write_history(file, dictionary.history)
+        write_dictionary(file, dictionary)
         if progress is not None:
             write_progress(file, progress)
 
@@ -49,13 +42,13 @@ def load_dictionary(path: Path | str, patch_size: tuple[int, ...] | None = None)
     if format in READERS:
         return import_atoms(path, format, patch_size)
     with open_hdf5(path, KIND, VERSION) as file:
-        return _read_dictionary(file)
+        return read_dictionary(file)
 
 
 def load_progress(path: Path | str) -> Progress:
     """How far the training of a dictionary came."""
     with open_hdf5(path, KIND, VERSION) as file:
-        atoms = _read_dictionary(file).atoms
+        atoms = read_dictionary(file).atoms
         progress = read_progress(file)
         state = progress.state
         per_weight = (state.weights, state.optimiser["velocity"], state.optimiser["gains"])
@@ -65,7 +58,20 @@ def load_progress(path: Path | str) -> Progress:
     return progress
 
 
-def _read_dictionary(file: h5py.File) -> Dictionary:
+def write_dictionary(file: h5py.File, dictionary: Dictionary) -> None:
+    """Fill the root of a dictionary file, or of a codes file."""
+    file["atoms"] = dictionary.shaped_atoms.astype(np.float32)
+    write_geometry(file, dictionary.patch_size, dictionary.channels)
+    for step in fields(Preprocessing):
+        file.attrs[step.name] = int(getattr(dictionary.preprocessing, step.name))
+    file.attrs["settings"] = json.dumps(dictionary.settings)
+    if dictionary.usage is not None:
+        file["usage"] = dictionary.usage.astype(np.float32)
+    write_history(file, dictionary.history)
+
+
+def read_dictionary(file: h5py.File) -> Dictionary:
+    """The inverse of `write_dictionary`. It raises `ValueError` for anything that does not fit."""
     stored = read_array(file, "atoms")
     size, channels = read_geometry(file, stored.shape)
     if not 1 <= len(stored) <= MAX_ATOMS:

@@ -1,10 +1,16 @@
-"""Keeping atoms useful: of unit norm, in use, and unlike each other."""
+"""Keeping atoms useful: of unit norm, in use, and unlike each other.
+
+An atom is worth its uses times 1 − c², where c is its highest correlation with an atom that is used
+more. A dead atom and a duplicate are both worth nothing, and so is the spare atom of a local
+minimum in which another has to stand for two. With `signed` codes, −d duplicates d.
+"""
 
 from dictlearn_cli.devices import Array, namespace_of
 
-# An atom is dead if it is used this much less than the average one.
-DEAD_SHARE = 0.05
-DUPLICATE_CORRELATION = 0.99
+# An atom is replaced when it is worth less than this share of the mean.
+WASTED_SHARE = 0.25
+# A signal that correlates with an atom by more than this would only duplicate it.
+_FAMILIAR = 0.95
 _ROWS_AT_ONCE = 1024
 
 
@@ -14,26 +20,34 @@ def normalized(atoms: Array, positive: bool) -> Array:
     if positive:
         # Clipping would leave nothing of an atom with no positive value, so that one is negated.
         atoms = xp.where(atoms.max(axis=1, keepdims=True) > 0, xp.maximum(atoms, 0), abs(atoms))
-    return atoms / xp.sqrt(xp.einsum("nm,nm->n", atoms, atoms))[:, None]
+    return atoms / xp.sqrt(row_products(atoms, atoms))[:, None]
 
 
-def wasted_atoms(atoms: Array, uses: Array, signed_codes: bool) -> Array:
-    """The numbers of the atoms that are dead, or nearly equal to one that is used more.
+def row_products(left: Array, right: Array) -> Array:
+    """The inner product of each pair of rows."""
+    return namespace_of(left).einsum("nm,nm->n", left, right)
 
-    With `signed_codes`, an atom also duplicates its negative.
-    """
+
+def wasted_atoms(atoms: Array, uses: Array, signed: bool) -> Array:
+    """The numbers of the atoms that are worth too little to keep."""
     xp = namespace_of(atoms)
-    wasted = uses < DEAD_SHARE * uses.mean()
-    rank = xp.argsort(xp.argsort(uses))
+    worth, rank = uses.copy(), xp.argsort(xp.argsort(uses))
     for first in range(0, len(atoms), _ROWS_AT_ONCE):
         rows = slice(first, first + _ROWS_AT_ONCE)
-        correlations = atoms[rows] @ atoms.T
-        alike = (abs(correlations) if signed_codes else correlations) > DUPLICATE_CORRELATION
-        wasted[rows] |= (alike & (rank[rows, None] < rank)).any(axis=1)
-    return xp.flatnonzero(wasted)
+        correlations = (atoms[rows] @ atoms.T) * (rank[rows, None] < rank)
+        worth[rows] *= 1 - _highest(correlations, signed) ** 2
+    return xp.flatnonzero(worth < WASTED_SHARE * worth.mean())
 
 
-def worst_represented(signals: Array, residuals: Array, count: int) -> Array:
-    """At most `count` signals, those with the largest residuals."""
-    xp = namespace_of(signals)
-    return signals[xp.argsort(-xp.einsum("nm,nm->n", residuals, residuals))[:count]]
+def replacements(
+    signals: Array, residuals: Array, atoms: Array, signed: bool, positive: bool
+) -> Array:
+    """The signals that would make new atoms, those with the largest residuals first."""
+    worst_first = namespace_of(atoms).argsort(-row_products(residuals, residuals))
+    candidates = signals[worst_first]
+    candidates = normalized(candidates[row_products(candidates, candidates) > 1e-12], positive)
+    return candidates[_highest(candidates @ atoms.T, signed) < _FAMILIAR]
+
+
+def _highest(correlations: Array, signed: bool) -> Array:
+    return (abs(correlations) if signed else correlations).max(axis=1)
