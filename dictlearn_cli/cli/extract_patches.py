@@ -27,8 +27,8 @@ def extract_patches(call: Call) -> None:
 
     everything = call.settings(SamplingSettings).stride is not None
     with drawing_sample(call, paths, everything=everything) as sample:
-        size, channels = sample.size, sample.channels
-        count = write_patches(call.output, size, channels, sample.names, sample.cuttings)
+        size, channels, names = sample.size, sample.channels, sample.names
+        count = write_patches(call.output, size, channels, names, sample.cuttings, sample.planned)
     call.report.result(
         call.output,
         output=call.output,

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from dictlearn_cli.cli.batch import inputs_of_one_output
 from dictlearn_cli.cli.call import Call
 from dictlearn_cli.cli.command import File, command
+from dictlearn_cli.errors import SettingsError
 from dictlearn_cli.jobs.checkpoints import checkpoint_path, file_to_resume
 from dictlearn_cli.jobs.planning import refuse_overwriting
 from dictlearn_cli.settings.coding import CodingSettings, DeviceSettings
@@ -52,6 +53,10 @@ def train(call: Call) -> None:
     A random sample of the patches is held in memory, so the inputs may be of any size.
     """
     checkpoints, init = call.settings(CheckpointSettings), call.settings(LearningSettings).init
+    if init not in (*STARTS, "-") and not Path(init).exists():
+        raise SettingsError(
+            f"init is {init!r}, but must be {', '.join(STARTS)} or an existing file"
+        )
     resumed = file_to_resume(checkpoints, call.output)
     earlier = _inherit(call, resumed or (None if init in STARTS else init), bool(resumed))
     recipe = Recipe(

@@ -12,6 +12,8 @@ from dictlearn_cli.storage.streams import is_standard_stream
 
 def checkpoint_path(settings: CheckpointSettings, output: str) -> Path | None:
     """None for an output that is a stream or a device, unless a checkpoint is named."""
+    if output.endswith("/") or Path(output).is_dir():  # better told now than after the training
+        raise SettingsError(f"output {output} is a folder; name a file")
     if settings.checkpoint is None:
         on_disk = not is_standard_stream(output) and (
             Path(output).is_file() or not Path(output).exists()

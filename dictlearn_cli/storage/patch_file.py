@@ -42,18 +42,19 @@ def write_patches(
     channels: int,
     source_names: Sequence[str],
     cuttings: Iterable[Cuttings],
+    most: int,
 ) -> int:
-    """Write patches as they arrive, and return their number."""
+    """Write at most `most` patches as they arrive, and return their number."""
     shape = patch_shape(size, channels)
     with create_hdf5(path, KIND, VERSION) as file:
         write_geometry(file, size, channels)
         names = [os.fsencode(name).decode(errors="backslashreplace") for name in source_names]
         file.create_dataset("source_names", data=names, dtype=h5py.string_dtype())
         columns = (
-            _growing(file, "patches", shape, "float32"),
-            _growing(file, "source", (), "int32"),
-            _growing(file, "plane", (), "int32"),
-            _growing(file, "position", (2,), "int32"),
+            _growing(file, "patches", shape, "float32", most),
+            _growing(file, "source", (), "int32", most),
+            _growing(file, "plane", (), "int32", most),
+            _growing(file, "position", (2,), "int32", most),
         )
         count = 0
         for patches, source, planes, positions in cuttings:
@@ -95,6 +96,8 @@ def _opened(path: Path | str) -> Iterator[h5py.Dataset]:
         yield patches
 
 
-def _growing(file: h5py.File, name: str, shape: tuple[int, ...], dtype: str) -> h5py.Dataset:
-    chunk = (min(max(_CHUNK_VALUES // math.prod(shape), 1), 1024), *shape)
-    return file.create_dataset(name, (0, *shape), dtype, maxshape=(None, *shape), chunks=chunk)
+def _growing(
+    file: h5py.File, name: str, shape: tuple[int, ...], dtype: str, most: int
+) -> h5py.Dataset:
+    chunk = (min(max(_CHUNK_VALUES // math.prod(shape), 1), most), *shape)
+    return file.create_dataset(name, (0, *shape), dtype, maxshape=(most, *shape), chunks=chunk)

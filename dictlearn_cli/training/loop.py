@@ -20,7 +20,7 @@ Measures = dict[str, float]
 
 INTERRUPTED = "interrupted"
 _EVALUATIONS_PER_RUN = 20
-_FEWEST_STEPS_BETWEEN_EVALUATIONS = 50
+_FEWEST_STEPS_BETWEEN_EVALUATIONS = 4
 
 
 class Optimiser(Protocol):

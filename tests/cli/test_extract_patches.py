@@ -1,0 +1,108 @@
+import io
+
+import h5py
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+
+from dictlearn_cli.jobs import sample_plan
+
+
+def noise(*shape, dtype=np.uint8):
+    return np.random.default_rng(sum(shape)).integers(0, np.iinfo(dtype).max, shape, dtype)
+
+
+def read(path="patches.h5"):
+    with h5py.File(path) as file:
+        return {name: file[name][()] for name in file} | dict(file.attrs)
+
+
+def test_each_patch_is_where_the_file_says(dictlearn, folder):
+    images = [noise(21, 19, dtype=np.uint16), noise(8, 20, dtype=np.uint16)]
+    for name, image in zip("ab", images, strict=True):
+        Image.fromarray(image).save(f"{name}.png")
+    assert dictlearn("extract-patches", ".", "--stride", 5).stdout == "patches.h5\n"
+    stored = read()
+    assert (stored["format"], stored["format_version"]) == ("dictlearn.patches", 1)
+    assert stored["patches"].shape == (4 * 4 + 4, 8, 8)
+    assert stored["patches"].dtype == np.float32
+    assert stored["source_names"].tolist() == [b"a.png", b"b.png"]
+    origins = zip(stored["patches"], stored["source"], stored["position"], strict=True)
+    for patch, source, (y, x) in origins:
+        np.testing.assert_array_equal(patch, images[source][y : y + 8, x : x + 8])
+
+
+@pytest.mark.parametrize(("size", "count"), [("4x5", 2 * 6 * 6 * 6), ("3x4x5", 2 * 4 * 6 * 6)])
+def test_planes_and_volumes_of_a_hyperstack(dictlearn, folder, size, count):
+    stack = noise(2, 6, 2, 9, 10)
+    tifffile.imwrite("stack.tif", stack, imagej=True, metadata={"axes": "TZCYX"})
+    dictlearn("extract-patches", "stack.tif", "--patch-size", size)
+    stored, depth = read(), 3 if size == "3x4x5" else 1
+    assert (len(stored["patches"]), stored["channels"]) == (count, 2)
+    origins = zip(stored["patches"], stored["plane"], stored["position"], strict=True)
+    for patch, plane, (y, x) in origins:
+        t, z = divmod(plane, 6)
+        expected = np.moveaxis(stack[t, z : z + depth, :, y : y + 4, x : x + 5], 1, -1)
+        np.testing.assert_array_equal(patch, expected.squeeze())
+
+
+def test_a_sample_is_exact_and_the_same_at_any_thread_count(dictlearn, folder, monkeypatch):
+    monkeypatch.setattr(sample_plan, "_VALUES_PER_TASK", 1)
+    for number in range(5):
+        Image.fromarray(noise(20 + number, 30)).save(f"{number}.png")
+    for name, threads, seed in (("a", 1, 0), ("b", 3, 0), ("c", 1, 1)):
+        options = ["--threads", threads, "--seed", seed, "-o", f"{name}.h5"]
+        dictlearn("extract-patches", ".", "--max-patches", 333, *options)
+    assert len(np.unique(read("a.h5")["patches"], axis=0)) == 333
+    a, b, c = ((folder / f"{name}.h5").read_bytes() for name in "abc")
+    assert a == b != c
+
+
+def test_only_a_stride_lifts_the_default_cap(dictlearn, folder, monkeypatch):
+    monkeypatch.setattr(sample_plan, "SAMPLE_BYTES", 100 * 64 * 4)
+    Image.fromarray(noise(27, 27)).save("a.png")
+    assert dictlearn("extract-patches", "a.png", "--json").records[0]["patches"] == 100
+    assert dictlearn("extract-patches", ".", "--json", "--stride", 1).records[0]["patches"] == 400
+
+
+@pytest.mark.parametrize(
+    ("flags", "shape"), [([], (8, 8)), (["--gray"], (8, 8)), (["--color"], (8, 8, 3))]
+)
+def test_grey_and_colour_in_one_folder(dictlearn, folder, flags, shape):
+    images = [Image.fromarray(noise(8, 8)), Image.fromarray(noise(8, 8, 4))]
+    for name, image in zip("ab", images, strict=True):
+        image.save(f"{name}.png")
+    result = dictlearn("extract-patches", ".", *flags)
+    assert ("--color" in result.stderr) == (not flags)
+    expected = [image.convert("RGB" if len(shape) == 3 else "L") for image in images]
+    np.testing.assert_allclose(read()["patches"], np.array(expected), atol=0.51)
+
+
+def test_missing_pixels_are_left_out(dictlearn, folder):
+    image = np.float64(noise(16, 16))
+    image[0, 0], image[0, 15], image[15, 0] = np.nan, np.inf, 1e300
+    np.save("a.npy", image)
+    assert "3 patches hold NaN" in dictlearn("extract-patches", "a.npy", "--stride", 8).stderr
+    np.testing.assert_array_equal(read()["patches"], [image[8:, 8:]])
+
+
+def test_a_truncated_file_is_named_and_the_rest_are_done(dictlearn, folder):
+    for name in "abc":
+        Image.fromarray(noise(64, 64)).save(f"{name}.png")
+    (folder / "b.png").write_bytes((folder / "b.png").read_bytes()[:2000])
+    result = dictlearn("extract-patches", ".", "--stride", 8, status=1)
+    assert result.stderr.startswith("error: b.png")
+    assert result.stderr.count("\n") == 1
+    stored = read()
+    assert stored["source_names"][stored["source"]].tolist() == [b"a.png"] * 64 + [b"c.png"] * 64
+
+
+def test_a_whole_pipeline_through_standard_streams(dictlearn, folder):
+    picture = io.BytesIO()
+    Image.fromarray(noise(30, 30, 3)).save(picture, "png")
+    patches = dictlearn("extract-patches", "-", "-o", "-", stdin=picture.getvalue()).data
+    atoms = dictlearn("train", "-", "-o", "-", "--atoms", 9, "--steps", 2, stdin=patches).data
+    mosaic = dictlearn("show-atoms", "-", "-o", "-", "--zoom", 2, stdin=atoms).data
+    assert np.asarray(Image.open(io.BytesIO(mosaic))).shape == (3 * 17 + 1, 3 * 17 + 1, 3)
+    assert not list(folder.iterdir())
