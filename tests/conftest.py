@@ -2,11 +2,15 @@
 
 import io
 import json
+import subprocess
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
+from PIL import Image
 
 from dictlearn_cli.cli.main import run
 
@@ -58,3 +62,36 @@ def folder(tmp_path, monkeypatch):
     """An empty working directory."""
     monkeypatch.chdir(tmp_path)
     return tmp_path
+
+
+def save_picture(path, shape=(24, 24), seed=0, sigma=0):
+    """Write smooth 8-bit waves with noise, in the format that `path` names, and return them."""
+    random = np.random.default_rng(seed)
+    rows, columns, *channel = np.indices(shape)
+    waves = 128 + 70 * np.sin(rows / 7 + seed + sum(channel)) * np.cos(columns / 9)
+    pixels = np.rint(waves + random.normal(0, sigma, shape)).clip(0, 255).astype(np.uint8)
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(pixels).save(path)
+    return pixels
+
+
+@pytest.fixture(scope="session")
+def picture():
+    return save_picture
+
+
+@pytest.fixture
+def start():
+    """Starts `dictlearn ARGUMENTS` as a real process, with pipes. None outlives the test."""
+    processes = []
+
+    def start_command(*arguments, **options):
+        line = [sys.executable, "-m", "dictlearn_cli", *map(str, arguments)]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        processes.append(subprocess.Popen(line, **pipes | options))
+        return processes[-1]
+
+    yield start_command
+    for process in processes:
+        with process:
+            process.kill()

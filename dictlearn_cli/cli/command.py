@@ -64,7 +64,7 @@ class Command(click.Command):
         self.body, self.usage, self.example = body, usage.split(), example
         self.files, self.inherits = files, inherits
         lists = [ListSettings] if "INPUT..." in self.usage else []
-        self.groups = [_file_group(files), *groups, *lists, RunSettings]
+        self.groups: list[type[Settings]] = [_file_group(files), *groups, *lists, RunSettings]
         self.entries = {name_of(entry): entry for group in self.groups for entry in fields(group)}
         self.defaults = {name: entry.default for name, entry in self.entries.items()}
         self.defaults |= {key.replace("_", "-"): value for key, value in defaults.items()}

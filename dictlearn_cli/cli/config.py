@@ -27,9 +27,9 @@ def configured_values(file: str, command: str) -> dict[str, Any]:
     return {key: value for key, value in values.items() if value is not None}
 
 
-def format_config(values: dict[str, Any]) -> str:
+def format_config(values: dict[str, Any]) -> bytes:
     """Settings as YAML."""
-    return yaml.safe_dump(values, sort_keys=False, allow_unicode=True)
+    return yaml.safe_dump(values, sort_keys=False, allow_unicode=True, encoding="utf-8")
 
 
 def _read(file: str) -> list[Entry]:

@@ -6,7 +6,7 @@ from dictlearn_cli.cli.batch import IMAGE_OUTPUT, count_missing, find_inputs, mi
 from dictlearn_cli.cli.call import Call
 from dictlearn_cli.cli.command import File, command
 from dictlearn_cli.errors import SettingsError
-from dictlearn_cli.jobs.masks import name_masks
+from dictlearn_cli.jobs.masks import plan_with_masks
 from dictlearn_cli.jobs.planning import plan_jobs
 from dictlearn_cli.settings.files import ReadSettings, WriteSettings
 from dictlearn_cli.settings.run import BatchSettings
@@ -40,8 +40,9 @@ def degrade(call: Call) -> None:
 
         return Degrade(settings)
 
-    mirror = mirrors(call)
-    jobs = plan_jobs(find_inputs(call), call.output, mirror=mirror)
-    if settings.missing is not None:
-        jobs = name_masks(jobs, call.output, call.file("mask"), mirror=mirror)
+    inputs, mirror = find_inputs(call), mirrors(call)
+    if settings.missing is None:
+        jobs = plan_jobs(inputs, call.output, mirror=mirror)
+    else:
+        jobs = plan_with_masks(inputs, call.output, call.file("mask"), mirror=mirror)
     run_jobs(call, jobs, make_edit, count_missing)

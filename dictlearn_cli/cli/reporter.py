@@ -32,17 +32,17 @@ class Reporter:
         if self.settings.json:
             self.record(**record)
         elif not (self.settings.quiet or self.piping):
-            self.write(f"{os.fspath(text)}\n")
+            self.write(os.fsencode(text) + b"\n")  # A name keeps its bytes in any locale.
 
     def record(self, **record: Any) -> None:
         """A result that only `--json` shows."""
         if self.settings.json:
-            self.write(json.dumps(_plain(record)) + "\n")
+            self.write(json.dumps(_plain(record)).encode() + b"\n")
 
-    def write(self, text: str) -> None:
-        """Put text on standard output. File names keep their bytes, whatever the locale."""
+    def write(self, content: bytes) -> None:
+        """Put bytes on standard output."""
         with self._bar_hidden():
-            sys.stdout.buffer.write(os.fsencode(text))
+            sys.stdout.buffer.write(content)
             sys.stdout.buffer.flush()
 
     def detail(self, message: str) -> None:
@@ -107,14 +107,17 @@ class Reporter:
 
 
 class _LogHandler(logging.Handler):
-    """Our own notices, such as that of compiling, are for a terminal; the rest is for `-v`."""
+    """Our notices, such as that of compiling, are for a terminal; those of libraries for `-v`."""
 
     def __init__(self, reporter: Reporter) -> None:
         super().__init__()
         self.reporter = reporter
 
     def emit(self, record: logging.LogRecord) -> None:
-        if record.name.startswith("dictlearn_cli") and self.reporter.on_terminal:
+        ours = record.name.startswith("dictlearn_cli")
+        if ours and record.levelno >= logging.WARNING:
+            self.reporter.warn(record.getMessage())
+        elif ours and self.reporter.on_terminal:
             self.reporter.note(record.getMessage())
         else:
             self.reporter.detail(record.getMessage())

@@ -1,5 +1,6 @@
 """Running the per-file function on Dask distributed, over a shared file system."""
 
+import asyncio
 import json
 import os
 import pickle
@@ -8,27 +9,25 @@ import tempfile
 import time
 import uuid
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, Future, wait
 from contextlib import closing, contextmanager, suppress
-from functools import partial
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from queue import Empty, SimpleQueue
 from typing import Any
 
-from distributed import Client, Future, KilledWorker
+from distributed import Client, KilledWorker
 from distributed.versions import VersionMismatchWarning
 
 from dictlearn_cli.errors import SettingsError
 from dictlearn_cli.jobs.failures import ClusterError
-from dictlearn_cli.jobs.runner import Outcome, Task
+from dictlearn_cli.jobs.runner import TASKS_PER_THREAD, Outcome, Task
 from dictlearn_cli.jobs.worker import DISTRIBUTION, Payload, require_version, run_item
 
 CONNECT_SECONDS = 5
 WORKERLESS_SECONDS = 30  # long enough for a worker to start or restart
 POLL_SECONDS = 1
-TASKS_PER_THREAD = 4
 PROBED_FILES = 8
 
 
@@ -57,6 +56,7 @@ class ClusterRunner:
     def __init__(self, client: Client) -> None:
         self.client = client
         self._payloads: dict[str, Any] = {}
+        self._unfetched: set[Future[bytes]] = set()
         self._count_threads()
 
     def map(
@@ -68,30 +68,44 @@ class ClusterRunner:
         size: Callable[[Any], int] | None = None,
     ) -> Iterator[Outcome]:
         name = self._send_once(payload)
-        fetched: SimpleQueue[tuple[int, bytes | BaseException]] = SimpleQueue()
-        results: dict[int, bytes | BaseException] = {}
-        futures: list[Future] = []  # Dask drops a task that no future refers to
-        submitted = 0
+        pending: deque[Future[bytes]] = deque()
         for due, item in enumerate(items):
-            while due not in results:
-                if time.monotonic() - self._counted_at > POLL_SECONDS:
-                    self._count_threads()
-                while submitted < min(due + TASKS_PER_THREAD * self.threads, len(items)):
-                    task = pickle.dumps((function, items[submitted]))
-                    with self._connected():
-                        futures.append(self.client.submit(run_item, name, task, pure=False))
-                    futures[-1].add_done_callback(partial(_fetch, fetched, submitted))
-                    submitted += 1
-                with suppress(Empty):
-                    results.update([fetched.get(timeout=POLL_SECONDS)])
-            del futures[0]
-            yield self._outcome(item, results.pop(due))
+            while len(pending) < min(TASKS_PER_THREAD * self.threads, len(items) - due):
+                pending.append(self._submit(name, function, items[due + len(pending)]))
+            yield self._outcome(item, pending.popleft())
 
     def close(self) -> None:
-        """Take the payloads off the workers."""
+        """Drop the tasks that are left, and take the payloads off the workers."""
+        for result in list(self._unfetched):
+            result.cancel()
         for name in self._payloads:
             with suppress(ClusterError), self._connected():
                 self.client.unregister_worker_plugin(name)
+
+    def _submit(self, payload_name: str, function: Task, item: Any) -> Future[bytes]:
+        # Results are fetched as they come: one that waited on a worker would die with it.
+        async def fetch(task: Awaitable[bytes]) -> bytes:
+            return await task
+
+        with self._connected():
+            pickled = pickle.dumps((function, item))
+            task = self.client.submit(run_item, payload_name, pickled, pure=False)
+            result = asyncio.run_coroutine_threadsafe(fetch(task), self.client.loop.asyncio_loop)
+        self._unfetched.add(result)
+        result.add_done_callback(self._unfetched.discard)
+        return result
+
+    def _outcome(self, item: Any, result: Future[bytes]) -> Outcome:
+        while True:
+            if time.monotonic() - self._counted_at > POLL_SECONDS:
+                self._count_threads()
+            if wait([result], POLL_SECONDS).done:
+                break
+        with self._connected():
+            try:
+                return Outcome(item, *pickle.loads(result.result()))
+            except KilledWorker:
+                return Outcome(item, error="every worker that tried it died; give them more memory")
 
     def _send_once(self, payload: Any) -> str:
         for name, sent in self._payloads.items():
@@ -119,14 +133,6 @@ class ClusterRunner:
                 )
             time.sleep(POLL_SECONDS / 4)
 
-    def _outcome(self, item: Any, result: bytes | BaseException) -> Outcome:
-        if isinstance(result, bytes):
-            return Outcome(item, *pickle.loads(result))
-        if isinstance(result, KilledWorker):
-            return Outcome(item, error="every worker that tried it died; give them more memory")
-        with self._connected():
-            raise result
-
     @contextmanager
     def _connected(self) -> Iterator[None]:
         lost = ClusterError("the scheduler was lost; restart it, and run again")
@@ -134,17 +140,11 @@ class ClusterRunner:
             raise lost
         try:
             yield
-        except (OSError, CancelledError):
-            raise lost from None
-
-
-def _fetch(fetched: SimpleQueue[Any], index: int, future: Future) -> None:
-    """Take a result at once, out of turn: if its worker died holding it, it would be redone."""
-    try:
-        fetched.put((index, future.result()))
-    except Exception as error:
-        fetched.put((index, error))
-    future.release()
+        except Exception as error:
+            # Once a client knows that it is cut off, its errors are of no particular type.
+            if isinstance(error, OSError | CancelledError) or self.client.status != "running":
+                raise lost from None
+            raise
 
 
 def _address(scheduler: str) -> str:

@@ -29,10 +29,9 @@ class Degrade:
         if job.mask_target is None:
             return pixels, {"missing": 0}
         # Every plane of a stack loses the same pixels, so the mask is one picture.
-        missing = np.zeros(layout.height * layout.width, bool)
-        missing[: round((self.settings.missing or 0) * missing.size)] = True
-        self._random(job, MASK_STREAM, 0).shuffle(missing)
-        missing = missing.reshape(layout.height, layout.width, 1)
+        missing = np.zeros((layout.height, layout.width, 1), bool)
+        missing.ravel()[: round((self.settings.missing or 0) * missing.size)] = True
+        self._random(job, MASK_STREAM, 0).shuffle(missing.ravel())
         if index == 0:
             write_picture(job.mask_target, missing * np.uint8(255))
         return np.where(missing, 0, pixels), {"missing": int(missing.sum())}

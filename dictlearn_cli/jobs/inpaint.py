@@ -56,7 +56,7 @@ def read_mask(path: Path, image: Layout, index: int, reading: ReadSettings) -> n
                 "give it one plane, or as many"
             )
         pixels, alpha = mask.plane(index % planes)
-    missing = pixels.any(axis=2)
+    missing = np.asarray(pixels.any(axis=2))
     if alpha is not None and not alpha.all():
         # Strokes on a transparent layer. They may be black, and the layer may hide any colour.
         painted = alpha[..., 0] != 0

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from dictlearn_cli.errors import SettingsError
-from dictlearn_cli.jobs.planning import Job, names_folder
+from dictlearn_cli.jobs.planning import Job, names_folder, plan_jobs
 from dictlearn_cli.storage.discovery import Input, find_inputs
 from dictlearn_cli.storage.formats import format_of_name
 from dictlearn_cli.storage.streams import is_standard_stream
@@ -37,18 +37,30 @@ def match_masks(inputs: Sequence[Input], mask: str | None) -> dict[Input, Path |
     return images or dict(matched)
 
 
-def name_masks(jobs: Sequence[Job], output: str, mask: str | None, *, mirror: bool) -> list[Job]:
-    """Give each job a mask to write, where `match_masks` finds it and no search for images does."""
-    if mask is None:
-        if is_standard_stream(output):
-            raise SettingsError("output is -, so the mask has no place beside it; give --mask")
-        folder = output if Path(output).name not in ("", "..") else _location(Path(output))
-        mask = f"{Path(folder)}.masks/" if mirror else f"{Path(output).with_suffix('')}.mask.png"
+def plan_with_masks(
+    inputs: Sequence[Input], output: str, mask: str | None, *, mirror: bool
+) -> list[Job]:
+    """Jobs that also write a mask each, under a name that `match_masks` finds again."""
+    mask = mask or _beside(output, mirror)
     if is_standard_stream(mask):
         raise SettingsError("mask cannot go to standard output; name a file or a folder")
     if not names_folder(mask, several=mirror):
+        jobs = plan_jobs(inputs, output, mirror=mirror)
         return [replace(job, mask_target=Path(mask)) for job in jobs]
+    # The masks of an earlier run may lie inside an input folder.
+    earlier = _location(Path(mask)) + os.sep
+    inputs = [found for found in inputs if not _location(found.path).startswith(earlier)] or inputs
+    jobs = plan_jobs(inputs, output, mirror=mirror)
     return [replace(job, mask_target=Path(mask, _as_png(job.name))) for job in jobs]
+
+
+def _beside(output: str, mirror: bool) -> str:
+    if is_standard_stream(output):
+        raise SettingsError("output is -, so the mask has no place beside it; give --mask")
+    if not mirror:
+        return f"{Path(output).with_suffix('')}.mask.png"
+    named = Path(output).name not in ("", "..")
+    return f"{Path(output) if named else _location(Path(output))}.masks/"
 
 
 def _mask_of(image: Input, by_stem: dict[str, list[Input]], folder: Path) -> Path:

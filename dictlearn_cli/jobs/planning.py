@@ -37,6 +37,12 @@ class Job:
         paths = {key: at.absolute() for key, at in vars(self).items() if isinstance(at, Path)}
         return replace(self, **paths)  # type: ignore[arg-type]
 
+    def as_typed(self, message: str) -> str:
+        """A message about the absolute job, with the paths of this one."""
+        for path in self.reads + self.writes:
+            message = message.replace(str(path.absolute()), str(path))
+        return message
+
 
 def names_folder(output: str, *, several: bool) -> bool:
     """Whether `output` is a folder. `several` says that the inputs are, or may come to be, many."""

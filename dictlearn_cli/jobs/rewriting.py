@@ -62,7 +62,7 @@ def rewrite_all(jobs: Sequence[Job], recipe: Recipe, runner: Runner) -> Iterator
     for job, outcome in zip(jobs, outcomes, strict=True):
         if outcome.error is None and not outcome.value.findings:
             outcome = attempt(_rewrite_split, outcome, (recipe, runner), 1)
-        yield replace(outcome, item=job)
+        yield Outcome(job, outcome.value, outcome.error and job.as_typed(outcome.error))
 
 
 def rewrite(job: Job, recipe: Recipe, threads: int) -> Rewritten:

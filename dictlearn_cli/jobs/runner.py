@@ -21,6 +21,8 @@ Task = Callable[[Any, Any, int], Any]
 # An image gets a thread for each so many samples. This bounds the memory in use per thread,
 # and how long an interrupted run waits for the files that it has begun.
 SAMPLES_PER_THREAD = 2_000_000
+# How far the work may run ahead of the oldest item that is not done.
+TASKS_PER_THREAD = 4
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,7 @@ class LocalRunner:
     ) -> Generator[Outcome, None, None]:
         free = threading.Semaphore(self.threads)
         pending: deque[Future[Outcome]] = deque()
+        window = TASKS_PER_THREAD * self.threads
 
         def run_and_release(item: Any, share: int) -> Outcome:
             try:
@@ -109,7 +112,7 @@ class LocalRunner:
             for item in items:
                 share = self._share(item, len(items), size)
                 alone = share == self.threads
-                while pending and (alone or pending[0].done() or len(pending) > 4 * self.threads):
+                while pending and (alone or pending[0].done() or len(pending) > window):
                     yield pending.popleft().result()
                 if alone:
                     # On the main thread, a signal stops even a long item at once.

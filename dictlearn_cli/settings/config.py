@@ -5,6 +5,7 @@ typed and goes to the same parser as a flag (YAML would make `1e-3` a string and
 each key keeps its line number, and aliases are never expanded.
 """
 
+import re
 from dataclasses import dataclass
 
 import yaml
@@ -13,6 +14,8 @@ from dictlearn_cli.errors import SettingsError
 
 MAX_CONFIG_BYTES = 64 * 1024
 MAX_LIST_LENGTH = 16
+# Tabs that cannot be indentation: those after a word, and those before a comment or a line end.
+INNER_TABS = re.compile(r"(?<=\S)[ \t]*\t|^[ \t]+(?=#|\r?$)", re.MULTILINE)
 
 Value = str | list[str] | None
 
@@ -53,17 +56,19 @@ def parse_config(content: bytes, name: str) -> list[Entry]:
 
 def _compose(content: bytes, name: str) -> list[yaml.Node]:
     try:
-        return list(yaml.compose_all(content, Loader=yaml.SafeLoader))
-    except yaml.reader.ReaderError as error:
-        raise SettingsError(
-            f"{name}: unreadable character at position {error.position}; "
-            "save the settings as UTF-8 text"
-        ) from None
+        # PyYAML decodes by the byte order mark, but refuses some blanks that look like spaces.
+        text = content.decode(yaml.reader.Reader(content).encoding or "utf-8")
+        text = INNER_TABS.sub(" ", text.replace("\N{NO-BREAK SPACE}", " "))
+        return list(yaml.compose_all(text, Loader=yaml.SafeLoader))
+    except (yaml.reader.ReaderError, UnicodeError):
+        raise SettingsError(f"{name}: not plain text; save the settings as UTF-8") from None
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         line = mark.line + 1 if mark else 1
         advice = "use spaces, not tabs" if "'\\t'" in str(error.problem) else "write key: value"
         raise SettingsError(f"{name}, line {line}: {error.problem}; {advice}") from None
+    except (ValueError, OverflowError):
+        raise SettingsError(f"{name}: a backslash in double quotes; use single ones") from None
     except RecursionError:
         raise SettingsError(f"{name}: nested past the limit of one level") from None
 
@@ -109,7 +114,7 @@ def _value(node: yaml.Node, key: str, place: str) -> Value:
 
 
 def _is_empty(node: yaml.Node) -> bool:
-    return node.tag == "tag:yaml.org,2002:null"
+    return isinstance(node, yaml.ScalarNode) and node.tag == "tag:yaml.org,2002:null"
 
 
 def _place(name: str, node: yaml.Node) -> str:

@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+from PIL import Image
+from skimage.metrics import peak_signal_noise_ratio, structural_similarity
+
+from dictlearn_cli.jobs import side_by_side
+
+
+def test_scores_are_those_of_scikit_image(dictlearn, folder, picture):
+    clean, noisy = picture("a.png", (40, 50, 3)), picture("b.png", (40, 50, 3), sigma=12)
+    psnr = peak_signal_noise_ratio(clean, noisy)
+    ssim = structural_similarity(
+        clean, noisy, channel_axis=2, gaussian_weights=True, use_sample_covariance=False
+    )
+    [record] = dictlearn("compare", "a.png", "b.png", "--json").records
+    assert [record[key] for key in ("psnr", "ssim", "peak")] == pytest.approx([psnr, ssim, 255])
+    text = dictlearn("compare", "a.png", "b.png").stdout
+    assert text == f"PSNR {psnr:.2f} dB (peak 255)  SSIM {ssim:.4f}\n"
+
+
+def test_every_plane_counts_and_the_peak_can_be_given(dictlearn, folder):
+    stack = np.zeros((9, 16, 16), np.uint16)
+    np.save("a.npy", stack)
+    stack[-1] = 30
+    np.save("b.npy", stack)
+    [record] = dictlearn("compare", "a.npy", "b.npy", "--peak", 1000, "--json").records
+    assert (record["mse"], record["psnr"]) == pytest.approx((100, 40))
+
+
+def test_equal_images(dictlearn, folder, picture):
+    picture("a.png")
+    assert dictlearn("compare", "a.png", "a.png", "-o", "c.png").stdout.startswith("PSNR inf dB")
+    [record] = dictlearn("compare", "a.png", "a.png", "--json").records
+    assert (record["psnr"], record["mse"], record["ssim"]) == (None, 0, pytest.approx(1))
+
+
+def test_refusals(dictlearn, folder, picture):
+    picture("a.png"), picture("b.png", (24, 25))
+    np.save("c.npy", np.full((24, 24), np.nan))
+    assert "b.png has 24x25 pixels" in dictlearn("compare", "a.png", "b.png", status=1).stderr
+    assert "c.npy: it holds NaN" in dictlearn("compare", "a.png", "c.npy", status=1).stderr
+    assert "overwrite" in dictlearn("compare", "a.png", "b.png", "-o", "b.png", status=2).stderr
+
+
+@pytest.mark.parametrize(("flags", "left", "top"), [((), 144, 48), (("--crop-at", "0,99"), 0, 67)])
+def test_the_picture_enlarges_the_greatest_difference(dictlearn, folder, picture, flags, left, top):
+    pixels = picture("a.png", (200, 300), sigma=5)
+    pixels[70:80, 170:180] = 0
+    Image.fromarray(pixels).save("b.png")
+    dictlearn("compare", "a.png", "b.png", "-o", "c.png", *flags)
+    gap, side = side_by_side.GAP, side_by_side.PANEL_SIDE
+    middle = np.asarray(Image.open("c.png"))[-gap - side : -gap, 2 * gap + side :, 0][:, :side]
+    assert np.array_equal(
+        middle, pixels[top : top + 64, left : left + 64].repeat(8, 0).repeat(8, 1)
+    )
+
+
+@pytest.mark.parametrize("shape", [(1, 300), (3, 2), (30, 30, 2), (30, 30, 5)])
+def test_any_shape_can_be_drawn(dictlearn, folder, shape):
+    np.save("a.npy", np.zeros(shape)), np.save("b.npy", np.ones(shape))
+    result = dictlearn("compare", "a.npy", "b.npy", "-o", "-")
+    assert (result.data[:4], result.stderr) == (b"\x89PNG", "")

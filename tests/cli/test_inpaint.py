@@ -1,0 +1,118 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+SCRATCH = np.zeros((24, 24), bool)
+SCRATCH[10:12, 3:20] = True
+
+
+def save_scratched(picture, path, scratch=SCRATCH):
+    clean = picture(path)
+    Image.fromarray(np.where(scratch, 0, clean)).save(path)
+    return clean
+
+
+def assert_mended(pixels, clean, scratch=SCRATCH):
+    assert np.array_equal(np.asarray(pixels)[~scratch], clean[~scratch])
+    assert np.abs(np.asarray(pixels, float) - clean).max() < 15
+
+
+def layers(*channels):
+    planes = [np.broadcast_to(channel, SCRATCH.shape) for channel in channels]
+    return Image.fromarray(np.dstack(planes).astype(np.uint8))
+
+
+def palette_mask():
+    mask = Image.fromarray(SCRATCH.astype(np.uint8))
+    mask.putpalette([0, 0, 0, 128, 0, 0])
+    return mask
+
+
+MASKS = {
+    "0 and 255": lambda: Image.fromarray(SCRATCH * np.uint8(255)),
+    "0 and 1": lambda: Image.fromarray(SCRATCH.astype(np.uint8)),
+    "1-bit": lambda: Image.fromarray(SCRATCH),
+    "16-bit": lambda: Image.fromarray(SCRATCH * np.uint16(256)),
+    "palette": palette_mask,
+    "blue": lambda: layers(0, 0, SCRATCH),
+    "opaque RGBA": lambda: layers(SCRATCH * 255, 0, 0, 255),
+    "black on a transparent layer": lambda: layers(0, 0, 0, SCRATCH * 255),
+    "white on a transparent layer": lambda: layers(255, 255, 255, SCRATCH * 255),
+}
+
+
+@pytest.mark.parametrize("kind", MASKS)
+def test_masks_as_people_save_them(dictlearn, folder, picture, kind):
+    clean = save_scratched(picture, "a.png")
+    MASKS[kind]().save("mask.png")
+    [record] = dictlearn("inpaint", "a.png", "--mask", "mask.png", "-o", "b.png", "--json").records
+    assert record["missing"] == SCRATCH.sum()
+    assert_mended(Image.open("b.png"), clean)
+
+
+def test_one_mask_serves_a_folder_that_holds_it(dictlearn, folder, picture):
+    clean = save_scratched(picture, "in/a.png")
+    picture("in/wrong size.png", (24, 25))
+    np.save("in/mask.npy", SCRATCH)
+    result = dictlearn("inpaint", "in", "--mask", "in/mask.npy", "-o", "out", status=1)
+    assert result.stdout == "out/a.png\n"
+    assert "in/wrong size.png: the mask in/mask.npy is 24x24 pixels, but the" in result.stderr
+    assert_mended(Image.open("out/a.png"), clean)
+
+
+@pytest.mark.parametrize(("masks", "ending"), [("masks", ""), ("in", "_mask")])
+def test_masks_are_matched_by_name(dictlearn, folder, picture, masks, ending):
+    scratches = {"a": SCRATCH, "sub/a": SCRATCH.T}
+    Path(masks, "sub").mkdir(parents=True)
+    for name, scratch in scratches.items():
+        clean = save_scratched(picture, f"in/{name}.tif", scratch)
+        Image.fromarray(scratch).save(f"{masks}/{name}{ending}.png")
+    picture("in/without.png")
+    result = dictlearn("inpaint", "in", "--mask", masks, "-o", "out", status=1)
+    assert result.stderr.startswith(f"error: in/without.png: {masks}/without_mask.png: ")
+    assert result.stdout.split() == ["out/a.tif", "out/sub/a.tif"]
+    for name, scratch in scratches.items():
+        assert_mended(Image.open(f"out/{name}.tif"), clean, scratch)
+
+
+def test_it_finds_the_masks_of_degrade_and_notices_a_newer_one(dictlearn, folder, picture):
+    clean = picture("in/a.png"), picture("in/a.bmp")
+    dictlearn("degrade", "in", "-o", "holed", "--missing", 0.3)
+    line = ("inpaint", "holed", "--mask", "holed.masks", "-o", "out", "--skip-existing")
+    dictlearn(*line)
+    assert_mended(Image.open("out/a.bmp"), clean[1], np.array(Image.open("holed/a.bmp")) == 0)
+    later = Path("out/a.png").stat().st_mtime + 1
+    os.utime("holed.masks/a.png", (later, later))
+    assert dictlearn(*line).stdout == "out/a.png\n"
+
+
+def test_nan_and_infinity_need_no_mask(dictlearn, folder, picture):
+    clean = picture("a.png") + 1 / 3
+    np.save("a.npy", np.where(SCRATCH, np.where(np.arange(24) < 9, np.inf, np.nan), clean))
+    dictlearn("inpaint", "a.npy", "-o", "b.npy")
+    assert_mended(np.load("b.npy"), clean)
+
+
+def test_a_stack_takes_one_mask_or_one_per_plane(dictlearn, folder, picture):
+    clean, scratches = picture("a.png"), np.array([SCRATCH, SCRATCH.T])
+    np.save("a.npy", np.where(scratches, 0, clean))
+    np.save("each.npy", scratches), np.save("both.npy", SCRATCH | SCRATCH.T)
+    np.save("three.npy", scratches[[0, 1, 1]])
+    line = ("inpaint", "a.npy", "--axes", "ZYX", "-o", "b.npy", "--mask")
+    dictlearn(*line, "each.npy")
+    assert_mended(np.load("b.npy")[1], clean, SCRATCH.T)
+    dictlearn(*line, "both.npy")
+    assert_mended(np.load("b.npy")[1], clean, SCRATCH | SCRATCH.T)
+    assert "has 3 planes, but the image has 2" in dictlearn(*line, "three.npy", status=1).stderr
+
+
+def test_refusals(dictlearn, folder, picture):
+    picture("a.png"), picture("full.png")
+    line = ("inpaint", "a.png", "--mask", "full.png", "-o")
+    assert "marks every pixel as missing" in dictlearn(*line, "b.png", status=1).stderr
+    assert "would overwrite the input full.png" in dictlearn(*line, "full.png", status=2).stderr
+    assert "give --mask" in dictlearn("inpaint", "a.png", "-o", "b.png", status=1).stderr
+    assert not Path("b.png").exists()
