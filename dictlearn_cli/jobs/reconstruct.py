@@ -112,7 +112,7 @@ def _write_patch_file(
         return Cuttings(_patches(stored, dictionary, numbers), 0, positions[:, 1], positions)
 
     cuttings = map_in_order(decode, _runs(entry.n_patches, entry.patch_length), threads)
-    write_patches(target, entry.patch_size, entry.channels, [entry.name], cuttings)
+    write_patches(target, entry.patch_size, entry.channels, [entry.name], cuttings, entry.n_patches)
 
 
 def _runs(count: int, patch_length: int) -> Iterator[range]:

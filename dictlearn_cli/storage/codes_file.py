@@ -35,7 +35,9 @@ class EntryWriter:
         stored.attrs["name"] = os.fsencode(entry.name)
         stored.attrs["patch_size"], stored.attrs["channels"] = entry.patch_size, entry.channels
         if entry.layout is not None:
-            stored.attrs["layout"], stored.attrs["stride"] = entry.layout.to_json(), entry.stride
+            # As a string of fixed length, it is covered by the checksum of the group.
+            stored.attrs["layout"] = np.bytes_(entry.layout.to_json())
+            stored.attrs["stride"] = entry.stride
 
     def append(self, rows: Rows) -> None:
         if len(rows.norms) == self._n_rows:  # All at once, so nothing has to grow.

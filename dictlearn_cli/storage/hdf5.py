@@ -19,6 +19,7 @@ from dictlearn_cli.errors import InputError
 from dictlearn_cli.storage.atomic import atomic_output
 from dictlearn_cli.storage.damage import reporting_damage
 from dictlearn_cli.storage.formats import format_of_contents
+from dictlearn_cli.storage.hdf5_heaps import check_heaps
 from dictlearn_cli.storage.streams import input_name, readable_path
 
 FORMAT_PREFIX = "dictlearn."
@@ -63,11 +64,12 @@ def open_hdf5(
 @contextmanager
 def open_any_hdf5(path: Path | str, wanted: str = "an HDF5 file") -> Iterator[h5py.File]:
     """Open an HDF5 file of any kind, reporting damage as `open_hdf5` does."""
-    if not h5py.is_hdf5(readable_path(path)):
-        found = format_of_contents(path)
+    found, local = format_of_contents(path), readable_path(path)
+    if found != "hdf5" and not h5py.is_hdf5(local):  # The signature may follow a user's block.
         what = f"a {found.upper()} file" if found else "not an HDF5 file"
         raise InputError(f"{input_name(path)}: this is {what}; give {wanted}")
-    with reporting_damage(path), h5py.File(readable_path(path), "r", locking=False) as file:
+    with reporting_damage(path), h5py.File(local, "r", locking=False) as file:
+        check_heaps(local)
         yield file
 
 

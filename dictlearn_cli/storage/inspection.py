@@ -9,8 +9,6 @@ import numpy as np
 from dictlearn_cli.dictionary import Dictionary, patch_shape
 from dictlearn_cli.errors import InputError
 from dictlearn_cli.settings.files import ReadSettings
-from dictlearn_cli.storage.codes_file import open_codes
-from dictlearn_cli.storage.denoiser_file import load_denoiser
 from dictlearn_cli.storage.dictionary_file import load_dictionary
 from dictlearn_cli.storage.formats import format_of_contents
 from dictlearn_cli.storage.hdf5 import FORMAT_PREFIX, open_any_hdf5, stored_kind
@@ -88,6 +86,8 @@ def _patch_facts(path: Path | str) -> Facts:
 
 
 def _codes_facts(path: Path | str) -> Facts:
+    from dictlearn_cli.storage.codes_file import open_codes  # This imports Numba.
+
     with open_codes(path) as codes:
         images, n_rows, nonzeros = [], 0, 0
         for stored in map(codes.open, codes.keys):
@@ -103,6 +103,8 @@ def _codes_facts(path: Path | str) -> Facts:
 
 
 def _denoiser_facts(path: Path | str) -> Facts:
+    from dictlearn_cli.storage.denoiser_file import load_denoiser
+
     model = load_denoiser(path)
     iterations, n_atoms = model.weights.shape[:2]
     size = (model.patch_size, model.patch_size)

@@ -233,3 +233,12 @@ def test_version_1_of_the_codes_file_stays_readable(dictlearn, folder):
     dictlearn("reconstruct", FIXTURES / "codes-v1.h5", "-o", "out")
     with Image.open("out/ramp.png") as picture:
         assert_array_equal(picture, np.arange(24).reshape(3, 4, 2) * 10)
+
+
+def test_metadata_larger_than_an_ordinary_hdf5_attribute_survives(dictlearn, folder):
+    basis()
+    Image.fromarray(noise(9, 9)).save("a.png", icc_profile=noise(200_000).tobytes())
+    dictlearn("encode", "a.png", "-d", "d.h5")
+    dictlearn("reconstruct", "codes.h5", "-o", "b.png")
+    with Image.open("b.png") as picture:
+        assert picture.info["icc_profile"] == noise(200_000).tobytes()

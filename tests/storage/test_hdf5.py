@@ -66,3 +66,14 @@ def test_values_that_are_not_plainly_in_the_file_are_refused(folder, store, caus
         store(file)
     with pytest.raises(InputError, match=rf"a\.h5: .*{cause}"):
         read()
+
+
+def test_a_corrupt_string_heap_is_refused_before_hdf5_loops_on_it(folder):
+    with create_hdf5("a.h5", "codes", 1):
+        pass
+    contents = bytearray(Path("a.h5").read_bytes())
+    first_object = contents.index(b"GCOL") + 16
+    contents[first_object : first_object + 16] = bytes(16)
+    Path("a.h5").write_bytes(contents)
+    with pytest.raises(InputError, match="strings are corrupt"):
+        read()

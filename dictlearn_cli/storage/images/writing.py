@@ -43,7 +43,7 @@ def write_image(
     scale = 255 / 65535 if dtype is None and output.dtype != layout.dtype else 1.0
     if layout.metadata.get("premultiplied") and output.format in CAPACITIES:
         parts = (_straight(part, _opaque(layout.dtype)) for part in parts)
-    frames = _in_file_order(_numbered_frames(parts, layout, output.dtype, scale), output)
+    frames = _in_file_order(_numbered_frames(parts, output, scale, _opaque(layout.dtype)), output)
     module = import_module(f"{__package__}.{output.format}")
     with atomic_output(path) as temporary:
         module.write_frames(temporary, output, frames, str(path).lower())
@@ -82,7 +82,10 @@ def output_layout(path: Path | str, layout: Layout, dtype: str | None = None) ->
         way_out += f", or round and clip the values with --dtype {' or '.join(types)}"
     if problem:
         raise InputError(f"{path}: {output.format.upper()} cannot hold {problem}; {way_out}")
-    return output
+    # These formats interleave their channels, wherever the input had them.
+    shape = (layout.height, layout.width, layout.channels + layout.alpha)
+    picture = picture_layout(shape, output.dtype, output.format, frames=layout.plane_count)
+    return replace(output, shape=picture.shape, axes=picture.axes)
 
 
 def _is_film(layout: Layout) -> bool:
@@ -90,9 +93,9 @@ def _is_film(layout: Layout) -> bool:
 
 
 def _numbered_frames(
-    parts: Iterable[Part], layout: Layout, dtype: str, scale: float
+    parts: Iterable[Part], layout: Layout, scale: float, opaque: int
 ) -> Iterator[tuple[int, np.ndarray]]:
-    samples = layout.frame_shape[2] - layout.alpha
+    samples, dtype = layout.frame_shape[2] - layout.alpha, layout.dtype
     for index, (pixels, alpha) in enumerate(parts):
         numbers = layout.frames_of(index, volume=pixels.ndim == 4)
         expected = (len(numbers), layout.height, layout.width, layout.channels)
@@ -103,7 +106,7 @@ def _numbered_frames(
             frame = convert_samples(pixels[z, :, :, channel : channel + samples], dtype, scale)
             if alpha is not None:
                 opacity = alpha.reshape(*expected[:3], 1)[z]
-                opacity = convert_samples(opacity, dtype, _opaque(dtype) / _opaque(layout.dtype))
+                opacity = convert_samples(opacity, dtype, _opaque(dtype) / opaque)
                 frame = np.concatenate([frame, opacity], axis=2)
             yield int(number), frame
         del pixels, alpha, frame  # Free this part before the next one is computed.

@@ -271,3 +271,18 @@ def test_integers_are_rounded_and_clipped(dtype):
     values = np.array([[-1e30, 0.4, 0.6, np.nan, np.inf]], np.float32)
     limits = np.iinfo(dtype)
     assert convert_samples(values, dtype).tolist() == [[limits.min, 0, 1, 0, limits.max]]
+
+
+@pytest.mark.parametrize("target", ["b.png", "b.bmp"])
+def test_separate_channels_are_interleaved_for_a_picture(rewrite, noise, target):
+    np.save("a.npy", noise((1, 3, 9, 11)))
+    rewrite("a.npy", target, axes="ZCYX")
+    with Image.open(target) as picture:
+        assert_array_equal(picture, np.moveaxis(noise((3, 9, 11)), 0, 2))
+
+
+def test_alpha_stays_opaque_in_another_type(rewrite):
+    Image.new("LA", (2, 1), (7, 255)).save("a.png")
+    for dtype, opaque in (("uint16", 65535), ("float32", 1)):
+        rewrite("a.png", "b.tif", dtype=dtype)
+        assert tifffile.imread("b.tif")[0, 0].tolist() == [7, opaque]
