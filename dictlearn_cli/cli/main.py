@@ -51,6 +51,8 @@ def main() -> None:
     """Run as a process."""
     # All threads are our own, so that --threads caps them. BLAS reads this when it is loaded.
     os.environ.update(dict.fromkeys(BLAS_VARIABLES, "1"))
+    # A site's setting would overrule ours, and HDF5 would trip over our lock on a temporary file.
+    os.environ["HDF5_USE_FILE_LOCKING"] = "FALSE"
     if instruction := os.environ.get(COMPLETION_VARIABLE):
         from click.shell_completion import shell_complete
 
