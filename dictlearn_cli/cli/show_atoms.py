@@ -18,11 +18,11 @@ def show_atoms(call: Call) -> None:
     """Draw the atoms of a dictionary or a tuned denoiser."""
     source = call.arguments["dictionary"]
     refuse_overwriting([call.output], [Path(source), *call.reads])
+    from dictlearn_cli.jobs.show_atoms import atoms_to_show
     from dictlearn_cli.mosaic import draw_mosaic
-    from dictlearn_cli.storage.dictionary_file import load_dictionary
     from dictlearn_cli.storage.images import write_picture
 
-    dictionary = load_dictionary(source, call.settings(ImportSettings).patch_size)
+    dictionary = atoms_to_show(source, call.settings(ImportSettings).patch_size)
     write_picture(call.output, draw_mosaic(dictionary, call.settings(MosaicSettings)))
     call.report.result(
         call.output, input=source, output=call.output, status="written", atoms=len(dictionary.atoms)

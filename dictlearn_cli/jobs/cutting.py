@@ -17,6 +17,9 @@ from dictlearn_cli.storage.images import Image, Layout, open_image, read_layout
 from dictlearn_cli.storage.patch_file import Cuttings, read_header, read_rows
 from dictlearn_cli.training.sampling import Draw, with_channels
 
+# Float images mark missing pixels with NaN, infinity, or the ends of the float32 range.
+_NO_DATA = 1e34
+
 
 @dataclass(frozen=True)
 class Cutting:
@@ -59,7 +62,7 @@ def survey(path: Path, cutting: Cutting, _threads: int) -> Source:
 
 
 def cut(task: tuple[Source, Draw], cutting: Cutting, _threads: int) -> Cuttings:
-    """The patches of one draw, less those with a missing (NaN or infinite) value."""
+    """The patches of one draw, less those with a missing value."""
     source, draw = task
     numbers = draw.numbers(cutting.sampling.seed)
     with np.errstate(over="ignore", invalid="ignore"):
@@ -71,7 +74,7 @@ def cut(task: tuple[Source, Draw], cutting: Cutting, _threads: int) -> Cuttings:
             patches = read_rows(source.path, numbers)
             planes, positions = np.zeros(len(numbers), int), np.outer(numbers, (1, 0))
         patches = with_channels(patches, source.channels, cutting.channels)
-    whole = np.isfinite(patches).all(axis=1)
+    whole = (np.abs(patches) < _NO_DATA).all(axis=1)
     kept = slice(None) if whole.all() else whole
     return Cuttings(patches[kept], draw.source, planes[kept], positions[kept])
 

@@ -81,7 +81,7 @@ def test_grey_and_colour_in_one_folder(dictlearn, folder, flags, shape):
 
 def test_missing_pixels_are_left_out(dictlearn, folder):
     image = np.float64(noise(16, 16))
-    image[0, 0], image[0, 15], image[15, 0] = np.nan, np.inf, 1e300
+    image[0, 0], image[0, 15], image[15, 0] = np.nan, -3.4e38, 1e300
     np.save("a.npy", image)
     assert "3 patches hold NaN" in dictlearn("extract-patches", "a.npy", "--stride", 8).stderr
     np.testing.assert_array_equal(read()["patches"], [image[8:, 8:]])
