@@ -41,11 +41,14 @@ def denoise(call: Call) -> None:
 
     def make_edit() -> "Edit":
         from dictlearn_cli.api.restoring import load_prior
+        from dictlearn_cli.devices import namespace_for
         from dictlearn_cli.jobs.denoise import Denoise
 
-        path = call.file("dictionary")
+        path, device = call.file("dictionary"), call.settings(DeviceSettings).device
+        if call.settings(ClusterSettings).scheduler is None:
+            namespace_for(device)  # A missing GPU is an error before any work.
         prior = None if path is None else load_prior(path)
-        return Denoise(call.settings(DenoiseSettings), prior, call.settings(DeviceSettings).device)
+        return Denoise(call.settings(DenoiseSettings), prior, device)
 
     jobs = plan_jobs(find_inputs(call), call.output, mirror=mirrors(call))
     run_jobs(call, jobs, make_edit, _summarise)

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 import click
 
@@ -36,11 +37,16 @@ class Program(click.Group):
         advice = suggestion(cmd_name.lower(), list(COMMANDS), "dictlearn --help lists them")
         raise SettingsError(f"{cmd_name} is not a command; {advice}")
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        rows = [(name, load_command(name).get_short_help_str(limit=200)) for name in COMMANDS]
+        with formatter.section("Commands"):
+            formatter.write_dl(rows)
+
 
 @click.group(
     cls=Program,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    epilog="Each command has its own --help. To start: dictlearn denoise photos/ -o clean/",
+    epilog="Each command has its own --help, with an example.",
 )
 @click.version_option(package_name="dictlearn-cli", message="%(prog)s %(version)s")
 def program() -> None:
@@ -53,6 +59,9 @@ def main() -> None:
     os.environ.update(dict.fromkeys(BLAS_VARIABLES, "1"))
     # A site's setting would overrule ours, and HDF5 would trip over our lock on a temporary file.
     os.environ["HDF5_USE_FILE_LOCKING"] = "FALSE"
+    for name, mode in {"stdin": "r", "stdout": "w", "stderr": "w"}.items():
+        if getattr(sys, name) is None:  # closed by whatever started us
+            setattr(sys, name, Path(os.devnull).open(mode))  # noqa: SIM115
     if instruction := os.environ.get(COMPLETION_VARIABLE):
         from click.shell_completion import shell_complete
 

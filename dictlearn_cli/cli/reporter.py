@@ -4,6 +4,7 @@ import json
 import logging
 import math
 import os
+import shutil
 import sys
 import warnings
 from collections.abc import Iterator
@@ -41,9 +42,13 @@ class Reporter:
 
     def write(self, content: bytes) -> None:
         """Put bytes on standard output."""
-        with self._bar_hidden():
-            sys.stdout.buffer.write(content)
-            sys.stdout.buffer.flush()
+        try:
+            with self._bar_hidden():
+                sys.stdout.buffer.write(content)
+                sys.stdout.buffer.flush()
+        except OSError as error:
+            error.filename = "standard output"
+            raise
 
     def detail(self, message: str) -> None:
         """A message for `-v`."""
@@ -76,8 +81,11 @@ class Reporter:
             return
         from tqdm import tqdm
 
-        outer = self._bar
-        with tqdm(total=total, unit=unit, initial=initial, leave=False, dynamic_ncols=True) as bar:
+        # Left to itself, tqdm draws nothing on a terminal that reports no size.
+        outer, (columns, rows) = self._bar, shutil.get_terminal_size()
+        with tqdm(
+            total=total, unit=unit, initial=initial, leave=False, ncols=columns - 1, nrows=rows
+        ) as bar:
             self._bar = bar
             try:
                 yield bar

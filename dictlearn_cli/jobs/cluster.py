@@ -55,6 +55,7 @@ class ClusterRunner:
 
     def __init__(self, client: Client) -> None:
         self.client = client
+        self._loop: asyncio.AbstractEventLoop = client.loop.asyncio_loop  # type: ignore[union-attr]
         self._payloads: dict[str, Any] = {}
         self._unfetched: set[Future[bytes]] = set()
         self._count_threads()
@@ -90,7 +91,7 @@ class ClusterRunner:
         with self._connected():
             pickled = pickle.dumps((function, item))
             task = self.client.submit(run_item, payload_name, pickled, pure=False)
-            result = asyncio.run_coroutine_threadsafe(fetch(task), self.client.loop.asyncio_loop)
+            result = asyncio.run_coroutine_threadsafe(fetch(task), self._loop)
         self._unfetched.add(result)
         result.add_done_callback(self._unfetched.discard)
         return result

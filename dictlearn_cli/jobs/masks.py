@@ -83,8 +83,8 @@ def _as_png(name: str) -> str:
 
 
 def _stem(name: str) -> str:
-    return name.removesuffix(Path(name).suffix)
+    return name.rpartition(".")[0] if format_of_name(name) else name
 
 
 def _location(path: Path) -> str:
-    return os.path.normpath(path.absolute())
+    return os.path.abspath(path)  # noqa: PTH100  (this also removes any `..`)

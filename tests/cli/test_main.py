@@ -118,3 +118,20 @@ def test_runs_in_the_bare_environment_of_cron(start, folder, picture):
     picture("in/é.png", sigma=10)
     process = start("denoise", "in", "-o", "out", env={"LC_ALL": "C"}, stdin=subprocess.DEVNULL)
     assert process.communicate() == ("out/é.png\n".encode(), b"")
+
+
+def test_runs_with_its_standard_streams_closed(start, folder, picture):
+    picture("a.png")
+    line = ("degrade", "a.png", "-o", "b.png", "--sigma", 1)
+    assert start(*line, preexec_fn=lambda: os.closerange(0, 3)).wait() == 0
+    assert (folder / "b.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_real_terminal_shows_a_bar(start, folder, picture):
+    picture("a.png")
+    screen, terminal = os.openpty()
+    process = start("degrade", "a.png", "-o", "b.png", "--sigma", 1, stderr=terminal)
+    assert process.communicate()[0] == b"b.png\n"
+    os.write(terminal, b"\n")
+    assert b"0/1" in os.read(screen, 4096)
+    os.close(screen), os.close(terminal)

@@ -145,6 +145,22 @@ def test_a_worker_killed_in_mid_run_loses_nothing(dictlearn, start, folder, pict
     assert contents("out") == contents("local")
 
 
+def test_a_signal_stops_the_run_and_leaves_no_payload(start, folder, picture, cluster):
+    picture("in/first.png", (48, 48), sigma=10)
+    for number in range(300):
+        os.link("in/first.png", f"in/{number}.png")
+    process = start("denoise", "in", "-o", "out", *FAST, "--scheduler", cluster.file)
+    process.stdout.readline()
+    process.terminate()
+    assert (process.communicate(timeout=60)[1], process.returncode) == (
+        b"stopped by SIGTERM\n",
+        143,
+    )
+    with cluster.client() as client:
+        assert "dictlearn" not in str(client.run(lambda dask_worker: list(dask_worker.plugins)))
+    assert len(list(Path("out").iterdir())) < 300
+
+
 def test_the_payload_goes_once_and_few_tasks_are_in_flight(cluster, monkeypatch):
     with open_runner(1, str(cluster.file)) as runner:
         calls = []
