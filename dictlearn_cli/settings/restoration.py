@@ -17,7 +17,7 @@ class DenoiseSettings(Settings):
     )
     noise: str = setting(
         "auto",
-        Choice(("auto", "white", "poisson", "correlated")),
+        Choice(("auto", "white", "poisson", "correlated", "poisson-correlated")),
         "Noise model to estimate; auto chooses from the data.",
     )
     strength: float = setting(1.0, Number(0, 100), "Factor on the noise level.")

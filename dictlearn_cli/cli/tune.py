@@ -1,0 +1,93 @@
+"""`dictlearn tune`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from dictlearn_cli.cli.batch import inputs_of_one_output
+from dictlearn_cli.cli.call import Call
+from dictlearn_cli.cli.command import File, command
+from dictlearn_cli.jobs.checkpoints import checkpoint_path, file_to_resume
+from dictlearn_cli.jobs.planning import refuse_overwriting
+from dictlearn_cli.jobs.runner import open_runner
+from dictlearn_cli.settings.coding import DeviceSettings
+from dictlearn_cli.settings.files import ReadSettings
+from dictlearn_cli.settings.training import CheckpointSettings, OptimiserSettings, StoppingSettings
+from dictlearn_cli.settings.tuning import STARTS, ExampleSettings, TuningSettings
+
+if TYPE_CHECKING:
+    from dictlearn_cli.jobs.tune import TuningRun
+
+
+@command(
+    "INPUT...",
+    example="dictlearn tune clean_images/ -o denoiser.h5",
+    files={"output": File("Denoiser file, or - for standard output.", default="denoiser.h5")},
+    groups=[
+        TuningSettings,
+        ExampleSettings,
+        StoppingSettings,
+        OptimiserSettings,
+        CheckpointSettings,
+        DeviceSettings,
+        ReadSettings,
+    ],
+    defaults={"batch-size": 6, "learning-rate": 5e-4, "momentum": 0.9},
+    inherits=True,
+)
+def tune(call: Call) -> None:
+    """Tune a denoiser to your own kind of images, for denoise -d.
+
+    The inputs must be clean: noise is added to crops of them, and the denoiser learns to remove it.
+    """
+    checkpoints = call.settings(CheckpointSettings)
+    resumed = file_to_resume(checkpoints, call.output)
+    call.inherit(_stored_settings(call, resumed) if resumed else {})
+    paths = [found.path for found in inputs_of_one_output(call)]
+    if not paths:
+        return
+    init = call.settings(TuningSettings).init
+    writes = filter(None, [call.output, checkpoint_path(checkpoints, call.output)])
+    refuse_overwriting(writes, [*paths, *call.reads, *([] if init in STARTS else [Path(init)])])
+    from dictlearn_cli.cli.watching import latest_measures, train_and_save
+
+    run = _prepare(call, paths)
+    state = run.resume(resumed) if resumed else run.start()
+    reason = train_and_save(call, run.training, state, run.save)
+    call.report.result(
+        call.output,
+        output=call.output,
+        status="written",
+        channels=run.model.channels,
+        steps=state.step,
+        seconds=state.seconds,
+        stopped_by=reason,
+        **latest_measures(state),
+    )
+
+
+def _stored_settings(call: Call, path: Path) -> dict[str, Any]:
+    from dictlearn_cli.storage.denoiser_file import load_denoiser
+
+    stored = load_denoiser(path).settings
+    if "steps" in call.typed or "epochs" in call.typed:
+        return stored | {"steps": None, "epochs": None}
+    return stored
+
+
+def _prepare(call: Call, paths: list[Path]) -> "TuningRun":
+    from dictlearn_cli.devices import namespace_for
+    from dictlearn_cli.jobs import tune as job
+
+    xp = namespace_for(call.settings(DeviceSettings).device)
+    examples = call.settings(ExampleSettings)
+    payload = call.settings(ReadSettings), examples, job.MOST_SAMPLES // len(paths)
+    pictures = []
+    with open_runner(call.threads) as runner:
+        for outcome in runner.map(job.read_pictures, paths, payload):
+            if outcome.error is None:
+                pictures += outcome.value
+            else:
+                call.report.failure(outcome.item, outcome.error)
+    optimiser, stopping = call.settings(OptimiserSettings), call.settings(StoppingSettings)
+    settings = call.settings(TuningSettings)
+    return job.prepare(pictures, settings, examples, optimiser, stopping, xp, call.threads)

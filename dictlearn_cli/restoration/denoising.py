@@ -1,0 +1,61 @@
+"""Denoising, tile by tile: even out the noise, make a first estimate, refine it by groups."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dictlearn_cli.dictionary import Dictionary
+from dictlearn_cli.restoration import tiles
+from dictlearn_cli.restoration.noise.model import Noise
+from dictlearn_cli.restoration.tuned.apply import tuned_pass
+from dictlearn_cli.restoration.tuned.model import TunedDenoiser
+
+Prior = Dictionary | TunedDenoiser
+
+# The group pass's share of the result. A tuned denoiser is about as good, and errs differently.
+GROUP_SHARE = {TunedDenoiser: 0.5, Dictionary: 1.0}
+
+
+@dataclass(frozen=True)
+class Denoiser:
+    """A dictionary's atoms must already be in the colour space of `noise.normalise`."""
+
+    prior: Prior
+    noise: Noise
+    quality: str
+    threads: int
+    device: str = "cpu"
+
+    def fill(self, image: np.ndarray, out: np.ndarray) -> None:
+        """Denoise an image (H, W, C) or a volume (Z, H, W, C) into `out`."""
+        depth = len(image) if image.ndim == 4 else 1
+        side = max(int(tiles.SIDE / depth**0.5), 4 * tiles.MARGIN)
+        for tile in tiles.tiles(*image.shape[-3:-1], side):
+            noisy = self.noise.normalise(image[tile.outer])
+            estimate = self._first_pass(noisy)
+            if self.quality == "best":
+                estimate = self._refine(noisy, estimate)
+            out[tile.inner] = self.noise.restore(estimate[tile.core])
+
+    def _first_pass(self, noisy: np.ndarray) -> np.ndarray:
+        if isinstance(self.prior, Dictionary):
+            from dictlearn_cli.restoration.patch_pass import patch_pass
+
+            return patch_pass(noisy, self.prior, self.noise, self.threads)
+        arguments = noisy, self.prior, self.noise.levels, self.threads, self.device
+        if self.quality == "fast":
+            return tuned_pass(*arguments)
+        return (tuned_pass(*arguments) + tuned_pass(*arguments, turned=True)) / 2
+
+    def _refine(self, noisy: np.ndarray, first: np.ndarray) -> np.ndarray:
+        from dictlearn_cli.restoration.groups.group_pass import group_pass
+
+        if noisy.ndim == 4:
+            # Groups within a plane know less than 3-D atoms do, so they get the smaller say.
+            second = [
+                group_pass(*pair, self.noise.relative_powers, self.threads)
+                for pair in zip(noisy, first, strict=True)
+            ]
+            return first + 0.3 * (np.stack(second) - first)
+        second = group_pass(noisy, first, self.noise.relative_powers, self.threads)
+        return first + GROUP_SHARE[type(self.prior)] * (second - first)

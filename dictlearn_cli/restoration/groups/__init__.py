@@ -1,0 +1,1 @@
+"""Restoring patches together with the patches that resemble them."""

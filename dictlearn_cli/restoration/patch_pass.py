@@ -1,0 +1,63 @@
+"""Denoising with a plain dictionary (Elad and Aharon 2006).
+
+Every overlapping patch is coded by OMP until what is left is no more than noise, and each pixel is
+the mean of its estimates.
+"""
+
+import math
+
+import numpy as np
+
+from dictlearn_cli.coding.coder import Coder
+from dictlearn_cli.dictionary import Dictionary
+from dictlearn_cli.parallel import map_in_order
+from dictlearn_cli.patches import OverlapAverage, PatchGrid, extract
+from dictlearn_cli.preprocessing import Preprocessing
+from dictlearn_cli.restoration.noise.model import Noise
+from dictlearn_cli.settings.coding import CodingSettings
+
+CENTRED = Preprocessing(remove_mean=True, normalize=False)
+_CHUNK_VALUES = 1 << 17
+
+
+def coding_to_noise(noise: Noise, length: int) -> CodingSettings:
+    """OMP down to the RMS that 19 in 20 normalised patches of pure noise stay under."""
+    # Correlated noise has an RMS below one, but looks more like atoms; this meets it half-way.
+    level = float(noise.relative_powers.mean()) ** 0.25
+    return CodingSettings(solver="omp", max_error=level * (1 + 1.7 / math.sqrt(2 * length)))
+
+
+def centred_coder(dictionary: Dictionary, settings: CodingSettings) -> Coder:
+    """A coder for patches whose means are removed, whatever the dictionary was trained on."""
+    atoms = CENTRED.apply(dictionary.atoms, dictionary.channels)[0]
+    return Coder(atoms, settings.resolved(*atoms.shape, rms=1.0))
+
+
+def dense_grid(shape: tuple[int, ...], size: tuple[int, ...]) -> PatchGrid:
+    """Every patch or, of large ones and volumes, still dozens over each pixel."""
+    stride = 1 if math.prod(size) <= 144 and len(size) == 2 else 2
+    return PatchGrid(shape, size, tuple(min(stride, side) for side in size))
+
+
+def patch_pass(image: np.ndarray, dictionary: Dictionary, noise: Noise, threads: int) -> np.ndarray:
+    """Denoise a normalised image or volume, with atoms that are in the same colour space."""
+    size, channels = dictionary.patch_size, dictionary.channels
+    coder = centred_coder(dictionary, coding_to_noise(noise, dictionary.atoms.shape[1]))
+    grid = dense_grid(image.shape[:-1], size)
+
+    def denoise(part: np.ndarray) -> np.ndarray:
+        padded, average = np.ascontiguousarray(grid.pad(part)), OverlapAverage(grid, channels)
+
+        def estimate(chunk: slice) -> tuple[np.ndarray, np.ndarray]:
+            corners = grid.corners(chunk)
+            signals, means, norms = CENTRED.apply(extract(padded, corners, size), channels)
+            return corners, CENTRED.undo(coder.code(signals).times(coder.atoms), means, norms)
+
+        for corners, patches in map_in_order(
+            estimate, grid.chunks(channels, _CHUNK_VALUES), threads
+        ):
+            average.add(corners, patches)
+        return average.finish()
+
+    parts = np.split(image, image.shape[-1] // channels, axis=-1)
+    return np.concatenate([denoise(part) for part in parts], axis=-1)

@@ -1,0 +1,34 @@
+"""A smooth first guess at missing pixels, by push and pull through an image pyramid."""
+
+import numpy as np
+
+_SWEEPS = 4
+
+
+def smooth_fill(image: np.ndarray, missing: np.ndarray) -> np.ndarray:
+    """A float32 copy of (H, W, C) in which the `missing` values blend their surroundings.
+
+    `missing` is (H, W, C) too, and every channel has a known value.
+    """
+    known = (~missing).astype(np.float32)
+    return _fill(np.where(missing, 0, image).astype(np.float32, copy=False), known)
+
+
+def _fill(sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    gaps = counts == 0
+    image = sums / np.maximum(counts, 1)
+    if gaps.any():
+        coarse = _fill(_halve(sums), _halve(counts))
+        guess = coarse.repeat(2, axis=0).repeat(2, axis=1)[: len(image), : image.shape[1]]
+        np.copyto(image, guess, where=gaps)
+        for _ in range(_SWEEPS):
+            padded = np.pad(image, ((1, 1), (1, 1), (0, 0)), "edge")
+            around = padded[:-2, 1:-1] + padded[2:, 1:-1] + padded[1:-1, :-2] + padded[1:-1, 2:]
+            np.copyto(image, (around + image) / 5, where=gaps)
+    return image
+
+
+def _halve(values: np.ndarray) -> np.ndarray:
+    """Sums over squares of 2×2."""
+    values = np.pad(values, ((0, len(values) % 2), (0, values.shape[1] % 2), (0, 0)))
+    return values[::2, ::2] + values[::2, 1::2] + values[1::2, ::2] + values[1::2, 1::2]

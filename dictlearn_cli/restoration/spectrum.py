@@ -1,0 +1,57 @@
+"""Noise levels by frequency band, which is how the denoisers are told of correlated noise.
+
+Blocks of 8×8 pixels go through the orthonormal cosine transform, and a band's level is the RMS of
+its coefficients. White noise has the level σ in every band. Camera noise, which demosaicing and
+JPEG have smeared, is strong in the low band and weak in the high one.
+"""
+
+import numpy as np
+
+BLOCK = 8
+_RADIUS = np.hypot(*np.mgrid[:BLOCK, :BLOCK]).ravel()
+# The band of each coefficient: -1 for the block's mean, then low, middle and high.
+BAND = np.digitize(_RADIUS, [0.5, 2.5, 5.1]) - 1
+BANDS = 3
+
+
+def cosine_basis(size: int) -> np.ndarray:
+    """The orthonormal cosine atoms of `size` × `size` patches, as rows."""
+    waves = np.cos(np.pi * np.outer(np.arange(size), np.arange(size) + 0.5) / size)
+    waves /= np.linalg.norm(waves, axis=1, keepdims=True)
+    return np.kron(waves, waves).astype(np.float32)
+
+
+_BASIS = cosine_basis(BLOCK)
+_BAND_MEANS = np.stack([(band == BAND) / np.sum(band == BAND) for band in range(BANDS)], axis=1)
+
+
+def cut_blocks(image: np.ndarray, stride: int = BLOCK) -> np.ndarray:
+    """A view of the blocks of an (H, W, C) image, as (rows, columns, C, 8, 8)."""
+    windows = np.lib.stride_tricks.sliding_window_view(image, (BLOCK, BLOCK), axis=(0, 1))
+    return windows[::stride, ::stride]
+
+
+def coefficients(blocks: np.ndarray) -> np.ndarray:
+    """The cosine transforms (..., 64) of blocks (..., 8, 8)."""
+    return (blocks.reshape(-1, BLOCK**2) @ _BASIS.T).reshape(*blocks.shape[:-2], BLOCK**2)
+
+
+def band_powers(blocks: np.ndarray) -> np.ndarray:
+    """The mean squared coefficient (..., 3) in each band of blocks (..., 8, 8)."""
+    return coefficients(blocks) ** 2 @ _BAND_MEANS
+
+
+def band_levels(noise: np.ndarray) -> np.ndarray:
+    """The levels (C, 3) of an (H, W, C) image of pure noise."""
+    return np.sqrt(band_powers(cut_blocks(noise)).mean(axis=(0, 1)))
+
+
+def levels_of(powers: np.ndarray) -> np.ndarray:
+    """The band levels (C, 3) of noise with the variances `powers` (C, 64) of its coefficients."""
+    return np.sqrt(powers @ _BAND_MEANS)
+
+
+def patch_covariance(powers: np.ndarray, size: int) -> np.ndarray:
+    """The covariance (C, size², size²) of such noise in a patch no larger than a block."""
+    atoms = _BASIS.reshape(-1, BLOCK, BLOCK)[:, :size, :size].reshape(BLOCK**2, -1)
+    return atoms.T @ (powers[:, :, None] * atoms)

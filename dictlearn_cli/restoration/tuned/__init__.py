@@ -1,0 +1,1 @@
+"""Stacks of dictionaries that are tuned for denoising."""

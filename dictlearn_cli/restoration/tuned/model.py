@@ -1,0 +1,77 @@
+"""A tuned denoiser: one pair of dictionaries for each of a few thresholding iterations.
+
+The image x is in units of its noise level. Each iteration takes the patches p at every second
+pixel and computes
+
+    u = A p                      coefficients, from the analysis atoms A
+    e = W [|u|; d] + h e         evidence that each one is signal
+    c = u (1 − clip(e, 0, 1))    firm thresholding: c is the part that is removed
+    x = x − average(Bᵀ c)        by the synthesis atoms B, averaged where patches overlap
+
+A coefficient with e ≤ 0 is set to zero and one with e ≥ 1 is kept whole. With a diagonal W that
+is a fixed pair of thresholds; a full W lets the atoms of a patch vouch for each other, h carries
+evidence between iterations, and d describes the noise. All are trained through the iterations,
+as in LISTA (Gregor and LeCun 2010) and CDLNet (Janjušević, Khalilian-Gourtani and Wang 2022).
+
+The analysis atoms have zero mean, so the result follows any offset and scale of the image, and
+what is removed vanishes with the noise. That keeps it sound outside the trained range.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dictlearn_cli.devices import Array
+from dictlearn_cli.restoration.spectrum import BANDS
+
+
+class Parts(NamedTuple):
+    """Views of the weights of all iterations, or of one. Each has a row per atom."""
+
+    analysis: Array
+    synthesis: Array
+    evidence: Array
+    memory: Array
+
+
+@dataclass(frozen=True)
+class TunedDenoiser:
+    """`weights` is (iterations, atoms, columns): the four `Parts`, side by side.
+
+    An atom is a flattened (channels, size, size) patch, in opponent colours if there are three.
+    """
+
+    weights: Array
+    patch_size: int
+    channels: int
+    settings: dict[str, Any] = field(default_factory=dict)
+    history: dict[str, np.ndarray] = field(default_factory=dict)
+
+    @property
+    def iterations(self) -> int:
+        return self.weights.shape[0]
+
+    @property
+    def n_atoms(self) -> int:
+        return self.weights.shape[1]
+
+    def parts(self, weights: Array) -> Parts:
+        """Split an array whose last axis is laid out like that of the weights."""
+        length = self.channels * self.patch_size**2
+        analysis, synthesis = weights[..., :length], weights[..., length : 2 * length]
+        return Parts(analysis, synthesis, weights[..., 2 * length : -1], weights[..., -1:])
+
+    def as_patches(self, atoms: Array) -> Array:
+        return atoms.reshape(*atoms.shape[:-1], self.channels, self.patch_size, self.patch_size)
+
+
+def descriptor_length(channels: int) -> int:
+    return 1 + BANDS * channels
+
+
+def describe_noise(levels: np.ndarray) -> np.ndarray:
+    """The vector d for band levels (C, 3): a one, then numbers that are zero for white noise."""
+    balance = np.clip(np.log(levels[:, :1] / levels[0, 0]), -1.5, 1)
+    fall = np.clip(1 - levels[:, 1:] / levels[:, :1], -0.3, 1)
+    return np.concatenate([[1], np.hstack([balance, fall]).ravel()]).astype(np.float32)

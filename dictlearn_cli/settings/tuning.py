@@ -1,0 +1,89 @@
+"""Settings of tuning a denoiser."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from dictlearn_cli.errors import SettingsError
+from dictlearn_cli.settings.fields import (
+    POSITIVE,
+    Choice,
+    Number,
+    Settings,
+    file_name,
+    setting,
+    switch,
+)
+
+STARTS = ("shipped", "cosine")
+DEFAULT_STEPS = 3000
+# The noise levels, for an image whose values span 255.
+DEFAULT_SIGMAS = (4.0, 60.0)
+# Iterations, atoms and patch size of a new denoiser, by its number of channels.
+DEFAULT_SHAPES = {1: (10, 64, 8), 3: (9, 112, 6)}
+MAX_ITERATIONS, MAX_ATOMS, MAX_PATCH_SIZE = 64, 512, 16
+
+
+def _start(value: Any) -> str:
+    word = str(value).strip().lower()
+    return word if word in STARTS else file_name(value)
+
+
+@dataclass(frozen=True)
+class TuningSettings(Settings):
+    """Denoiser"""
+
+    init: str = setting(
+        "shipped", _start, "Start from: shipped, cosine (a new one), or a denoiser file."
+    )
+    iterations: int | None = setting(
+        None, Number(1, MAX_ITERATIONS, whole=True), "Iterations of a new denoiser."
+    )
+    atoms: int | None = setting(
+        None, Number(1, MAX_ATOMS, whole=True), "Atoms per iteration of a new denoiser."
+    )
+    patch_size: int | None = setting(
+        None, Number(2, MAX_PATCH_SIZE, whole=True), "Side of a new denoiser's patches; even."
+    )
+    optimiser: str = setting("adam", Choice(("adam", "mbsgd")), "What turns gradients into steps.")
+
+    def check(self) -> None:
+        if self.init != "cosine" and (self.iterations or self.atoms or self.patch_size):
+            raise SettingsError(
+                f"iterations, atoms and patch-size shape a new denoiser, but init is {self.init}; "
+                "leave them out, or set init to cosine"
+            )
+        if self.patch_size and self.patch_size % 2:
+            raise SettingsError(f"patch-size is {self.patch_size}, but must be even")
+
+
+@dataclass(frozen=True)
+class ExampleSettings(Settings):
+    """Examples"""
+
+    min_sigma: float | None = setting(
+        None,
+        POSITIVE,
+        "Weakest noise, in the images' own units. "
+        f"If left out, {DEFAULT_SIGMAS[0]:g}/255 of each image's range.",
+    )
+    max_sigma: float | None = setting(
+        None, POSITIVE, f"Strongest noise. If left out, {DEFAULT_SIGMAS[1]:g}/255 of the range."
+    )
+    correlated: float = setting(
+        0.2, Number(0, 1), "Share of examples with blurred, camera-like noise; the rest is white."
+    )
+    recolour: bool = setting(False, switch, "Vary the colours of the examples, and invert some.")
+    gray: bool = setting(False, switch, "Tune a grey denoiser even if all images are in colour.")
+    seed: int = setting(0, Number(0, 2**63, whole=True), "Seed of every random choice.")
+
+    def check(self) -> None:
+        if (self.min_sigma is None) != (self.max_sigma is None):
+            raise SettingsError("min-sigma and max-sigma go together; give both or neither")
+        if self.sigmas[0] > self.sigmas[1]:
+            raise SettingsError("min-sigma is above max-sigma; swap them")
+
+    @property
+    def sigmas(self) -> tuple[float, float]:
+        if self.min_sigma and self.max_sigma:
+            return self.min_sigma, self.max_sigma
+        return DEFAULT_SIGMAS

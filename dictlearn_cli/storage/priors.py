@@ -1,0 +1,17 @@
+"""What `-d` accepts when restoring: a dictionary in any format, or a tuned denoiser."""
+
+from pathlib import Path
+
+from dictlearn_cli.restoration.denoising import Prior
+from dictlearn_cli.storage import denoiser_file
+from dictlearn_cli.storage.formats import format_of_contents
+from dictlearn_cli.storage.hdf5 import hdf5_kind
+
+
+def load_prior(path: Path | str, patch_size: tuple[int, ...] | None = None) -> Prior:
+    """`patch_size` is for `.npy` and `.mat` atoms whose patches are not square."""
+    if format_of_contents(path) == "hdf5" and hdf5_kind(path) == denoiser_file.KIND:
+        return denoiser_file.load_denoiser(path)
+    from dictlearn_cli.storage.dictionary_file import load_dictionary
+
+    return load_dictionary(path, patch_size)
