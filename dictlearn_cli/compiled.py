@@ -19,7 +19,10 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 def loop(function: Callable[..., Any]) -> Any:
-    """A part of a kernel, inlined into it. It cannot allocate, so it counts no references."""
+    """A part of a kernel, inlined into it. It counts no references, which is quicker.
+
+    It must therefore neither allocate an array nor return one.
+    """
     return numba.njit(forceinline=True, no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function)
 
 

@@ -55,7 +55,7 @@ def batch_length(xp: Any, bytes_per_item: int) -> int:
 def elementwise(function: Callable[..., Any]) -> Callable[..., Any]:
     """Run a function as one fused kernel when its first argument is on a GPU.
 
-    It takes arrays and scalars by position and uses only operators and `abs` on them.
+    It takes arrays and scalars by position and uses only arithmetic and comparisons on them.
     """
 
     @cache

@@ -115,12 +115,14 @@ def run_in_slices(
 ) -> None:
     """Call `function` on slices that cover `range(length)`, for work in which rows are independent.
 
-    The slices shrink toward `shortest`, so that there are few and the threads finish together.
+    Each round shares out half of what is left, so slices are few and threads finish together.
     """
     slices, start = [], 0
     while start < length:
+        share = -(-(length - start) // threads)
         # The upper bound keeps the wait for a signal short.
-        size = min(max((length - start) // threads, shortest), 64 * shortest)
-        slices.append(slice(start, min(start + size, length)))
-        start += size
+        size = max(share, shortest) if share <= 4 * shortest else min(share // 2, 64 * shortest)
+        stop = min(start + threads * size, length)
+        slices += [slice(first, min(first + size, stop)) for first in range(start, stop, size)]
+        start = stop
     run_all(function, slices, threads)

@@ -86,7 +86,7 @@ def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    """A pointer to the vector that starts at `array[index]`, the first two arguments."""
+    """A pointer to `array[index]`, the first two arguments."""
     (array_type, index_type), (array, index) = signature.args[:2], arguments[:2]
     if isinstance(index_type, types.BaseTuple):
         parts = zip(cgutils.unpack_tuple(builder, index), index_type, strict=True)
@@ -94,8 +94,36 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         parts = zip([index], [index_type], strict=True)
     indices = [context.cast(builder, part, kind, types.intp) for part, kind in parts]
     view = context.make_array(array_type)(context, builder, array)
-    pointer = cgutils.get_item_pointer(context, builder, array_type, view, indices)
-    return builder.bitcast(pointer, context.get_value_type(Vector(array_type.dtype)).as_pointer())
+    return cgutils.get_item_pointer(context, builder, array_type, view, indices)
+
+
+@intrinsic
+def item(_: Any, array: Any, index: Any) -> Any:
+    """`array[index]` without the test for a negative index, which is felt in the tightest loops."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments))
+
+    return array.dtype(array, index), generate
+
+
+@intrinsic
+def gather(_: Any, array: Any, indices: Any, start: Any) -> Any:
+    """The vector `array[indices[start : start + LANES]]`, for unsigned indices."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        source = context.make_array(array)(context, builder, arguments[0]).data
+        places = context.make_array(indices)(context, builder, arguments[1]).data
+        places = builder.gep(places, [context.cast(builder, arguments[2], start, types.intp)])
+        vector = context.get_value_type(signature.return_type)(None)
+        for lane in map(cgutils.int32_t, range(LANES)):
+            place = builder.zext(builder.load(builder.gep(places, [lane])), cgutils.intp_t)
+            vector = builder.insert_element(
+                vector, builder.load(builder.gep(source, [place])), lane
+            )
+        return vector
+
+    return Vector(array.dtype)(array, indices, start), generate
 
 
 @intrinsic
@@ -103,7 +131,9 @@ def load(_: Any, array: Any, index: Any) -> Any:
     """The `LANES` neighbours in memory from `array[index]` on; `index` is a number or a tuple."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments), align=4)
+        pointer = context.get_value_type(signature.return_type).as_pointer()
+        address = _address(context, builder, signature, arguments)
+        return builder.load(builder.bitcast(address, pointer), align=4)
 
     return Vector(array.dtype)(array, index), generate
 
@@ -114,7 +144,8 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         vector = _convert(context, builder, arguments[2], value, Vector(array.dtype))
-        builder.store(vector, _address(context, builder, signature, arguments), align=4)
+        address = _address(context, builder, signature, arguments)
+        builder.store(vector, builder.bitcast(address, vector.type.as_pointer()), align=4)
 
     return types.void(array, index, value), generate
 
@@ -160,6 +191,27 @@ def mask_bits(_: Any, mask: Any) -> Any:
         return builder.zext(builder.bitcast(arguments[0], ir.IntType(LANES)), ir.IntType(64))
 
     return types.int64(mask), generate
+
+
+@intrinsic
+def first_lane(_: Any, mask: Any) -> Any:
+    """The number of the first lane where the mask holds, or `LANES` if there is none."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        bits = builder.bitcast(arguments[0], ir.IntType(LANES))
+        return builder.zext(builder.cttz(bits, cgutils.false_bit), ir.IntType(64))
+
+    return types.int64(mask), generate
+
+
+@intrinsic
+def lane_of(_: Any, vector: Any, lane: Any) -> Any:
+    """The number in one lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.extract_element(*arguments)
+
+    return vector.element(vector, lane), generate
 
 
 def _unary(emit: Callable[..., Any], scalar: bool = False) -> Any:

@@ -4,9 +4,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dictlearn_cli.errors import InputError
+from dictlearn_cli.parallel import run_in_slices
 
 
-def checked_matrix(array: ArrayLike, name: str) -> np.ndarray:
+def checked_matrix(array: ArrayLike, name: str, threads: int = 1) -> np.ndarray:
     """`array` as finite, C-ordered float32 rows. It is copied only if need be, never changed."""
     try:
         given = np.asarray(array)
@@ -16,14 +17,18 @@ def checked_matrix(array: ArrayLike, name: str) -> np.ndarray:
         raise InputError(f"{name} holds {given.dtype} values; pass a dense array of real numbers")
     if given.ndim != 2 or given.shape[1] == 0:
         raise InputError(
-            f"{name} has the shape {given.shape}; pass a matrix with one non-empty vector in each row"
+            f"{name} has the shape {given.shape}; pass a matrix with a vector in each row"
         )
     with np.errstate(over="ignore"):
         matrix = np.ascontiguousarray(given, np.float32)
-    if not np.isfinite(matrix).all():
-        row = np.flatnonzero(~np.isfinite(matrix).all(axis=1))[0]
-        raise InputError(
-            f"row {row} of {name} holds NaN, infinity or a value too large for float32; "
-            "remove or fill it"
-        )
+
+    def check(rows: slice) -> None:
+        finite = np.isfinite(matrix[rows])
+        if not finite.all():
+            raise InputError(
+                f"{name} holds NaN, infinity or a value too large for float32, as in row "
+                f"{rows.start + finite.all(axis=1).argmin()}; remove or fill those values"
+            )
+
+    run_in_slices(check, len(matrix), threads, shortest=512)
     return matrix

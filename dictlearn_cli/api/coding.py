@@ -10,6 +10,7 @@ from dictlearn_cli.coding.coder import Coder
 from dictlearn_cli.errors import InputError
 from dictlearn_cli.parallel import thread_count
 from dictlearn_cli.settings.coding import CodingSettings
+from dictlearn_cli.settings.run import RunSettings
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -48,8 +49,8 @@ def sparse_encode(
         ValueError: for an array or a setting that cannot be used.
     """
     settings = CodingSettings(penalty, lam, sparsity, solver, max_error, positive_codes)
-    threads = thread_count(threads)
-    signals, atoms = checked_matrix(signals, "signals"), checked_matrix(atoms, "atoms")
+    threads = thread_count(RunSettings(threads=threads).threads)
+    signals, atoms = checked_matrix(signals, "signals", threads), checked_matrix(atoms, "atoms")
     if len(atoms) == 0 or signals.shape[1] != atoms.shape[1]:
         raise InputError(
             f"atoms of shape {atoms.shape} cannot code signals of shape {signals.shape}; "

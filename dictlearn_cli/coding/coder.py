@@ -1,20 +1,132 @@
 """The one way into sparse coding: prepare the atoms once, then code any number of signals."""
 
+import warnings
+
 import numpy as np
 
+from dictlearn_cli.coding.active_set import active_set
+from dictlearn_cli.coding.atoms import TOO_WIDE, Block, UnitAtoms
 from dictlearn_cli.coding.codes import SparseCodes
-from dictlearn_cli.coding.dense import dense_codes
+from dictlearn_cli.coding.dense import dense_codes, rows_per_batch, top_level
+from dictlearn_cli.coding.fista import WorkingSet, fista
+from dictlearn_cli.coding.iht import iht
+from dictlearn_cli.coding.omp import Pursuit, omp
+from dictlearn_cli.coding.positive_omp import positive_omp
+from dictlearn_cli.coding.support import Support
+from dictlearn_cli.compiled import read_only
+from dictlearn_cli.devices import namespace_for
+from dictlearn_cli.parallel import run_in_slices
 from dictlearn_cli.settings.coding import CodingSettings
+
+# The room for non-zeros at first. A signal that needs more is coded again, with twice as much.
+FIRST_WIDTH = 48
+# In a long job, memory matters, and a sample of the signals tells how much room is needed.
+LONG_JOB, SAMPLE = 8192, 64
+# Handing fewer signals than this to another thread costs more than it saves.
+SHORTEST_SLICE = 64
 
 
 class Coder:
-    """Codes signals with fixed (n_atoms, n_features) atoms. Threads may share one."""
+    """Codes signals with fixed atoms, (n_atoms, n_features) and of any norm.
+
+    The settings are resolved, and every array is finite. Threads may share a coder. On the CPU, the
+    code of a signal depends neither on the other signals nor on the number of threads.
+    """
 
     def __init__(self, atoms: np.ndarray, settings: CodingSettings, device: str = "cpu") -> None:
-        self.atoms, self.settings = atoms, settings
+        settings.check_fits(len(atoms), device)
+        self.settings, self.xp = settings, namespace_for(device)
+        self.n_atoms, self.n_features = atoms.shape
+        self.atoms = UnitAtoms.of(atoms) if device == "cpu" else self.xp.asarray(atoms, np.float32)
+        # More atoms than features cannot lower the error further.
+        self.sparsity = min(settings.sparsity or self.n_atoms, self.n_features)
 
     def code(
         self, signals: np.ndarray, threads: int = 1, known: np.ndarray | None = None
     ) -> SparseCodes:
-        """Code finite (n_signals, n_features) signals."""
-        return SparseCodes.from_dense(dense_codes(signals, self.atoms, self.settings))
+        """Code (n_signals, n_features) signals.
+
+        With a boolean mask `known` of the same shape, OMP fits only the known entries.
+        """
+        if signals.shape[1:] != (self.n_features,):
+            raise ValueError(f"signals of shape {signals.shape} need {self.n_features} features")
+        if known is not None:
+            masks = self.settings.chosen_solver == "omp" and not self.settings.positive_codes
+            if not masks or known.shape != signals.shape:
+                raise ValueError("a mask has the signals' shape, and needs omp with signed codes")
+            signals, known = np.where(known, signals, 0), np.array(known, bool, order="C")
+        if not isinstance(self.atoms, UnitAtoms):
+            return self._code_densely(signals)
+        signals = read_only(signals)
+        return self._code(signals, known, self._first_width(signals, known), threads)
+
+    def _first_width(self, signals: np.ndarray, known: np.ndarray | None) -> int:
+        if self.settings.sparsity is not None and self.settings.max_error is None:
+            return self.sparsity
+        width = FIRST_WIDTH
+        if len(signals) >= LONG_JOB:
+            rows = np.arange(0, len(signals), len(signals) // SAMPLE)
+            width = 3 * int(self._code_rows(signals, known, rows, width, 1).counts.max()) // 2 + 4
+        return min(width, self.n_atoms)
+
+    def _code(
+        self, signals: np.ndarray, known: np.ndarray | None, width: int, threads: int
+    ) -> SparseCodes:
+        codes = SparseCodes.zeros(len(signals), width, self.n_atoms)
+
+        def code_slice(rows: slice) -> None:
+            out = codes.indices[rows], codes.values[rows], codes.counts[rows]
+            self._run_kernel(signals[rows], None if known is None else known[rows], out)
+
+        run_in_slices(code_slice, len(signals), threads, SHORTEST_SLICE)
+        again = np.flatnonzero(codes.counts == TOO_WIDE)
+        if len(again) == 0:
+            return codes
+        return codes.with_rows(again, self._code_rows(signals, known, again, 2 * width, threads))
+
+    def _code_rows(
+        self,
+        signals: np.ndarray,
+        known: np.ndarray | None,
+        rows: np.ndarray,
+        width: int,
+        threads: int,
+    ) -> SparseCodes:
+        mask = None if known is None else known[rows]
+        return self._code(read_only(signals[rows]), mask, width, threads)
+
+    def _run_kernel(self, signals: np.ndarray, known: np.ndarray | None, out: tuple) -> None:
+        settings, atoms, width = self.settings, self.atoms, out[0].shape[1]
+        solver, positive = settings.chosen_solver, bool(settings.positive_codes)
+        lam, max_error = settings.lam or 0.0, settings.max_error or 0.0
+        most = settings.coding_iterations
+        given = signals, atoms, Block.empty(atoms)
+        # On the way to a code, a solver may hold more atoms than it ends with.
+        capacity = top_level(width) + 8
+        if solver == "fista":
+            work = WorkingSet.empty(atoms, capacity)
+            if not fista(*given, work, out, lam, positive, settings.coding_tol, most):
+                warnings.warn(
+                    f"fista stopped short of coding-tol after {most} iterations; "
+                    "raise coding-iterations or lambda, or use solver active-set",
+                    stacklevel=1,
+                )
+        elif solver == "active-set":
+            active_set(*given, Support.empty(atoms, capacity), out, lam, positive)
+        elif solver == "iht":
+            levels = self.sparsity, top_level(self.sparsity)
+            iht(*given, Support.empty(atoms, capacity), out, *levels, positive, most)
+        elif positive:
+            positive_omp(*given, Support.empty(atoms, capacity), out, self.sparsity, max_error)
+        else:
+            omp(*given, Pursuit.empty(atoms, width), out, self.sparsity, max_error, known)
+
+    def _code_densely(self, signals: np.ndarray) -> SparseCodes:
+        codes = SparseCodes.zeros(len(signals), 0, self.n_atoms)
+        length = rows_per_batch(self.atoms, self.settings)
+        for start in range(0, len(signals), length):
+            rows = slice(start, start + length)
+            batch = self.xp.asarray(signals[rows], np.float32)
+            dense = dense_codes(batch, self.atoms, self.settings)
+            codes = codes.with_rows(rows, SparseCodes.from_dense(dense))
+        return codes

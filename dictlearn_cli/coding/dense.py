@@ -1,24 +1,156 @@
 """FISTA and IHT as whole-matrix formulas, for NumPy and CuPy alike.
 
 These are what a GPU runs, and what the kernels are tested against. Signals X, atoms D and codes A
-are rows, so the gradient of ½‖X − AD‖² is −(X − AD)Dᵀ.
+are rows, so the gradient of ½‖X − AD‖² is −(X − AD)Dᵀ. Both solvers see rows of unit norm.
 """
 
-from dictlearn_cli.devices import Array, namespace_of
+import itertools
+
+from dictlearn_cli.devices import Array, batch_length, elementwise, namespace_of
 from dictlearn_cli.settings.coding import CodingSettings
+
+# A vector shorter than this counts as zero, since float32 could not hold its inverse.
+SMALLEST_NORM = 1e-36
+# Correlations below this are rounding error.
+ROUNDING = 2e-6
+# Added to the diagonal of a Gram block, which float32 rounding could otherwise leave singular.
+RIDGE = 1e-6
+# IHT keeps no entry below this, and ends with a sweep that gains less than this share of the error.
+NEGLIGIBLE = 5 * ROUNDING
+SWEEP_GAIN = 0.01
+# A test for convergence makes the GPU wait, so FISTA makes one only this often.
+ITERATIONS_PER_TEST = 16
 
 
 def dense_codes(signals: Array, atoms: Array, settings: CodingSettings) -> Array:
     """Float32 codes (n_signals, n_atoms) on the device of the arrays, for resolved settings."""
     xp = namespace_of(signals)
-    codes = ahead = xp.zeros((len(signals), len(atoms)), xp.float32)
-    step = 1 / float(xp.linalg.eigvalsh(atoms.T @ atoms)[-1])
-    for i in range(100):
-        moved = ahead + step * ((signals - ahead @ atoms) @ atoms.T)
-        if settings.lam is None:
-            k = settings.sparsity or 10
-            new = moved * (abs(moved) >= xp.sort(abs(moved), axis=1)[:, -k, None])
+    (signals, signal_scales), (atoms, atom_scales) = _unit_rows(signals), _unit_rows(atoms)
+    positive, iterations = bool(settings.positive_codes), settings.coding_iterations
+    codes = xp.zeros((len(signals), len(atoms)), xp.float32)
+    length = rows_per_batch(atoms, settings)
+    for start in range(0, len(signals), length):
+        rows = slice(start, start + length)
+        if settings.sparsity is None:
+            # No correlation exceeds 1, so a larger penalty need not be told apart.
+            penalties = xp.minimum(settings.lam * signal_scales[rows, None] * atom_scales, 2)
+            penalties, tolerance = penalties.astype(xp.float32), settings.coding_tol
+            found = fista(signals[rows], atoms, penalties, positive, tolerance, iterations)
         else:
-            new = moved - moved.clip(-step * settings.lam, step * settings.lam)
-        codes, ahead = new, new + i / (i + 3) * (new - codes)
+            found = iht(signals[rows], atoms, settings.sparsity, positive, iterations)
+        codes[rows] = found * atom_scales / xp.maximum(signal_scales[rows, None], 1e-300)
     return codes
+
+
+def rows_per_batch(atoms: Array, settings: CodingSettings) -> int:
+    """How many signals the device has the memory to code at once."""
+    blocks = 0 if settings.sparsity is None else 6 * top_level(settings.sparsity) ** 2
+    return batch_length(namespace_of(atoms), 4 * (16 * len(atoms) + 4 * atoms.shape[1] + blocks))
+
+
+def fista(
+    signals: Array, atoms: Array, penalties: Array, positive: bool, tolerance: float, most: int
+) -> Array:
+    """Minimise ½‖x − aD‖² + Σ λⱼ|aⱼ|, with a λ for each entry (Beck and Teboulle 2009)."""
+    xp = namespace_of(signals)
+    smaller_gram = atoms.T @ atoms if len(atoms) > atoms.shape[1] else atoms @ atoms.T
+    step = xp.float32(1 / max(float(xp.linalg.eigvalsh(smaller_gram)[-1]), 1))
+    negative = xp.float32(not positive)
+    result, rows = xp.zeros_like(penalties), xp.arange(len(signals))
+    codes = ahead = xp.zeros_like(penalties)
+    t = xp.ones((len(signals), 1), xp.float32)
+    for iteration in range(1, most + 1):
+        correlations = (signals - ahead @ atoms) @ atoms.T
+        codes, move, uphill = _proximal_step(ahead, codes, correlations, penalties, step, negative)
+        # The momentum restarts where it points uphill (O'Donoghue and Candès 2015).
+        t = xp.where(uphill.sum(axis=1, keepdims=True) > 0, xp.float32(1), t)
+        next_t = (1 + xp.sqrt(1 + 4 * t * t)) / 2
+        ahead, t = _extrapolate(codes, move, (t - 1) / next_t), next_t
+        if iteration % ITERATIONS_PER_TEST == 0 or iteration == most:
+            result[rows] = codes
+            violations = _violations(signals, atoms, codes, penalties, positive)
+            left = xp.flatnonzero((violations > tolerance * penalties + ROUNDING).any(axis=1))
+            if len(left) == 0:
+                break
+            state = rows, signals, penalties, codes, ahead, t
+            rows, signals, penalties, codes, ahead, t = (array[left] for array in state)
+    return result
+
+
+@elementwise
+def _proximal_step(
+    ahead: Array, codes: Array, correlations: Array, penalties: Array, step: float, negative: float
+) -> tuple[Array, Array, Array]:
+    moved, threshold = ahead + step * correlations, step * penalties
+    above, below = moved - threshold, moved + threshold
+    shrunk = above * (above > 0) + below * (below < 0) * negative
+    move = shrunk - codes
+    return shrunk, move, (ahead - shrunk) * move
+
+
+@elementwise
+def _extrapolate(codes: Array, move: Array, momentum: Array) -> Array:
+    return codes + momentum * move
+
+
+def _violations(
+    signals: Array, atoms: Array, codes: Array, penalties: Array, positive: bool
+) -> Array:
+    """How far each entry is from the optimality condition."""
+    xp = namespace_of(signals)
+    correlations = (signals - codes @ atoms) @ atoms.T
+    unused = (correlations if positive else abs(correlations)) - penalties
+    return xp.where(codes == 0, unused, abs(correlations - penalties * xp.sign(codes)))
+
+
+def top_level(sparsity: int) -> int:
+    """How high IHT lets the number of non-zeros climb before it brings it back to `sparsity`."""
+    return sparsity + max(2, sparsity // 4)
+
+
+def iht(signals: Array, atoms: Array, sparsity: int, positive: bool, most: int) -> Array:
+    """Minimise ‖x − aD‖² by a′ = Hₖ(a + (x − aD)Dᵀ) and least squares, with k graded."""
+    xp = namespace_of(signals)
+    gram, correlations = atoms @ atoms.T, signals @ atoms.T
+    codes, best = xp.zeros_like(correlations), xp.zeros_like(correlations)
+    rows = xp.arange(len(signals))[:, None]
+    least_error, improving = xp.full(len(signals), xp.inf), xp.ones(len(signals), bool)
+    top = top_level(sparsity)
+    sweep = [*range(sparsity + 1, top), *range(top, sparsity - 1, -1)]
+    levels = itertools.chain(range(1, sparsity + 1), itertools.cycle(sweep))
+    for level in itertools.islice(levels, max(most, sparsity)):
+        moved = codes + (signals - codes @ atoms) @ atoms.T
+        sizes = moved if positive else abs(moved)
+        kept = xp.argsort(sizes, axis=1)[:, -level:]
+        block, used = gram[kept[:, :, None], kept[:, None, :]], sizes[rows, kept] > NEGLIGIBLE
+        codes = xp.zeros_like(codes)
+        codes[rows, kept] = _least_squares(block, correlations[rows, kept], used, positive)
+        if level == sparsity:
+            error = ((signals - codes @ atoms) ** 2).sum(axis=1)
+            best = xp.where((improving & (error < least_error))[:, None], codes, best)
+            improving &= error < (1 - SWEEP_GAIN) * least_error
+            least_error = error
+            if not improving.any():
+                break
+    return best
+
+
+def _least_squares(blocks: Array, correlations: Array, used: Array, positive: bool) -> Array:
+    """Solve each Gram block on its `used` entries. If `positive`, those that turn negative go."""
+    xp = namespace_of(blocks)
+    ridge = RIDGE * xp.eye(blocks.shape[1])
+    while True:
+        matrices = blocks * (used[:, :, None] & used[:, None, :]) + ridge
+        right = (correlations * used)[:, :, None].astype(xp.float64)
+        values = xp.linalg.solve(matrices, right)[:, :, 0]
+        if not (positive and (values < 0).any()):
+            return values.astype(xp.float32)
+        used = used & (values > 0)
+
+
+def _unit_rows(rows: Array) -> tuple[Array, Array]:
+    """The rows scaled to unit norm, and the float64 factors that did it. A zero row has 0."""
+    xp = namespace_of(rows)
+    norms = xp.sqrt((rows.astype(xp.float64) ** 2).sum(axis=1))
+    scales = (norms > SMALLEST_NORM) / xp.maximum(norms, SMALLEST_NORM)
+    return (rows * scales[:, None]).astype(xp.float32), scales

@@ -52,7 +52,7 @@ class CodingSettings(Settings):
         10_000, Number(1, 10**9, whole=True), "Most iterations of fista or iht for one patch."
     )
     coding_tol: float = setting(
-        0.02,
+        0.01,
         Number(0, 1, open_high=True),
         "fista stops once the optimality condition holds to within this fraction of λ.",
     )

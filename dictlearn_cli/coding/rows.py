@@ -1,0 +1,70 @@
+"""The two passes over all atoms that every solver makes."""
+
+import numpy as np
+
+from dictlearn_cli.coding.atoms import STRIDE
+from dictlearn_cli.compiled import loop
+from dictlearn_cli.simd import (
+    LANES,
+    Vector,
+    first_lane,
+    lane_numbers,
+    lane_of,
+    load,
+    max_lanes,
+    select,
+    splat,
+    store,
+)
+
+# Stands for infinity, which fast maths does not allow.
+NEVER = 1e30
+
+
+@loop
+def subtract_rows(
+    first: np.ndarray,
+    matrix: np.ndarray,
+    rows: np.ndarray,
+    weights: np.ndarray,
+    count: int,
+    out: np.ndarray,
+) -> None:
+    """out = first − Σ weights[i] · matrix[rows[i]], over i < count.
+
+    With a signal's correlations, the Gram matrix and a code, these are the residual's correlations.
+    """
+    for start in range(0, len(out), STRIDE):
+        a, b = load(first, start), load(first, start + LANES)
+        c, d = load(first, start + 2 * LANES), load(first, start + 3 * LANES)
+        for entry in range(count):
+            row, weight = rows[entry], np.float32(weights[entry])
+            a -= weight * load(matrix, (row, start))
+            b -= weight * load(matrix, (row, start + LANES))
+            c -= weight * load(matrix, (row, start + 2 * LANES))
+            d -= weight * load(matrix, (row, start + 3 * LANES))
+        store(out, start, a)
+        store(out, start + LANES, b)
+        store(out, start + 2 * LANES, c)
+        store(out, start + 3 * LANES, d)
+
+
+@loop
+def find_candidates(correlations: np.ndarray, limits: np.ndarray, positive: bool) -> tuple:
+    """In each lane, the most by which a correlation exceeds its limit (or 0), and that atom."""
+    excess, starts = splat(0), splat(0)
+    flip = splat(0 if positive else -1)
+    for start in range(0, len(correlations), LANES):
+        correlation = load(correlations, start)
+        here = max(correlation, flip * correlation) - load(limits, start)
+        starts = select(here > excess, start, starts)
+        excess = max(here, excess)
+    return excess, starts + lane_numbers()
+
+
+@loop
+def take_best(scores: Vector, atoms: Vector) -> tuple:
+    """The atom in the lane of the highest score, that score, and the scores with it set to 0."""
+    best = max_lanes(scores)
+    lane = first_lane(scores == best)
+    return int(lane_of(atoms, lane)), best, select(lane_numbers() == lane, 0, scores)
