@@ -8,6 +8,7 @@ from dictlearn_cli.cli.command import File, command
 from dictlearn_cli.jobs.planning import plan_jobs
 from dictlearn_cli.settings.coding import DeviceSettings
 from dictlearn_cli.settings.files import ReadSettings, WriteSettings
+from dictlearn_cli.settings.patches import ImportSettings
 from dictlearn_cli.settings.restoration import DenoiseSettings
 from dictlearn_cli.settings.run import BatchSettings, ClusterSettings
 
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     },
     groups=[
         DenoiseSettings,
+        ImportSettings,
         ReadSettings,
         WriteSettings,
         BatchSettings,
@@ -40,14 +42,14 @@ def denoise(call: Call) -> None:
     """
 
     def make_edit() -> "Edit":
-        from dictlearn_cli.api.restoring import load_prior
         from dictlearn_cli.devices import namespace_for
         from dictlearn_cli.jobs.denoise import Denoise
+        from dictlearn_cli.storage.priors import load_prior
 
         path, device = call.file("dictionary"), call.settings(DeviceSettings).device
         if call.settings(ClusterSettings).scheduler is None:
             namespace_for(device)  # A missing GPU is an error before any work.
-        prior = None if path is None else load_prior(path)
+        prior = None if path is None else load_prior(path, call.settings(ImportSettings).patch_size)
         return Denoise(call.settings(DenoiseSettings), prior, device)
 
     jobs = plan_jobs(find_inputs(call), call.output, mirror=mirrors(call))

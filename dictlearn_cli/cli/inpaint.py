@@ -9,6 +9,7 @@ from dictlearn_cli.cli.command import File, command
 from dictlearn_cli.jobs.masks import match_masks
 from dictlearn_cli.jobs.planning import plan_jobs
 from dictlearn_cli.settings.files import ReadSettings, WriteSettings
+from dictlearn_cli.settings.patches import ImportSettings
 from dictlearn_cli.settings.run import BatchSettings, ClusterSettings
 
 if TYPE_CHECKING:
@@ -25,9 +26,9 @@ if TYPE_CHECKING:
             "An image whose non-zero pixels mark what is missing in every input; or a folder "
             "with a mask for each, named like it."
         ),
-        "dictionary": File("A dictionary to use in place of the shipped one."),
+        "dictionary": File("A dictionary or tuned denoiser to use in place of the shipped one."),
     },
-    groups=[ReadSettings, WriteSettings, BatchSettings, ClusterSettings],
+    groups=[ImportSettings, ReadSettings, WriteSettings, BatchSettings, ClusterSettings],
 )
 def inpaint(call: Call) -> None:
     """Fill in missing pixels, scratches and holes.
@@ -36,11 +37,12 @@ def inpaint(call: Call) -> None:
     """
 
     def make_edit() -> "Edit":
-        from dictlearn_cli.api.restoring import load_prior
         from dictlearn_cli.jobs.inpaint import Inpaint
+        from dictlearn_cli.storage.priors import load_prior
 
         path = call.file("dictionary")
-        return Inpaint(None if path is None else load_prior(path), call.settings(ReadSettings))
+        prior = None if path is None else load_prior(path, call.settings(ImportSettings).patch_size)
+        return Inpaint(prior, call.settings(ReadSettings))
 
     masks = match_masks(find_inputs(call), call.file("mask"))
     jobs = plan_jobs(list(masks), call.output, mirror=mirrors(call))

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dictlearn_cli.api.restoring import Prior, denoise_pixels
+from dictlearn_cli.api.pixels import denoise_pixels
+from dictlearn_cli.dictionary import Dictionary
 from dictlearn_cli.jobs.planning import Job
 from dictlearn_cli.jobs.rewriting import Finding
+from dictlearn_cli.restoration.denoising import Prior
 from dictlearn_cli.settings.restoration import DenoiseSettings
 from dictlearn_cli.storage.images import Layout
 
@@ -21,11 +23,16 @@ class Denoise:
 
     @property
     def volumes(self) -> bool:
-        return self.prior is not None and self.prior.is_volumetric
+        return isinstance(self.prior, Dictionary) and len(self.prior.patch_size) == 3
 
     def apply(
         self, pixels: np.ndarray, job: Job, layout: Layout, index: int, threads: int
     ) -> tuple[np.ndarray, Finding]:
         return denoise_pixels(
-            pixels, self.settings, self.prior, threads=threads, device=self.device
+            pixels,
+            self.settings,
+            self.prior,
+            threads=threads,
+            device=self.device,
+            colour=layout.colour,
         )

@@ -5,10 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from dictlearn_cli.api.restoring import Prior, inpaint_pixels
+from dictlearn_cli.api.pixels import inpaint_pixels
 from dictlearn_cli.errors import InputError
 from dictlearn_cli.jobs.planning import Job
 from dictlearn_cli.jobs.rewriting import Finding
+from dictlearn_cli.restoration.denoising import Prior
 from dictlearn_cli.settings.files import ReadSettings
 from dictlearn_cli.storage.images import Layout, open_image
 
@@ -32,7 +33,9 @@ class Inpaint:
             masked = read_mask(job.mask_source, layout, index, self.reading)
             missing |= masked
         if missing.any():
-            pixels = inpaint_pixels(pixels, masked, self.prior, threads=threads)
+            pixels = inpaint_pixels(
+                pixels, masked, self.prior, threads=threads, colour=layout.colour
+            )
         return pixels, {"missing": int(missing.sum())}
 
 
