@@ -11,7 +11,7 @@ from dictlearn_cli.errors import SettingsError
 from dictlearn_cli.settings.coding import CodingSettings, DeviceSettings
 from dictlearn_cli.settings.encoding import EncodeSettings
 from dictlearn_cli.settings.files import ReadSettings
-from dictlearn_cli.settings.patches import size_text
+from dictlearn_cli.settings.patches import ImportSettings, size_text
 from dictlearn_cli.settings.run import BatchSettings, ClusterSettings
 
 if TYPE_CHECKING:
@@ -33,6 +33,7 @@ class _NothingCoded(Exception):
     groups=[
         EncodeSettings,
         CodingSettings,
+        ImportSettings,
         ReadSettings,
         DeviceSettings,
         BatchSettings,
@@ -49,7 +50,7 @@ def encode(call: Call) -> None:
     coding, cutting = call.settings(CodingSettings), call.settings(EncodeSettings)
     if call.file("dictionary") is None:
         call.inherit({})  # Only --print-config gets here, and this ends it.
-    dictionary = _load_dictionary(call.file("dictionary"), cutting.patch_size)
+    dictionary = _load_dictionary(call.file("dictionary"), call.settings(ImportSettings).patch_size)
     coding, device = coding.following(dictionary.coding), call.settings(DeviceSettings).device
     coding.check_fits(len(dictionary.atoms), device)
     call.inherit(coding.as_config())

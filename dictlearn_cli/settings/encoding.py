@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from dictlearn_cli.settings.fields import COUNT, Settings, setting
-from dictlearn_cli.settings.patches import patch_size
 
 
 @dataclass(frozen=True)
@@ -12,9 +11,6 @@ class EncodeSettings(Settings):
 
     stride: int | None = setting(
         None, COUNT, "Pixels between neighbouring patches. Half the patch size if left out."
-    )
-    patch_size: tuple[int, ...] | None = setting(
-        None, patch_size, "The shape of atoms from a .npy or .mat file, if they are not square."
     )
 
     def strides(self, size: tuple[int, ...]) -> tuple[int, ...]:

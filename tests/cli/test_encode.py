@@ -242,3 +242,12 @@ def test_metadata_larger_than_an_ordinary_hdf5_attribute_survives(dictlearn, fol
     dictlearn("reconstruct", "codes.h5", "-o", "b.png")
     with Image.open("b.png") as picture:
         assert picture.info["icc_profile"] == noise(200_000).tobytes()
+
+
+def test_imported_atoms_that_are_not_square(dictlearn, folder):
+    np.save("d.npy", np.eye(6))
+    np.save("a.npy", noise(9, 11))
+    assert "--patch-size" in dictlearn("encode", "a.npy", "-d", "d.npy", status=1).stderr
+    dictlearn("encode", "a.npy", "-d", "d.npy", "--patch-size", "2x3", "--sparsity", 6)
+    dictlearn("reconstruct", "codes.h5", "-o", "b.npy")
+    assert_array_equal(np.load("b.npy"), noise(9, 11))

@@ -286,3 +286,19 @@ def test_alpha_stays_opaque_in_another_type(rewrite):
     for dtype, opaque in (("uint16", 65535), ("float32", 1)):
         rewrite("a.png", "b.tif", dtype=dtype)
         assert tifffile.imread("b.tif")[0, 0].tolist() == [7, opaque]
+
+
+@pytest.mark.parametrize("byte_order", "<>")
+def test_descriptive_and_geographic_tags_are_copied(rewrite, noise, byte_order):
+    tags = [
+        (315, 2, 0, "Ada", True),
+        (318, 5, 2, (1, 3, 1, 4), True),
+        (33550, 12, 3, (0.5, 2, 0), True),
+    ]
+    options = {"extratags": tags, "description": "cells", "metadata": None, "byteorder": byte_order}
+    tifffile.imwrite("a.tif", noise((9, 11)), **options)
+    rewrite("a.tif", "b.tif")
+    with tifffile.TiffFile("b.tif") as file:
+        assert file.pages.first.description == "cells"
+        for code, _, _, value, _ in tags:
+            assert file.pages.first.tags[code].value == value

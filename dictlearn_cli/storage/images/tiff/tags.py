@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, RESUNIT, TiffFile
+from tifffile import COMPRESSION, DATATYPE, EXTRASAMPLE, PHOTOMETRIC, RESUNIT, TiffFile
 
 from dictlearn_cli.storage.images.layout import Layout
 from dictlearn_cli.storage.images.orientation import ORIENTATION_TAG, SIDEWAYS
@@ -27,7 +27,7 @@ def read_metadata(file: TiffFile, page: Any, colours: Colours) -> dict[str, Any]
             page.compression, "zlib"
         ),
         "tags": [
-            [tag.code, int(tag.dtype), tag.count, _stored_value(file, tag)]
+            [tag.code, int(tag.dtype), tag.count, _copied_value(file, tag)]
             for tag in page.tags
             if tag.code in DESCRIPTIVE_TAGS + OTHER_TAGS
         ],
@@ -63,6 +63,12 @@ def description_for(layout: Layout) -> str | None:
         return element if element == pixels[0] else re.sub(r"\sSignificantBits=.\d+.", "", element)
 
     return re.sub(r"<(?:\w+:)?Pixels\b[^<>]*", retyped, layout.metadata["ome"])
+
+
+def _copied_value(file: TiffFile, tag: Any) -> bytes | list[int]:
+    """Given fractions as bytes, tifffile would count each as two values."""
+    fractions = tag.dtype in (DATATYPE.RATIONAL, DATATYPE.SRATIONAL)
+    return list(map(int, tag.value)) if fractions else _stored_value(file, tag)
 
 
 def _stored_value(file: TiffFile, tag: Any) -> bytes:
