@@ -1,5 +1,6 @@
 """The entry point, and the one place that turns errors and signals into messages and statuses."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -72,6 +73,7 @@ def main() -> None:
     except OSError:
         # Already reported. Python would try again as it exits, and complain.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    gc.freeze()  # Otherwise Python searches all of Numba's objects for garbage as it exits.
     sys.exit(status)
 
 
