@@ -8,7 +8,7 @@ from typing import Any
 
 from dictlearn_cli.cli.call import Call
 from dictlearn_cli.cli.signals import deferred_signals
-from dictlearn_cli.jobs.checkpoints import checkpoint_path
+from dictlearn_cli.jobs.checkpoints import checkpoint_path, remove_checkpoint
 from dictlearn_cli.settings.training import CheckpointSettings
 from dictlearn_cli.training.loop import INTERRUPTED, Training, Watcher
 from dictlearn_cli.training.state import TrainingState
@@ -31,7 +31,7 @@ def train_and_save(call: Call, training: Training, state: TrainingState, save: S
         if reason != INTERRUPTED:
             save(call.output, state)
             if checkpoint:
-                checkpoint.unlink(missing_ok=True)
+                remove_checkpoint(checkpoint)
         elif checkpoint:
             save(checkpoint, state)
             call.report.note(f"step {state.step} is saved in {checkpoint}; go on with --resume")

@@ -3,11 +3,13 @@
 A checkpoint never replaces the output, so an older output survives a run that fails.
 """
 
+from contextlib import suppress
 from pathlib import Path
 
 from dictlearn_cli.errors import SettingsError
 from dictlearn_cli.settings.training import CheckpointSettings
 from dictlearn_cli.storage.streams import is_standard_stream
+from dictlearn_cli.storage.temporary import temporary_file
 
 
 def checkpoint_path(settings: CheckpointSettings, output: str) -> Path | None:
@@ -34,3 +36,9 @@ def file_to_resume(settings: CheckpointSettings, output: str) -> Path | None:
         raise SettingsError(f"resume has nothing to read with output {output}; name a checkpoint")
     candidates = [checkpoint] if is_standard_stream(output) else [checkpoint, Path(output)]
     return next((path for path in candidates if path.is_file()), None)
+
+
+def remove_checkpoint(path: Path) -> None:
+    """Claiming its temporary file also sweeps away one that a killed run left half written."""
+    with suppress(OSError), temporary_file(path.parent, path.name):
+        path.unlink()

@@ -62,7 +62,7 @@ class OptimiserSettings(Settings):
     """Optimiser"""
 
     batch_size: int = setting(512, COUNT, "Examples per step; all of them, if there are fewer.")
-    learning_rate: float = setting(0.5, Number(0, 1, open_low=True), "Rate of the first step.")
+    learning_rate: float = setting(0.6, Number(0, 1, open_low=True), "Rate of the first step.")
     schedule: str = setting(
         "auto",
         Choice(("auto", "linear", "exponential")),
@@ -74,7 +74,7 @@ class OptimiserSettings(Settings):
         "Factor on the rate after each step. If left out, fitted to the number of steps.",
     )
     min_learning_rate: float = setting(0.0, Number(0, 1), "Floor of the rate.")
-    momentum: float = setting(0.5, _FRACTION, "Share of the last step that is kept, at first.")
+    momentum: float = setting(0.3, _FRACTION, "Share of the last step that is kept, at first.")
     momentum_gain: float = setting(0.0, _FRACTION, "Added to the momentum after each step.")
     max_momentum: float | None = setting(
         None, _FRACTION, "Cap on the momentum. 0.95 if left out, or momentum if that is higher."

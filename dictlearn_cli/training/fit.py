@@ -4,6 +4,7 @@ With signals X, codes A and residuals R = X − AD, the gradient of ½‖R‖² 
 D is −AᵀR. The codes count as constants, since they minimise the objective (Danskin's theorem).
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,11 @@ from dictlearn_cli.coding.coder import Coder
 from dictlearn_cli.coding.dense import dense_codes
 from dictlearn_cli.compiled import kernel
 from dictlearn_cli.devices import Array
+from dictlearn_cli.parallel import run_all
 from dictlearn_cli.settings.coding import CodingSettings
+
+# A shard has enough work to be worth a thread's while, and each needs a gradient of its own.
+_SHARD_PRODUCTS, _SHORTEST_SHARD, _MOST_SHARDS = 2**22, 64, 16
 
 
 class Fit(NamedTuple):
@@ -38,11 +43,22 @@ def dense_fit(signals: Array, atoms: Array, settings: CodingSettings) -> Fit:
 def sparse_fit(
     signals: np.ndarray, atoms: np.ndarray, settings: CodingSettings, threads: int
 ) -> Fit:
-    """The same on the CPU. Only the coding is threaded, so the sums always run in one order."""
-    codes = Coder(atoms, settings).code(signals, threads)
-    fit = Fit(signals.copy(), np.zeros_like(atoms), *np.zeros((3, len(atoms)), np.float32))
-    _sum_over_codes(codes.indices, codes.values, codes.counts, atoms, *fit)
-    return fit
+    """The same on the CPU, in shards that do not depend on the threads and are added in order."""
+    coder, residuals = Coder(atoms, settings), signals.copy()
+    length = max(_SHARD_PRODUCTS // atoms.size, _SHORTEST_SHARD)
+    wanted = min(max(len(signals) // length, 1), _MOST_SHARDS)
+    shards = 2 ** int(math.log2(wanted))  # so that the usual numbers of threads share them evenly
+    gradients = np.empty((shards, *atoms.shape), np.float32)
+    totals = np.zeros((shards, 3, len(atoms)), np.float32)
+
+    def fit_shard(shard: int) -> None:
+        rows = slice(len(signals) * shard // shards, len(signals) * (shard + 1) // shards)
+        codes = coder.code(signals[rows])
+        sums = residuals[rows], gradients[shard], totals[shard]
+        _sum_over_codes(codes.indices, codes.values, codes.counts, atoms, *sums)
+
+    run_all(fit_shard, range(shards), threads)
+    return Fit(residuals, gradients.sum(axis=0), *totals.sum(axis=0))
 
 
 @kernel
@@ -53,10 +69,12 @@ def _sum_over_codes(
     atoms: np.ndarray,
     residuals: np.ndarray,
     gradient: np.ndarray,
-    uses: np.ndarray,
-    energy: np.ndarray,
-    magnitude: np.ndarray,
+    totals: np.ndarray,
 ) -> None:
+    uses, energy, magnitude = totals[0], totals[1], totals[2]
+    for atom in range(len(atoms)):
+        for feature in range(atoms.shape[1]):
+            gradient[atom, feature] = 0
     for signal in range(len(counts)):
         for entry in range(counts[signal]):
             atom, value = indices[signal, entry], values[signal, entry]

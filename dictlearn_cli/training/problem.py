@@ -24,7 +24,7 @@ from dictlearn_cli.training.upkeep import normalized, replacements, row_products
 _CODE_WEIGHT, _ERROR_WEIGHT, _FLOOR_WEIGHT = 0.5, 1.3, 0.25
 
 # l0 starts with this share more non-zeros, and loses them over this share of the run.
-_EXTRA_SPARSITY, _GRADED_SHARE = 0.5, 0.25
+_EXTRA_SPARSITY, _GRADED_SHARE = 0.5, 0.1
 
 # Atoms are judged every so many steps, once the average one has had enough uses to tell. The end
 # of the run is left for new atoms to settle.

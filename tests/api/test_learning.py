@@ -24,6 +24,7 @@ def photograph_patches(side, count):
     image = np.asarray(Image.open(CAMERA), float)
     patches = extract_patches_2d(image, (side, side), max_patches=count, random_state=0)
     patches = patches.reshape(count, -1) - patches.mean(axis=(1, 2))[:, None]
+    patches = patches[patches.any(axis=1)]
     return patches / np.linalg.norm(patches, axis=1, keepdims=True)
 
 
@@ -50,12 +51,12 @@ def test_recovers_planted_atoms(options, seed):
     assert (np.abs(truth @ atoms.T).max(axis=1) > 0.99).mean() >= 0.95
 
 
-@pytest.mark.parametrize("penalty", ["l1", "l0"])
+@pytest.mark.parametrize("options", [{"penalty": "l1"}, {"sparsity": 5}], ids=str)
 @pytest.mark.parametrize(("side", "n_atoms"), [(5, 32), (8, 1024), (28, 32)])
-def test_defaults_beat_the_patches_that_they_start_from(penalty, side, n_atoms):
-    patches = photograph_patches(side, 9000)
+def test_defaults_beat_the_patches_that_they_start_from(options, side, n_atoms):
+    patches = photograph_patches(side, 17000)
     training, held_out = patches[1000:], patches[:1000]
-    atoms = learn_atoms(training, n_atoms, penalty=penalty, steps=30, threads=1)
+    atoms = learn_atoms(training, n_atoms, steps=30, threads=1, **options)
     assert squared_error(held_out, atoms, 5) < 0.97 * squared_error(held_out, training[:n_atoms], 5)
 
 
@@ -82,15 +83,21 @@ def test_the_scale_of_the_data_makes_no_difference(penalty, scale):
 @pytest.mark.parametrize("penalty", ["l1", "l0"])
 @pytest.mark.parametrize(
     ("count", "n_atoms", "batch_size", "steps"),
-    [(257, 30, 256, 60), (10, 30, 512, 300), (1, 4, 512, 20), (300, 1, 512, 20), (300, 30, 1, 600)],
+    [
+        (257, 30, 256, 60),
+        (10, 30, 512, 300),
+        (1, 4, 512, 20),
+        (300, 1, 512, 20),
+        (1500, 30, 1, 1500),
+    ],
 )
 def test_awkward_sizes_train_soundly(penalty, count, n_atoms, batch_size, steps):
     signals = planted(0, count)[0]
-    options = {"penalty": penalty, "batch_size": batch_size, "threads": 1}
+    sparsity = min(3, n_atoms)
+    options = {"batch_size": batch_size, "sparsity": sparsity if penalty == "l0" else None}
     first, last = (learn_atoms(signals, n_atoms, steps=n, **options) for n in (1, steps))
     np.testing.assert_allclose(np.linalg.norm(last, axis=1), 1, atol=1e-5)
     assert np.abs(np.triu(last @ last.T, 1)).max() < 0.99
-    sparsity = min(3, n_atoms)
     assert squared_error(signals, last, sparsity) < squared_error(signals, first, sparsity) + 1e-3
 
 

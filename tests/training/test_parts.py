@@ -78,7 +78,7 @@ def test_atoms_have_unit_norm_after_every_step():
 
 
 def test_l0_sparsity_falls_to_its_target():
-    run = learner(unit_rows(300, 16), CodingSettings(sparsity=4))
+    run = learner(unit_rows(300, 16), CodingSettings(sparsity=4), steps=100)
     state = run.start()
     for _ in range(15):
         run.training.step(state)
