@@ -1,6 +1,6 @@
 """Whole commands: start-up, peak memory and scaling. `python -m benchmarks.pipelines [images]`
 
-It needs about 2 GB of scratch space in TMPDIR.
+It needs about 3 GB of scratch space in TMPDIR.
 """
 
 import pstats
@@ -60,11 +60,12 @@ def start_up(clean: np.ndarray) -> Rows:
 
 
 def engine_share(clean: np.ndarray) -> Rows:
-    large = mirrored(clean, 2048, 2048)
+    large = mirrored(clean, 4096, 4096)
     tifffile.imwrite("large.tif", large)
+    measure("encode noisy.png -d dictionary.h5")  # so that nothing is compiled under the profiler
+    measure("reconstruct codes.h5 -o out.png")
     lines = "encode large.tif -d dictionary.h5 --stride 2", "reconstruct codes.h5 -o out.tif"
     for line in lines:
-        measure(line)  # so that nothing is compiled under the profiler
         profiler = [sys.executable, "-m", "cProfile", "-o", "profile", "-m", "dictlearn_cli"]
         subprocess.run([*profiler, *line.split(), "-q", "--threads=1"], check=True)
         profile, signs = pstats.Stats("profile"), ENGINE[line.split()[0]]
@@ -131,7 +132,7 @@ def main() -> None:
         header = "Command", "First run (s)", "Kernels cached (s)", "PSNR"
         print_table(f"Start to exit: 512×512, σ {SIGMA}, 2 threads", header, start_up(clean))
         header = "Command", "Under the profiler (s)", "In the engine", "PSNR"
-        print_table("Share of the engine: 2048×2048, 1 thread", header, engine_share(clean))
+        print_table("Share of the engine: 4096×4096, 1 thread", header, engine_share(clean))
         header = "Job", "Time (s)", "Peak memory (MB)", "PSNR"
         print_table("Large inputs, 2 threads", header, large_inputs(clean))
         header = "Command", "10 × the", "Time (s)", "Ratio", "Peak memory (MB)"
