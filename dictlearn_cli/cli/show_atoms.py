@@ -18,11 +18,18 @@ def show_atoms(call: Call) -> None:
     """Draw the atoms of a dictionary or a tuned denoiser."""
     source = call.arguments["dictionary"]
     refuse_overwriting([call.output], [Path(source), *call.reads])
-    from dictlearn_cli.jobs.show_atoms import atoms_to_show
     from dictlearn_cli.mosaic import draw_mosaic
+    from dictlearn_cli.storage.dictionary_file import load_dictionary
+    from dictlearn_cli.storage.formats import format_of_contents
+    from dictlearn_cli.storage.hdf5 import hdf5_kind
     from dictlearn_cli.storage.images import write_picture
 
-    dictionary = atoms_to_show(source, call.settings(ImportSettings).patch_size)
+    if format_of_contents(source) == "hdf5" and hdf5_kind(source) == "denoiser":
+        from dictlearn_cli.storage.denoiser_file import load_as_dictionary
+
+        dictionary = load_as_dictionary(source)
+    else:
+        dictionary = load_dictionary(source, call.settings(ImportSettings).patch_size)
     write_picture(call.output, draw_mosaic(dictionary, call.settings(MosaicSettings)))
     call.report.result(
         call.output, input=source, output=call.output, status="written", atoms=len(dictionary.atoms)

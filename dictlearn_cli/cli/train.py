@@ -81,7 +81,7 @@ def train(call: Call) -> None:
     reason = train_and_save(call, run.learner.training, state, run.save)
     measures = latest_measures(state)
     if call.report.on_terminal or call.report.settings.verbose:
-        call.report.note(f"{state.step} steps in {state.seconds:.1f} s: {in_words(measures)}")
+        call.report.note(f"step {state.step}, after {state.seconds:.1f} s: {in_words(measures)}")
     call.report.result(
         call.output,
         output=call.output,

@@ -39,8 +39,8 @@ def train_and_save(call: Call, training: Training, state: TrainingState, save: S
 
 
 def latest_measures(state: TrainingState) -> dict[str, float]:
-    """The last row of the history, without the step, the time and the schedules."""
-    schedules = ("step", "seconds", "learning_rate", "momentum")
+    """The last row of the history, without the step and the schedules."""
+    schedules = ("step", "learning_rate", "momentum")
     return {name: column[-1] for name, column in state.history.items() if name not in schedules}
 
 

@@ -1,6 +1,6 @@
 """Settings of training: the optimiser, when to stop, checkpoints, and dictionary learning."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any
 
 from dictlearn_cli.errors import SettingsError
@@ -21,12 +21,6 @@ DEFAULT_ATOMS = 256
 DEFAULT_STEPS = 1000
 MOST_HELD_OUT = 2048
 _FRACTION = Number(0, 1, open_high=True)
-
-
-def with_default(group: type[Settings], name: str, default: Any) -> Any:
-    """Redeclare a field in a subclass of `group` with another default, keeping range and help."""
-    original = next(entry for entry in fields(group) if entry.name == name)
-    return field(default=default, metadata=original.metadata)
 
 
 def _start(value: Any) -> str:
@@ -114,7 +108,7 @@ class StoppingSettings(Settings):
     )
     epochs: int | None = setting(None, COUNT, "Number of passes over the training data.")
     max_time: float | None = setting(
-        None, POSITIVE, "Seconds of training, counted over resumed runs too."
+        None, POSITIVE, "Seconds of training. A resumed run counts afresh."
     )
     tol: float = setting(0.0, Number(0), "Stop at a step shorter than this.")
     patience: int | None = setting(

@@ -9,7 +9,7 @@ import numpy as np
 
 from dictlearn_cli.dictionary import Dictionary, patch_geometry
 from dictlearn_cli.errors import InputError, SettingsError
-from dictlearn_cli.preprocessing import Preprocessing, row_norms
+from dictlearn_cli.preprocessing import Preprocessing
 from dictlearn_cli.settings.coding import MAX_ATOMS
 from dictlearn_cli.settings.patches import patch_size, size_text
 from dictlearn_cli.storage.atomic import write_bytes
@@ -43,26 +43,34 @@ def export_atoms(path: Path | str, dictionary: Dictionary) -> None:
 
 
 def import_atoms(path: Path | str, format: str, size: tuple[int, ...] | None) -> Dictionary:
-    """The atoms as they are. Without a `size`, vectors are square grey or colour patches if can be.
-
-    A patch's mean is removed, as nearly everyone trains, unless it is a plain vector.
-    """
+    """Read a file in one of the formats of `READERS`."""
     with reporting_damage(path):
         stored, stored_size = READERS[format](readable_path(path))
-        if stored.dtype.kind not in "biuf" or not 2 <= stored.ndim <= 5 or not stored.size:
-            raise ValueError(f"{stored.dtype} of shape {stored.shape} is not a matrix of atoms")
-        if len(stored) > MAX_ATOMS or stored.nbytes > MAX_WHOLE_BYTES:
-            raise ValueError(f"it is past the limit of {MAX_ATOMS} atoms or of 2 GiB")
-        atoms = finite_atoms(stored)
-    wanted = size or stored_size or (_square(atoms.shape[1]) if stored.ndim == 2 else None)
-    found, channels = patch_geometry(stored.shape[1:], wanted)
+        try:
+            return dictionary_of(stored, size or stored_size)
+        except InputError as refusal:
+            raise InputError(f"{input_name(path)}: {refusal}") from None
+
+
+def dictionary_of(stored: np.ndarray, size: tuple[int, ...] | None = None) -> Dictionary:
+    """Atoms (n_atoms, ...) as they are. Rows of no stated `size` are square patches if they can be.
+
+    Patches get the usual preprocessing, and plain vectors none.
+    """
+    if stored.dtype.kind not in "biuf" or not 2 <= stored.ndim <= 5 or not stored.size:
+        raise InputError(f"{stored.dtype} {stored.shape} is not a matrix; give one atom per row")
+    if len(stored) > MAX_ATOMS or stored.nbytes > MAX_WHOLE_BYTES:
+        raise InputError(f"the atoms are past the limit of {MAX_ATOMS}, or of 2 GiB; give fewer")
+    guess = _square(stored.shape[1]) if stored.ndim == 2 else None
+    found, channels = patch_geometry(stored.shape[1:], size or guess)
     if size and found != size:
         raise InputError(
-            f"{input_name(path)}: atoms of shape {stored.shape[1:]} are not patches of "
-            f"{size_text(size)}; correct patch-size, or transpose the matrix"
+            f"atoms of shape {stored.shape[1:]} are not patches of {size_text(size)}; "
+            "correct patch-size, or transpose the matrix"
         )
-    if not row_norms(atoms).any():
-        raise InputError(f"{input_name(path)}: every atom is zero; give another dictionary")
+    atoms = finite_atoms(stored)
+    if not atoms.any():
+        raise InputError("every atom is zero; give another dictionary")
     return Dictionary(atoms, found, channels, Preprocessing(len(found) > 1, len(found) > 1))
 
 

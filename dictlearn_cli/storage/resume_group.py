@@ -53,7 +53,7 @@ def read_progress(file: h5py.File) -> Progress:
         ndim = 1 if part in ("history", "recent") else None
         arrays |= {f"{part}/{name}": read_array(members, name, ndim=ndim) for name in members}
     state = TrainingState.from_arrays(arrays)
-    numbers = (state.weights, state.seconds, *state.optimiser.values(), *state.memory.values())
+    numbers = (state.weights, *state.optimiser.values(), *state.memory.values())
     if len(set(map(len, state.history.values()))) > 1 or not all(state.history.values()):
         raise ValueError("the columns of resume/history differ in length")
     if state.step < 0 or not all(np.isfinite(array).all() for array in numbers):

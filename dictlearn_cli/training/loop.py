@@ -107,7 +107,7 @@ class Training:
         interval = self.stopping.evaluate_every or max(
             self.steps // _EVALUATIONS_PER_RUN, _FEWEST_STEPS_BETWEEN_EVALUATIONS
         )
-        began = time.perf_counter() - state.seconds
+        began = time.perf_counter()
         while not (reason := reason_to_stop(self.stopping, state, self.steps)):
             if watcher.wants_to_stop():
                 return INTERRUPTED
@@ -125,8 +125,7 @@ class Training:
     def _record(self, state: TrainingState) -> None:
         """Add a row to the history: the mean of the batches since the last, and held-out data."""
         rate, momentum = self._schedules(state.step - 1)
-        row = {"step": state.step, "seconds": state.seconds}
-        row |= {"learning_rate": rate, "momentum": momentum}
+        row = {"step": state.step, "learning_rate": rate, "momentum": momentum}
         row |= {name: fmean(values) for name, values in state.recent.items()}
         row |= {f"held_out_{k}": value for k, value in self.problem.evaluate(state.weights).items()}
         for name, value in row.items():

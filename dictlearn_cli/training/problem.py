@@ -50,6 +50,9 @@ class DictionaryProblem:
             lam=coding.lam and coding.lam / batches.unit,
             max_error=coding.max_error and coding.max_error / batches.unit,
         )
+        # A batch's gradient is noisy anyway, so its codes need not be as exact as those judged.
+        tolerance = max(coding.coding_tol, min(10 * coding.coding_tol, 0.1))
+        self.rough_coding = replace(self.coding, coding_tol=tolerance)
         # At this length the average atom turns by 45° in one step, and forgets what it has learned.
         self.longest_step = max(math.sqrt(n_atoms), 4)
 
@@ -78,9 +81,9 @@ class DictionaryProblem:
         """l0 starts with more non-zeros, up to `most`, so that every atom gets some use."""
         sparsity, left = self.coding.sparsity, 1 - step / (_GRADED_SHARE * self.steps)
         if sparsity is None or sparsity >= most or left <= 0:
-            return self.coding
+            return self.rough_coding
         raised = sparsity + math.ceil(_EXTRA_SPARSITY * sparsity * left)
-        return replace(self.coding, sparsity=min(raised, most))
+        return replace(self.rough_coding, sparsity=min(raised, most))
 
     def _scale(self, fit: Fit, memory: NamedArrays) -> Array:
         """What each atom's summed gradient is divided by, so that one rate suits any data.

@@ -22,15 +22,14 @@ class TrainingState:
     history: History = field(default_factory=dict)  # named columns, one row per evaluation
     recent: History = field(default_factory=dict)  # batch measures since the last evaluation
     step: int = 0
-    seconds: float = 0.0
     step_length: float = math.inf  # of the last step
+    seconds: float = 0.0  # since the last start; never stored, so that equal runs give equal files
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         """Host arrays under names such as `optimiser/velocity`, ready to be stored."""
         arrays = {
             "weights": to_host(self.weights),
             "step": np.array(self.step),
-            "seconds": np.array(self.seconds),
             "step_length": np.array(self.step_length),
         }
         for part in ("optimiser", "memory"):
@@ -54,6 +53,5 @@ class TrainingState:
             history={name: a.tolist() for name, a in part("history").items()},
             recent={name: a.tolist() for name, a in part("recent").items()},
             step=int(arrays["step"]),
-            seconds=float(arrays["seconds"]),
             step_length=float(arrays["step_length"]),
         )

@@ -19,11 +19,7 @@ CHECKPOINT = Path("dictionary.h5.checkpoint")
 
 
 def assert_same_training(first, second):
-    first, second = load_dictionary(first), load_dictionary(second)
-    assert first.atoms.tobytes() == second.atoms.tobytes()
-    assert first.settings == second.settings
-    for name in first.history.keys() - {"seconds"}:
-        np.testing.assert_array_equal(first.history[name], second.history[name])
+    assert Path(first).read_bytes() == Path(second).read_bytes()
 
 
 def before_step(monkeypatch, number, action):
@@ -55,7 +51,7 @@ def test_resuming_needs_no_settings_and_is_exact(dictlearn, folder, monkeypatch,
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 143), (signal.SIGKILL, -9)])
 def test_a_real_signal(dictlearn, folder, number, status):
-    options = [*SMALL, "--steps", 1500]
+    options = [*SMALL, "--steps", 600]
     dictlearn("train", *options, "-o", "unbroken.h5", "--threads", 1)
     command = [sys.executable, "-m", "dictlearn_cli", "train", *options, "--checkpoint-every", 0]
     with subprocess.Popen(list(map(str, command)), stderr=subprocess.PIPE) as process:
@@ -65,7 +61,7 @@ def test_a_real_signal(dictlearn, folder, number, status):
         assert b"Traceback" not in process.communicate()[1]
     assert process.returncode == status
     assert not Path("dictionary.h5").exists()
-    assert 0 < load_progress(CHECKPOINT).state.step < 1500
+    assert 0 < load_progress(CHECKPOINT).state.step < 600
     dictlearn("train", *options, "--resume", "--threads", 1)
     assert_same_training("dictionary.h5", "unbroken.h5")
     assert sorted(path.name for path in folder.iterdir()) == ["dictionary.h5", "unbroken.h5"]
@@ -100,3 +96,13 @@ def test_another_run_is_not_resumed(dictlearn, folder, change):
     Image.open(CAMERA).rotate(90).save("other.png")
     dictlearn("train", *SMALL, "--steps", 2)
     assert "cannot be resumed" in dictlearn("train", *change, "--resume", status=2).stderr
+
+
+def test_two_runs_at_once_leave_one_whole_output(dictlearn, folder):
+    options = [*SMALL, "--steps", 40, "--threads", 1]
+    dictlearn("train", *options, "-o", "unbroken.h5")
+    command = [sys.executable, "-m", "dictlearn_cli", "train", *options, "--checkpoint-every", 0]
+    processes = [subprocess.Popen([*map(str, command), "-q"]) for _ in range(2)]
+    assert [process.wait() for process in processes] == [0, 0]
+    assert_same_training("dictionary.h5", "unbroken.h5")
+    assert sorted(path.name for path in folder.iterdir()) == ["dictionary.h5", "unbroken.h5"]
