@@ -58,8 +58,8 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(element, LANES))
 
 
-def _common(*operands: Any) -> Vector | None:
-    """The type of the first vector among the operands."""
+def _common(*operands: Any) -> Any:
+    """The type of the first vector among the operands, or None."""
     return next((operand for operand in operands if isinstance(operand, Vector)), None)
 
 

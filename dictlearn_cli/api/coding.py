@@ -57,7 +57,7 @@ def sparse_encode(
             "both are rows of the same length, and there is at least one atom"
         )
     follows_data = settings.chosen_penalty == "l1" and lam is None
-    settings = settings.resolved(*atoms.shape, rms=_rms(signals) if follows_data else 0.0)
+    settings = settings.resolved(len(atoms), atoms.shape[1], _rms(signals) if follows_data else 0.0)
     return Coder(atoms, settings).code(signals, threads).to_csr(threads)
 
 

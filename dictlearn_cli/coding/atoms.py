@@ -54,7 +54,7 @@ class Block(NamedTuple):
 
 @loop
 def correlate(signals: np.ndarray, row: int, atoms: UnitAtoms, block: Block) -> int:
-    """The slot in `block` that holds a signal and its correlations. Rows must be asked for in order."""
+    """The slot in `block` of a signal and its correlations. Rows must be asked for in order."""
     if row % BLOCK == 0:
         for slot in range(min(BLOCK, len(signals) - row)):
             block.norms[slot] = _normalize(signals[row + slot], block.signals[slot])

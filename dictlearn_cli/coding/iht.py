@@ -25,6 +25,9 @@ from dictlearn_cli.coding.support import (
 from dictlearn_cli.compiled import kernel, loop
 from dictlearn_cli.simd import LANES, store
 
+# An atom is a near twin if the other entrants leave less than this share of its correlation.
+TWIN = 0.5
+
 
 @kernel
 def iht(
@@ -83,10 +86,14 @@ def _threshold(
         atom, strongest, _ = take_best(excess, candidates)
         if strongest == 0 or (size == level and strongest <= least):
             return size
+        gram_row, correlation = atoms.gram[atom], np.float64(correlations[atom])
         if size == level:
+            # A near twin of an atom that has just entered would only waste a place.
+            if abs(shortfall(work, size, gram_row, correlation)) < TWIN * strongest:
+                return size
             size = remove(work, size, weakest)
             weakest, least = _weakest(work, size)
-        left = shortfall(work, size, atoms.gram[atom], np.float64(correlations[atom]))
+        left = shortfall(work, size, gram_row, correlation)
         size = add(work, size, atoms, atom, left, 1.0 if positive else 0.0)
 
 

@@ -19,13 +19,15 @@ from dictlearn_cli.coding.atoms import (
     correlate,
     write_code,
 )
-from dictlearn_cli.coding.dense import ROUNDING
+from dictlearn_cli.coding.dense import RIDGE, ROUNDING
 from dictlearn_cli.coding.rows import subtract_rows, take_best
 from dictlearn_cli.compiled import kernel, loop
 from dictlearn_cli.simd import LANES, aligned_zeros, item, lane_numbers, load, select, splat, store
 
 # An atom with less than this outside the span is, to float32, inside it.
 DEPENDENT = 2e-5
+# Rounding errors pile up over a long code, so the ridge that holds them in check grows with it.
+RIDGE_PER_STEP = RIDGE / 16
 # The running error is a difference of numbers near 1. Below this, it cannot tell when to stop.
 ERROR_ROUNDING = 5e-7
 
@@ -73,8 +75,8 @@ def omp(
             if count == len(work.members):
                 count = TOO_WIDE
                 break
-            error = max(error - gain, ERROR_ROUNDING)
             _add(atom, correlations, work, count)
+            error = max(error - work.values[count] * correlations[atom], ERROR_ROUNDING)
             count += 1
             if count < sparsity and error > target:
                 products = atoms.gram[atom]
@@ -100,7 +102,7 @@ def _start(work: Pursuit, atoms: UnitAtoms, known: np.ndarray | None, row: int) 
                 entries = load(atoms.panels, (start // PANEL, feature, start % PANEL))
                 energy += np.float32(known[row, feature]) * entries * entries
                 n_known += known[row, feature]
-        store(work.outside, start, energy)
+        store(work.outside, start, energy * (1 + RIDGE))
     return n_known
 
 
@@ -121,7 +123,8 @@ def _masked_products(panels: np.ndarray, atom: int, known: np.ndarray, out: np.n
 @loop
 def _add(atom: int, correlations: np.ndarray, work: Pursuit, count: int) -> None:
     work.members[count] = atom
-    work.inverse_squares[count] = np.float32(1) / item(work.outside, atom)
+    square = item(work.outside, atom) + np.float32(count * RIDGE_PER_STEP)
+    work.inverse_squares[count] = np.float32(1) / square
     work.values[count] = item(correlations, atom) * work.inverse_squares[count]
     work.outside[atom] = 0
 
