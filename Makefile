@@ -2,19 +2,24 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test
+# The folders that `make bench` reads; docs/performance.md says which gave its figures.
+IMAGES ?= sample_data/images
+GREY ?= $(IMAGES)
+COLOUR ?=
+REAL ?=
+
+.PHONY: demo test bench denoisers pictures
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-$(VENV)/installed-test: $(VENV)/installed
-	$(BIN)/pip install --quiet --editable ".[test]"
+$(VENV)/installed-%: $(VENV)/installed
+	$(BIN)/pip install --quiet --editable ".[$*]"
 	touch $@
 
 demo: $(VENV)/installed
-	mkdir -p demo
 	$(BIN)/dictlearn train --penalty l1 sample_data/images/ -o demo/dictionary.h5
 	$(BIN)/dictlearn show-atoms demo/dictionary.h5 -o demo/atoms.png
 	$(BIN)/dictlearn encode sample_data/images/astronaut.png -d demo/dictionary.h5 -o demo/codes.h5
@@ -26,3 +31,26 @@ test: $(VENV)/installed-test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest -q -n 2
+
+# The peers are GPL or non-commercial, so they are in no extra of the package.
+bench: $(VENV)/installed-test
+	$(BIN)/pip install --quiet spams-bin bm3d sporco
+	$(BIN)/python -m benchmarks.coding $(IMAGES)
+	$(BIN)/python -m benchmarks.training $(IMAGES)
+	$(BIN)/python -m benchmarks.recovery
+	$(BIN)/python -m benchmarks.denoising $(GREY) 5 15 25 50
+	$(if $(COLOUR),$(BIN)/python -m benchmarks.denoising $(COLOUR) 25)
+	$(BIN)/python -m benchmarks.real_noise $(REAL)
+	$(BIN)/python -m benchmarks.inpainting $(GREY)
+	$(BIN)/python -m benchmarks.pipelines $(IMAGES)
+	$(BIN)/python -m benchmarks.cluster $(IMAGES)
+
+# Rebuilds the shipped denoisers, in about two hours of CPU time.
+denoisers: $(VENV)/installed
+	$(BIN)/python tools/tuning_images.py build/tuning
+	$(BIN)/dictlearn tune build/tuning -c tools/grey.yaml -o build/grey.h5 --resume
+	$(BIN)/dictlearn tune build/tuning/colour -c tools/colour.yaml -o build/colour.h5 --resume
+	$(BIN)/python tools/ship_denoisers.py build
+
+pictures: $(VENV)/installed
+	$(BIN)/python tools/readme_pictures.py

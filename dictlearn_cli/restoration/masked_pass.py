@@ -6,10 +6,9 @@ patch are filled from their rim inward.
 
 import numpy as np
 
-from dictlearn_cli.coding.coder import Coder
 from dictlearn_cli.dictionary import Dictionary
 from dictlearn_cli.patches import PatchGrid, add_patches, extract
-from dictlearn_cli.restoration.patch_pass import centred_coder
+from dictlearn_cli.restoration.patch_pass import PatchCoder
 from dictlearn_cli.settings.coding import CodingSettings
 
 # The error at which coding stops, as a share of the image's range.
@@ -17,6 +16,7 @@ _CLOSE_ENOUGH = 0.012
 # A round uses the patches that know at least this share of what the best-informed ones do.
 _WELL_INFORMED = 0.5
 _MOST_ROUNDS = 24
+_LEEWAY = 0.05
 
 
 def masked_pass(
@@ -26,7 +26,7 @@ def masked_pass(
     n_atoms, length = dictionary.atoms.shape
     sparsity = min(max(length // 6, 1), n_atoms)
     settings = CodingSettings(solver="omp", sparsity=sparsity, max_error=_CLOSE_ENOUGH)
-    coder = centred_coder(dictionary, settings)
+    coder = PatchCoder(dictionary, settings)
     grid = PatchGrid(guess.shape[:2], dictionary.patch_size, 1)
     parts = (np.dsplit(grid.pad(a), a.shape[2] // dictionary.channels) for a in (guess, missing))
     filled = [_fill(*pair, grid, coder, threads) for pair in zip(*parts, strict=True)]
@@ -34,7 +34,7 @@ def masked_pass(
 
 
 def _fill(
-    image: np.ndarray, missing: np.ndarray, grid: PatchGrid, coder: Coder, threads: int
+    image: np.ndarray, missing: np.ndarray, grid: PatchGrid, coder: PatchCoder, threads: int
 ) -> np.ndarray:
     image, known = image.copy(), ~missing
     for _ in range(_MOST_ROUNDS):
@@ -44,8 +44,14 @@ def _fill(
         sums, weights = np.zeros((2, *image.shape), np.float32)
         for some in np.array_split(corners, -(-len(corners) * coder.atoms.shape[1] // 2**20)):
             seen = extract(known, some, grid.size)
-            patches = _complete(
-                extract(image, some, grid.size), seen, image.shape[2], coder, threads
+            # Guessed pixels count toward a patch's mean, as the atoms have zero mean over all.
+            guessed = extract(image, some, grid.size)
+            patches = coder.rebuild(guessed, threads, known=seen > 0)
+            # An atom that hardly touches the known pixels could have any weight.
+            patches = np.clip(
+                patches,
+                guessed.min(axis=1, keepdims=True) - _LEEWAY,
+                guessed.max(axis=1, keepdims=True) + _LEEWAY,
             )
             trust = np.broadcast_to(seen.mean(axis=1, keepdims=True) ** 4, patches.shape)
             add_patches(sums, some, trust * patches, grid.size)
@@ -62,15 +68,3 @@ def _next_patches(known: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
         counts = np.lib.stride_tricks.sliding_window_view(counts, side, axis).sum(axis=-1)
     lacking = (counts > 0) & (counts < np.prod(size) * known.shape[2])
     return np.argwhere(lacking & (counts >= _WELL_INFORMED * counts[lacking].max(initial=0)))
-
-
-def _complete(
-    patches: np.ndarray, seen: np.ndarray, channels: int, coder: Coder, threads: int
-) -> np.ndarray:
-    shape = len(patches), -1, channels
-    # The guessed pixels count toward the mean, since the atoms have zero mean over all pixels.
-    means = patches.reshape(shape).mean(axis=1, keepdims=True)
-    signals = (patches.reshape(shape) - means).reshape(patches.shape)
-    rebuilt = coder.code(signals, threads, known=seen > 0).times(coder.atoms)
-    reach = 1.25 * np.abs(signals).max(axis=1, keepdims=True)
-    return (np.clip(rebuilt, -reach, reach).reshape(shape) + means).reshape(patches.shape)

@@ -27,10 +27,20 @@ def coding_to_noise(noise: Noise, length: int) -> CodingSettings:
     return CodingSettings(solver="omp", max_error=level * (1 + 1.7 / math.sqrt(2 * length)))
 
 
-def centred_coder(dictionary: Dictionary, settings: CodingSettings) -> Coder:
-    """A coder for patches whose means are removed, whatever the dictionary was trained on."""
-    atoms = CENTRED.apply(dictionary.atoms, dictionary.channels)[0]
-    return Coder(atoms, settings.resolved(*atoms.shape, rms=1.0))
+class PatchCoder:
+    """Approximates patches without their means, whatever the dictionary was trained on."""
+
+    def __init__(self, dictionary: Dictionary, settings: CodingSettings) -> None:
+        self.channels = dictionary.channels
+        self.atoms = CENTRED.apply(dictionary.atoms, self.channels)[0]
+        self.coder = Coder(self.atoms, settings.resolved(*self.atoms.shape, rms=1.0))
+
+    def rebuild(
+        self, patches: np.ndarray, threads: int = 1, known: np.ndarray | None = None
+    ) -> np.ndarray:
+        signals, means, norms = CENTRED.apply(patches, self.channels)
+        codes = self.coder.code(signals, threads, known)
+        return CENTRED.undo(codes.times(self.atoms), means, norms)
 
 
 def dense_grid(shape: tuple[int, ...], size: tuple[int, ...]) -> PatchGrid:
@@ -42,7 +52,7 @@ def dense_grid(shape: tuple[int, ...], size: tuple[int, ...]) -> PatchGrid:
 def patch_pass(image: np.ndarray, dictionary: Dictionary, noise: Noise, threads: int) -> np.ndarray:
     """Denoise a normalised image or volume, with atoms that are in the same colour space."""
     size, channels = dictionary.patch_size, dictionary.channels
-    coder = centred_coder(dictionary, coding_to_noise(noise, dictionary.atoms.shape[1]))
+    coder = PatchCoder(dictionary, coding_to_noise(noise, dictionary.atoms.shape[1]))
     grid = dense_grid(image.shape[:-1], size)
 
     def denoise(part: np.ndarray) -> np.ndarray:
@@ -50,8 +60,7 @@ def patch_pass(image: np.ndarray, dictionary: Dictionary, noise: Noise, threads:
 
         def estimate(chunk: slice) -> tuple[np.ndarray, np.ndarray]:
             corners = grid.corners(chunk)
-            signals, means, norms = CENTRED.apply(extract(padded, corners, size), channels)
-            return corners, CENTRED.undo(coder.code(signals).times(coder.atoms), means, norms)
+            return corners, coder.rebuild(extract(padded, corners, size))
 
         for corners, patches in map_in_order(
             estimate, grid.chunks(channels, _CHUNK_VALUES), threads

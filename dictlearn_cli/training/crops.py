@@ -11,6 +11,8 @@ from dictlearn_cli.restoration.spectrum import BANDS, band_levels
 from dictlearn_cli.restoration.tuned.model import describe_noise
 
 CROP = 48
+# Examples with noise below the range teach a denoiser to leave a clean picture alone.
+_FAINT_SHARE = 0.06
 _SQUARED_FREQUENCY = np.add.outer(np.fft.fftfreq(CROP) ** 2, np.fft.rfftfreq(CROP) ** 2)[..., None]
 
 
@@ -40,6 +42,8 @@ class Crops:
         else:
             noise, levels = rng.standard_normal(crop.shape), np.ones((channels, BANDS))
         sigma = np.exp(rng.uniform(*np.log(self.sigmas)))
+        if rng.random() < _FAINT_SHARE:
+            sigma = self.sigmas[0] / 10 ** rng.random()
         clean = ((crop - crop.mean(axis=(0, 1))) / (sigma * levels[:, 0])).astype(np.float32)
         noisy = (clean + noise / levels[:, 0]).astype(np.float32)
         # The error in units of the noise falls about as 1 / σ. This weight undoes that, so that a

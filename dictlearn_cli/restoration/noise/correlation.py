@@ -28,12 +28,16 @@ class Spectrum(NamedTuple):
     scatter: float  # between single blocks in flat regions
 
     @property
+    def is_plainly_noise(self) -> bool:
+        return self.unevenness < 0.3 and self.scatter < 0.3
+
+    @property
     def is_correlated(self) -> bool:
         """Texture under white noise leaves the high band level; blurred noise keeps falling."""
         low, _, high = levels_of(self.powers).T
         outer = np.sqrt(self.powers[:, _OUTER].mean(axis=1))
-        plainly_noise = self.unevenness < 0.3 and self.scatter < 0.3
-        return bool(np.any((high > 1.07 * outer) | (low > (1.3 if plainly_noise else 2.5) * high)))
+        steep = low > (1.3 if self.is_plainly_noise else 2.5) * high
+        return bool(np.any(steep | (high > 1.07 * outer)))
 
     def without_texture(self) -> np.ndarray:
         """The powers, drawn toward those of the high band as far as they look like texture.
@@ -41,14 +45,19 @@ class Spectrum(NamedTuple):
         Texture has a steep spectrum and comes in bursts, and it lacks the colour of camera noise.
         """
         levels = levels_of(self.powers)
-        low, middle, high = levels[0]
+        low, middle, _ = levels[0]
         suspicion = max(self.scatter - 0.3, 0) / 0.3 * max(low / middle - 1.3, 0)
         if len(levels) == 3:
             colourless = low / (5 * np.sqrt(np.mean(levels[1:, 0] ** 2)))
             suspicion += max(colourless - 1.2, 0) * max(low / middle - 1.3, 0) * 2
         trust = np.clip(1.4 - suspicion, 0, 1)
         floor = levels[:, 2:] ** 2
-        return np.minimum(self.powers, floor * (self.powers / floor) ** trust)
+        powers = np.minimum(self.powers, floor * (self.powers / floor) ** trust)
+        if not self.is_plainly_noise:
+            # Blur flattens toward low frequencies, where texture is strongest.
+            low, middle, high = levels_of(powers)[0]
+            powers[0, BAND <= 0] *= min(1.1 * middle * max(middle / high, 1) ** 0.7 / low, 1) ** 2
+        return powers
 
 
 def measure_spectrum(blocks: Blocks, usable: np.ndarray) -> Spectrum:

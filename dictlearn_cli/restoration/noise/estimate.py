@@ -8,12 +8,13 @@ from dictlearn_cli.restoration.noise.blocks import Blocks, sample_windows, share
 from dictlearn_cli.restoration.noise.correlation import measure_spectrum
 from dictlearn_cli.restoration.noise.intensity import Channel
 from dictlearn_cli.restoration.noise.model import Noise
-from dictlearn_cli.restoration.spectrum import BLOCK
+from dictlearn_cli.restoration.spectrum import BLOCK, levels_of
 
 # Noise below this share of the contrast is float32's own.
 _RESOLUTION = 1e-6
 # The weakest channel counts as at least this share of the strongest, as in tuning.
 _LEAST_BALANCE = 0.1
+_FEWEST_COUNTS = 2
 
 
 def given_noise(image: np.ndarray, sigma: float) -> Noise | None:
@@ -32,10 +33,8 @@ def estimate_noise(image: np.ndarray, model: str = "auto") -> Noise | None:
     if not np.ptp(windows, axis=(0, 1, 2)).any():
         return None
     unit = (windows / contrast).astype(np.float32)
-    if min(unit.shape[1:3]) < BLOCK:
-        noise = _from_differences(unit)
-    else:
-        noise = _from_blocks(unit, model)
+    thin = min(unit.shape[1:3]) < BLOCK
+    noise = _from_differences(unit) if thin else _from_blocks(unit, model)
     if noise is None:
         return None
     gain = noise.gain * contrast
@@ -73,35 +72,50 @@ def _from_blocks(windows: np.ndarray, model: str) -> Noise | None:
         noise = _with_curves(noise, channels, forced=model != "auto")
     if noise is None or model in ("white", "poisson"):
         return noise
-    # Camera noise is shared among R, G and B, and scaling those apart would turn grey into colour.
-    common = (
-        noise
-        if noise.gain.any()
-        else replace(noise, floor=np.full_like(noise.floor, noise.floor.mean()))
+    return _with_spectrum(
+        noise, windows, _enough(usable & _well_lit(noise, blocks), usable), forced=model != "auto"
     )
-    spectrum = measure_spectrum(Blocks.of(common.stabilise(windows)), usable)
-    if model != "auto":
-        powers = spectrum.powers
-    elif spectrum.is_correlated:
-        powers = spectrum.without_texture()
-    else:
-        return noise
-    low = replace(common, powers=powers).levels[:, :1]
-    return replace(common, powers=powers * np.maximum(_LEAST_BALANCE * low.max() / low, 1) ** 2)
 
 
 def _with_curves(noise: Noise | None, channels: list[Channel], *, forced: bool) -> Noise | None:
+    """Give each channel whose noise grows with intensity its line."""
     for at, curve in enumerate(channel.curve() for channel in channels):
-        if (
-            curve
-            and curve.floor > _RESOLUTION**2
-            and (curve.is_convincing or (forced and curve.growth > 1.1))
-        ):
+        if curve is None or curve.floor < _RESOLUTION**2:
+            continue
+        if curve.is_convincing or (forced and curve.growth > 1.1):
             noise = noise or Noise.white(
                 np.full(len(channels), curve.floor**0.5), np.zeros(len(channels))
             )
             noise.gain[at], noise.floor[at] = curve.gain, curve.floor
     return noise
+
+
+def _with_spectrum(noise: Noise, windows: np.ndarray, usable: np.ndarray, *, forced: bool) -> Noise:
+    """Give the noise its spectrum, if that is not flat."""
+    even = noise
+    if not noise.gain.any():
+        # Camera noise is shared among R, G and B; scaling those apart would turn grey into colour.
+        even = replace(noise, floor=np.full_like(noise.floor, noise.floor.mean()))
+    spectrum = measure_spectrum(Blocks.of(even.stabilise(windows)), usable)
+    if not (forced or spectrum.is_correlated):
+        return noise
+    powers = spectrum.powers if forced else spectrum.without_texture()
+    low, _, high = levels_of(powers).T
+    if noise.gain.any():
+        # The lines were fitted to the high band of far more blocks than the spectrum was.
+        powers = powers / min(np.mean(high**2), 1)
+    return replace(
+        even, powers=powers * np.maximum(_LEAST_BALANCE * low.max() / low, 1)[:, None] ** 2
+    )
+
+
+def _well_lit(noise: Noise, blocks: Blocks) -> np.ndarray:
+    """Where there are enough photons for the Anscombe transform to even out their noise."""
+    return (noise.gain * blocks.means + noise.floor >= _FEWEST_COUNTS * noise.gain**2).all(axis=-1)
+
+
+def _enough(chosen: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
+    return chosen if chosen.sum() >= max(0.03 * chosen.size, 16) else otherwise
 
 
 def _unclipped(windows: np.ndarray) -> np.ndarray:
@@ -112,4 +126,4 @@ def _unclipped(windows: np.ndarray) -> np.ndarray:
         if (low := values.min()) < (high := values.max()):
             clipped[..., at] = (values == low) | (values == high)
     usable = (share_in_blocks(clipped) < 0.1).all(axis=-1)
-    return usable if usable.sum() >= max(0.03 * usable.size, 16) else np.ones_like(usable)
+    return _enough(usable, np.ones_like(usable))

@@ -9,7 +9,7 @@ from dictlearn_cli.restoration.tuned.model import TunedDenoiser, describe_noise
 from dictlearn_cli.restoration.tuned.passes import forward
 
 # Mirrored pixels on every side, which keep the wrap-around of the lattice out of the image.
-_BORDER = 6
+_BORDER = 8
 
 
 def tuned_pass(
@@ -34,7 +34,7 @@ def tuned_pass(
         return np.dstack([tuned_pass(one, model, its, threads, device) for one, its in singles])
     xp = namespace_for(device)
     widths = (_BORDER, _BORDER + height % 2), (_BORDER, _BORDER + width % 2), (0, 0)
-    padded = xp.asarray(np.pad(image, widths, "reflect"), np.float32)
+    padded = xp.asarray(np.pad(image, widths, "symmetric"), np.float32)
     model = replace(model, weights=xp.asarray(model.weights))
     denoised = forward(model, padded, xp.asarray(describe_noise(levels)), threads)
     return to_host(denoised)[_BORDER : _BORDER + height, _BORDER : _BORDER + width]

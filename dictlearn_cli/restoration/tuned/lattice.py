@@ -42,8 +42,9 @@ class Lattice:
 
     def wrap(self, extended: Array) -> Array:
         """The adjoint of `extend`. It changes its argument."""
-        extended[:, : self.reach] += extended[:, -self.reach :]
-        return extended[:, : -self.reach]
+        length = extended.shape[1] - self.reach
+        extended[:, : self.reach] += extended[:, length:]
+        return extended[:, :length]
 
     def unfold(self, extended: Array, start: int, count: int) -> Array:
         """The patches at `count` positions from `start` on, as columns."""

@@ -13,8 +13,8 @@ is a fixed pair of thresholds; a full W lets the atoms of a patch vouch for each
 evidence between iterations, and d describes the noise. All are trained through the iterations,
 as in LISTA (Gregor and LeCun 2010) and CDLNet (Janjušević, Khalilian-Gourtani and Wang 2022).
 
-The analysis atoms have zero mean, so the result follows any offset and scale of the image, and
-what is removed vanishes with the noise. That keeps it sound outside the trained range.
+The analysis atoms have zero mean, so the result follows any offset and scale of the image, and c is
+bounded, so what is removed vanishes with the noise. That keeps it sound outside the trained range.
 """
 
 from dataclasses import dataclass, field

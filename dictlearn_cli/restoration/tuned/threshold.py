@@ -11,27 +11,33 @@ import numpy as np
 from dictlearn_cli.compiled import kernel, loop
 from dictlearn_cli.devices import Array, elementwise, namespace_of
 
-
-def _removed(value: Any, evidence: Any) -> Any:
-    """value · (1 − clip(evidence, 0, 1))"""
-    return (value - value * evidence * (evidence > 0)) * (evidence < 1)
+# No more than this is taken from a coefficient, in units of the noise.
+LIMIT = np.float32(8)
 
 
-def _evidence_slope(coefficient: Any, evidence: Any, slope: Any) -> Any:
-    return -slope * coefficient * (evidence > 0) * (evidence < 1)
+def _removed(u: Any, e: Any) -> Any:
+    """clip(u, −LIMIT, LIMIT) · (1 − clip(e, 0, 1))"""
+    bounded = u * (u < LIMIT) * (u > -LIMIT) + (u >= LIMIT) * LIMIT - (u <= -LIMIT) * LIMIT
+    return (bounded - bounded * e * (e > 0)) * (e < 1)
 
 
-def _signed(value: Any, sign: Any) -> Any:
-    return value * (sign > 0) - value * (sign < 0)
+def _evidence_slope(u: Any, e: Any, slope: Any) -> Any:
+    bounded = u * (u < LIMIT) * (u > -LIMIT) + (u >= LIMIT) * LIMIT - (u <= -LIMIT) * LIMIT
+    return -slope * bounded * (e > 0) * (e < 1)
 
 
-_FORMULAS = (_removed, _evidence_slope, _signed)
-_fused_removed, _fused_evidence_slope, _fused_signed = map(elementwise, _FORMULAS)
-_inline_removed, _inline_evidence_slope, _inline_signed = map(loop, _FORMULAS)
+def _coefficient_slope(u: Any, e: Any, slope: Any, magnitude_slope: Any) -> Any:
+    direct = (slope - slope * e * (e > 0)) * (e < 1) * (u < LIMIT) * (u > -LIMIT)
+    return direct + magnitude_slope * (u > 0) - magnitude_slope * (u < 0)
+
+
+_FORMULAS = (_removed, _evidence_slope, _coefficient_slope)
+_fused_removed, _fused_evidence_slope, _fused_coefficient_slope = map(elementwise, _FORMULAS)
+_inline_removed, _inline_evidence_slope, _inline_coefficient_slope = map(loop, _FORMULAS)
 
 
 def threshold(coefficients: Array, evidence: Array, memory: Array, earlier: Array) -> Array:
-    """Add the remembered evidence to `evidence`, and return the part of `coefficients` to remove."""
+    """Add the remembered evidence to `evidence`, and return what to take from `coefficients`."""
     if namespace_of(coefficients) is not np:
         evidence += memory * earlier
         return _fused_removed(coefficients, evidence)
@@ -55,8 +61,7 @@ def back_to_coefficients(
 ) -> Array:
     """The slope by the coefficients, which act directly and through their magnitudes."""
     if namespace_of(coefficients) is not np:
-        direct = _fused_removed(removed_slope, evidence)
-        return direct + _fused_signed(magnitude_slope, coefficients)
+        return _fused_coefficient_slope(coefficients, evidence, removed_slope, magnitude_slope)
     slope = np.empty_like(coefficients)
     _back_to_coefficients(coefficients, evidence, removed_slope, magnitude_slope, slope)
     return slope
@@ -84,5 +89,6 @@ def _back_to_coefficients(
 ) -> None:
     for atom in range(u.shape[0]):
         for i in range(u.shape[1]):
-            direct = _inline_removed(slope[atom, i], evidence[atom, i])
-            total[atom, i] = direct + _inline_signed(magnitude_slope[atom, i], u[atom, i])
+            total[atom, i] = _inline_coefficient_slope(
+                u[atom, i], evidence[atom, i], slope[atom, i], magnitude_slope[atom, i]
+            )

@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dictlearn_cli.restoration.tuned import lattice, passes
+from dictlearn_cli.restoration.tuned.model import TunedDenoiser, descriptor_length
+from dictlearn_cli.restoration.tuned.threshold import LIMIT
+
+
+def random_model(rng, channels, size=4, n_atoms=7, iterations=3):
+    columns = 2 * channels * size**2 + n_atoms + descriptor_length(channels) + 1
+    return TunedDenoiser(rng.normal(0, 0.15, (iterations, n_atoms, columns)), size, channels)
+
+
+def by_the_formula(model, image, descriptor):
+    """Patch by patch, on an image whose rows are laid end to end in pairs."""
+    height, width, _ = image.shape
+    x, size = image.copy(), model.patch_size
+    cells = height * width // 4
+    evidence = np.zeros((cells, model.n_atoms))
+    for number, weights in enumerate(model.weights):
+        analysis, synthesis, gates, memory = model.parts(weights)
+        down, across = np.indices((size, size)) + number % 2
+        noise = np.zeros_like(x)
+        for at in range(cells):
+            row, column = np.divmod(
+                (at + down // 2 * (width // 2) + across // 2) % cells, width // 2
+            )
+            where = 2 * row + down % 2, 2 * column + across % 2
+            u = analysis @ np.moveaxis(x[where], 2, 0).ravel()
+            evidence[at] = gates @ np.r_[np.abs(u), descriptor] + memory[:, 0] * evidence[at]
+            removed = np.clip(u, -LIMIT, LIMIT) * (1 - np.clip(evidence[at], 0, 1))
+            noise[where] += np.moveaxis((removed @ synthesis).reshape(-1, size, size), 0, 2)
+        x -= noise / (size**2 / 4)
+    return x
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_the_forward_pass_is_the_formula(rng, channels, monkeypatch):
+    monkeypatch.setattr(passes, "_CHUNK", 17)
+    model, image = random_model(rng, channels), rng.normal(0, 8, (12, 14, channels))
+    descriptor = rng.normal(size=descriptor_length(channels))
+    expected = by_the_formula(model, image, descriptor)
+    np.testing.assert_allclose(passes.forward(model, image, descriptor, 2), expected, atol=1e-9)
+    traced, _ = passes.forward_with_traces(model, image, descriptor[:, None])
+    np.testing.assert_allclose(traced, expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("part", ["analysis", "synthesis", "evidence", "memory"])
+def test_the_backward_pass_matches_finite_differences(rng, channels, part):
+    model, image = random_model(rng, channels), rng.normal(0, 8, (12, 14, channels))
+    descriptors = rng.normal(size=(descriptor_length(channels), 42))
+    slope, direction = rng.normal(size=image.shape), np.zeros_like(model.weights)
+    changed = getattr(model.parts(direction), part)
+    changed[...] = rng.normal(size=changed.shape)
+
+    def loss(step):
+        moved = TunedDenoiser(model.weights + step * direction, model.patch_size, channels)
+        return np.sum(slope * passes.forward_with_traces(moved, image, descriptors)[0])
+
+    gradient = passes.backward(
+        model, passes.forward_with_traces(model, image, descriptors)[1], slope
+    )
+    assert np.sum(gradient * direction) == pytest.approx((loss(1e-7) - loss(-1e-7)) / 2e-7, 1e-5)
+
+
+@given(st.integers(5, 9), st.integers(5, 9), st.sampled_from([1, 3]), st.integers(0, 1))
+def test_folding_is_the_adjoint_of_unfolding(rows, columns, channels, iteration):
+    rng = np.random.default_rng(rows * columns)
+    image = rng.normal(size=(2 * rows, 2 * columns, channels))
+    grid, phases = (
+        lattice.lattice_of(2 * columns, channels, 6, iteration),
+        lattice.split_phases(image),
+    )
+    cut = grid.unfold(grid.extend(phases), 0, rows * columns)
+    patches = rng.normal(size=cut.shape)
+    folded = lattice.merge_phases(grid.wrap(grid.fold(patches)), 2 * columns)
+    assert np.sum(cut * patches) == pytest.approx(np.sum(image * folded))
+    assert (grid.wrap(grid.fold(np.ones_like(cut))) == 9).all()
