@@ -56,10 +56,13 @@ def objective(penalty: str, held_out: np.ndarray, atoms: np.ndarray) -> float:
     return (error / 2 + LAMBDA * abs(codes).sum() if penalty == "l1" else error) / len(held_out)
 
 
-def with_spams(penalty: str, signals: np.ndarray, batches: int) -> np.ndarray:
+def with_spams(
+    penalty: str, signals: np.ndarray, batches: int, threads: int = THREADS
+) -> np.ndarray:
     mode, limit = (2, LAMBDA) if penalty == "l1" else (3, SPARSITY)
-    options = {"batchsize": BATCH_SIZE, "iter": batches, "numThreads": THREADS, "verbose": False}
-    return spams.trainDL(signals.T, K=N_ATOMS, mode=mode, lambda1=limit, **options).T
+    options = {"batchsize": BATCH_SIZE, "iter": batches, "numThreads": threads, "verbose": False}
+    with threadpool_limits(threads):
+        return spams.trainDL(signals.T, K=N_ATOMS, mode=mode, lambda1=limit, **options).T
 
 
 def with_dictlearn(
@@ -103,8 +106,10 @@ def race(penalty: str, signals: np.ndarray, held_out: np.ndarray) -> dict[str, l
         "dictlearn": [timed(ours, batches, judge) for batches in LADDER],
         "SPAMS": [timed(theirs, batches, judge) for batches in (20, 60, 200, SPAMS_BATCHES)],
     }
-    goal, longest = curves["SPAMS"][-1], curves["dictlearn"][-1]
-    rows = {"SPAMS `trainDL`": goal}
+    rows = {"SPAMS `trainDL`": curves["SPAMS"][-1]}
+    rows["SPAMS on 1 thread"] = timed(partial(theirs, threads=1), SPAMS_BATCHES, judge)
+    # A second thread can slow SPAMS down, so the quicker of its runs is the one to beat.
+    goal, longest = min(rows.values()), curves["dictlearn"][-1]
     if level := next((run for run in curves["dictlearn"] if run.objective <= goal.objective), None):
         repeats = sorted(timed(ours, level.batches, judge) for _ in range(5))
         rows["dictlearn, first run as good (median of 5)"] = repeats[2]
@@ -112,10 +117,10 @@ def race(penalty: str, signals: np.ndarray, held_out: np.ndarray) -> dict[str, l
     rows["the same on 1 thread"] = timed(partial(ours, threads=1), longest.batches, judge)
     if penalty == "l1":
         with warnings.catch_warnings(action="ignore"), threadpool_limits(THREADS):
-            rows["scikit-learn"] = timed(partial(with_scikit_learn, signals), 10, judge)
-            rows["SPORCO"] = timed(partial(with_sporco, signals), SPAMS_BATCHES, judge)
+            rows["scikit-learn"] = timed(partial(with_scikit_learn, signals), 5, judge)
+            rows["SPORCO"] = timed(partial(with_sporco, signals), 100, judge)
     print(f"\n### Training, {penalty}, {THREADS} threads\n")
-    print("| Learner | Batches | Seconds | SPAMS's time ÷ this | Held-out objective |")
+    print("| Learner | Batches | Seconds | SPAMS's best time ÷ this | Held-out objective |")
     print("|---|---|---|---|---|")
     for name, (batches, seconds, value) in rows.items():
         print(

@@ -9,7 +9,7 @@ import numpy as np
 
 from dictlearn_cli.dictionary import Dictionary
 from dictlearn_cli.errors import SettingsError
-from dictlearn_cli.preprocessing import Preprocessing
+from dictlearn_cli.preprocessing import Preprocessing, row_norms
 from dictlearn_cli.settings.coding import MAX_ATOMS
 from dictlearn_cli.storage.foreign_atoms import READERS, finite_atoms, import_atoms
 from dictlearn_cli.storage.formats import format_of_contents
@@ -55,6 +55,8 @@ def load_progress(path: Path | str) -> Progress:
         for arrays, shape in ((per_weight, atoms.shape), (state.memory.values(), atoms.shape[:1])):
             if any(array.shape != shape or array.dtype != np.float32 for array in arrays):
                 raise ValueError("resume does not match atoms")
+        if not np.allclose(row_norms(state.weights), 1, atol=1e-3):
+            raise ValueError("the atoms in resume are not of unit norm")
     return progress
 
 

@@ -44,6 +44,7 @@ def test_rows_are_read_across_spans(monkeypatch):
         ("usage", np.ones(5), "usage"),
         ("history/objective", np.ones(9), "history"),
         ("resume/weights", np.ones((4, 8), "f4"), "resume"),
+        ("resume/weights", np.zeros((4, 9), "f4"), "unit norm"),
         ("resume/optimiser/velocity", np.full((4, 9), np.inf, "f4"), "resume"),
         ("resume/memory/uses", np.ones(3, "f4"), "resume"),
         ("@settings", '{"lambda": -1}', "lambda"),
