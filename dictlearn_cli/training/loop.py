@@ -41,7 +41,9 @@ class Optimiser(Protocol):
 class Problem(Protocol):
     """What is minimised. Whatever it carries between steps, it keeps in `memory`."""
 
-    longest_step: float  # a longer step than this counts as divergence
+    @property
+    def longest_step(self) -> float:
+        """A longer step than this counts as divergence."""
 
     def gradient(self, weights: Array, step: int, memory: NamedArrays) -> tuple[Array, Measures]:
         """The mean gradient and measures of a batch, which depends on seed and step alone."""
