@@ -120,8 +120,9 @@ def run_in_slices(
     slices, start = [], 0
     while start < length:
         share = -(-(length - start) // threads)
+        last_round = threads == 1 or share <= 4 * shortest
         # The upper bound keeps the wait for a signal short.
-        size = max(share, shortest) if share <= 4 * shortest else min(share // 2, 64 * shortest)
+        size = min(max(share if last_round else share // 2, shortest), 64 * shortest)
         stop = min(start + threads * size, length)
         slices += [slice(first, min(first + size, stop)) for first in range(start, stop, size)]
         start = stop

@@ -97,7 +97,7 @@ def test_denoise(both):
 
 @pytest.mark.parametrize("optimiser", ["adam", "mbsgd"])
 def test_tune(both, optimiser):
-    line = f"tune --init cosine --iterations 2 --batch-size 2 --steps 30 --optimiser {optimiser}"
+    line = f"tune --init dct --iterations 2 --batch-size 2 --steps 30 --optimizer {optimiser}"
     cpu, cuda = (load_denoiser(path).history["objective"][-1] for path in both(line, ".h5"))
     assert cuda == pytest.approx(cpu, rel=0.02)
 

@@ -1,9 +1,9 @@
 # How the shipped colour denoiser is tuned; see `make denoisers`.
-init: cosine
+init: dct
 steps: 24000
 batch_size: 4
 learning_rate: 3e-3
 min_sigma: 4
 max_sigma: 60
 correlated: 0.4
-recolour: true
+recolor: true

@@ -1,8 +1,8 @@
 # How the shipped grey denoiser is tuned; see `make denoisers`.
-init: cosine
+init: dct
 steps: 50000
 learning_rate: 3e-3
 min_sigma: 4
 max_sigma: 60
 correlated: 0.12
-recolour: true
+recolor: true

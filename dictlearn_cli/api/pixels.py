@@ -9,9 +9,9 @@ from dictlearn_cli.devices import namespace_for
 from dictlearn_cli.dictionary import Dictionary
 from dictlearn_cli.errors import InputError, SettingsError
 from dictlearn_cli.parallel import single_threaded_blas
-from dictlearn_cli.restoration.denoising import Denoiser, Prior
+from dictlearn_cli.restoration.denoising import Denoiser
 from dictlearn_cli.restoration.noise.estimate import estimate_noise, given_noise
-from dictlearn_cli.restoration.tuned.model import TunedDenoiser
+from dictlearn_cli.restoration.tuned.model import Prior, TunedDenoiser
 from dictlearn_cli.settings.restoration import DenoiseSettings
 from dictlearn_cli.storage.shipped import shipped_denoiser
 

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from dictlearn_cli.api.pixels import denoise_pixels, inpaint_pixels
 from dictlearn_cli.errors import InputError
 from dictlearn_cli.parallel import thread_count
-from dictlearn_cli.restoration.denoising import Prior
+from dictlearn_cli.restoration.tuned.model import Prior
 from dictlearn_cli.settings.restoration import DenoiseSettings
 from dictlearn_cli.settings.run import RunSettings
 from dictlearn_cli.storage.priors import load_prior

@@ -33,7 +33,7 @@ def extract_patches(call: Call) -> None:
         call.output,
         output=call.output,
         status="written",
-        patches=count,
+        n_patches=count,
         patch_size=size,
         channels=channels,
     )

@@ -16,7 +16,7 @@ from dictlearn_cli.storage.streams import input_name
     files={"output": File("The page, or - for standard output.", default="report.html")},
 )
 def report(call: Call) -> None:
-    """Write an HTML page about a dictionary.
+    """Write an HTML page about a dictionary or a tuned denoiser.
 
     It shows the atoms, the training curves, atom usage, coherence and the settings, and needs no
     other file and no network.
@@ -31,9 +31,9 @@ def report(call: Call) -> None:
 
     from dictlearn_cli.jobs.report.page import render_page
     from dictlearn_cli.parallel import single_threaded_blas
-    from dictlearn_cli.storage.dictionary_file import load_dictionary
+    from dictlearn_cli.storage.priors import load_for_viewing
 
     with single_threaded_blas():
-        page = render_page(input_name(source), load_dictionary(source))
+        page = render_page(input_name(source), load_for_viewing(source))
     write_bytes(call.output, page.encode(errors="backslashreplace"))
     call.report.result(call.output, input=source, output=call.output, status="written")

@@ -19,18 +19,15 @@ def show_atoms(call: Call) -> None:
     source = call.arguments["dictionary"]
     refuse_overwriting([call.output], [Path(source), *call.reads])
     from dictlearn_cli.mosaic import draw_mosaic
-    from dictlearn_cli.storage.dictionary_file import load_dictionary
-    from dictlearn_cli.storage.formats import format_of_contents
-    from dictlearn_cli.storage.hdf5 import hdf5_kind
     from dictlearn_cli.storage.images import write_picture
+    from dictlearn_cli.storage.priors import load_for_viewing
 
-    if format_of_contents(source) == "hdf5" and hdf5_kind(source) == "denoiser":
-        from dictlearn_cli.storage.denoiser_file import load_as_dictionary
-
-        dictionary = load_as_dictionary(source)
-    else:
-        dictionary = load_dictionary(source, call.settings(ImportSettings).patch_size)
+    dictionary = load_for_viewing(source, call.settings(ImportSettings).patch_size)
     write_picture(call.output, draw_mosaic(dictionary, call.settings(MosaicSettings)))
     call.report.result(
-        call.output, input=source, output=call.output, status="written", atoms=len(dictionary.atoms)
+        call.output,
+        input=source,
+        output=call.output,
+        status="written",
+        n_atoms=len(dictionary.atoms),
     )

@@ -2,14 +2,12 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from dictlearn_cli.cli.batch import inputs_of_one_output
 from dictlearn_cli.cli.call import Call
 from dictlearn_cli.cli.command import File, command
-from dictlearn_cli.errors import SettingsError
-from dictlearn_cli.jobs.checkpoints import checkpoint_path, file_to_resume
-from dictlearn_cli.jobs.planning import refuse_overwriting
+from dictlearn_cli.cli.trainer import init_file, resumed_settings, training_inputs
+from dictlearn_cli.jobs.checkpoints import file_to_resume
 from dictlearn_cli.settings.coding import CodingSettings, DeviceSettings
 from dictlearn_cli.settings.files import ReadSettings
 from dictlearn_cli.settings.patches import PreprocessingSettings, SamplingSettings
@@ -52,13 +50,9 @@ def train(call: Call) -> None:
 
     A random sample of the patches is held in memory, so the inputs may be of any size.
     """
-    checkpoints, init = call.settings(CheckpointSettings), call.settings(LearningSettings).init
-    if init not in (*STARTS, "-") and not Path(init).exists():
-        raise SettingsError(
-            f"init is {init!r}, but must be {', '.join(STARTS)} or an existing file"
-        )
-    resumed = file_to_resume(checkpoints, call.output)
-    earlier = _inherit(call, resumed or (None if init in STARTS else init), bool(resumed))
+    init = init_file(call.settings(LearningSettings).init, STARTS)
+    resumed = file_to_resume(call.settings(CheckpointSettings), call.output)
+    earlier = _inherit(call, resumed or init, bool(resumed))
     recipe = Recipe(
         call.settings(LearningSettings),
         call.settings(CodingSettings),
@@ -67,37 +61,25 @@ def train(call: Call) -> None:
         call.settings(SamplingSettings).seed,
         call.settings(DeviceSettings).device,
     )
-    paths = [found.path for found in inputs_of_one_output(call)]
+    paths = training_inputs(call, init)
     if not paths:
         return
-    writes = filter(None, [call.output, checkpoint_path(checkpoints, call.output)])
-    refuse_overwriting(writes, [*paths, *call.reads, *([] if init in STARTS else [Path(init)])])
-    from dictlearn_cli.cli.watching import in_words, latest_measures, train_and_save
+    from dictlearn_cli.cli.watching import train_and_report
 
     run = _prepare(call, recipe, paths, earlier)
-    state = run.resume(resumed) if resumed else run.start(earlier, init)
-    if checkpoints.resume:
-        call.report.note(f"resuming at step {state.step}" if resumed else "nothing to resume yet")
-    reason = train_and_save(call, run.learner.training, state, run.save)
-    measures = latest_measures(state)
-    if call.report.on_terminal or call.report.settings.verbose:
-        call.report.note(f"step {state.step}, after {state.seconds:.1f} s: {in_words(measures)}")
-    call.report.result(
-        call.output,
-        output=call.output,
-        status="written",
-        atoms=recipe.n_atoms,
+    train_and_report(
+        call,
+        run.learner.training,
+        run.resume(resumed) if resumed else run.start(earlier, str(init)),
+        run.save,
+        n_atoms=recipe.n_atoms,
         patch_size=run.blank.patch_size,
         channels=run.blank.channels,
-        patches=run.learner.batches.count,
-        steps=state.step,
-        seconds=state.seconds,
-        stopped_by=reason,
-        **measures,
+        n_patches=run.learner.batches.count,
     )
 
 
-def _inherit(call: Call, path: Path | str | None, resuming: bool) -> "Dictionary | None":
+def _inherit(call: Call, path: Path | None, resuming: bool) -> "Dictionary | None":
     """Take defaults from a file: how its patches were cut and coded, or to resume, all."""
     if path is None:
         call.inherit({})
@@ -105,9 +87,7 @@ def _inherit(call: Call, path: Path | str | None, resuming: bool) -> "Dictionary
     from dictlearn_cli.storage.dictionary_file import load_dictionary
 
     earlier = load_dictionary(path, call.settings(SamplingSettings).patch_size)
-    stored: dict[str, Any] = dict(earlier.settings) if resuming else {}
-    if "steps" in call.typed or "epochs" in call.typed:
-        stored |= {"steps": None, "epochs": None}
+    stored = resumed_settings(call, earlier.settings) if resuming else {}
     stored |= call.settings(CodingSettings).following(earlier.coding).as_config()
     stored["atoms"] = len(earlier.atoms)
     kept = ("patch_size", "remove_mean", "normalize", "positive_atoms")

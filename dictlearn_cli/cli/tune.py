@@ -3,11 +3,10 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dictlearn_cli.cli.batch import inputs_of_one_output
 from dictlearn_cli.cli.call import Call
 from dictlearn_cli.cli.command import File, command
-from dictlearn_cli.jobs.checkpoints import checkpoint_path, file_to_resume
-from dictlearn_cli.jobs.planning import refuse_overwriting
+from dictlearn_cli.cli.trainer import init_file, resumed_settings, training_inputs
+from dictlearn_cli.jobs.checkpoints import file_to_resume
 from dictlearn_cli.jobs.runner import open_runner
 from dictlearn_cli.settings.coding import DeviceSettings
 from dictlearn_cli.settings.files import ReadSettings
@@ -39,39 +38,31 @@ def tune(call: Call) -> None:
 
     The inputs must be clean: noise is added to crops of them, and the denoiser learns to remove it.
     """
-    checkpoints = call.settings(CheckpointSettings)
-    resumed = file_to_resume(checkpoints, call.output)
+    resumed = file_to_resume(call.settings(CheckpointSettings), call.output)
     call.inherit(_stored_settings(call, resumed) if resumed else {})
-    paths = [found.path for found in inputs_of_one_output(call)]
+    paths = training_inputs(call, init_file(call.settings(TuningSettings).init, STARTS))
     if not paths:
         return
-    init = call.settings(TuningSettings).init
-    writes = filter(None, [call.output, checkpoint_path(checkpoints, call.output)])
-    refuse_overwriting(writes, [*paths, *call.reads, *([] if init in STARTS else [Path(init)])])
-    from dictlearn_cli.cli.watching import latest_measures, train_and_save
+    from dictlearn_cli.cli.watching import train_and_report
 
     run = _prepare(call, paths)
-    state = run.resume(resumed) if resumed else run.start()
-    reason = train_and_save(call, run.training, state, run.save)
-    call.report.result(
-        call.output,
-        output=call.output,
-        status="written",
-        channels=run.model.channels,
-        steps=state.step,
-        seconds=state.seconds,
-        stopped_by=reason,
-        **latest_measures(state),
+    model = run.model
+    train_and_report(
+        call,
+        run.training,
+        run.resume(resumed) if resumed else run.start(),
+        run.save,
+        iterations=model.iterations,
+        n_atoms=model.n_atoms,
+        patch_size=(model.patch_size, model.patch_size),
+        channels=model.channels,
     )
 
 
 def _stored_settings(call: Call, path: Path) -> dict[str, Any]:
     from dictlearn_cli.storage.denoiser_file import load_denoiser
 
-    stored = load_denoiser(path).settings
-    if "steps" in call.typed or "epochs" in call.typed:
-        return stored | {"steps": None, "epochs": None}
-    return stored
+    return resumed_settings(call, load_denoiser(path).settings)
 
 
 def _prepare(call: Call, paths: list[Path]) -> "TuningRun":

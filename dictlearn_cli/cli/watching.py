@@ -17,7 +17,23 @@ from dictlearn_cli.training.state import TrainingState
 Save = Callable[[Path | str, TrainingState], None]
 
 
-def train_and_save(call: Call, training: Training, state: TrainingState, save: Save) -> str:
+def train_and_report(
+    call: Call, training: Training, state: TrainingState, save: Save, **facts: Any
+) -> None:
+    """Train, write the output, and report it with `facts` about the model."""
+    if call.settings(CheckpointSettings).resume:
+        call.report.note(
+            f"resuming at step {state.step}" if state.step else "nothing to resume yet"
+        )
+    reason = _train_and_save(call, training, state, save)
+    measures = _latest_measures(state)
+    if call.report.on_terminal or call.report.settings.verbose:
+        call.report.note(f"step {state.step}, after {state.seconds:.1f} s: {_in_words(measures)}")
+    run = {"steps": state.step, "seconds": state.seconds, "stopped_by": reason}
+    call.report.result(call.output, output=call.output, status="written", **facts | run | measures)
+
+
+def _train_and_save(call: Call, training: Training, state: TrainingState, save: Save) -> str:
     """Run to a stop, write the output, and return the setting that ended the run.
 
     After SIGINT or SIGTERM it writes a checkpoint instead, and raises `Interrupted`.
@@ -38,13 +54,13 @@ def train_and_save(call: Call, training: Training, state: TrainingState, save: S
     return reason
 
 
-def latest_measures(state: TrainingState) -> dict[str, float]:
+def _latest_measures(state: TrainingState) -> dict[str, float]:
     """The last row of the history, without the step and the schedules."""
     schedules = ("step", "learning_rate", "momentum")
     return {name: column[-1] for name, column in state.history.items() if name not in schedules}
 
 
-def in_words(measures: dict[str, float]) -> str:
+def _in_words(measures: dict[str, float]) -> str:
     """Such as `objective 0.2671 (held out 0.268), nonzeros 11.2 (held out 11.3)`."""
     words: dict[str, list[str]] = {}
     for name, value in measures.items():
@@ -67,10 +83,10 @@ class _Follower(Watcher):
     def after_step(self, state: TrainingState, steps: int) -> None:
         self.bar.update()
         if state.history and state.history["step"][-1] == state.step:
-            measures = latest_measures(state)
+            measures = _latest_measures(state)
             held_out = {k.removeprefix("held_out_"): v for k, v in measures.items()}
             self.bar.set_postfix(held_out)
-            self.call.report.detail(f"step {state.step} of {steps}: {in_words(measures)}")
+            self.call.report.detail(f"step {state.step} of {steps}: {_in_words(measures)}")
         if self.checkpoint and time.monotonic() - self.saved_at >= self.interval:
             self.save(self.checkpoint, state)
             self.saved_at = time.monotonic()

@@ -8,7 +8,7 @@ from dictlearn_cli.api.pixels import denoise_pixels
 from dictlearn_cli.dictionary import Dictionary
 from dictlearn_cli.jobs.planning import Job
 from dictlearn_cli.jobs.rewriting import Finding
-from dictlearn_cli.restoration.denoising import Prior
+from dictlearn_cli.restoration.tuned.model import Prior
 from dictlearn_cli.settings.restoration import DenoiseSettings
 from dictlearn_cli.storage.images import Layout
 

@@ -9,7 +9,7 @@ from dictlearn_cli.api.pixels import inpaint_pixels
 from dictlearn_cli.errors import InputError
 from dictlearn_cli.jobs.planning import Job
 from dictlearn_cli.jobs.rewriting import Finding
-from dictlearn_cli.restoration.denoising import Prior
+from dictlearn_cli.restoration.tuned.model import Prior
 from dictlearn_cli.settings.files import ReadSettings
 from dictlearn_cli.storage.images import Layout, open_image
 

@@ -26,6 +26,7 @@ from dictlearn_cli.storage.shipped import shipped_denoiser
 from dictlearn_cli.training.crops import CROP, Crops
 from dictlearn_cli.training.loop import Training
 from dictlearn_cli.training.mbsgd import MBSGD
+from dictlearn_cli.training.sampling import with_channels
 from dictlearn_cli.training.state import TrainingState
 from dictlearn_cli.training.stopping import planned_steps
 from dictlearn_cli.training.tuning import Tuning, adam_for, new_denoiser
@@ -34,7 +35,6 @@ from dictlearn_cli.training.tuning import Tuning, adam_for, new_denoiser
 MOST_SAMPLES = 100_000_000
 _WINDOW = 256
 _ONE_HELD_OUT_IN = 20
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 def read_pictures(
@@ -43,7 +43,7 @@ def read_pictures(
     """A file's grey or RGB pictures: its planes or, if they are too much, windows of them."""
     reading, settings, budget = payload
     rng = np.random.default_rng(settings.seed)
-    pictures = []
+    pictures: list[np.ndarray] = []
     with open_image(path, reading) as image:
         layout = image.layout
         if min(layout.height, layout.width) < CROP:
@@ -71,6 +71,10 @@ def _windows(plane: np.ndarray, budget: int, rng: np.random.Generator) -> list[n
     return [plane[top : top + side, left : left + side] for top, left in corners]
 
 
+def _grey(picture: np.ndarray) -> np.ndarray:
+    return with_channels(picture.reshape(len(picture), -1), 3, 1)[..., None]
+
+
 def first_denoiser(
     settings: TuningSettings, examples: ExampleSettings, pictures: Sequence[np.ndarray]
 ) -> TunedDenoiser:
@@ -80,7 +84,7 @@ def first_denoiser(
     channels = 1 if examples.gray else min(picture.shape[2] for picture in pictures)
     if settings.init == "shipped":
         return shipped_denoiser(channels)
-    if settings.init == "cosine":
+    if settings.init == "dct":
         given = settings.iterations, settings.atoms, settings.patch_size
         iterations, atoms, size = (
             a or b for a, b in zip(given, DEFAULT_SHAPES[channels], strict=True)
@@ -139,18 +143,18 @@ def prepare(
     groups = (settings, examples, optimiser, stopping)
     config = {k: v for group in groups for k, v in group.as_config().items() if v is not None}
     model = replace(model, settings=config)
-    images = [p if p.shape[2] == model.channels else (p @ _LUMA)[..., None] for p in pictures]
+    images = [p if p.shape[2] == model.channels else _grey(p) for p in pictures]
     # With few images, the held-out examples are crops of the same ones, with noise of their own.
     aside = range(_ONE_HELD_OUT_IN - 1, len(images), _ONE_HELD_OUT_IN)
     kept = [image for number, image in enumerate(images) if number not in aside]
-    crops = Crops(kept, examples.sigmas, examples.correlated, examples.recolour)
+    crops = Crops(kept, examples.sigmas, examples.correlated, examples.recolor)
     held_out = replace(crops, images=[images[number] for number in aside] or kept)
     problem = Tuning(model, crops, held_out, optimiser.batch_size, examples.seed, threads)
     pixels = sum(image.size for image in kept) // model.channels
     steps = planned_steps(
         stopping, max(pixels // (CROP**2 * optimiser.batch_size), 1), DEFAULT_STEPS
     )
-    rule = adam_for(model) if settings.optimiser == "adam" else MBSGD(optimiser)
+    rule = adam_for(model) if settings.optimizer == "adam" else MBSGD(optimiser)
     checksum = 0
     for image in images:
         checksum = zlib.crc32(image.tobytes(), checksum)

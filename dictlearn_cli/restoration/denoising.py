@@ -5,15 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from dictlearn_cli.dictionary import Dictionary
-from dictlearn_cli.restoration import tiles
 from dictlearn_cli.restoration.noise.model import Noise
+from dictlearn_cli.restoration.tiles import tiles
 from dictlearn_cli.restoration.tuned.apply import tuned_pass
-from dictlearn_cli.restoration.tuned.model import TunedDenoiser
-
-Prior = Dictionary | TunedDenoiser
+from dictlearn_cli.restoration.tuned.model import Prior, TunedDenoiser
 
 # The group pass's share of the result. A tuned denoiser is about as good, and errs differently.
-GROUP_SHARE = {TunedDenoiser: 0.5, Dictionary: 1.0}
+_GROUP_SHARE = {TunedDenoiser: 0.5, Dictionary: 1.0}
+# Groups stay within a plane, so they know less than 3-D atoms do.
+_VOLUME_SHARE = 0.3
 
 
 @dataclass(frozen=True)
@@ -28,9 +28,7 @@ class Denoiser:
 
     def fill(self, image: np.ndarray, out: np.ndarray) -> None:
         """Denoise an image (H, W, C) or a volume (Z, H, W, C) into `out`."""
-        depth = len(image) if image.ndim == 4 else 1
-        side = max(int(tiles.SIDE / depth**0.5), 4 * tiles.MARGIN)
-        for tile in tiles.tiles(*image.shape[-3:-1], side):
+        for tile in tiles(image.shape):
             noisy = self.noise.normalise(image[tile.outer])
             estimate = self._first_pass(noisy)
             if self.quality == "best":
@@ -50,12 +48,9 @@ class Denoiser:
     def _refine(self, noisy: np.ndarray, first: np.ndarray) -> np.ndarray:
         from dictlearn_cli.restoration.groups.group_pass import group_pass
 
-        if noisy.ndim == 4:
-            # Groups within a plane know less than 3-D atoms do, so they get the smaller say.
-            second = [
-                group_pass(*pair, self.noise.relative_powers, self.threads)
-                for pair in zip(noisy, first, strict=True)
-            ]
-            return first + 0.3 * (np.stack(second) - first)
-        second = group_pass(noisy, first, self.noise.relative_powers, self.threads)
-        return first + GROUP_SHARE[type(self.prior)] * (second - first)
+        share = _VOLUME_SHARE if noisy.ndim == 4 else _GROUP_SHARE[type(self.prior)]
+        shape = -1, *noisy.shape[-3:]
+        planes = zip(noisy.reshape(shape), first.reshape(shape), strict=True)
+        powers = self.noise.relative_powers
+        second = [group_pass(plane, guide, powers, self.threads) for plane, guide in planes]
+        return first + share * (np.reshape(second, first.shape) - first)

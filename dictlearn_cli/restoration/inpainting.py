@@ -9,7 +9,6 @@ import numpy as np
 
 from dictlearn_cli.dictionary import Dictionary
 from dictlearn_cli.restoration.colour import from_opponent, to_opponent
-from dictlearn_cli.restoration.denoising import Prior
 from dictlearn_cli.restoration.groups.group_pass import group_pass
 from dictlearn_cli.restoration.masked_pass import masked_pass
 from dictlearn_cli.restoration.noise.blocks import sample_windows
@@ -17,7 +16,7 @@ from dictlearn_cli.restoration.smooth_fill import smooth_fill
 from dictlearn_cli.restoration.spectrum import BANDS, BLOCK
 from dictlearn_cli.restoration.tiles import MARGIN, tiles
 from dictlearn_cli.restoration.tuned.apply import tuned_pass
-from dictlearn_cli.restoration.tuned.model import TunedDenoiser
+from dictlearn_cli.restoration.tuned.model import Prior, TunedDenoiser
 
 # The assumed noise of each round, as a share of the image's range.
 TUNED_ROUNDS = np.geomspace(0.18, 0.025, 16)
@@ -35,7 +34,7 @@ def inpaint_into(
     bounds = guess.min(), guess.max()
     span = float(high - low) or float(bounds[1] - bounds[0])
     np.copyto(out, guess, where=missing)
-    for tile in tiles(*image.shape[:2]):
+    for tile in tiles(image.shape):
         if span == 0 or not missing[tile.inner].any():
             continue
         box = _around(missing[tile.outer])

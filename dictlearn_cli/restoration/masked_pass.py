@@ -29,7 +29,7 @@ def masked_pass(
     coder = PatchCoder(dictionary, settings)
     grid = PatchGrid(guess.shape[:2], dictionary.patch_size, 1)
     parts = (np.dsplit(grid.pad(a), a.shape[2] // dictionary.channels) for a in (guess, missing))
-    filled = [_fill(*pair, grid, coder, threads) for pair in zip(*parts, strict=True)]
+    filled = [_fill(part, gaps, grid, coder, threads) for part, gaps in zip(*parts, strict=True)]
     return np.dstack(filled)[: guess.shape[0], : guess.shape[1]]
 
 

@@ -33,7 +33,8 @@ class PatchCoder:
     def __init__(self, dictionary: Dictionary, settings: CodingSettings) -> None:
         self.channels = dictionary.channels
         self.atoms = CENTRED.apply(dictionary.atoms, self.channels)[0]
-        self.coder = Coder(self.atoms, settings.resolved(*self.atoms.shape, rms=1.0))
+        n_atoms, length = self.atoms.shape
+        self.coder = Coder(self.atoms, settings.resolved(n_atoms, length, rms=1.0))
 
     def rebuild(
         self, patches: np.ndarray, threads: int = 1, known: np.ndarray | None = None

@@ -1,5 +1,6 @@
 """Cutting an image into overlapping tiles, so that memory does not grow with its size."""
 
+import math
 from collections.abc import Iterator
 from itertools import pairwise, product
 from typing import Any, NamedTuple
@@ -19,8 +20,10 @@ class Tile(NamedTuple):
     core: tuple[Any, ...]  # the tile itself, in `outer`
 
 
-def tiles(height: int, width: int, side: int = SIDE) -> Iterator[Tile]:
-    """Tiles of about equal size, none much longer than `side`."""
+def tiles(shape: tuple[int, ...]) -> Iterator[Tile]:
+    """Tiles of about equal size for an image (H, W, C), and narrower ones for a volume."""
+    *depth, height, width, _ = shape
+    side = max(int(SIDE / math.sqrt(math.prod(depth))), 4 * MARGIN)
     for rows, columns in product(_spans(height, side), _spans(width, side)):
         yield Tile(*((..., a, b, slice(None)) for a, b in zip(rows, columns, strict=True)))
 

@@ -83,6 +83,17 @@ def file_name(value: Any) -> str:
     return os.path.expanduser(value)  # noqa: PTH111  (Path would drop a trailing slash)
 
 
+@dataclass(frozen=True)
+class WordOrFile:
+    """One of a few words, or else a path."""
+
+    words: tuple[str, ...]
+
+    def __call__(self, value: Any) -> str:
+        word = str(value).strip().lower()
+        return word if word in self.words else file_name(value)
+
+
 def setting(
     default: Any,
     parse: Parser,

@@ -11,6 +11,7 @@ from dictlearn_cli.settings.fields import (
     Choice,
     Number,
     Settings,
+    WordOrFile,
     file_name,
     setting,
     switch,
@@ -21,11 +22,6 @@ DEFAULT_ATOMS = 256
 DEFAULT_STEPS = 1000
 MOST_HELD_OUT = 2048
 _FRACTION = Number(0, 1, open_high=True)
-
-
-def _start(value: Any) -> str:
-    word = str(value).strip().lower()
-    return word if word in STARTS else file_name(value)
 
 
 @dataclass(frozen=True)
@@ -39,7 +35,7 @@ class LearningSettings(Settings):
     )
     init: str = setting(
         "patches",
-        _start,
+        WordOrFile(STARTS),
         "First atoms: patches, dct, noise, or a .h5, .npy or .mat dictionary.",
         metavar="START",
     )

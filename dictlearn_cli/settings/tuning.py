@@ -1,7 +1,6 @@
 """Settings of tuning a denoiser."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from dictlearn_cli.errors import SettingsError
 from dictlearn_cli.settings.fields import (
@@ -9,12 +8,12 @@ from dictlearn_cli.settings.fields import (
     Choice,
     Number,
     Settings,
-    file_name,
+    WordOrFile,
     setting,
     switch,
 )
 
-STARTS = ("shipped", "cosine")
+STARTS = ("shipped", "dct")
 DEFAULT_STEPS = 3000
 # The noise levels, for an image whose values span 255.
 DEFAULT_SIGMAS = (4.0, 60.0)
@@ -23,17 +22,15 @@ DEFAULT_SHAPES = {1: (10, 64, 8), 3: (9, 112, 6)}
 MAX_ITERATIONS, MAX_ATOMS, MAX_PATCH_SIZE = 64, 512, 16
 
 
-def _start(value: Any) -> str:
-    word = str(value).strip().lower()
-    return word if word in STARTS else file_name(value)
-
-
 @dataclass(frozen=True)
 class TuningSettings(Settings):
     """Denoiser"""
 
     init: str = setting(
-        "shipped", _start, "Start from: shipped, cosine (a new one), or a denoiser file."
+        "shipped",
+        WordOrFile(STARTS),
+        "Start from: shipped, dct (a new one), or a denoiser file.",
+        metavar="START",
     )
     iterations: int | None = setting(
         None, Number(1, MAX_ITERATIONS, whole=True), "Iterations of a new denoiser."
@@ -44,13 +41,13 @@ class TuningSettings(Settings):
     patch_size: int | None = setting(
         None, Number(2, MAX_PATCH_SIZE, whole=True), "Side of a new denoiser's patches; even."
     )
-    optimiser: str = setting("adam", Choice(("adam", "mbsgd")), "What turns gradients into steps.")
+    optimizer: str = setting("adam", Choice(("adam", "mbsgd")), "What turns gradients into steps.")
 
     def check(self) -> None:
-        if self.init != "cosine" and (self.iterations or self.atoms or self.patch_size):
+        if self.init != "dct" and (self.iterations or self.atoms or self.patch_size):
             raise SettingsError(
                 f"iterations, atoms and patch-size shape a new denoiser, but init is {self.init}; "
-                "leave them out, or set init to cosine"
+                "leave them out, or set init to dct"
             )
         if self.patch_size and self.patch_size % 2:
             raise SettingsError(f"patch-size is {self.patch_size}, but must be even")
@@ -72,7 +69,7 @@ class ExampleSettings(Settings):
     correlated: float = setting(
         0.2, Number(0, 1), "Share of examples with blurred, camera-like noise; the rest is white."
     )
-    recolour: bool = setting(False, switch, "Vary the colours of the examples, and invert some.")
+    recolor: bool = setting(False, switch, "Vary the colours of the examples, and invert some.")
     gray: bool = setting(False, switch, "Tune a grey denoiser even if all images are in colour.")
     seed: int = setting(0, Number(0, 2**63, whole=True), "Seed of every random choice.")
 

@@ -6,8 +6,6 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from dictlearn_cli.dictionary import Dictionary
-from dictlearn_cli.restoration.colour import from_opponent
 from dictlearn_cli.restoration.tuned.model import Parts, TunedDenoiser, descriptor_length
 from dictlearn_cli.settings.tuning import MAX_ATOMS, MAX_ITERATIONS, MAX_PATCH_SIZE
 from dictlearn_cli.storage.hdf5 import create_hdf5, open_hdf5, read_array, text
@@ -39,15 +37,6 @@ def save_denoiser(path: Path | str, model: TunedDenoiser, progress: Progress | N
 def load_denoiser(path: Path | str) -> TunedDenoiser:
     with open_hdf5(path, KIND, VERSION) as file:
         return _read_denoiser(file)
-
-
-def load_as_dictionary(path: Path | str) -> Dictionary:
-    """The analysis atoms of all iterations in turn, in RGB, for looking at."""
-    model = load_denoiser(path)
-    atoms = np.moveaxis(model.as_patches(model.parts(model.weights).analysis), 2, -1)
-    rows = from_opponent(atoms).reshape(model.iterations * model.n_atoms, -1)
-    size = model.patch_size, model.patch_size
-    return Dictionary(rows, size, model.channels, settings=model.settings, history=model.history)
 
 
 def load_denoiser_progress(path: Path | str) -> Progress:

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from dictlearn_cli.restoration.denoising import Prior
+from dictlearn_cli.dictionary import Dictionary
+from dictlearn_cli.restoration.tuned.model import Prior
 from dictlearn_cli.storage import denoiser_file
 from dictlearn_cli.storage.formats import format_of_contents
 from dictlearn_cli.storage.hdf5 import hdf5_kind
@@ -15,3 +16,9 @@ def load_prior(path: Path | str, patch_size: tuple[int, ...] | None = None) -> P
     from dictlearn_cli.storage.dictionary_file import load_dictionary
 
     return load_dictionary(path, patch_size)
+
+
+def load_for_viewing(path: Path | str, patch_size: tuple[int, ...] | None = None) -> Dictionary:
+    """A dictionary as it is, or a tuned denoiser's analysis atoms."""
+    prior = load_prior(path, patch_size)
+    return prior if isinstance(prior, Dictionary) else prior.as_dictionary()

@@ -52,9 +52,9 @@ class Crops:
         return Example(clean, noisy, describe_noise(levels), float(weight))
 
     def _crop(self, rng: np.random.Generator) -> np.ndarray:
-        image = self.images[rng.integers(len(self.images))]
+        image = self.images[int(rng.integers(len(self.images)))]
         top, left = rng.integers(np.array(image.shape[:2]) - CROP + 1)
-        crop = np.rot90(image[top : top + CROP, left : left + CROP], rng.integers(4))
+        crop = np.rot90(image[top : top + CROP, left : left + CROP], int(rng.integers(4)))
         crop = crop[:: rng.choice([-1, 1])].astype(np.float32)
         if self.recolour and rng.random() < 0.6:
             gains = np.exp(rng.normal(0, 0.2, crop.shape[-1])) * rng.choice([-1, 1])

@@ -62,8 +62,8 @@ def test_a_sample_is_exact_and_the_same_at_any_thread_count(dictlearn, folder, m
 def test_only_a_stride_lifts_the_default_cap(dictlearn, folder, monkeypatch):
     monkeypatch.setattr(sample_plan, "SAMPLE_BYTES", 100 * 64 * 4)
     Image.fromarray(noise(27, 27)).save("a.png")
-    assert dictlearn("extract-patches", "a.png", "--json").records[0]["patches"] == 100
-    assert dictlearn("extract-patches", ".", "--json", "--stride", 1).records[0]["patches"] == 400
+    assert dictlearn("extract-patches", "a.png", "--json").records[0]["n_patches"] == 100
+    assert dictlearn("extract-patches", ".", "--json", "--stride", 1).records[0]["n_patches"] == 400
 
 
 @pytest.mark.parametrize(

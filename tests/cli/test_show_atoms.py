@@ -27,7 +27,7 @@ def test_imported_atoms_take_a_patch_size(dictlearn, folder):
 
 def test_a_tuned_denoiser_shows_every_iteration(dictlearn, folder):
     save_denoiser("denoiser.h5", new_denoiser(3, 2, 8, 4, np.random.default_rng(0)))
-    assert dictlearn("show-atoms", "denoiser.h5", "--zoom", 1, "--json").records[0]["atoms"] == 16
+    assert dictlearn("show-atoms", "denoiser.h5", "--zoom", 1, "--json").records[0]["n_atoms"] == 16
     assert np.asarray(Image.open("atoms.png")).shape == (21, 21, 3)
 
 

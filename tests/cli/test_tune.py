@@ -1,3 +1,4 @@
+import signal
 from pathlib import Path
 
 import h5py
@@ -10,7 +11,7 @@ from dictlearn_cli.storage.denoiser_file import load_denoiser
 from dictlearn_cli.storage.shipped import FOLDER
 from dictlearn_cli.training.loop import Training
 
-TINY = ["--init=cosine", "--iterations=2", "--atoms=16", "--patch-size=4", "--batch-size=3"]
+TINY = ["--init=dct", "--iterations=2", "--atoms=16", "--patch-size=4", "--batch-size=3"]
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "denoiser-v1.h5"
 
 
@@ -27,7 +28,7 @@ def error_with(dictionary, clean):
 @pytest.mark.parametrize("optimiser", ["adam", "mbsgd"])
 def test_a_new_denoiser_learns(dictlearn, clean, optimiser):
     for name, steps in ("start.h5", 1), ("end.h5", 120):
-        options = f"--steps={steps}", "--learning-rate=0.005", f"--optimiser={optimiser}"
+        options = f"--steps={steps}", "--learning-rate=0.005", f"--optimizer={optimiser}"
         dictlearn("tune", "clean", "-o", name, *TINY, *options)
     assert error_with("end.h5", clean) < 0.8 * error_with("start.h5", clean)
 
@@ -59,12 +60,12 @@ def test_resuming_and_threads_change_no_byte(dictlearn, clean, monkeypatch):
 
     def step_until_killed(self, state):
         if state.step == 12:
-            raise KeyboardInterrupt
+            signal.raise_signal(signal.SIGTERM)
         return step(self, state)
 
     with monkeypatch.context() as patch:
         patch.setattr(Training, "step", step_until_killed)
-        dictlearn("tune", "clean", *TINY, "--steps=30", "--checkpoint-every=0", status=130)
+        dictlearn("tune", "clean", *TINY, "--steps=30", status=143)
     dictlearn("tune", "clean", "--resume", "--threads=2")
     np.testing.assert_array_equal(
         load_denoiser("denoiser.h5").weights, load_denoiser("whole.h5").weights
@@ -74,7 +75,7 @@ def test_resuming_and_threads_change_no_byte(dictlearn, clean, monkeypatch):
 @pytest.mark.parametrize(
     ("options", "status", "words"),
     [
-        (["clean", "--atoms=9"], 2, "init to cosine"),
+        (["clean", "--atoms=9"], 2, "init to dct"),
         (["clean", "--min-sigma=9"], 2, "both or neither"),
         (["clean", "--init", FOLDER / "colour.h5"], 2, "grey denoiser"),
         (["small.png"], 1, "48x48"),

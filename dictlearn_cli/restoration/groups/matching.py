@@ -71,7 +71,7 @@ def _measure(
 
 
 @loop
-def _limit(distances: Any, most: int) -> float:
+def _limit(distances: Any, most: int) -> np.float32:
     """The largest distance that admits no more than `most` patches, by geometric bisection."""
     low, high = float(_NEARNESS) / 2, 1e12
     for _ in range(16):

@@ -53,7 +53,7 @@ def share_in_blocks(marked: np.ndarray) -> np.ndarray:
     rows, columns = height // _STRIDE, width // _STRIDE
     cells = marked[:, : rows * _STRIDE, : columns * _STRIDE].astype(np.float32)
     cells = cells.reshape(n, rows, _STRIDE, -1).sum(axis=2)
-    cells = sum(cells.reshape(n, rows, -1, channels)[:, :, at::_STRIDE] for at in range(_STRIDE))
+    cells = np.einsum("nijkc->nijc", cells.reshape(n, rows, columns, _STRIDE, channels))
     pairs = cells[:, 1:] + cells[:, :-1]
     return (pairs[:, :, 1:] + pairs[:, :, :-1]) / BLOCK**2
 

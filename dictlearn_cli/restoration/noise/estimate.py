@@ -125,5 +125,5 @@ def _unclipped(windows: np.ndarray) -> np.ndarray:
         values = windows[..., at]
         if (low := values.min()) < (high := values.max()):
             clipped[..., at] = (values == low) | (values == high)
-    usable = (share_in_blocks(clipped) < 0.1).all(axis=-1)
+    usable = share_in_blocks(clipped).max(axis=-1) < 0.1
     return _enough(usable, np.ones_like(usable))

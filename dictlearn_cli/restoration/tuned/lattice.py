@@ -8,6 +8,7 @@ number of patches and there is no border case; callers pad the image instead.
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -49,18 +50,26 @@ class Lattice:
     def unfold(self, extended: Array, start: int, count: int) -> Array:
         """The patches at `count` positions from `start` on, as columns."""
         xp = namespace_of(extended)
-        patches = xp.empty((len(self.rows), count), extended.dtype)
-        copy = _copy_rows if xp is np else copy_rows
-        copy(extended, self.rows, self.distances + start, patches)
+        if xp is not np:
+            return extended[xp.asarray(self.rows)[:, None], start + self._columns(xp, count)]
+        patches = np.empty((len(self.rows), count), extended.dtype)
+        _copy_rows(extended, self.rows, self.distances + start, patches)
         return patches
 
     def fold(self, patches: Array) -> Array:
         """The adjoint of `unfold`: the patches, added up where they overlap."""
-        xp = namespace_of(patches)
-        sums = xp.zeros((self.n_rows, patches.shape[1] + self.reach), patches.dtype)
-        add = _add_rows if xp is np else add_rows
-        add(sums, self.rows, self.distances, patches)
+        xp, (length, count) = namespace_of(patches), patches.shape
+        if xp is not np:
+            # A product does the adding, since a GPU's scattered sums come in no fixed order.
+            moved = xp.zeros((length, count + self.reach), patches.dtype)
+            moved[xp.arange(length)[:, None], self._columns(xp, count)] = patches
+            return xp.asarray(np.eye(self.n_rows)[:, self.rows], patches.dtype) @ moved
+        sums = np.zeros((self.n_rows, count + self.reach), patches.dtype)
+        _add_rows(sums, self.rows, self.distances, patches)
         return sums
+
+    def _columns(self, xp: Any, count: int) -> Array:
+        return xp.asarray(self.distances)[:, None] + xp.arange(count)
 
 
 @lru_cache(maxsize=64)
@@ -71,16 +80,6 @@ def lattice_of(width: int, channels: int, patch_size: int, iteration: int) -> La
     distances = down // 2 * (width // 2) + across // 2
     rows = 4 * channel + 2 * (down % 2) + across % 2
     return Lattice(rows, distances, int(distances.max()), 4 * channels)
-
-
-def copy_rows(source: Array, rows: np.ndarray, starts: np.ndarray, patches: Array) -> None:
-    for i, (row, start) in enumerate(zip(rows.tolist(), starts.tolist(), strict=True)):
-        patches[i] = source[row, start : start + patches.shape[1]]
-
-
-def add_rows(target: Array, rows: np.ndarray, starts: np.ndarray, patches: Array) -> None:
-    for i, (row, start) in enumerate(zip(rows.tolist(), starts.tolist(), strict=True)):
-        target[row, start : start + patches.shape[1]] += patches[i]
 
 
 @kernel

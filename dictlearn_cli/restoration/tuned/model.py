@@ -23,6 +23,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dictlearn_cli.devices import Array
+from dictlearn_cli.dictionary import Dictionary
+from dictlearn_cli.restoration.colour import from_opponent
 from dictlearn_cli.restoration.spectrum import BANDS
 
 
@@ -64,6 +66,17 @@ class TunedDenoiser:
 
     def as_patches(self, atoms: Array) -> Array:
         return atoms.reshape(*atoms.shape[:-1], self.channels, self.patch_size, self.patch_size)
+
+    def as_dictionary(self) -> Dictionary:
+        """The analysis atoms of all iterations in turn, in RGB, for looking at."""
+        atoms = np.moveaxis(self.as_patches(self.parts(self.weights).analysis), 2, -1)
+        rows = from_opponent(atoms).reshape(self.iterations * self.n_atoms, -1)
+        size = self.patch_size, self.patch_size
+        return Dictionary(rows, size, self.channels, settings=self.settings, history=self.history)
+
+
+# What an image is restored with.
+Prior = Dictionary | TunedDenoiser
 
 
 def descriptor_length(channels: int) -> int:

@@ -31,7 +31,7 @@ def _coefficient_slope(u: Any, e: Any, slope: Any, magnitude_slope: Any) -> Any:
     return direct + magnitude_slope * (u > 0) - magnitude_slope * (u < 0)
 
 
-_FORMULAS = (_removed, _evidence_slope, _coefficient_slope)
+_FORMULAS: tuple[Any, ...] = (_removed, _evidence_slope, _coefficient_slope)
 _fused_removed, _fused_evidence_slope, _fused_coefficient_slope = map(elementwise, _FORMULAS)
 _inline_removed, _inline_evidence_slope, _inline_coefficient_slope = map(loop, _FORMULAS)
 
