@@ -13,7 +13,7 @@ import numpy as np
 
 from dictlearn_cli.coding.atoms import TOO_WIDE, Block, UnitAtoms, correlate, write_code
 from dictlearn_cli.coding.dense import ROUNDING
-from dictlearn_cli.coding.rows import NEVER, find_candidates, subtract_rows, take_best
+from dictlearn_cli.coding.rows import NEVER, correlate_residual, find_candidates, take_best
 from dictlearn_cli.coding.support import Support, add, clear, settle, shortfall
 from dictlearn_cli.compiled import kernel, loop
 from dictlearn_cli.simd import LANES, load, store
@@ -56,7 +56,7 @@ def _solve(
         store(work.limits, start, penalty * load(atoms.inverse_norms, start) + ROUNDING)
     size = 0
     for _ in range(PASSES_PER_ATOM * len(correlations)):
-        subtract_rows(correlations, atoms.gram, work.members, work.values, size, work.residual)
+        correlate_residual(correlations, atoms.gram, work, size)
         excess, candidates = find_candidates(work.residual, work.limits, positive)
         admitted = False
         for _ in range(CANDIDATES_PER_PASS):

@@ -14,7 +14,7 @@ import numpy as np
 
 from dictlearn_cli.coding.atoms import TOO_WIDE, Block, UnitAtoms, correlate, write_code
 from dictlearn_cli.coding.dense import ROUNDING
-from dictlearn_cli.coding.rows import NEVER, find_candidates, subtract_rows, take_best
+from dictlearn_cli.coding.rows import NEVER, correlate_residual, find_candidates, take_best
 from dictlearn_cli.compiled import kernel, loop
 from dictlearn_cli.simd import (
     LANES,
@@ -102,7 +102,7 @@ def _solve(
         store(work.limits, start, margin * load(atoms.inverse_norms, start) + ROUNDING)
     size, settled = 0, True
     while iterations_left > 0:
-        subtract_rows(correlations, atoms.gram, work.members, work.values, size, work.residual)
+        correlate_residual(correlations, atoms.gram, work, size)
         excess, candidates = find_candidates(work.residual, work.limits, positive)
         worst = max_lanes(excess)
         if worst == 0 and settled:

@@ -12,7 +12,7 @@ import numpy as np
 
 from dictlearn_cli.coding.atoms import Block, UnitAtoms, correlate, write_code
 from dictlearn_cli.coding.dense import NEGLIGIBLE, SWEEP_GAIN
-from dictlearn_cli.coding.rows import NEVER, find_candidates, subtract_rows, take_best
+from dictlearn_cli.coding.rows import NEVER, correlate_residual, find_candidates, take_best
 from dictlearn_cli.coding.support import (
     Support,
     add,
@@ -76,7 +76,7 @@ def _threshold(
     After least squares the second term is zero on the members, as the first is on the other atoms.
     So the members' values compete with the others' correlations.
     """
-    subtract_rows(correlations, atoms.gram, work.members, work.values, size, work.residual)
+    correlate_residual(correlations, atoms.gram, work, size)
     weakest, least = _weakest(work, size)
     while size > level or least < NEGLIGIBLE:
         size = remove(work, size, weakest)

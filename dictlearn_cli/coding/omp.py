@@ -12,7 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dictlearn_cli.coding.atoms import (
+    BLOCK,
     PANEL,
+    STRIDE,
     TOO_WIDE,
     Block,
     UnitAtoms,
@@ -22,7 +24,17 @@ from dictlearn_cli.coding.atoms import (
 from dictlearn_cli.coding.dense import RIDGE, ROUNDING
 from dictlearn_cli.coding.rows import subtract_rows, take_best
 from dictlearn_cli.compiled import kernel, loop
-from dictlearn_cli.simd import LANES, aligned_zeros, item, lane_numbers, load, select, splat, store
+from dictlearn_cli.simd import (
+    LANES,
+    Vector,
+    aligned_zeros,
+    item,
+    lane_numbers,
+    load,
+    select,
+    splat,
+    store,
+)
 
 # An atom with less than this outside the span is, to float32, inside it.
 DEPENDENT = 2e-5
@@ -31,24 +43,38 @@ RIDGE_PER_STEP = RIDGE / 16
 # The running error is a difference of numbers near 1. Below this, it cannot tell when to stop.
 ERROR_ROUNDING = 5e-7
 
+# Each choice waits for the pass before it. Signals take turns, so the CPU has other work meanwhile.
+TOGETHER = 2
+FINISHED = -1
+
 
 class Pursuit(NamedTuple):
-    """Scratch space for one signal at a time."""
+    """Scratch space. All but the last two have a leading axis, `side`, for the signals in hand."""
 
+    counts: np.ndarray
+    upcoming: np.ndarray  # the atom to add next, or FINISHED
+    errors: np.ndarray  # ‖r‖²
+    targets: np.ndarray  # the ‖r‖² that is enough
     members: np.ndarray  # (capacity,) the chosen atoms
-    values: np.ndarray  # (capacity,) the weight of each d⊥ in x, and in the end the code
+    values: np.ndarray  # (capacity,) the weight of each one's d⊥ in x, and in the end the code
     inverse_squares: np.ndarray  # (capacity,) 1 / ‖d⊥‖² of each, when it was chosen
+    basis: np.ndarray  # (capacity, padded) the products of each one's d⊥ with all atoms
+    residual: np.ndarray  # (padded,) ⟨r, d⟩
+    outside: np.ndarray  # (padded,) ‖d⊥‖²
     overlaps: np.ndarray  # (capacity,) the weight of each d⊥ in the newest atom
     in_order: np.ndarray  # (capacity,) 0, 1, 2, ...
-    basis: np.ndarray  # (capacity, padded) ⟨d⊥, d⟩ of each, for all atoms d
-    outside: np.ndarray  # (padded,) ‖d⊥‖²
 
     @classmethod
     def empty(cls, atoms: UnitAtoms, capacity: int) -> "Pursuit":
-        values, inverse_squares, overlaps = np.zeros((3, capacity), np.float32)
-        members, in_order = np.zeros(capacity, np.uint32), np.arange(capacity, dtype=np.uint32)
-        rows = aligned_zeros((capacity + 1, len(atoms.gram)))
-        return cls(members, values, inverse_squares, overlaps, in_order, rows[1:], rows[0])
+        short, length = (TOGETHER, capacity), len(atoms.gram)
+        counts, upcoming = np.zeros((2, TOGETHER), np.int64)
+        errors, targets = np.zeros((2, TOGETHER))
+        values, inverse_squares = np.zeros((2, *short), np.float32)
+        residual, outside = aligned_zeros((2, TOGETHER, length))
+        members, basis = np.zeros(short, np.uint32), aligned_zeros((*short, length))
+        overlaps, in_order = np.zeros(capacity, np.float32), np.arange(capacity, dtype=np.uint32)
+        own = members, values, inverse_squares, basis, residual, outside
+        return cls(counts, upcoming, errors, targets, *own, overlaps, in_order)
 
 
 @kernel
@@ -64,37 +90,40 @@ def omp(
 ) -> None:
     """Code each signal. Where the mask `known` is false, signals are zero and do not count."""
     indices, values, counts = codes
-    for row in range(len(signals)):
-        slot = correlate(signals, row, atoms, block)
-        correlations, norm = block.correlations[slot], block.norms[slot]
-        n_known = _start(work, atoms, known, row)
-        target = n_known * (max_error / max(norm, 1e-100)) ** 2
-        count, error = 0, 1.0
-        atom, gain = _update_and_choose(correlations, work, count)
-        while count < min(sparsity, n_known) and error > target and gain > 0:
-            if count == len(work.members):
-                count = TOO_WIDE
-                break
-            _add(atom, correlations, work, count)
-            error = max(error - work.values[count] * correlations[atom], ERROR_ROUNDING)
-            count += 1
-            if count < sparsity and error > target:
-                products = atoms.gram[atom]
-                if known is not None:
-                    products = work.basis[count - 1]
-                    _masked_products(atoms.panels, atom, known[row], products)
-                _orthogonalize(products, work, count - 1)
-                atom, gain = _update_and_choose(correlations, work, count)
-        _back_substitute(work, count)
-        out = indices[row], values[row]
-        counts[row] = write_code(work.members, work.values, count, norm, atoms, out)
+    for first in range(0, len(signals), TOGETHER):
+        rows = range(first, min(first + TOGETHER, len(signals)))
+        for row in rows:
+            slot = correlate(signals, row, atoms, block)
+            allowed = max_error / max(block.norms[slot], 1e-100)
+            _start(work, row - first, atoms, block.correlations[slot], allowed, known, row)
+        busy = True
+        while busy:
+            busy = False
+            for row in rows:
+                if work.upcoming[row - first] != FINISHED:
+                    _step(work, row - first, atoms, sparsity, known, row)
+                    busy = True
+        for row in rows:
+            side, norm, out = row - first, block.norms[row % BLOCK], (indices[row], values[row])
+            _back_substitute(work, side)
+            code = work.members[side], work.values[side], work.counts[side]
+            counts[row] = write_code(*code, norm, atoms, out)
 
 
 @loop
-def _start(work: Pursuit, atoms: UnitAtoms, known: np.ndarray | None, row: int) -> int:
-    """Set ‖d⊥‖² for an empty span, and count the known features."""
+def _start(
+    work: Pursuit,
+    side: int,
+    atoms: UnitAtoms,
+    correlations: np.ndarray,
+    allowed: float,
+    known: np.ndarray | None,
+    row: int,
+) -> None:
+    """Begin with no atom. `allowed` is the RMS error that is enough."""
     n_known = n_features = atoms.panels.shape[1]
-    for start in range(0, len(work.outside), LANES):
+    best = splat(0), splat(0), lane_numbers()
+    for start in range(0, len(correlations), LANES):
         energy = splat(1)
         if known is not None:
             energy, n_known = splat(0), 0
@@ -102,8 +131,70 @@ def _start(work: Pursuit, atoms: UnitAtoms, known: np.ndarray | None, row: int) 
                 entries = load(atoms.panels, (start // PANEL, feature, start % PANEL))
                 energy += np.float32(known[row, feature]) * entries * entries
                 n_known += known[row, feature]
-        store(work.outside, start, energy * (1 + RIDGE))
-    return n_known
+        best = _record(work, side, start, load(correlations, start), energy * (1 + RIDGE), best)
+    work.counts[side], work.errors[side], work.targets[side] = 0, 1, n_known * allowed**2
+    work.upcoming[side] = _choose(work, side, best) if work.targets[side] < 1 else FINISHED
+
+
+@loop
+def _step(
+    work: Pursuit, side: int, atoms: UnitAtoms, sparsity: int, known: np.ndarray | None, row: int
+) -> None:
+    """Add the upcoming atom and, unless that is enough, choose the next."""
+    atom, count = work.upcoming[side], work.counts[side]
+    work.upcoming[side] = FINISHED
+    if count == len(work.in_order):
+        work.counts[side] = TOO_WIDE
+        return
+    correlation = item(work.residual, (side, atom))
+    scale = np.float32(1) / (item(work.outside, (side, atom)) + np.float32(count * RIDGE_PER_STEP))
+    work.members[side, count], work.counts[side] = atom, count + 1
+    work.values[side, count], work.inverse_squares[side, count] = correlation * scale, scale
+    work.errors[side] = max(work.errors[side] - correlation**2 * scale, ERROR_ROUNDING)
+    work.outside[side, atom] = 0
+    if count + 1 < sparsity and work.errors[side] > work.targets[side]:
+        products = atoms.gram[atom]
+        if known is not None:
+            products = work.basis[side, count]
+            _masked_products(atoms.panels, atom, known[row], products)
+        work.upcoming[side] = _choose(work, side, _project_out(work, side, count, products))
+
+
+@loop
+def _project_out(work: Pursuit, side: int, newest: int, products: np.ndarray) -> tuple:
+    """Find the newest atom's d⊥ (Gram-Schmidt), and take it out of the residual and all atoms."""
+    basis, atom = work.basis[side], item(work.members, (side, newest))
+    value, scale = item(work.values, (side, newest)), item(work.inverse_squares, (side, newest))
+    for earlier in range(newest):
+        work.overlaps[earlier] = basis[earlier, atom] * item(work.inverse_squares, (side, earlier))
+    best = splat(0), splat(0), lane_numbers()
+    for stride in range(0, len(products), STRIDE):
+        vectors = subtract_rows(products, basis, work.in_order, work.overlaps, newest, stride)
+        for part in range(4):
+            start, product = stride + part * LANES, vectors[part]
+            store(basis, (newest, start), product)
+            correlation = load(work.residual, (side, start)) - value * product
+            outside = load(work.outside, (side, start)) - scale * product * product
+            best = _record(work, side, start, correlation, outside, best)
+    return best
+
+
+@loop
+def _record(
+    work: Pursuit, side: int, start: int, correlation: Vector, outside: Vector, best: tuple
+) -> tuple:
+    """Store one vector of atoms. `best` is the leading gains and atoms, and these atoms' numbers."""
+    store(work.residual, (side, start), correlation)
+    store(work.outside, (side, start), outside)
+    gain = select(outside > DEPENDENT, correlation * correlation / outside, 0)
+    gains, atoms, numbers = best
+    return max(gain, gains), select(gain > gains, numbers, atoms), numbers + LANES
+
+
+@loop
+def _choose(work: Pursuit, side: int, best: tuple) -> int:
+    atom, gain, _ = take_best(best[0], best[1])
+    return atom if gain > 0 and abs(item(work.residual, (side, atom))) > ROUNDING else FINISHED
 
 
 @loop
@@ -121,51 +212,11 @@ def _masked_products(panels: np.ndarray, atom: int, known: np.ndarray, out: np.n
 
 
 @loop
-def _add(atom: int, correlations: np.ndarray, work: Pursuit, count: int) -> None:
-    work.members[count] = atom
-    square = item(work.outside, atom) + np.float32(count * RIDGE_PER_STEP)
-    work.inverse_squares[count] = np.float32(1) / square
-    work.values[count] = item(correlations, atom) * work.inverse_squares[count]
-    work.outside[atom] = 0
-
-
-@loop
-def _orthogonalize(gram_row: np.ndarray, work: Pursuit, newest: int) -> None:
-    """Gram-Schmidt: the products of the newest atom's d⊥ with all atoms."""
-    for earlier in range(newest):
-        product = work.basis[earlier, work.members[newest]]
-        work.overlaps[earlier] = product * work.inverse_squares[earlier]
-    subtract_rows(gram_row, work.basis, work.in_order, work.overlaps, newest, work.basis[newest])
-
-
-@loop
-def _update_and_choose(correlations: np.ndarray, work: Pursuit, count: int) -> tuple:
-    """Take the newest direction out of the residual and the atoms; find the next atom and gain."""
-    newest = max(count - 1, 0)
-    scale, value = work.inverse_squares[newest], work.values[newest]
-    gains, chosen, numbers = splat(0), splat(0), lane_numbers()
-    for start in range(0, len(correlations), LANES):
-        correlation, outside = load(correlations, start), load(work.outside, start)
-        if count:
-            product = load(work.basis, (newest, start))
-            correlation -= value * product
-            outside -= scale * product * product
-            store(correlations, start, correlation)
-            store(work.outside, start, outside)
-        gain = select(outside > DEPENDENT, correlation * correlation / outside, 0)
-        chosen, gains = select(gain > gains, numbers, chosen), max(gain, gains)
-        numbers += LANES
-    atom, best, _ = take_best(gains, chosen)
-    return atom, best if abs(item(correlations, atom)) > ROUNDING else np.float32(0)
-
-
-@loop
-def _back_substitute(work: Pursuit, count: int) -> None:
+def _back_substitute(work: Pursuit, side: int) -> None:
     """Turn the weights of the orthogonal parts into those of the atoms."""
+    members, values, count = work.members[side], work.values[side], work.counts[side]
     for earlier in range(count - 2, -1, -1):
         overlap = np.float32(0)
         for later in range(count - 1, earlier, -1):
-            overlap += item(work.values, later) * item(
-                work.basis, (earlier, item(work.members, later))
-            )
-        work.values[earlier] -= overlap * work.inverse_squares[earlier]
+            overlap += item(values, later) * item(work.basis, (side, earlier, item(members, later)))
+        values[earlier] -= overlap * work.inverse_squares[side, earlier]

@@ -12,7 +12,7 @@ from dictlearn_cli.coding.active_set import PASSES_PER_ATOM
 from dictlearn_cli.coding.atoms import TOO_WIDE, Block, UnitAtoms, correlate, write_code
 from dictlearn_cli.coding.dense import ROUNDING
 from dictlearn_cli.coding.omp import ERROR_ROUNDING
-from dictlearn_cli.coding.rows import find_candidates, subtract_rows, take_best
+from dictlearn_cli.coding.rows import correlate_residual, find_candidates, take_best
 from dictlearn_cli.coding.support import Support, add, clear, settle, shortfall, squared_error
 from dictlearn_cli.compiled import kernel, loop
 from dictlearn_cli.simd import LANES, store
@@ -51,7 +51,7 @@ def _solve(
         error = max(squared_error(work, size, correlations), ERROR_ROUNDING)
         if size == sparsity or error <= target:
             break
-        subtract_rows(correlations, atoms.gram, work.members, work.values, size, work.residual)
+        correlate_residual(correlations, atoms.gram, work, size)
         excess, candidates = find_candidates(work.residual, work.limits, True)
         atom, strongest, _ = take_best(excess, candidates)
         left = shortfall(work, size, atoms.gram[atom], np.float64(correlations[atom]))

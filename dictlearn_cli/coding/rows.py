@@ -1,4 +1,6 @@
-"""The two passes over all atoms that every solver makes."""
+"""The passes over all atoms that the solvers share."""
+
+from typing import Any
 
 import numpy as np
 
@@ -28,25 +30,27 @@ def subtract_rows(
     rows: np.ndarray,
     weights: np.ndarray,
     count: int,
-    out: np.ndarray,
-) -> None:
-    """out = first − Σ weights[i] · matrix[rows[i]], over i < count.
+    start: int,
+) -> tuple:
+    """first − Σ weights[i] · matrix[rows[i]] over i < count: the four vectors from `start` on."""
+    a, b = load(first, start), load(first, start + LANES)
+    c, d = load(first, start + 2 * LANES), load(first, start + 3 * LANES)
+    for entry in range(count):
+        row, weight = rows[entry], np.float32(weights[entry])
+        a -= weight * load(matrix, (row, start))
+        b -= weight * load(matrix, (row, start + LANES))
+        c -= weight * load(matrix, (row, start + 2 * LANES))
+        d -= weight * load(matrix, (row, start + 3 * LANES))
+    return a, b, c, d
 
-    With a signal's correlations, the Gram matrix and a code, these are the residual's correlations.
-    """
-    for start in range(0, len(out), STRIDE):
-        a, b = load(first, start), load(first, start + LANES)
-        c, d = load(first, start + 2 * LANES), load(first, start + 3 * LANES)
-        for entry in range(count):
-            row, weight = rows[entry], np.float32(weights[entry])
-            a -= weight * load(matrix, (row, start))
-            b -= weight * load(matrix, (row, start + LANES))
-            c -= weight * load(matrix, (row, start + 2 * LANES))
-            d -= weight * load(matrix, (row, start + 3 * LANES))
-        store(out, start, a)
-        store(out, start + LANES, b)
-        store(out, start + 2 * LANES, c)
-        store(out, start + 3 * LANES, d)
+
+@loop
+def correlate_residual(correlations: np.ndarray, gram: np.ndarray, work: Any, size: int) -> None:
+    """Set `work.residual` to (x − aD)Dᵀ, for the code in `work.members` and `work.values`."""
+    for start in range(0, len(correlations), STRIDE):
+        vectors = subtract_rows(correlations, gram, work.members, work.values, size, start)
+        for part in range(4):
+            store(work.residual, start + part * LANES, vectors[part])
 
 
 @loop
