@@ -92,14 +92,10 @@ def with_dictlearn(solver: str, problem: Problem, threads: int = THREADS) -> csr
 
 def with_spams(problem: Problem) -> Any:
     columns, matrix = problem.signals.T, problem.atoms.T
-    # SPAMS runs its own threads over the signals, and BLAS threads inside those slow it down.
-    with threadpool_limits(1, user_api="blas"):
-        if problem.lam is None:
-            # Without `eps` and `lambda1`, its float32 OMP returns empty codes.
-            return spams.omp(
-                columns, matrix, L=SPARSITY, eps=0.0, lambda1=0.0, numThreads=THREADS
-            ).T
-        return spams.lasso(columns, D=matrix, lambda1=problem.lam, numThreads=THREADS).T
+    if problem.lam is None:
+        # Without `eps` and `lambda1`, its float32 OMP returns empty codes.
+        return spams.omp(columns, matrix, L=SPARSITY, eps=0.0, lambda1=0.0, numThreads=THREADS).T
+    return spams.lasso(columns, D=matrix, lambda1=problem.lam, numThreads=THREADS).T
 
 
 def with_sklearn(problem: Problem) -> Any:

@@ -27,9 +27,6 @@ from numba.core.runtime import rtsys
 
 log = logging.getLogger(__name__)
 
-# Loading skips Numba's own set-up, which has to precede code that calls out to BLAS or LAPACK.
-_CALLS_BLAS = re.compile(rb"numba_(xx|ez_)")
-
 
 class KernelCache(NullCache):
     """What a Numba dispatcher asks before it compiles, and tells afterwards."""
@@ -44,11 +41,8 @@ class KernelCache(NullCache):
         for path in self._paths(signature, context):
             with suppress(OSError, EOFError, pickle.UnpicklingError), path.open("rb") as file:
                 if file.read(len(self.fingerprint)) == self.fingerprint:
-                    saved = file.read()
                     rtsys.initialize(context)
-                    if _CALLS_BLAS.search(saved):
-                        context.refresh()
-                    return CompileResult._rebuild(context, *pickle.loads(saved))
+                    return CompileResult._rebuild(context, *pickle.load(file))
         _announce_compiling()
         return None
 

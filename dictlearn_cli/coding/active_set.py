@@ -12,7 +12,7 @@ import math
 import numpy as np
 
 from dictlearn_cli.coding.atoms import TOO_WIDE, Block, UnitAtoms, correlate, write_code
-from dictlearn_cli.coding.dense import ROUNDING
+from dictlearn_cli.coding.dense import RIDGE, ROUNDING
 from dictlearn_cli.coding.rows import NEVER, correlate_residual, find_candidates, take_best
 from dictlearn_cli.coding.support import Support, add, clear, settle, shortfall
 from dictlearn_cli.compiled import kernel, loop
@@ -24,6 +24,9 @@ CANDIDATES_PER_PASS = 4
 SHARE_LEFT = 0.4
 # Every pass lowers the objective, so only rounding could make the method go round in circles.
 PASSES_PER_ATOM = 100
+# With λ near 0 and nearly equal atoms, huge values can fit the rounding errors of G and not the
+# signal. A code with more than this ‖a‖² is solved again, with a ridge that outweighs them.
+MOST_ENERGY, HEAVY_RIDGE = 1e4, 100 * RIDGE
 
 
 @kernel
@@ -38,14 +41,27 @@ def active_set(
 ) -> None:
     """Code each signal."""
     indices, values, counts = codes
+    size = 0
     for row in range(len(signals)):
         slot = correlate(signals, row, atoms, block)
         correlations, norm = block.correlations[slot], block.norms[slot]
         penalty = np.float32(min(lam / max(norm, 1e-100), NEVER))
-        size = _solve(correlations, atoms, work, penalty, positive)
+        for ridge in RIDGE, HEAVY_RIDGE:
+            clear(work, size)
+            work.ridge[0] = ridge
+            size = _solve(correlations, atoms, work, penalty, positive)
+            if _energy(work, size) <= MOST_ENERGY:
+                break
         out = indices[row], values[row]
         counts[row] = write_code(work.members, work.values, size, norm, atoms, out)
-        clear(work, size)
+
+
+@loop
+def _energy(work: Support, size: int) -> float:
+    energy = 0.0
+    for entry in range(size):
+        energy += work.values[entry] ** 2
+    return energy
 
 
 @loop
@@ -69,7 +85,7 @@ def _solve(
             if left > ROUNDING / 2 + (SHARE_LEFT * before if admitted else 0):
                 if size == len(work.members):
                     return TOO_WIDE
-                size = settle(work, add(work, size, atoms, atom, sign * left, sign))
+                size = settle(work, add(work, size, atoms, atom, sign * left, sign, 0.0))
                 admitted = True
         if not admitted:
             break

@@ -15,6 +15,8 @@ SMALLEST_NORM = 1e-36
 ROUNDING = 2e-6
 # Added to the diagonal of a Gram block, which float32 rounding could otherwise leave singular.
 RIDGE = 1e-6
+# An atom with less than this of its energy outside a span is, to float32, inside it.
+DEPENDENT = 2e-5
 # IHT keeps no entry below this, and ends with a sweep that gains less than this share of the error.
 NEGLIGIBLE = 5 * ROUNDING
 SWEEP_GAIN = 0.01
@@ -44,7 +46,7 @@ def dense_codes(signals: Array, atoms: Array, settings: CodingSettings) -> Array
 
 def rows_per_batch(atoms: Array, settings: CodingSettings) -> int:
     """How many signals the device has the memory to code at once."""
-    blocks = 0 if settings.sparsity is None else 6 * top_level(settings.sparsity) ** 2
+    blocks = 0 if settings.sparsity is None else 8 * top_level(settings.sparsity) ** 2
     return batch_length(namespace_of(atoms), 4 * (16 * len(atoms) + 4 * atoms.shape[1] + blocks))
 
 
@@ -111,7 +113,7 @@ def top_level(sparsity: int) -> int:
 def iht(signals: Array, atoms: Array, sparsity: int, positive: bool, most: int) -> Array:
     """Minimise ‖x − aD‖² by a′ = Hₖ(a + (x − aD)Dᵀ) and least squares, with k graded."""
     xp = namespace_of(signals)
-    gram, correlations = atoms @ atoms.T, signals @ atoms.T
+    gram, correlations = atoms.astype(xp.float64) @ atoms.T, signals @ atoms.T
     codes, best = xp.zeros_like(correlations), xp.zeros_like(correlations)
     rows = xp.arange(len(signals))[:, None]
     least_error, improving = xp.full(len(signals), xp.inf), xp.ones(len(signals), bool)

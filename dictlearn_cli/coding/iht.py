@@ -11,7 +11,7 @@ above the target, and falls back. That sweep is repeated for as long as it lower
 import numpy as np
 
 from dictlearn_cli.coding.atoms import Block, UnitAtoms, correlate, write_code
-from dictlearn_cli.coding.dense import NEGLIGIBLE, SWEEP_GAIN
+from dictlearn_cli.coding.dense import DEPENDENT, NEGLIGIBLE, SWEEP_GAIN
 from dictlearn_cli.coding.rows import NEVER, correlate_residual, find_candidates, take_best
 from dictlearn_cli.coding.support import (
     Support,
@@ -94,7 +94,7 @@ def _threshold(
             size = remove(work, size, weakest)
             weakest, least = _weakest(work, size)
         left = shortfall(work, size, gram_row, correlation)
-        size = add(work, size, atoms, atom, left, 1.0 if positive else 0.0)
+        size = add(work, size, atoms, atom, left, 1.0 if positive else 0.0, DEPENDENT)
 
 
 @loop

@@ -21,7 +21,7 @@ from dictlearn_cli.coding.atoms import (
     correlate,
     write_code,
 )
-from dictlearn_cli.coding.dense import RIDGE, ROUNDING
+from dictlearn_cli.coding.dense import DEPENDENT, RIDGE, ROUNDING
 from dictlearn_cli.coding.rows import subtract_rows, take_best
 from dictlearn_cli.compiled import kernel, loop
 from dictlearn_cli.simd import (
@@ -36,8 +36,6 @@ from dictlearn_cli.simd import (
     store,
 )
 
-# An atom with less than this outside the span is, to float32, inside it.
-DEPENDENT = 2e-5
 # Rounding errors pile up over a long code, so the ridge that holds them in check grows with it.
 RIDGE_PER_STEP = RIDGE / 16
 # The running error is a difference of numbers near 1. Below this, it cannot tell when to stop.
@@ -183,7 +181,7 @@ def _project_out(work: Pursuit, side: int, newest: int, products: np.ndarray) ->
 def _record(
     work: Pursuit, side: int, start: int, correlation: Vector, outside: Vector, best: tuple
 ) -> tuple:
-    """Store one vector of atoms. `best` is the leading gains and atoms, and these atoms' numbers."""
+    """Store one vector of atoms. `best` is the leading gains and atoms, and the atoms at hand."""
     store(work.residual, (side, start), correlation)
     store(work.outside, (side, start), outside)
     gain = select(outside > DEPENDENT, correlation * correlation / outside, 0)

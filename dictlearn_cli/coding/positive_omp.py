@@ -59,5 +59,5 @@ def _solve(
             break
         if size == len(work.members):
             return TOO_WIDE
-        size = settle(work, add(work, size, atoms, atom, left, 1.0))
+        size = settle(work, add(work, size, atoms, atom, left, 1.0, 0.0))
     return size

@@ -17,8 +17,9 @@ from dictlearn_cli.simd import LANES, aligned_zeros, lane_numbers, load, padded,
 
 
 class Support(NamedTuple):
-    """Scratch space for one signal at a time. All but the last two run over the members."""
+    """Scratch space for one signal. All but the first and the last two run over the members."""
 
+    ridge: np.ndarray  # (1,) added to the diagonal of G
     members: np.ndarray
     inverse: np.ndarray  # G⁻¹
     solution: np.ndarray  # G⁻¹b
@@ -34,7 +35,7 @@ class Support(NamedTuple):
         length = padded(capacity)
         small = aligned_zeros((length + 5, length), np.float64)
         large = aligned_zeros((2, len(atoms.gram)))
-        return cls(np.zeros(length, np.uint32), small[5:], *small[:5], *large)
+        return cls(np.full(1, RIDGE), np.zeros(length, np.uint32), small[5:], *small[:5], *large)
 
 
 @loop
@@ -46,8 +47,13 @@ def shortfall(work: Support, size: int, gram_row: np.ndarray, correlation: float
 
 
 @loop
-def add(work: Support, size: int, atoms: UnitAtoms, atom: int, excess: float, sign: float) -> int:
-    """Admit an atom at the value 0. `excess` is what the solution leaves of its entry in b."""
+def add(
+    work: Support, size: int, atoms: UnitAtoms, atom: int, excess: float, sign: float, least: float
+) -> int:
+    """Admit an atom at the value 0, or bar it if it has less than `least` outside the span.
+
+    `excess` is what the solution leaves of its entry in b.
+    """
     gram_row = atoms.gram[atom]
     # The direction is the new atom minus its projection on the members.
     for start in range(0, size + 1, LANES):
@@ -55,10 +61,16 @@ def add(work: Support, size: int, atoms: UnitAtoms, atom: int, excess: float, si
         for entry in range(size):
             direction -= gram_row[work.members[entry]] * load(work.inverse, (entry, start))
         store(work.direction, start, direction)
-    outside = np.float64(gram_row[atom]) + RIDGE
+    outside, length = np.float64(gram_row[atom]) + work.ridge[0], 1.0
     for entry in range(size):
         outside += gram_row[work.members[entry]] * work.direction[entry]
-    weight = 1 / max(outside, RIDGE / 2)
+        length += work.direction[entry] ** 2
+    # The ridge alone puts ridge · length outside the span. With much less, rounding errors in G
+    # have the upper hand.
+    if outside < max(least, work.ridge[0] * length / 2):
+        work.limits[atom] = NEVER
+        return size
+    weight = 1 / outside
     _add_outer_product(work, size + 1, weight, excess * weight)
     work.members[size], work.values[size], work.signs[size] = atom, 0, sign
     work.own_limits[size], work.limits[atom] = work.limits[atom], NEVER
@@ -103,7 +115,7 @@ def squared_error(work: Support, size: int, correlations: np.ndarray) -> float:
     error = 1.0
     for entry in range(size):
         value = work.values[entry]
-        error -= value * (correlations[work.members[entry]] + RIDGE * value)
+        error -= value * (correlations[work.members[entry]] + work.ridge[0] * value)
     return max(error, 0.0)
 
 

@@ -144,10 +144,11 @@ def test_codes_are_least_squares_on_few_atoms(problem, solver, shape, sparsity, 
 @every_solver
 @pytest.mark.parametrize("spread", [0, 1e-4, 1e-3, 1e-2, 1e-1])
 def test_nearly_equal_atoms_do_no_worse_than_one(problem, solver, spread):
-    signals, atoms = problem(n_atoms=256)
-    atoms = atoms[0] + np.float32(spread) * atoms
-    many, one = (errors(signals, atoms, code(signals, atoms, solver, k)) for k in (10, 1))
-    assert (many <= one + 1e-3).all()
+    for seed in range(4):
+        signals, atoms = problem(n_atoms=256, seed=seed)
+        atoms = atoms[0] + np.float32(spread) * atoms
+        many, one = (errors(signals, atoms, code(signals, atoms, solver, k)) for k in (10, 1))
+        assert (many <= one + 1e-3).all()
 
 
 @pytest.mark.parametrize("solver", ["omp", "iht"])

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from sklearn.linear_model import Lasso
 
 from dictlearn_cli import sparse_encode
+from dictlearn_cli.coding.coder import Coder
 from dictlearn_cli.coding.dense import dense_codes
 from dictlearn_cli.settings.coding import CodingSettings
 
@@ -105,8 +106,15 @@ def test_almost_no_penalty_fills_the_space(problem, solver, lam):
 
 
 def test_fista_says_when_it_runs_out_of_iterations(problem):
-    from dictlearn_cli.coding.coder import Coder
-
     signals, atoms = problem()
     with pytest.warns(UserWarning, match="stopped short.*coding-iterations"):
         Coder(atoms, CodingSettings(lam=0.01, coding_iterations=3)).code(signals)
+
+
+@pytest.mark.parametrize("lam", [0.0, 1e-4])
+@pytest.mark.parametrize("spread", [1e-5, 1e-3, 3e-3])
+def test_the_active_set_does_not_fit_rounding_errors(problem, lam, spread):
+    signals, atoms = problem(n_signals=20, n_atoms=256, n_features=100)
+    atoms = atoms[0] + np.float32(spread) * atoms
+    codes = code(signals, atoms, "active-set", lam).astype(float)
+    assert (np.linalg.norm(signals - codes @ atoms, axis=1) < 1.001).all()
