@@ -226,6 +226,18 @@ def _unary(emit: Callable[..., Any], scalar: bool = False) -> Any:
     return intrinsic(typer)
 
 
+def _rough_reciprocal(builder: Any, a: Any) -> Any:
+    if "+avx512f" not in _FEATURES or a.type.element != ir.FloatType():
+        return builder.fdiv(a.type([1.0] * LANES), a)
+    every_lane = ir.IntType(LANES)(-1)
+    signature = ir.FunctionType(a.type, [a.type, a.type, every_lane.type])
+    name = "llvm.x86.avx512.rcp14.ps.512"
+    function = cgutils.get_or_insert_function(builder.module, signature, name)
+    return builder.call(function, [a, a, every_lane])
+
+
+# 1 / a to at least 14 bits, which is enough for ranking.
+rough_reciprocal = _unary(_rough_reciprocal)
 sqrt = _unary(lambda builder, a: _call(builder, "sqrt", a.type, a))
 sum_lanes = _unary(
     lambda builder, a: _call(builder, "vector.reduce.fadd", a.type.element, a.type.element(0), a),

@@ -115,8 +115,9 @@ def _pack(
 ) -> None:
     # Counting the smaller indices sorts a short row with no branch to mispredict.
     for row in range(len(counts)):
-        for entry in range(counts[row]):
-            place = starts[row]
-            for other in range(counts[row]):
-                place += indices[row, other] < indices[row, entry]
-            data[place], columns[place] = values[row, entry], indices[row, entry]
+        count = counts[row]
+        for entry in range(count):
+            atom, place = indices[row, entry], starts[row]
+            for other in range(count):
+                place += indices[row, other] < atom
+            data[place], columns[place] = values[row, entry], atom

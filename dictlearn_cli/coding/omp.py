@@ -22,7 +22,7 @@ from dictlearn_cli.coding.atoms import (
     write_code,
 )
 from dictlearn_cli.coding.dense import DEPENDENT, RIDGE, ROUNDING
-from dictlearn_cli.coding.rows import subtract_rows, take_best
+from dictlearn_cli.coding.rows import take_best
 from dictlearn_cli.compiled import kernel, loop
 from dictlearn_cli.simd import (
     LANES,
@@ -31,6 +31,7 @@ from dictlearn_cli.simd import (
     item,
     lane_numbers,
     load,
+    rough_reciprocal,
     select,
     splat,
     store,
@@ -47,7 +48,7 @@ FINISHED = -1
 
 
 class Pursuit(NamedTuple):
-    """Scratch space. All but the last two have a leading axis, `side`, for the signals in hand."""
+    """Scratch space. All but the last have a leading axis, `side`, for the signals in hand."""
 
     counts: np.ndarray
     upcoming: np.ndarray  # the atom to add next, or FINISHED
@@ -60,7 +61,6 @@ class Pursuit(NamedTuple):
     residual: np.ndarray  # (padded,) ⟨r, d⟩
     outside: np.ndarray  # (padded,) ‖d⊥‖²
     overlaps: np.ndarray  # (capacity,) the weight of each d⊥ in the newest atom
-    in_order: np.ndarray  # (capacity,) 0, 1, 2, ...
 
     @classmethod
     def empty(cls, atoms: UnitAtoms, capacity: int) -> "Pursuit":
@@ -70,9 +70,8 @@ class Pursuit(NamedTuple):
         values, inverse_squares = np.zeros((2, *short), np.float32)
         residual, outside = aligned_zeros((2, TOGETHER, length))
         members, basis = np.zeros(short, np.uint32), aligned_zeros((*short, length))
-        overlaps, in_order = np.zeros(capacity, np.float32), np.arange(capacity, dtype=np.uint32)
         own = members, values, inverse_squares, basis, residual, outside
-        return cls(counts, upcoming, errors, targets, *own, overlaps, in_order)
+        return cls(counts, upcoming, errors, targets, *own, np.zeros(capacity, np.float32))
 
 
 @kernel
@@ -141,7 +140,7 @@ def _step(
     """Add the upcoming atom and, unless that is enough, choose the next."""
     atom, count = work.upcoming[side], work.counts[side]
     work.upcoming[side] = FINISHED
-    if count == len(work.in_order):
+    if count == len(work.overlaps):
         work.counts[side] = TOO_WIDE
         return
     correlation = item(work.residual, (side, atom))
@@ -164,10 +163,12 @@ def _project_out(work: Pursuit, side: int, newest: int, products: np.ndarray) ->
     basis, atom = work.basis[side], item(work.members, (side, newest))
     value, scale = item(work.values, (side, newest)), item(work.inverse_squares, (side, newest))
     for earlier in range(newest):
-        work.overlaps[earlier] = basis[earlier, atom] * item(work.inverse_squares, (side, earlier))
+        work.overlaps[earlier] = item(basis, (earlier, atom)) * item(
+            work.inverse_squares, (side, earlier)
+        )
     best = splat(0), splat(0), lane_numbers()
     for stride in range(0, len(products), STRIDE):
-        vectors = subtract_rows(products, basis, work.in_order, work.overlaps, newest, stride)
+        vectors = _orthogonalize(products, basis, work.overlaps, newest, stride)
         for part in range(4):
             start, product = stride + part * LANES, vectors[part]
             store(basis, (newest, start), product)
@@ -178,13 +179,29 @@ def _project_out(work: Pursuit, side: int, newest: int, products: np.ndarray) ->
 
 
 @loop
+def _orthogonalize(
+    products: np.ndarray, basis: np.ndarray, overlaps: np.ndarray, count: int, start: int
+) -> tuple:
+    """products − overlaps · basis over the first `count` rows: the four vectors from `start` on."""
+    a, b = load(products, start), load(products, start + LANES)
+    c, d = load(products, start + 2 * LANES), load(products, start + 3 * LANES)
+    for row in range(count):
+        overlap = item(overlaps, row)
+        a -= overlap * load(basis, (row, start))
+        b -= overlap * load(basis, (row, start + LANES))
+        c -= overlap * load(basis, (row, start + 2 * LANES))
+        d -= overlap * load(basis, (row, start + 3 * LANES))
+    return a, b, c, d
+
+
+@loop
 def _record(
     work: Pursuit, side: int, start: int, correlation: Vector, outside: Vector, best: tuple
 ) -> tuple:
     """Store one vector of atoms. `best` is the leading gains and atoms, and the atoms at hand."""
     store(work.residual, (side, start), correlation)
     store(work.outside, (side, start), outside)
-    gain = select(outside > DEPENDENT, correlation * correlation / outside, 0)
+    gain = select(outside > DEPENDENT, correlation * correlation * rough_reciprocal(outside), 0)
     gains, atoms, numbers = best
     return max(gain, gains), select(gain > gains, numbers, atoms), numbers + LANES
 

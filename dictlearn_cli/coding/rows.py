@@ -24,33 +24,21 @@ NEVER = 1e30
 
 
 @loop
-def subtract_rows(
-    first: np.ndarray,
-    matrix: np.ndarray,
-    rows: np.ndarray,
-    weights: np.ndarray,
-    count: int,
-    start: int,
-) -> tuple:
-    """first − Σ weights[i] · matrix[rows[i]] over i < count: the four vectors from `start` on."""
-    a, b = load(first, start), load(first, start + LANES)
-    c, d = load(first, start + 2 * LANES), load(first, start + 3 * LANES)
-    for entry in range(count):
-        row, weight = rows[entry], np.float32(weights[entry])
-        a -= weight * load(matrix, (row, start))
-        b -= weight * load(matrix, (row, start + LANES))
-        c -= weight * load(matrix, (row, start + 2 * LANES))
-        d -= weight * load(matrix, (row, start + 3 * LANES))
-    return a, b, c, d
-
-
-@loop
 def correlate_residual(correlations: np.ndarray, gram: np.ndarray, work: Any, size: int) -> None:
     """Set `work.residual` to (x − aD)Dᵀ, for the code in `work.members` and `work.values`."""
     for start in range(0, len(correlations), STRIDE):
-        vectors = subtract_rows(correlations, gram, work.members, work.values, size, start)
-        for part in range(4):
-            store(work.residual, start + part * LANES, vectors[part])
+        a, b = load(correlations, start), load(correlations, start + LANES)
+        c, d = load(correlations, start + 2 * LANES), load(correlations, start + 3 * LANES)
+        for entry in range(size):
+            atom, value = work.members[entry], np.float32(work.values[entry])
+            a -= value * load(gram, (atom, start))
+            b -= value * load(gram, (atom, start + LANES))
+            c -= value * load(gram, (atom, start + 2 * LANES))
+            d -= value * load(gram, (atom, start + 3 * LANES))
+        store(work.residual, start, a)
+        store(work.residual, start + LANES, b)
+        store(work.residual, start + 2 * LANES, c)
+        store(work.residual, start + 3 * LANES, d)
 
 
 @loop
