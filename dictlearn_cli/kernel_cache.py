@@ -38,7 +38,7 @@ class KernelCache(NullCache):
         self.fingerprint = _fingerprint(self.source)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        for path in self._paths(signature, context):
+        for path in self._paths(signature, context, create=False):
             with suppress(OSError, EOFError, pickle.UnpicklingError), path.open("rb") as file:
                 if file.read(len(self.fingerprint)) == self.fingerprint:
                     rtsys.initialize(context)
@@ -50,18 +50,19 @@ class KernelCache(NullCache):
         if result.library.has_dynamic_globals:
             return  # It holds addresses that are valid in this process only.
         saved = self.fingerprint + serialize.dumps(result._reduce())
-        for path in self._paths(signature, result.target_context):
+        for path in self._paths(signature, result.target_context, create=True):
             with suppress(OSError):
                 _write_atomically(path, saved)
                 return
 
-    def _paths(self, signature: Any, context: Any) -> Iterator[Path]:
+    def _paths(self, signature: Any, context: Any, create: bool) -> Iterator[Path]:
         form = (str(signature), context.codegen().magic_tuple(), numba.__version__, sys.version)
         digest = hashlib.sha256(repr((form, str(self.source))).encode()).hexdigest()
-        return (folder / f"{self.name}-{digest[:20]}.kernel" for folder in _folders(self.source))
+        name = f"{self.name}-{digest[:20]}.kernel"
+        return (folder / name for folder in _folders(self.source, create))
 
 
-def _folders(source: Path) -> Iterator[Path]:
+def _folders(source: Path, create: bool) -> Iterator[Path]:
     """Where kernels may lie, best first. With none to write to, every run compiles afresh."""
     if numba.config.CACHE_DIR:
         yield Path(numba.config.CACHE_DIR, "dictlearn")
@@ -72,13 +73,14 @@ def _folders(source: Path) -> Iterator[Path]:
     if hasattr(os, "getuid"):
         with suppress(OSError):
             folder = Path(tempfile.gettempdir(), f"dictlearn-kernels-{os.getuid()}")
+            if create:
+                folder.mkdir(mode=0o700, exist_ok=True)
             # Kernels are code, so a folder that someone else could have filled is passed over.
             if _is_private(folder):
                 yield folder
 
 
 def _is_private(folder: Path) -> bool:
-    folder.mkdir(mode=0o700, exist_ok=True)
     status = folder.lstat()
     return status.st_uid == os.getuid() and not status.st_mode & 0o077
 

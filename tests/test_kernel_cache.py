@@ -44,6 +44,7 @@ def run(tmp_path):
 
 def test_a_kernel_is_compiled_again_when_its_callee_changes_or_its_file_is_cut(run, tmp_path):
     assert [run(), run()] == [(1, True), (1, False)]
+    assert not any((tmp_path / "temporary").iterdir())
     (tmp_path / "toy" / "callee.py").write_text(CALLEE.format(2))
     assert run() == (2, True)
     (saved,) = tmp_path.rglob("*.kernel")
