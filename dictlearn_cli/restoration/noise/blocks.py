@@ -39,12 +39,13 @@ class Blocks:
     """Overlapping blocks on the grid (windows, rows, columns)."""
 
     means: np.ndarray  # (..., C)
-    squares: np.ndarray  # (..., C, 64): squared cosine coefficients
+    values: np.ndarray  # (..., C, 64): cosine coefficients
+    squares: np.ndarray
 
     @classmethod
     def of(cls, windows: np.ndarray) -> "Blocks":
         values = np.stack([coefficients(cut_blocks(window, _STRIDE)) for window in windows])
-        return cls(values[..., 0] / BLOCK, np.square(values, out=values))
+        return cls(values[..., 0] / BLOCK, values, values**2)
 
 
 def share_in_blocks(marked: np.ndarray) -> np.ndarray:

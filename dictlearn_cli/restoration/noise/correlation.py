@@ -13,7 +13,7 @@ _FREQUENCIES = np.indices((BLOCK, BLOCK)).reshape(2, -1)
 _ODD = _FREQUENCIES.sum(axis=0) % 2 == 1
 _SLOPES = _FREQUENCIES.sum(axis=0) == 1
 # Pictures show most in the low band, so it has the largest say in what is flat.
-_SAY = np.choose(BAND + 1, [0, 1, 0.35, 0.05]) * np.where(_SLOPES, 0.3, 1)
+SAY = np.choose(BAND + 1, [0, 1, 0.35, 0.05]) * np.where(_SLOPES, 0.3, 1)
 _FLAT_SHARE = 0.04
 _TINY = 1e-12
 _OUTER = np.hypot(*_FREQUENCIES) > 7
@@ -29,7 +29,9 @@ class Spectrum(NamedTuple):
 
     @property
     def is_plainly_noise(self) -> bool:
-        return self.unevenness < 0.3 and self.scatter < 0.3
+        """Whether it is even, and unlike soft structure, which raises the low band alone."""
+        _, middle, high = levels_of(self.powers).T
+        return self.unevenness < 0.3 and self.scatter < 0.3 and bool(np.any(middle > 1.15 * high))
 
     @property
     def is_correlated(self) -> bool:
@@ -66,7 +68,7 @@ def measure_spectrum(blocks: Blocks, usable: np.ndarray) -> Spectrum:
     candidates = np.flatnonzero(usable)
     powers = np.ones(squares.shape[1:], np.float32)
     for _ in range(2):
-        say = (_SAY / powers).astype(np.float32)
+        say = (SAY / powers).astype(np.float32)
         say[1:] *= 0.3
         halves = np.stack([say * ~_ODD, say * _ODD], axis=-1).reshape(-1, 2)
         energy = blocks.squares.reshape(*usable.shape, -1) @ halves

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from dictlearn_cli.restoration.noise.blocks import Blocks, sample_windows, share_in_blocks
+from dictlearn_cli.restoration.noise.camera import camera_powers
 from dictlearn_cli.restoration.noise.correlation import measure_spectrum
 from dictlearn_cli.restoration.noise.intensity import Channel
 from dictlearn_cli.restoration.noise.model import Noise
@@ -96,10 +97,17 @@ def _with_spectrum(noise: Noise, windows: np.ndarray, usable: np.ndarray, *, for
     if not noise.gain.any():
         # Camera noise is shared among R, G and B; scaling those apart would turn grey into colour.
         even = replace(noise, floor=np.full_like(noise.floor, noise.floor.mean()))
-    spectrum = measure_spectrum(Blocks.of(even.stabilise(windows)), usable)
+    blocks = Blocks.of(even.stabilise(windows))
+    spectrum = measure_spectrum(blocks, usable)
     if not (forced or spectrum.is_correlated):
         return noise
-    powers = spectrum.powers if forced else spectrum.without_texture()
+    powers = (
+        camera_powers(blocks, usable, spectrum)
+        if windows.shape[-1] == 3
+        else spectrum.without_texture()
+    )
+    if forced:
+        powers = np.maximum(powers, spectrum.powers)
     low, _, high = levels_of(powers).T
     if noise.gain.any():
         # The lines were fitted to the high band of far more blocks than the spectrum was.
