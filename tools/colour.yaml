@@ -1,8 +1,8 @@
 # How the shipped colour denoiser is tuned; see `make denoisers`.
 init: dct
-steps: 24000
+steps: 28000
 batch_size: 4
-learning_rate: 3e-3
+learning_rate: 1.6e-3
 min_sigma: 4
 max_sigma: 60
 correlated: 0.4

@@ -1,4 +1,4 @@
-"""Denoising, tile by tile: even out the noise, make a first estimate, refine it by groups."""
+"""Denoising, tile by tile: even out the noise, make a first estimate, and refine it."""
 
 from dataclasses import dataclass
 
@@ -6,6 +6,8 @@ import numpy as np
 
 from dictlearn_cli.dictionary import Dictionary
 from dictlearn_cli.restoration.noise.model import Noise
+from dictlearn_cli.restoration.pyramid import mend_coarse_scales
+from dictlearn_cli.restoration.spectrum import levels_of
 from dictlearn_cli.restoration.tiles import tiles
 from dictlearn_cli.restoration.tuned.apply import tuned_pass
 from dictlearn_cli.restoration.tuned.model import Prior, TunedDenoiser
@@ -33,6 +35,8 @@ class Denoiser:
             estimate = self._first_pass(noisy)
             if self.quality == "best":
                 estimate = self._refine(noisy, estimate)
+            if self.quality == "best" or self.noise.is_correlated:
+                estimate = self._mend_blotches(noisy, estimate)
             out[tile.inner] = self.noise.restore(estimate[tile.core])
 
     def _first_pass(self, noisy: np.ndarray) -> np.ndarray:
@@ -44,6 +48,17 @@ class Denoiser:
         if self.quality == "fast":
             return tuned_pass(*arguments)
         return (tuned_pass(*arguments) + tuned_pass(*arguments, turned=True)) / 2
+
+    def _mend_blotches(self, noisy: np.ndarray, estimate: np.ndarray) -> np.ndarray:
+        if isinstance(model := self.prior, Dictionary):
+            return estimate  # A plain dictionary belongs to the scale that it was learned at.
+
+        def restore(image: np.ndarray, powers: np.ndarray) -> np.ndarray:
+            levels = levels_of(powers).astype(np.float32)
+            unit = levels[:, 0]
+            return unit * tuned_pass(image / unit, model, levels, self.threads, self.device)
+
+        return mend_coarse_scales(noisy, estimate, self.noise.relative_powers, restore)
 
     def _refine(self, noisy: np.ndarray, first: np.ndarray) -> np.ndarray:
         from dictlearn_cli.restoration.groups.group_pass import group_pass

@@ -9,7 +9,7 @@ SIDE = 1024
 # Wider than the reach of a patch group, and than all but a trace of a tuned denoiser's.
 MARGIN = 48
 # Tiles begin at multiples of this, so that patches fall where they would in the whole image.
-_GRID = 4
+_GRID = 8
 
 
 class Tile(NamedTuple):

@@ -18,7 +18,7 @@ DEFAULT_STEPS = 3000
 # The noise levels, for an image whose values span 255.
 DEFAULT_SIGMAS = (4.0, 60.0)
 # Iterations, atoms and patch size of a new denoiser, by its number of channels.
-DEFAULT_SHAPES = {1: (10, 64, 8), 3: (9, 112, 6)}
+DEFAULT_SHAPES = {1: (18, 56, 6), 3: (12, 96, 6)}
 MAX_ITERATIONS, MAX_ATOMS, MAX_PATCH_SIZE = 64, 512, 16
 
 

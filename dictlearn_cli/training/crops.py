@@ -67,13 +67,14 @@ def _camera_noise(channels: int, rng: np.random.Generator) -> tuple[np.ndarray, 
 
     The levels are those of a second draw, so they are a little wrong, as estimates are.
     """
-    blur = rng.uniform(0.15, 1.0) * np.array([1, *[rng.uniform(1, 2.5)] * 2])[:channels]
+    blur = rng.uniform(0.15, 1.15) * np.array([1, *[rng.uniform(1, 2.5)] * 2])[:channels]
 
     def blurring(width: np.ndarray) -> np.ndarray:
         return np.exp(-2 * np.pi**2 * width**2 * _SQUARED_FREQUENCY)
 
     white, coarse = rng.uniform(0, 0.6) ** 2, rng.uniform(-0.3, 0.8)
-    response = white + blurring(blur) + coarse * blurring(2.5 * blur)
+    coarse_by_channel = coarse + np.array([0, *[rng.uniform(0, 1.2) ** 2] * 2])[:channels]
+    response = white + blurring(blur) + coarse_by_channel * blurring(2.5 * blur)
     strength = np.exp(rng.uniform(-1.0, 0.3) + rng.normal(0, 0.15, channels))
     strength[0] = 1
     spectra = np.fft.rfft2(rng.standard_normal((2, CROP, CROP, channels)), axes=(1, 2))

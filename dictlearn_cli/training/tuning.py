@@ -12,7 +12,7 @@ from dictlearn_cli.devices import Array, namespace_of
 from dictlearn_cli.parallel import map_in_order
 from dictlearn_cli.restoration.spectrum import cosine_basis
 from dictlearn_cli.restoration.tuned.model import TunedDenoiser, descriptor_length
-from dictlearn_cli.restoration.tuned.passes import backward, forward_with_traces
+from dictlearn_cli.restoration.tuned.passes import Trace, backward, forward
 from dictlearn_cli.training.adam import Adam
 from dictlearn_cli.training.crops import CROP, Crops, Example
 from dictlearn_cli.training.loop import Measures
@@ -33,7 +33,7 @@ def new_denoiser(
     mixtures = rng.standard_normal((n_atoms, len(basis))) / radius @ basis
     mixtures /= np.linalg.norm(mixtures, axis=1, keepdims=True)
     atoms = np.vstack([basis[np.argsort(radius, kind="stable")], mixtures])[:n_atoms]
-    evidence = 0.15 * np.eye(n_atoms, n_atoms + descriptor_length(channels))
+    evidence = 0.25 * np.eye(n_atoms, n_atoms + descriptor_length(channels))
     weights = np.hstack([atoms, atoms / 2, evidence, np.full((n_atoms, 1), 0.45)])
     return TunedDenoiser(np.stack([weights] * iterations).astype(np.float32), size, channels)
 
@@ -88,7 +88,8 @@ class Tuning:
 
         def of_strip(some: Sequence[Example]) -> tuple[float, Any]:
             clean, noisy, descriptors, weight = map(xp.asarray, _strip(some))
-            denoised, traces = forward_with_traces(model, noisy, descriptors)
+            traces: list[Trace] = []
+            denoised = forward(model, noisy, descriptors, traces)
             slope = 2 / count * weight * (denoised - clean)
             loss = float((slope * (denoised - clean)).sum()) / 2
             return loss, backward(model, traces, slope) if with_gradient else 0

@@ -11,7 +11,7 @@ from dictlearn_cli.simd import aligned_zeros
 
 PATCH_SIZE = 7
 STRIDE = 4
-GROUP_SIZE = 56
+GROUP_SIZE = 48
 _ROWS_PER_TASK = 6
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from dictlearn_cli.devices import namespace_for, to_host
+from dictlearn_cli.restoration.tuned.kernel import fast_forward
 from dictlearn_cli.restoration.tuned.model import TunedDenoiser, describe_noise
 from dictlearn_cli.restoration.tuned.passes import forward
 
@@ -32,9 +33,13 @@ def tuned_pass(
     if model.channels < channels:
         singles = zip(np.dsplit(image, channels), levels[:, None], strict=True)
         return np.dstack([tuned_pass(one, model, its, threads, device) for one, its in singles])
-    xp = namespace_for(device)
     widths = (_BORDER, _BORDER + height % 2), (_BORDER, _BORDER + width % 2), (0, 0)
-    padded = xp.asarray(np.pad(image, widths, "symmetric"), np.float32)
-    model = replace(model, weights=xp.asarray(model.weights))
-    denoised = forward(model, padded, xp.asarray(describe_noise(levels)), threads)
-    return to_host(denoised)[_BORDER : _BORDER + height, _BORDER : _BORDER + width]
+    padded = np.pad(image, widths, "symmetric").astype(np.float32, copy=False)
+    descriptor = describe_noise(levels)
+    if device == "cpu":
+        denoised = fast_forward(model, padded, descriptor, threads)
+    else:
+        xp = namespace_for(device)
+        model = replace(model, weights=xp.asarray(model.weights))
+        denoised = to_host(forward(model, xp.asarray(padded), xp.asarray(descriptor[:, None])))
+    return denoised[_BORDER : _BORDER + height, _BORDER : _BORDER + width]

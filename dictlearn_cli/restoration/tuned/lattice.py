@@ -47,13 +47,13 @@ class Lattice:
         extended[:, : self.reach] += extended[:, length:]
         return extended[:, :length]
 
-    def unfold(self, extended: Array, start: int, count: int) -> Array:
-        """The patches at `count` positions from `start` on, as columns."""
-        xp = namespace_of(extended)
+    def unfold(self, extended: Array) -> Array:
+        """The patches at all positions, as columns."""
+        xp, count = namespace_of(extended), extended.shape[1] - self.reach
         if xp is not np:
-            return extended[xp.asarray(self.rows)[:, None], start + self._columns(xp, count)]
+            return extended[xp.asarray(self.rows)[:, None], self._columns(xp, count)]
         patches = np.empty((len(self.rows), count), extended.dtype)
-        _copy_rows(extended, self.rows, self.distances + start, patches)
+        _copy_rows(extended, self.rows, self.distances, patches)
         return patches
 
     def fold(self, patches: Array) -> Array:

@@ -4,13 +4,14 @@ The image x is in units of its noise level. Each iteration takes the patches p a
 pixel and computes
 
     u = A p                      coefficients, from the analysis atoms A
-    e = W [|u|; d] + h e         evidence that each one is signal
-    c = u (1 − clip(e, 0, 1))    firm thresholding: c is the part that is removed
+    e = W [|u| + n₊; d] + h e    evidence that each one is signal
+    c = u / (1 + e₊²)            a smooth threshold: c is the part that is removed
     x = x − average(Bᵀ c)        by the synthesis atoms B, averaged where patches overlap
 
-A coefficient with e ≤ 0 is set to zero and one with e ≥ 1 is kept whole. With a diagonal W that
-is a fixed pair of thresholds; a full W lets the atoms of a patch vouch for each other, h carries
-evidence between iterations, and d describes the noise. All are trained through the iterations,
+A coefficient with e ≤ 0 is set to zero. Above that it is shrunk by the Wiener rule, with e as its
+ratio of signal to noise. With a diagonal W that is a fixed threshold; a full W lets the atoms of a
+patch vouch for each other. The last iteration's evidence comes in from the same patch, by h, and
+from the `neighbours`, as n; d describes the noise. All weights are trained through the iterations,
 as in LISTA (Gregor and LeCun 2010) and CDLNet (Janjušević, Khalilian-Gourtani and Wang 2022).
 
 The analysis atoms have zero mean, so the result follows any offset and scale of the image, and c is
@@ -57,6 +58,11 @@ class TunedDenoiser:
     @property
     def n_atoms(self) -> int:
         return self.weights.shape[1]
+
+    @property
+    def share(self) -> float:
+        """One over the number of patches that each pixel is in."""
+        return 4 / self.patch_size**2
 
     def parts(self, weights: Array) -> Parts:
         """Split an array whose last axis is laid out like that of the weights."""
