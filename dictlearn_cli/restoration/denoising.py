@@ -47,7 +47,7 @@ class Denoiser:
         arguments = noisy, self.prior, self.noise.levels, self.threads, self.device
         if self.quality == "fast":
             return tuned_pass(*arguments)
-        return (tuned_pass(*arguments) + tuned_pass(*arguments, turned=True)) / 2
+        return (tuned_pass(*arguments) + tuned_pass(*arguments, view=3)) / 2
 
     def _mend_blotches(self, noisy: np.ndarray, estimate: np.ndarray) -> np.ndarray:
         if isinstance(model := self.prior, Dictionary):

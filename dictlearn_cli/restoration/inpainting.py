@@ -69,6 +69,7 @@ def _tuned_rounds(
     white = np.ones((image.shape[2], BANDS))
     for number, sigma in enumerate(TUNED_ROUNDS.tolist()):
         scaled = to_opponent(image) / sigma
-        denoised = tuned_pass(scaled, model, white, threads, turned=number % 2 == 1)
+        # The views take turns, or a slight drift of the denoiser would add up in a wide hole.
+        denoised = tuned_pass(scaled, model, white, threads, view=number)
         image = image + OVERSHOOT * missing * (sigma * from_opponent(denoised) - image)
     return image

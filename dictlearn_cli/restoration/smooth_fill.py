@@ -2,7 +2,8 @@
 
 import numpy as np
 
-_SWEEPS = 4
+# Of smoothing, at full size. Smaller levels get more, since theirs are cheap and reach far.
+_SWEEPS, _MOST_SWEEPS = 4, 100
 
 
 def smooth_fill(image: np.ndarray, missing: np.ndarray) -> np.ndarray:
@@ -11,17 +12,17 @@ def smooth_fill(image: np.ndarray, missing: np.ndarray) -> np.ndarray:
     `missing` is (H, W, C) too, and every channel has a known value.
     """
     known = (~missing).astype(np.float32)
-    return _fill(np.where(missing, 0, image).astype(np.float32, copy=False), known)
+    return _fill(np.where(missing, 0, image).astype(np.float32, copy=False), known, _SWEEPS)
 
 
-def _fill(sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
+def _fill(sums: np.ndarray, counts: np.ndarray, sweeps: int) -> np.ndarray:
     gaps = counts == 0
     image = sums / np.maximum(counts, 1)
     if gaps.any():
-        coarse = _fill(_halve(sums), _halve(counts))
+        coarse = _fill(_halve(sums), _halve(counts), min(3 * sweeps, _MOST_SWEEPS))
         guess = coarse.repeat(2, axis=0).repeat(2, axis=1)[: len(image), : image.shape[1]]
         np.copyto(image, guess, where=gaps)
-        for _ in range(_SWEEPS):
+        for _ in range(sweeps):
             padded = np.pad(image, ((1, 1), (1, 1), (0, 0)), "edge")
             around = padded[:-2, 1:-1] + padded[2:, 1:-1] + padded[1:-1, :-2] + padded[1:-1, 2:]
             np.copyto(image, (around + image) / 5, where=gaps)

@@ -22,7 +22,9 @@ def test_a_hole_larger_than_a_patch_is_filled_inward(cosines, plain):
     ramp = np.add.outer(np.arange(80.0), 2 * np.arange(80))
     damaged = ramp.copy()
     damaged[24:56, 24:56] = np.nan
-    assert np.abs(inpaint(damaged, dictionary=cosines if plain else None) - ramp).max() < 20
+    assert np.abs(inpaint(damaged, dictionary=cosines if plain else None) - ramp).max() < (
+        20 if plain else 6
+    )
 
 
 @pytest.mark.parametrize("plain", [False, True])

@@ -20,21 +20,21 @@ def tuned_pass(
     threads: int,
     device: str = "cpu",
     *,
-    turned: bool = False,
+    view: int = 0,
 ) -> np.ndarray:
     """Denoise (H, W, C), whose noise has the band `levels` (C, 3) and is scaled to one.
 
-    With `turned`, it works on the transposed image. That makes other errors, so the mean of both
-    is better than either.
+    Each `view`, of which there are four, turns or mirrors the image first. They make different
+    errors, so a mean of views is better than any one.
     """
-    if turned:
-        return tuned_pass(image.swapaxes(0, 1), model, levels, threads, device).swapaxes(0, 1)
     height, width, channels = image.shape
     if model.channels < channels:
         singles = zip(np.dsplit(image, channels), levels[:, None], strict=True)
-        return np.dstack([tuned_pass(one, model, its, threads, device) for one, its in singles])
+        return np.dstack(
+            [tuned_pass(one, model, its, threads, device, view=view) for one, its in singles]
+        )
     widths = (_BORDER, _BORDER + height % 2), (_BORDER, _BORDER + width % 2), (0, 0)
-    padded = np.pad(image, widths, "symmetric").astype(np.float32, copy=False)
+    padded = _seen(np.pad(image, widths, "symmetric").astype(np.float32, copy=False), view)
     descriptor = describe_noise(levels)
     if device == "cpu":
         denoised = fast_forward(model, padded, descriptor, threads)
@@ -42,4 +42,10 @@ def tuned_pass(
         xp = namespace_for(device)
         model = replace(model, weights=xp.asarray(model.weights))
         denoised = to_host(forward(model, xp.asarray(padded), xp.asarray(descriptor[:, None])))
-    return denoised[_BORDER : _BORDER + height, _BORDER : _BORDER + width]
+    return _seen(denoised, view)[_BORDER : _BORDER + height, _BORDER : _BORDER + width]
+
+
+def _seen(image: np.ndarray, view: int) -> np.ndarray:
+    """Upside down for odd views, and transposed for 2 and 3. Each is its own inverse."""
+    turned = image[::-1, ::-1] if view & 1 else image
+    return turned.swapaxes(0, 1) if view & 2 else turned
