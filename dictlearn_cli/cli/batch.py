@@ -97,7 +97,7 @@ def run_jobs(
             if outcome.error is None:
                 layout, (fields, words) = outcome.value.layout, summarise(outcome.value.findings)
                 call.report.detail(f"{job.source}: {layout.describe()}; {words}")
-                _announce(call, job, "written", axes=layout.axes, shape=layout.shape, **fields)
+                announce(call, job, "written", axes=layout.axes, shape=layout.shape, **fields)
             else:
                 call.report.failure(job.source, outcome.error)
             bar.update()
@@ -117,19 +117,22 @@ def _due(call: Call, jobs: Sequence[Job]) -> list[Job]:
         (path for job in jobs for path in job.writes),
         [*(path for job in jobs for path in job.reads), *call.reads],
     )
-    due = []
-    for job in planning.take_shard(jobs, batch.shard):
-        if batch.skip_existing and planning.is_up_to_date(job.writes, job.reads):
-            call.report.detail(f"{job.target}: up to date")
-            call.report.record(input=job.source, output=job.target, status="skipped")
-        elif batch.dry_run:
-            _announce(call, job, "planned")
-        else:
-            due.append(job)
-    return due
+    return [job for job in planning.take_shard(jobs, batch.shard) if is_due(call, job, job.reads)]
 
 
-def _announce(call: Call, job: Job, status: str, **fields: Any) -> None:
+def is_due(call: Call, job: Job, reads: Sequence[Path]) -> bool:
+    """Whether a job is to be run. One that is up to date, or only planned, is reported instead."""
+    batch = call.settings(BatchSettings)
+    if batch.skip_existing and planning.is_up_to_date(job.writes, reads):
+        call.report.detail(f"{job.target}: up to date")
+        call.report.record(input=job.source, output=job.target, status="skipped")
+        return False
+    if batch.dry_run:
+        announce(call, job, "planned")
+    return not batch.dry_run
+
+
+def announce(call: Call, job: Job, status: str, **fields: Any) -> None:
     if mask := job.mask_source or job.mask_target:
         fields["mask"] = mask
     paths = "\n".join(map(str, job.writes))

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from dictlearn_cli.cli.batch import IMAGE_OUTPUT
+from dictlearn_cli.cli.batch import IMAGE_OUTPUT, announce, is_due
 from dictlearn_cli.cli.call import Call
 from dictlearn_cli.cli.command import command
 from dictlearn_cli.jobs import planning
@@ -40,25 +40,14 @@ def reconstruct(call: Call) -> None:
                 else:
                     if outcome.value is not None:
                         call.report.detail(f"{job.name}: {outcome.value.describe()}")
-                    _announce(call, job, "written")
+                    announce(call, job, "written")
                 bar.update()
 
 
 def _due(call: Call, codes: "CodesReader") -> list[tuple[str, Job]]:
     from dictlearn_cli.jobs.reconstruct import plan_outputs
 
-    batch, planned, due = call.settings(BatchSettings), plan_outputs(codes, call.output), []
+    planned = plan_outputs(codes, call.output)
     planning.refuse_overwriting((job.target for _, job in planned), [codes.path, *call.reads])
-    for key, job in planning.take_shard(planned, batch.shard):
-        if batch.skip_existing and planning.is_up_to_date([job.target], [codes.path]):
-            call.report.detail(f"{job.target}: up to date")
-            call.report.record(input=job.name, output=job.target, status="skipped")
-        elif batch.dry_run:
-            _announce(call, job, "planned")
-        else:
-            due.append((key, job))
-    return due
-
-
-def _announce(call: Call, job: Job, status: str) -> None:
-    call.report.result(job.target, input=job.name, output=job.target, status=status)
+    shard = planning.take_shard(planned, call.settings(BatchSettings).shard)
+    return [(key, job) for key, job in shard if is_due(call, job, [codes.path])]

@@ -1,4 +1,4 @@
-"""Removing the blotches that are wider than a patch (after Facciolo, Pierazzo and Morel 2017).
+"""Removing the blotches that are wider than a patch.
 
 The image is also denoised at half and at a quarter of its size, where a patch sees further. Each
 coarse estimate then corrects the low frequencies of the next finer one.
