@@ -99,6 +99,9 @@ def _denoise(
             prior = adapted_dictionary(image, scaled, prior, threads)
         prior = prior or shipped_denoiser(channels)
         Denoiser(prior, scaled, settings.quality, threads, device).fill(image, out)
+        for channel in range(channels):  # An empty channel takes no trace of the others.
+            if (level := image[..., channel].min()) == image[..., channel].max():
+                out[..., channel] = level
     return noise.describe()
 
 

@@ -53,7 +53,8 @@ def dense_grid(shape: tuple[int, ...], size: tuple[int, ...]) -> PatchGrid:
 def patch_pass(image: np.ndarray, dictionary: Dictionary, noise: Noise, threads: int) -> np.ndarray:
     """Denoise a normalised image or volume, with atoms that are in the same colour space."""
     size, channels = dictionary.patch_size, dictionary.channels
-    coder = PatchCoder(dictionary, coding_to_noise(noise, dictionary.atoms.shape[1]))
+    coding = coding_to_noise(noise, dictionary.atoms.shape[1])
+    coder, allowed = PatchCoder(dictionary, coding), (coding.max_error or 0) ** 2
     grid = dense_grid(image.shape[:-1], size)
 
     def denoise(part: np.ndarray) -> np.ndarray:
@@ -61,7 +62,8 @@ def patch_pass(image: np.ndarray, dictionary: Dictionary, noise: Noise, threads:
 
         def estimate(chunk: slice) -> tuple[np.ndarray, np.ndarray]:
             corners = grid.corners(chunk)
-            return corners, coder.rebuild(extract(padded, corners, size))
+            patches = extract(padded, corners, size)
+            return corners, _keep_excess(patches, coder.rebuild(patches), allowed)
 
         for corners, patches in map_in_order(
             estimate, grid.chunks(channels, _CHUNK_VALUES), threads
@@ -71,3 +73,10 @@ def patch_pass(image: np.ndarray, dictionary: Dictionary, noise: Noise, threads:
 
     parts = np.split(image, image.shape[-1] // channels, axis=-1)
     return np.concatenate([denoise(part) for part in parts], axis=-1)
+
+
+def _keep_excess(patches: np.ndarray, estimates: np.ndarray, allowed: float) -> np.ndarray:
+    """What the atoms cannot express is signal too, as far as its mean square exceeds `allowed`."""
+    rest = patches - estimates
+    squares = np.einsum("ij,ij->i", rest, rest) / rest.shape[1]
+    return estimates + (1 - allowed / np.maximum(squares, allowed))[:, None] * rest

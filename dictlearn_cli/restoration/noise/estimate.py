@@ -7,6 +7,7 @@ import numpy as np
 from dictlearn_cli.restoration.noise.blocks import Blocks, sample_windows, share_in_blocks
 from dictlearn_cli.restoration.noise.camera import camera_powers
 from dictlearn_cli.restoration.noise.correlation import measure_spectrum
+from dictlearn_cli.restoration.noise.drawing import is_drawing
 from dictlearn_cli.restoration.noise.intensity import Channel
 from dictlearn_cli.restoration.noise.model import Noise
 from dictlearn_cli.restoration.spectrum import BLOCK, levels_of
@@ -64,6 +65,8 @@ def _from_differences(windows: np.ndarray) -> Noise | None:
 
 def _from_blocks(windows: np.ndarray, model: str) -> Noise | None:
     blocks, usable = Blocks.of(windows), _unclipped(windows)
+    if model == "auto" and is_drawing(windows, blocks, usable):
+        return None
     channels = [
         Channel(blocks.means[..., at], blocks.squares[..., at, :], usable)
         for at in range(windows.shape[-1])

@@ -11,6 +11,8 @@ _HIGH = (BAND == 2).astype(np.float32)
 _REST = np.isin(BAND, (0, 1)).astype(np.float32)
 _BINS = 12
 _FLAT_SHARE = 0.25
+# The power of float32's rounding, in an image of unit contrast.
+_NOTHING = 1e-12
 
 
 class Curve(NamedTuple):
@@ -23,7 +25,7 @@ class Curve(NamedTuple):
 
     @property
     def is_convincing(self) -> bool:
-        return self.growth > 1.5 and self.misfit < min(0.15 * np.log(self.growth), 0.4)
+        return self.growth > 1.5 and self.misfit < min(0.15 * np.log(self.growth), 0.7)
 
 
 class Channel:
@@ -41,16 +43,17 @@ class Channel:
 
     def curve(self) -> Curve | None:
         """The line through the flat blocks of each intensity, if it rises."""
-        if len(self.means) < 16 * _BINS:
+        # A block that caught no photon at all says nothing about the line.
+        lit = np.flatnonzero(self.power > _NOTHING)
+        if len(lit) < 16 * _BINS:
             return None
         # Bins of equal count, with the brightest split further, since that is where they are wide.
-        edges = np.r_[np.arange(1, _BINS), _BINS - 0.5, _BINS - 0.25] / _BINS * len(self.means)
-        bins = np.split(np.argsort(self.means, kind="stable"), edges.astype(int))
+        edges = np.r_[np.arange(1, _BINS), _BINS - 0.5, _BINS - 0.25] / _BINS * len(lit)
+        bins = np.split(lit[np.argsort(self.means[lit], kind="stable")], edges.astype(int))
         flat = [some[lowest(self.activity[some], _FLAT_SHARE, 16)] for some in bins]
         x = np.array([self.means[some].mean(dtype=float) for some in flat])
         variance = np.array([_typical(self.power[some]) for some in flat])
-        x, variance = x[variance > 0], variance[variance > 0]
-        if len(x) < _BINS // 2 or np.ptp(x) <= 0:
+        if np.ptp(x) < _NOTHING**0.5:
             return None
         fitted, trust = variance, np.ones(len(x))
         for _ in range(5):
