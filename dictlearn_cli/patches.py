@@ -85,8 +85,9 @@ class PatchGrid:
 def require_full_cover(size: tuple[int, ...], stride: int | tuple[int, ...]) -> None:
     """Refuse a stride that would leave pixels between the patches."""
     if np.any(np.greater(stride, size)):
+        steps = stride if isinstance(stride, int) else size_text(stride)
         raise SettingsError(
-            f"stride ({stride}) is above the patch size ({size_text(size)}), which would leave "
+            f"stride ({steps}) is above the patch size ({size_text(size)}), which would leave "
             f"gaps in the image; use a stride of {min(size)} or less"
         )
 

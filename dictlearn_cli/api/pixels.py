@@ -145,3 +145,13 @@ def _check_fit(prior: Prior | None, pixels: np.ndarray) -> None:
             f"the dictionary is for {prior.channels} channels, but the image has "
             f"{pixels.shape[-1]}; use a grey one, which fits any image"
         )
+
+
+def marked_pixels(mask: np.ndarray, alpha: np.ndarray | None) -> np.ndarray:
+    """The pixels (H, W) that a mask (H, W, C) with the opacity (H, W, 1) marks as missing."""
+    marked = np.asarray(mask.any(axis=2))
+    if alpha is None or alpha.all():
+        return marked
+    # Strokes on a transparent layer. They may be black, and the layer may hide any colour.
+    painted = alpha[..., 0] != 0
+    return marked & painted if (marked & painted).any() else painted

@@ -5,7 +5,7 @@ import os
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dictlearn_cli.api.pixels import denoise_pixels, inpaint_pixels
+from dictlearn_cli.api.pixels import denoise_pixels, inpaint_pixels, marked_pixels
 from dictlearn_cli.errors import InputError
 from dictlearn_cli.parallel import thread_count
 from dictlearn_cli.restoration.tuned.model import Prior
@@ -66,7 +66,8 @@ def inpaint(
 
     Args:
         image: (H, W) or (H, W, C). Values that are not finite are missing too.
-        mask: (H, W) or (H, W, any); non-zero means missing.
+        mask: (H, W) or (H, W, any); non-zero means missing. Of four channels, the last is opacity
+            unless the image has four too.
         dictionary, threads: as in `denoise`.
 
     Returns:
@@ -77,11 +78,7 @@ def inpaint(
     """
     threads = thread_count(RunSettings(threads).threads)
     pixels = _checked_image(image, "image")
-    missing = (
-        None
-        if mask is None
-        else np.asarray(np.atleast_3d(_checked_image(mask, "mask")).any(axis=2))
-    )
+    missing = None if mask is None else _missing(mask, pixels)
     if missing is not None and missing.shape != pixels.shape[:2]:
         raise InputError(
             f"the mask is {missing.shape} pixels, but the image is {pixels.shape[:2]}; "
@@ -89,6 +86,13 @@ def inpaint(
         )
     filled = inpaint_pixels(np.atleast_3d(pixels), missing, _prior(dictionary), threads=threads)
     return filled.reshape(pixels.shape)
+
+
+def _missing(mask: ArrayLike, image: np.ndarray) -> np.ndarray:
+    marks = np.atleast_3d(_checked_image(mask, "mask"))
+    if marks.shape[2] == 4 and marks.shape != image.shape:
+        return marked_pixels(marks[..., :3], marks[..., 3:] if marks[..., 3].any() else None)
+    return marked_pixels(marks, None)
 
 
 def _checked_image(array: ArrayLike, name: str) -> np.ndarray:

@@ -120,7 +120,7 @@ def _due(call: Call, jobs: Sequence[Job]) -> list[Job]:
     return [job for job in planning.take_shard(jobs, batch.shard) if is_due(call, job, job.reads)]
 
 
-def is_due(call: Call, job: Job, reads: Sequence[Path]) -> bool:
+def is_due(call: Call, job: Job, reads: Sequence[Path | str]) -> bool:
     """Whether a job is to be run. One that is up to date, or only planned, is reported instead."""
     batch = call.settings(BatchSettings)
     if batch.skip_existing and planning.is_up_to_date(job.writes, reads):

@@ -60,4 +60,6 @@ def _refuse_unknown(entry: Entry) -> None:
     keys = [key.replace("-", "_") for key in known]
     typed = entry.key.replace("-", "_")
     advice = suggestion(typed, keys, "--print-config lists the keys")
+    if typed in ("input", "inputs", "images"):
+        advice = "name the inputs on the command line, or a list of them as files_from"
     raise SettingsError(f"{entry.place}: {typed} is not a setting{owner}; {advice}")

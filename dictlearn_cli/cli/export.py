@@ -20,10 +20,12 @@ def export(call: Call) -> None:
     refuse_overwriting([call.output], [source, *call.reads])
 
     from dictlearn_cli.storage.dictionary_file import load_dictionary
-    from dictlearn_cli.storage.foreign_atoms import export_atoms
+    from dictlearn_cli.storage.foreign_atoms import export_atoms, size_to_import
 
     dictionary = load_dictionary(source)
     export_atoms(call.output, dictionary)
+    if size := size_to_import(call.output, dictionary):
+        call.report.note(f"rows keep no shape; read these back with --patch-size {size}")
     call.report.result(
         call.output,
         input=source,

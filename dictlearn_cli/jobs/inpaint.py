@@ -1,17 +1,20 @@
 """Inpainting as an edit of files, and reading masks."""
 
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from dictlearn_cli.api.pixels import inpaint_pixels
+from dictlearn_cli.api.pixels import inpaint_pixels, marked_pixels
 from dictlearn_cli.errors import InputError
 from dictlearn_cli.jobs.planning import Job
 from dictlearn_cli.jobs.rewriting import Finding
 from dictlearn_cli.restoration.tuned.model import Prior
 from dictlearn_cli.settings.files import ReadSettings
 from dictlearn_cli.storage.images import Layout, open_image
+
+SUSPICIOUS_SHARE = 0.92
 
 
 @dataclass(frozen=True)
@@ -59,13 +62,15 @@ def read_mask(path: Path, image: Layout, index: int, reading: ReadSettings) -> n
                 "give it one plane, or as many"
             )
         pixels, alpha = mask.plane(index % planes)
-    missing = np.asarray(pixels.any(axis=2))
-    if alpha is not None and not alpha.all():
-        # Strokes on a transparent layer. They may be black, and the layer may hide any colour.
-        painted = alpha[..., 0] != 0
-        missing = missing & painted if (missing & painted).any() else painted
+    missing = marked_pixels(pixels, alpha)
     if missing.all():
         raise InputError(
             f"the mask {path} marks every pixel as missing; make the known pixels black (zero)"
+        )
+    if missing.mean() > SUSPICIOUS_SHARE:
+        warnings.warn(
+            f"the mask {path} marks {missing.mean():.1%} of the pixels as missing; "
+            "if it is inverted, make the known pixels black",
+            stacklevel=2,
         )
     return missing

@@ -12,10 +12,9 @@ from dictlearn_cli.devices import to_host
 from dictlearn_cli.errors import InputError, SettingsError
 from dictlearn_cli.restoration.tuned.model import TunedDenoiser
 from dictlearn_cli.settings.files import ReadSettings
-from dictlearn_cli.settings.training import OptimiserSettings, StoppingSettings
+from dictlearn_cli.settings.training import TUNING_STEPS, OptimiserSettings, StoppingSettings
 from dictlearn_cli.settings.tuning import (
     DEFAULT_SHAPES,
-    DEFAULT_STEPS,
     ExampleSettings,
     TuningSettings,
 )
@@ -152,7 +151,7 @@ def prepare(
     problem = Tuning(model, crops, held_out, optimiser.batch_size, examples.seed, threads)
     pixels = sum(image.size for image in kept) // model.channels
     steps = planned_steps(
-        stopping, max(pixels // (CROP**2 * optimiser.batch_size), 1), DEFAULT_STEPS
+        stopping, max(pixels // (CROP**2 * optimiser.batch_size), 1), TUNING_STEPS
     )
     rule = adam_for(model) if settings.optimizer == "adam" else MBSGD(optimiser)
     checksum = 0

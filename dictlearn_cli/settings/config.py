@@ -66,6 +66,8 @@ def _compose(content: bytes, name: str) -> list[yaml.Node]:
         mark = error.problem_mark or error.context_mark
         line = mark.line + 1 if mark else 1
         advice = "use spaces, not tabs" if "'\\t'" in str(error.problem) else "write key: value"
+        if "escape" in str(error.problem):
+            advice = "put text with a backslash in single quotes"
         raise SettingsError(f"{name}, line {line}: {error.problem}; {advice}") from None
     except (ValueError, OverflowError):
         raise SettingsError(f"{name}: a backslash in double quotes; use single ones") from None

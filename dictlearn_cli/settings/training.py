@@ -20,6 +20,7 @@ from dictlearn_cli.settings.fields import (
 STARTS = ("patches", "dct", "noise")
 DEFAULT_ATOMS = 256
 DEFAULT_STEPS = 1000
+TUNING_STEPS = 3000
 MOST_HELD_OUT = 2048
 _FRACTION = Number(0, 1, open_high=True)
 
@@ -100,7 +101,10 @@ class StoppingSettings(Settings):
     """Stopping (at the first rule that is met)"""
 
     steps: int | None = setting(
-        None, COUNT, f"Number of steps. {DEFAULT_STEPS} if this and epochs are left out."
+        None,
+        COUNT,
+        f"Number of steps. If this and epochs are left out, {DEFAULT_STEPS} in train "
+        f"and {TUNING_STEPS} in tune.",
     )
     epochs: int | None = setting(None, COUNT, "Number of passes over the training data.")
     max_time: float | None = setting(

@@ -14,7 +14,6 @@ from dictlearn_cli.settings.fields import (
 )
 
 STARTS = ("shipped", "dct")
-DEFAULT_STEPS = 3000
 # The noise levels, for an image whose values span 255.
 DEFAULT_SIGMAS = (4.0, 60.0)
 # Iterations, atoms and patch size of a new denoiser, by its number of channels.
@@ -47,7 +46,7 @@ class TuningSettings(Settings):
         if self.init != "dct" and (self.iterations or self.atoms or self.patch_size):
             raise SettingsError(
                 f"iterations, atoms and patch-size shape a new denoiser, but init is {self.init}; "
-                "leave them out, or set init to dct"
+                "set init to dct, or leave them out (in YAML, indent them under train:)"
             )
         if self.patch_size and self.patch_size % 2:
             raise SettingsError(f"patch-size is {self.patch_size}, but must be even")

@@ -2,12 +2,13 @@
 
 import codecs
 import os
+import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from dictlearn_cli.errors import InputError, SettingsError
-from dictlearn_cli.storage.formats import format_of_name
+from dictlearn_cli.storage.formats import UNSUPPORTED_SUFFIXES, format_of_name
 from dictlearn_cli.storage.streams import input_name, is_standard_stream, readable_path, unreadable
 
 # Folders that operating systems and network drives fill with thumbnails and deleted files.
@@ -103,6 +104,9 @@ def _search(folder: Path, prefix: str, visited: set[tuple[int, int] | None]) -> 
             yield from _search(folder / entry.name, f"{prefix}{entry.name}/", visited)
         elif is_file and format_of_name(entry.name):
             yield Input(folder / entry.name, prefix + entry.name)
+        elif is_file and entry.name.lower().endswith(UNSUPPORTED_SUFFIXES):
+            suffix = Path(entry.name).suffix.lower()  # Python shows each message once.
+            warnings.warn(f"{suffix} files are passed over; convert them to TIFF", stacklevel=1)
 
 
 def _leads_inside(link: Path, prefix: str) -> bool:

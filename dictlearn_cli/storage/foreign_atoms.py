@@ -42,6 +42,13 @@ def export_atoms(path: Path | str, dictionary: Dictionary) -> None:
     write_bytes(path, contents.getvalue())
 
 
+def size_to_import(path: Path | str, dictionary: Dictionary) -> str | None:
+    """The patch size that must be given to read an export back, if it would be guessed wrong."""
+    size = dictionary.patch_size
+    guessed = Path(path).suffix.lower() == ".mat" or _square(dictionary.atoms.shape[1]) == size
+    return None if guessed or len(size) == 1 else size_text(size)
+
+
 def import_atoms(path: Path | str, format: str, size: tuple[int, ...] | None) -> Dictionary:
     """Read a file in one of the formats of `READERS`."""
     with reporting_damage(path):

@@ -17,6 +17,12 @@ IMAGE_SUFFIXES = {
     "npy": (".npy",),
 }
 FORMAT_OF_SUFFIX = {suffix: name for name, known in IMAGE_SUFFIXES.items() for suffix in known}
+# Pictures that cannot be read, and whose owner would miss them.
+UNSUPPORTED_SUFFIXES = (
+    *(".heic", ".heif", ".avif", ".jxl", ".jp2", ".exr", ".psd", ".tga"),
+    *(".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2"),
+    *(".czi", ".lif", ".lsm", ".nd2", ".oib", ".oir", ".dm3", ".dm4", ".mrc", ".dcm", ".fits"),
+)
 
 SIGNATURES = {
     "png": rb"\x89PNG\r\n\x1a\n",

@@ -73,9 +73,12 @@ def first_bytes(path: Path | str, count: int = 16) -> bytes:
 
 def unreadable(path: Path | str, error: OSError) -> InputError:
     """The error for a file that the system would not let us read."""
-    return InputError(
-        f"{input_name(path)}: cannot be read ({error.strerror}); check the name and permissions"
-    )
+    advice = "check the name and permissions"
+    if isinstance(error, IsADirectoryError):
+        advice = "name one file"
+    elif str(path) != str(path).strip(" \t\"'"):
+        advice = "the quotes or blanks around it count as part of the name"
+    return InputError(f"{input_name(path)}: cannot be read ({error.strerror}); {advice}")
 
 
 def _copy(stream: BinaryIO) -> Path:

@@ -123,3 +123,11 @@ PIECES += ["&a ", "*a", "!!int ", "!!null ", "? ", '"', "\\U", "FFFFFFFF", "%", 
 def test_any_text_is_read_or_refused_in_one_line(resolve, text):
     result = resolve(text, command="denoise", status=None)
     assert (result.status, result.stderr.count("\n")) in ((0, 0), (2, 1))
+
+
+@pytest.mark.parametrize(
+    ("content", "advice"),
+    [('output: "C:\\data\\d.h5"', "single quotes"), ("input: images/", "on the command line")],
+)
+def test_common_slips_get_their_own_advice(resolve, content, advice):
+    assert advice in resolve(content, status=2).stderr

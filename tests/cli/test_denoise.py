@@ -79,3 +79,34 @@ def test_a_bad_dictionary_is_one_error_and_is_never_overwritten(dictlearn, folde
     np.save("atoms.npy", np.eye(64))
     result = dictlearn("denoise", "in/a.png", "-o", "atoms.npy", "-d", "atoms.npy", status=2)
     assert "would overwrite the input atoms.npy" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("dtype", "top", "flags", "warned"),
+    [
+        ("float32", 1, ["-o", "b.png", "--dtype", "uint8"], True),
+        ("uint16", 500, ["-o", "b.jpg"], True),
+        ("float32", 255, ["-o", "b.png", "--dtype", "uint8"], False),
+        ("uint16", 3, ["-o", "b.png", "--dtype", "uint8"], False),
+    ],
+)
+def test_a_picture_that_rounding_wipes_out_gets_a_warning(
+    dictlearn, folder, dtype, top, flags, warned
+):
+    tifffile.imwrite("a.tif", np.linspace(0, top, 400).reshape(20, 20).astype(dtype))
+    result = dictlearn("denoise", "a.tif", "--sigma", 0, *flags)
+    assert ("to keep the picture" in result.stderr) == warned
+
+
+def test_pictures_of_other_formats_are_not_passed_over_in_silence(dictlearn, folder, picture):
+    picture("in/a.png")
+    for name in "b.HEIC", "c.heic", "notes.txt":
+        Path("in", name).write_bytes(b"other")
+    result = dictlearn("denoise", "in", "-o", "out", "--sigma", 0)
+    assert result.stderr == "warning: .heic files are passed over; convert them to TIFF\n"
+
+
+def test_a_listed_name_in_quotes_gets_a_hint(dictlearn, folder, picture):
+    picture("a.png")
+    line = "denoise", "--files-from", "-", "-o", "out/"
+    assert "quotes or blanks" in dictlearn(*line, stdin=b'"a.png"\n', status=1).stderr

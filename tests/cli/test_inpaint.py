@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from dictlearn_cli import inpaint
+
 SCRATCH = np.zeros((24, 24), bool)
 SCRATCH[10:12, 3:20] = True
 
@@ -116,3 +118,17 @@ def test_refusals(dictlearn, folder, picture):
     assert "would overwrite the input full.png" in dictlearn(*line, "full.png", status=2).stderr
     assert "give --mask" in dictlearn("inpaint", "a.png", "-o", "b.png", status=1).stderr
     assert not Path("b.png").exists()
+
+
+def test_a_mask_that_looks_inverted_gets_a_warning(dictlearn, folder, picture):
+    save_scratched(picture, "a.png")
+    for marked, warned in (SCRATCH, False), (~SCRATCH, True):
+        Image.fromarray(marked).save("mask.png")
+        result = dictlearn("inpaint", "a.png", "--mask", "mask.png", "-o", "b.png")
+        assert ("if it is inverted" in result.stderr) == warned
+
+
+@pytest.mark.parametrize("kind", [kind for kind in MASKS if kind != "palette"])
+def test_python_takes_the_same_masks_as_arrays(folder, picture, kind):
+    clean = picture("a.png")
+    assert_mended(inpaint(np.where(SCRATCH, 0, clean), MASKS[kind]()), clean)

@@ -126,3 +126,14 @@ def test_plain_dictionaries_and_adapting_to_the_image(grey, colour, rng, psnr, c
 def test_refusals(image, options, words):
     with pytest.raises(ValueError, match=words):
         denoise(image, **options)
+
+
+def test_too_few_atoms_do_no_harm(grey, rng, psnr):
+    noisy = grey + rng.normal(0, 5, grey.shape)
+    denoised = denoise(noisy, dictionary=dct_atoms(9, (8, 8), 1), quality="fast")
+    assert psnr(denoised, grey) > psnr(noisy, grey)
+
+
+def test_an_empty_channel_stays_empty(colour, rng):
+    noisy = (colour + rng.normal(0, 20, colour.shape))[:64, :64] * [1, 1, 0]
+    assert not denoise(noisy, quality="fast")[..., 2].any()

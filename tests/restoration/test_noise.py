@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from PIL import Image, ImageDraw, ImageFont
 from scipy.ndimage import gaussian_filter
 
 from dictlearn_cli.restoration.colour import to_opponent
@@ -81,3 +82,36 @@ def test_a_cameras_mid_tones_count_and_not_only_its_quiet_shadows(rng):
     assert found["model"] == "correlated"
     expected = band_levels(to_opponent(noise))
     np.testing.assert_allclose(np.array(found["bands"])[:, 0], expected[:, 0], rtol=0.2)
+
+
+@pytest.fixture
+def print_page(rng):
+    """Small type from edge to edge, so that no block is flat."""
+    page = Image.new("L", (300, 200), 230)
+    for top in range(-2, 200, 15):
+        line = "".join(rng.choice(list("etaoinshrdlu TAB"), 90))
+        ImageDraw.Draw(page).text((-3, top), line, 20, ImageFont.load_default(12))
+    return np.asarray(page, float)[..., None]
+
+
+def test_clean_print_and_dithering_have_no_noise(print_page, grey):
+    assert estimate_noise(print_page) is None
+    dithered = Image.fromarray(grey.astype(np.uint8)).convert("1")
+    assert estimate_noise(np.asarray(dithered, np.uint8)[..., None]) is None
+
+
+@pytest.mark.parametrize("sigma", [3, 20])
+@pytest.mark.parametrize("turns", [0, 1])
+def test_noise_in_print_is_measured_between_the_lines(print_page, rng, sigma, turns):
+    noisy = np.rot90(print_page + rng.normal(0, sigma, print_page.shape), turns)
+    found = estimate_noise(noisy).describe()
+    assert found == {"model": "white", "sigma": [pytest.approx(sigma, rel=0.2)]}
+
+
+@pytest.mark.parametrize("brightest", [2, 4000])
+def test_spots_on_black_are_poisson_at_any_count(rng, brightest):
+    spots = gaussian_filter((rng.random((256, 256)) < 0.002) * 1.0, 5)
+    counts = rng.poisson(brightest * spots / spots.max())
+    found = estimate_noise(counts[..., None]).describe()
+    assert found["model"] == "poisson"
+    assert found["gain"][0] == pytest.approx(1, rel=0.3)

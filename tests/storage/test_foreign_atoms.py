@@ -6,7 +6,7 @@ from scipy.io import loadmat, savemat
 from dictlearn_cli.dictionary import Dictionary
 from dictlearn_cli.errors import InputError, SettingsError
 from dictlearn_cli.storage.dictionary_file import load_dictionary
-from dictlearn_cli.storage.foreign_atoms import export_atoms
+from dictlearn_cli.storage.foreign_atoms import dictionary_of, export_atoms, size_to_import
 
 
 def rows(*shape):
@@ -68,3 +68,11 @@ def test_refusals(folder, contents, message):
     (savemat if name == "a.mat" else np.save)(name, contents)
     with pytest.raises(InputError, match=message):
         load_dictionary(name)
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "expected"),
+    [("a.npy", (8, 8), None), ("a.npy", (4, 4, 4), "4x4x4"), ("a.mat", (4, 16), None)],
+)
+def test_an_export_whose_shape_would_be_guessed_wrong_says_so(name, size, expected):
+    assert size_to_import(name, dictionary_of(np.eye(64), size)) == expected

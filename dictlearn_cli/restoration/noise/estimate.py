@@ -7,7 +7,7 @@ import numpy as np
 from dictlearn_cli.restoration.noise.blocks import Blocks, sample_windows, share_in_blocks
 from dictlearn_cli.restoration.noise.camera import camera_powers
 from dictlearn_cli.restoration.noise.correlation import measure_spectrum
-from dictlearn_cli.restoration.noise.drawing import is_drawing
+from dictlearn_cli.restoration.noise.drawing import is_drawing, variance_between_lines
 from dictlearn_cli.restoration.noise.intensity import Channel
 from dictlearn_cli.restoration.noise.model import Noise
 from dictlearn_cli.restoration.spectrum import BLOCK, levels_of
@@ -76,9 +76,10 @@ def _from_blocks(windows: np.ndarray, model: str) -> Noise | None:
         noise = _with_curves(noise, channels, forced=model != "auto")
     if noise is None or model in ("white", "poisson"):
         return noise
-    return _with_spectrum(
-        noise, windows, _enough(usable & _well_lit(noise, blocks), usable), forced=model != "auto"
-    )
+    lit = _enough(usable & _well_lit(noise, blocks), usable)
+    noise = _with_spectrum(noise, windows, lit, forced=model != "auto")
+    between = variance_between_lines(windows, noise) if model == "auto" else None
+    return noise if between is None else _white(between)
 
 
 def _with_curves(noise: Noise | None, channels: list[Channel], *, forced: bool) -> Noise | None:

@@ -35,14 +35,18 @@ def tuned_pass(
         )
     widths = (_BORDER, _BORDER + height % 2), (_BORDER, _BORDER + width % 2), (0, 0)
     padded = _seen(np.pad(image, widths, "symmetric").astype(np.float32, copy=False), view)
+    # In an image thinner than a patch, mirroring repeats the noise, which so adds up.
+    repeats = max(model.patch_size / height, 1) * max(model.patch_size / width, 1)
+    unit = np.float32(repeats**0.5)
     descriptor = describe_noise(levels)
+    padded /= unit
     if device == "cpu":
         denoised = fast_forward(model, padded, descriptor, threads)
     else:
         xp = namespace_for(device)
         model = replace(model, weights=xp.asarray(model.weights))
         denoised = to_host(forward(model, xp.asarray(padded), xp.asarray(descriptor[:, None])))
-    return _seen(denoised, view)[_BORDER : _BORDER + height, _BORDER : _BORDER + width]
+    return unit * _seen(denoised, view)[_BORDER : _BORDER + height, _BORDER : _BORDER + width]
 
 
 def _seen(image: np.ndarray, view: int) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Writing an image from its layout and a stream of planes or volumes."""
 
 import tempfile
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
@@ -27,6 +28,7 @@ CAPACITIES = {
     "bmp": (("uint8",), OPAQUE | TRANSPARENT, 2**31),
 }
 ANIMATED_FORMATS = ("png", "webp", "gif")
+FEWEST_LEVELS = 8
 
 
 def write_image(
@@ -43,6 +45,8 @@ def write_image(
     scale = 255 / 65535 if dtype is None and output.dtype != layout.dtype else 1.0
     if layout.metadata.get("premultiplied") and output.format in CAPACITIES:
         parts = (_straight(part, _opaque(layout.dtype)) for part in parts)
+    if output.dtype != layout.dtype and np.dtype(output.dtype).kind != "f":
+        parts = _noticing_lost_levels(parts, path, layout.dtype, output.dtype, scale)
     frames = _in_file_order(_numbered_frames(parts, output, scale, _opaque(layout.dtype)), output)
     module = import_module(f"{__package__}.{output.format}")
     with atomic_output(path) as temporary:
@@ -74,7 +78,8 @@ def output_layout(path: Path | str, layout: Layout, dtype: str | None = None) ->
         problem = f"a stack of {output.plane_count} planes"
     elif (output.channels, output.alpha) not in channel_kinds:
         problem = f"{output.channels} channels{' and alpha' * output.alpha}"
-        problem = "an alpha channel" if (output.channels, False) in channel_kinds else problem
+        if (output.channels, False) in channel_kinds:
+            problem, way_out = "an alpha channel", "name a .png or .tif output"
     elif max(output.height, output.width) > longest_side:
         problem = f"more than {longest_side} pixels a side"
     elif output.dtype not in types:
@@ -90,6 +95,28 @@ def output_layout(path: Path | str, layout: Layout, dtype: str | None = None) ->
 
 def _is_film(layout: Layout) -> bool:
     return "durations" in layout.metadata and layout.dtype == "uint8"
+
+
+def _noticing_lost_levels(
+    parts: Iterable[Part], path: Path | str, source: str, dtype: str, scale: float
+) -> Iterator[Part]:
+    """Warn if the picture is rounded or clipped away, as floats from 0 to 1 are in 8 bits."""
+    low, high = np.inf, -np.inf
+    for part in parts:
+        low = min(low, float(np.fmin.reduce(part.pixels, axis=None)))
+        high = max(high, float(np.fmax.reduce(part.pixels, axis=None)))
+        yield part
+        del part
+    darkest, brightest = convert_samples(np.array([low, high]), dtype, scale).tolist()
+    whole = np.dtype(source).kind != "f"
+    if low < high and brightest - darkest < min(
+        FEWEST_LEVELS, (high - low) / 2 if whole else np.inf
+    ):
+        warnings.warn(
+            f"{path}: the values {low:.4g} to {high:.4g} become {darkest} to {brightest} in "
+            f"{dtype}; to keep the picture, write a .tif in the input's own type",
+            stacklevel=2,
+        )
 
 
 def _numbered_frames(
