@@ -38,17 +38,8 @@ class Temporary:
 @contextmanager
 def temporary_file(folder: Path, purpose: str, mode: int = 0o666) -> Iterator[Temporary]:
     """A new, empty, hidden file in `folder`, removed at the end unless it has been renamed."""
-    temporary = _claim(folder, hashlib.sha256(os.fsencode(purpose)).hexdigest()[:16], mode)
-    try:
-        yield temporary
-    finally:
-        with suppress(OSError):
-            if temporary.still_named():
-                temporary.path.unlink()
-        os.close(temporary.descriptor)
+    key = hashlib.sha256(os.fsencode(purpose)).hexdigest()[:16]
 
-
-def _claim(folder: Path, key: str, mode: int) -> Temporary:
     def slot(number: int) -> Path:
         return folder / f".dictlearn-{key}-{number}.partial"
 
@@ -56,17 +47,38 @@ def _claim(folder: Path, key: str, mode: int) -> Temporary:
         _remove_if_abandoned(slot(number))
     for path in map(slot, itertools.count()):
         _remove_if_abandoned(path)
+        temporary = None
         try:
-            temporary = Temporary(path, os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, mode))
-        except FileExistsError:
-            continue
-        with suppress(OSError):  # A file system without locks.
-            fcntl.flock(temporary.descriptor, fcntl.LOCK_EX)
-        # Another run may have swept the file away in the instant before it was locked.
+            temporary = _create(path, mode)
+            if temporary and _claim(temporary):
+                yield temporary
+                return
+        finally:
+            if temporary:
+                _discard(temporary)
+            else:  # A signal may have come between making the file and noting it here.
+                _remove_if_abandoned(path)
+
+
+def _create(path: Path, mode: int) -> Temporary | None:
+    try:
+        return Temporary(path, os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, mode))
+    except FileExistsError:
+        return None
+
+
+def _claim(temporary: Temporary) -> bool:
+    """Lock a new file. Another run may have swept it away in the instant before."""
+    with suppress(OSError):  # A file system without locks.
+        fcntl.flock(temporary.descriptor, fcntl.LOCK_EX)
+    return temporary.still_named()
+
+
+def _discard(temporary: Temporary) -> None:
+    with suppress(OSError):
         if temporary.still_named():
-            break
-        os.close(temporary.descriptor)
-    return temporary
+            temporary.path.unlink()
+    os.close(temporary.descriptor)
 
 
 def _remove_if_abandoned(path: Path) -> None:

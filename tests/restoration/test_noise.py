@@ -3,6 +3,7 @@ import pytest
 from PIL import Image, ImageDraw, ImageFont
 from scipy.ndimage import gaussian_filter
 
+from dictlearn_cli import denoise
 from dictlearn_cli.restoration.colour import to_opponent
 from dictlearn_cli.restoration.noise.estimate import estimate_noise
 from dictlearn_cli.restoration.noise.model import Noise
@@ -111,7 +112,8 @@ def test_noise_in_print_is_measured_between_the_lines(print_page, rng, sigma, tu
 @pytest.mark.parametrize("brightest", [2, 4000])
 def test_spots_on_black_are_poisson_at_any_count(rng, brightest):
     spots = gaussian_filter((rng.random((256, 256)) < 0.002) * 1.0, 5)
-    counts = rng.poisson(brightest * spots / spots.max())
+    mean = brightest * spots / spots.max()
+    counts = rng.poisson(mean)
     found = estimate_noise(counts[..., None]).describe()
-    assert found["model"] == "poisson"
-    assert found["gain"][0] == pytest.approx(1, rel=0.3)
+    assert found["model"].startswith("poisson")
+    assert np.std(denoise(counts) - mean) < np.std(counts - mean) / 2

@@ -135,3 +135,18 @@ def test_a_folder_in_the_way_is_named(folder):
     Path("out").mkdir()
     with pytest.raises(DictlearnError, match="out: cannot be written"):
         write_bytes("out", b"")
+
+
+@pytest.mark.parametrize(("module", "name"), [(os, "open"), (fcntl, "flock")])
+def test_a_signal_just_as_the_temporary_file_appears_leaves_none(folder, monkeypatch, module, name):
+    real = getattr(module, name)
+
+    def interrupted_once(*arguments):
+        real(*arguments)
+        monkeypatch.setattr(module, name, real)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(module, name, interrupted_once)
+    with pytest.raises(KeyboardInterrupt):
+        write_bytes("a.bin", b"new")
+    assert not list(folder.iterdir())

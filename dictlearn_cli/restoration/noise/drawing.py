@@ -38,13 +38,13 @@ def variance_between_lines(windows: np.ndarray, estimate: Noise) -> np.ndarray |
     variance = covariance.diagonal().mean()
     if estimate.gain.any() or variance < _HARMLESS_VARIANCE or min(windows.shape[1:3]) < _CELL:
         return None
+    pairs, calmer = np.arange(BLOCK**2).reshape(BLOCK, BLOCK)[:-1, :-1].ravel(), []
     for view, step in (windows, 1), (windows.swapaxes(1, 2), BLOCK):
-        pairs = np.arange(BLOCK**2).reshape(BLOCK, BLOCK)[:-1, :-1].ravel()
         expected = variance - covariance[pairs, pairs + step].mean()
         found = _in_calmest_rows(view)
         if found is not None and found.sum() < expected / 2:
-            return found
-    return None
+            calmer.append(found)
+    return min(calmer, key=np.sum, default=None)
 
 
 def _in_calmest_rows(windows: np.ndarray) -> np.ndarray | None:
