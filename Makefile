@@ -8,7 +8,7 @@ GREY ?= $(IMAGES)
 COLOUR ?=
 REAL ?=
 
-.PHONY: demo test bench denoisers pictures
+.PHONY: demo test bench denoisers camera pictures
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -51,6 +51,11 @@ denoisers: $(VENV)/installed
 	$(BIN)/dictlearn tune build/tuning -c tools/grey.yaml -o build/grey.h5 --resume
 	$(BIN)/dictlearn tune build/tuning/colour -c tools/colour.yaml -o build/colour.h5 --resume
 	$(BIN)/python tools/ship_denoisers.py build
+
+# Rebuilds the estimator of camera noise, in about half an hour of CPU time.
+camera: $(VENV)/installed-test
+	$(BIN)/python tools/tuning_images.py build/tuning
+	$(BIN)/python tools/fit_camera.py build/tuning
 
 pictures: $(VENV)/installed
 	$(BIN)/python tools/readme_pictures.py

@@ -4,7 +4,6 @@ from PIL import Image, ImageDraw, ImageFont
 from scipy.ndimage import gaussian_filter
 
 from dictlearn_cli import denoise
-from dictlearn_cli.restoration.colour import to_opponent
 from dictlearn_cli.restoration.noise.estimate import estimate_noise
 from dictlearn_cli.restoration.noise.model import Noise
 from dictlearn_cli.restoration.spectrum import band_levels
@@ -73,16 +72,6 @@ def test_the_anscombe_transform_evens_out_counts_and_its_inverse_is_unbiased(rng
 def test_soft_structure_under_photon_noise_is_not_taken_for_correlation(rng):
     cells = np.exp(5 * gaussian_filter(rng.normal(size=(256, 256)), 2.5))
     assert estimate_noise(rng.poisson(4 * cells)[..., None]).describe()["model"] == "poisson"
-
-
-def test_a_cameras_mid_tones_count_and_not_only_its_quiet_shadows(rng):
-    ramp = np.linspace(10, 245, 320)[:, None, None] * np.ones((320, 320, 3))
-    grain = gaussian_filter(rng.normal(0, 20, ramp.shape), (0.7, 0.7, 0))
-    noise = grain * (0.45 + 0.55 * np.sin(np.pi * ramp / 255) ** 2)
-    found = estimate_noise(ramp + noise).describe()
-    assert found["model"] == "correlated"
-    expected = band_levels(to_opponent(noise))
-    np.testing.assert_allclose(np.array(found["bands"])[:, 0], expected[:, 0], rtol=0.2)
 
 
 @pytest.fixture

@@ -1,70 +1,82 @@
 """The noise of a colour camera, for which the flattest blocks are too good to be true.
 
-A tone curve makes mid-tones up to twice as noisy as highlights and shadows, and JPEG wipes some
-blocks clean. So every range of brightness is measured, in a large share of its blocks. Brightness
-is full of texture there, but colour is not: detail in colour follows detail in brightness, and
-noise does not. That tells whether this is a camera's noise, and how much more of it there is.
+A tone curve makes mid-tones several times as noisy as highlights and shadows, and JPEG wipes some
+blocks clean. Busier blocks tell more, but hold texture too. How to weigh the two is learned: a
+small network reads statistics of blocks of every brightness and activity, and says how far the
+noise in each band is from that of the flattest. `tools/fit_camera.py` fits it to simulated cameras.
 """
+
+from functools import cache
+from pathlib import Path
 
 import numpy as np
 
-from dictlearn_cli.restoration.noise.blocks import Blocks, around, lowest
+from dictlearn_cli.restoration.noise.blocks import Blocks, around
 from dictlearn_cli.restoration.noise.correlation import SAY, Spectrum
-from dictlearn_cli.restoration.spectrum import BAND, levels_of
+from dictlearn_cli.restoration.spectrum import BAND
 
-_BINS = 6
-_CALM_SHARE = 0.35
-# The median of the square of a standard normal variable.
-_MEDIAN_SQUARE = 0.455
-# The share of a block's colour that its brightness explains: for noise, and for a picture.
-_EXPLAINED = (0.09, 0.14)
-# The low band of brightness over the middle one: for a camera's noise, and with texture in it.
-_STEEPNESS = (1.7, 2.2)
-# How far the noise in brightness may exceed that of the flattest blocks.
-_MOST_RISE = 1.7
+WEIGHTS = Path(__file__).with_name("camera.npz")
+# Averages over the block's mean and over each of the three bands.
+BAND_MEANS = (np.eye(4)[BAND + 1] / np.bincount(BAND + 1)).astype(np.float32)
+# The quantiles of activity that part the blocks into tiers, overall and at one brightness.
+_TIERS = (0, 0.05, 0.15, 0.35, 0.65, 1)
+_TIERS_BY_BRIGHTNESS = (0, 0.2, 0.6)
+_BRIGHTNESSES = 5
+FEWEST_BLOCKS = 200
+_TINY = 1e-4
 
 
 def camera_powers(blocks: Blocks, usable: np.ndarray, flattest: Spectrum) -> np.ndarray:
     """The variances (3, 64) of the noise in opponent colours, over the whole picture."""
-    careful = flattest.without_texture()
+    if usable.sum() < FEWEST_BLOCKS:
+        return flattest.without_texture()
+    network = _network()
+    values = statistics(blocks, usable, flattest).clip(network["least"], network["most"])
+    for layer in range(3):
+        values = values @ network[f"weights{layer}"] + network[f"bias{layer}"]
+        values = np.maximum(values, 0) if layer < 2 else values
+    return flattest.powers * np.exp(values.reshape(3, 4))[:, BAND + 1]
+
+
+@cache
+def _network() -> dict[str, np.ndarray]:
+    with np.load(WEIGHTS) as file:
+        return dict(file)
+
+
+def statistics(blocks: Blocks, usable: np.ndarray, flattest: Spectrum) -> np.ndarray:
+    """What the network reads. None of it changes with the scale or the offset of the image."""
+    flat = (flattest.powers @ BAND_MEANS).astype(np.float32)
     energy = np.einsum("...ck,ck->...c", blocks.squares, (SAY / flattest.powers).astype(np.float32))
-    activity = around(energy @ np.array([1, 0.1, 0.1], np.float32))[usable]
-    bins = np.array_split(np.argsort(blocks.means[..., 0][usable], kind="stable"), _BINS)
-    if len(bins[-1]) < 30:
-        return careful
-    values = blocks.values[usable]
-    calm = [values[some[lowest(activity[some], _CALM_SHARE, 30)]] for some in bins]
-    trust = np.interp(_explained(np.concatenate(calm), flattest.powers[1]), _EXPLAINED, (1, 0))
-    low, middle, _ = levels_of(flattest.powers)[0]
-    trust *= np.interp(low / middle, _STEEPNESS, (1, 0.3))
+    activity = around(energy @ np.array([1, 0.3, 0.3], np.float32))[usable]
+    traits, brightness = _traits(blocks, usable, flat), blocks.means[..., 0][usable]
 
-    per_bin = np.stack([np.median(some**2, axis=0) for some in calm]) / _MEDIAN_SQUARE
-    powers = np.minimum(per_bin, 2 * np.median(per_bin, axis=0)).mean(axis=0, dtype=float)
-    powers = np.maximum(powers, flattest.powers)
-    powers[:, 0] = powers[:, 1] / 2 + powers[:, 8] / 2
-    colour = levels_of(powers)[1:, :1]
-    powers[1:] *= np.minimum(1.2 * colour.min() / colour, 1) ** 2
-    powers[0] = _brightness(flattest.powers, powers)
-    return careful * (powers / careful) ** trust
+    def tiers(some: np.ndarray, quantiles: tuple[float, ...]) -> list[np.ndarray]:
+        ranked = some[np.argsort(activity[some], kind="stable")]
+        parts = np.split(ranked, (np.array(quantiles) * len(ranked)).astype(int))[1:-1]
+        return [np.quantile(traits[part], [0.2, 0.5, 0.8], axis=0) for part in parts]
+
+    by_brightness = np.argsort(brightness, kind="stable")
+    found = [np.log(flat / flat[0, 1]), [flattest.unevenness, flattest.scatter]]
+    found += [np.log(blocks.means[usable].var(axis=0) / flat[0, 1] + 1)]
+    found += [[middle, high - low] for low, middle, high in tiers(by_brightness, _TIERS)]
+    for some in np.array_split(by_brightness, _BRIGHTNESSES):
+        found += [middle for _, middle, _ in tiers(some, _TIERS_BY_BRIGHTNESS)]
+    return np.concatenate([np.ravel(part) for part in found])
 
 
-def _explained(values: np.ndarray, colour_powers: np.ndarray) -> float:
-    """The mean squared correlation of colour with brightness, within blocks (n, 3, 64)."""
-    coarse = np.isin(BAND, (0, 1))
-    values = values[..., coarse] / np.sqrt(colour_powers[coarse])
-    products, energies = (values[:, :1] * values[:, 1:]).sum(axis=2), (values**2).sum(axis=2)
-    shares = products**2 / (energies[:, :1] * energies[:, 1:] + 1e-20)
-    # A picture that has no colour detail at all has no colour noise either.
-    return float(np.where(energies[:, 1:] > 1e-3, shares, 1).mean())
-
-
-def _brightness(flattest: np.ndarray, typical: np.ndarray) -> np.ndarray:
-    """The flattest blocks' spectrum, raised by as much as colour rises in typical blocks."""
-    flat, usual = levels_of(flattest), levels_of(typical)
-    rise = min(usual[1:, 0].mean() / flat[1:, 0].mean(), usual[0, 1] / flat[0, 1], _MOST_RISE)
-    low, middle, high = rise * flat[0]
-    # The steeper even the flattest blocks are, the more of them is texture. Under a Gaussian blur,
-    # the step from the low band to the middle one is 0.4 of the next, in decibels.
-    by_colour = np.interp(low / middle, (1.5, 2.3), (4, 1.4)) * usual[1:, 0].mean()
-    most = min(by_colour, middle * max(middle / high, 1) ** 0.4)
-    return flattest[0] * rise**2 * min(most / low, 1) ** np.choose(BAND + 1, [2, 2, 0.6, 0])
+def _traits(blocks: Blocks, usable: np.ndarray, flat: np.ndarray) -> np.ndarray:
+    """For each block: its log power in each band, and two things that tell noise from detail."""
+    values, squares = blocks.values[usable], blocks.squares[usable]
+    powers = squares @ BAND_MEANS
+    nearby = np.stack([around(blocks.means[..., at]) for at in range(3)], axis=-1)
+    powers[..., 0] = 64 * (blocks.means - nearby)[usable] ** 2
+    # Detail in colour follows detail in brightness, and noise does not.
+    coarse = values[..., np.isin(BAND, (0, 1))] / np.sqrt(flat[0, 1])
+    products = np.einsum("nk,nck->nc", coarse[:, 0], coarse[:, 1:])
+    energies = np.einsum("nck,nck->nc", coarse, coarse) + _TINY
+    explained = products**2 / (energies[:, :1] * energies[:, 1:])
+    # An edge puts its energy into few coefficients, and noise spreads it.
+    middle = squares[:, 0, BAND == 1] / flat[0, 2] + _TINY
+    sparseness = np.log((middle**2).mean(axis=1) / middle.mean(axis=1) ** 2)
+    return np.c_[np.log(powers / flat + _TINY).reshape(-1, 12), explained, sparseness]

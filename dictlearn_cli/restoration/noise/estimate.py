@@ -64,9 +64,19 @@ def _from_differences(windows: np.ndarray) -> Noise | None:
 
 
 def _from_blocks(windows: np.ndarray, model: str) -> Noise | None:
+    noise, usable = as_if_uncorrelated(windows, model)
+    if noise is None or model in ("white", "poisson"):
+        return noise
+    noise = _with_spectrum(noise, windows, usable, forced=model != "auto")
+    between = variance_between_lines(windows, noise) if model == "auto" else None
+    return noise if between is None else _white(between)
+
+
+def as_if_uncorrelated(windows: np.ndarray, model: str) -> tuple[Noise | None, np.ndarray]:
+    """The noise of the high band, and the blocks in which its spectrum can be measured."""
     blocks, usable = Blocks.of(windows), _unclipped(windows)
     if model == "auto" and is_drawing(windows, blocks, usable):
-        return None
+        return None, usable
     channels = [
         Channel(blocks.means[..., at], blocks.squares[..., at, :], usable)
         for at in range(windows.shape[-1])
@@ -74,12 +84,14 @@ def _from_blocks(windows: np.ndarray, model: str) -> Noise | None:
     noise = _white(np.array([channel.variance() for channel in channels]))
     if model == "auto" or "poisson" in model:
         noise = _with_curves(noise, channels, forced=model != "auto")
-    if noise is None or model in ("white", "poisson"):
+    return noise, usable if noise is None else _enough(usable & _well_lit(noise, blocks), usable)
+
+
+def alike_in_channels(noise: Noise) -> Noise:
+    """Camera noise is shared among R, G and B; scaling those apart would turn grey into colour."""
+    if noise.gain.any():
         return noise
-    lit = _enough(usable & _well_lit(noise, blocks), usable)
-    noise = _with_spectrum(noise, windows, lit, forced=model != "auto")
-    between = variance_between_lines(windows, noise) if model == "auto" else None
-    return noise if between is None else _white(between)
+    return replace(noise, floor=np.full_like(noise.floor, noise.floor.mean()))
 
 
 def _with_curves(noise: Noise | None, channels: list[Channel], *, forced: bool) -> Noise | None:
@@ -97,10 +109,7 @@ def _with_curves(noise: Noise | None, channels: list[Channel], *, forced: bool) 
 
 def _with_spectrum(noise: Noise, windows: np.ndarray, usable: np.ndarray, *, forced: bool) -> Noise:
     """Give the noise its spectrum, if that is not flat."""
-    even = noise
-    if not noise.gain.any():
-        # Camera noise is shared among R, G and B; scaling those apart would turn grey into colour.
-        even = replace(noise, floor=np.full_like(noise.floor, noise.floor.mean()))
+    even = alike_in_channels(noise)
     blocks = Blocks.of(even.stabilise(windows))
     spectrum = measure_spectrum(blocks, usable)
     if not (forced or spectrum.is_correlated):
@@ -113,7 +122,7 @@ def _with_spectrum(noise: Noise, windows: np.ndarray, usable: np.ndarray, *, for
     if forced:
         powers = np.maximum(powers, spectrum.powers)
     low, _, high = levels_of(powers).T
-    if noise.gain.any():
+    if noise.gain.any() and windows.shape[-1] != 3:
         # The lines were fitted to the high band of far more blocks than the spectrum was.
         powers = powers / min(np.mean(high**2), 1)
     return replace(
