@@ -12,6 +12,8 @@ _RADIUS = np.hypot(*np.mgrid[:BLOCK, :BLOCK]).ravel()
 # The band of each coefficient: -1 for the block's mean, then low, middle and high.
 BAND = np.digitize(_RADIUS, [0.5, 2.5, 5.1]) - 1
 BANDS = 3
+# Its columns average coefficients over the block's mean and over each of the bands.
+AVERAGES = np.eye(BANDS + 1)[BAND + 1] / np.bincount(BAND + 1)
 
 
 def cosine_basis(size: int) -> np.ndarray:
@@ -22,7 +24,7 @@ def cosine_basis(size: int) -> np.ndarray:
 
 
 _BASIS = cosine_basis(BLOCK)
-_BAND_MEANS = np.stack([(band == BAND) / np.sum(band == BAND) for band in range(BANDS)], axis=1)
+_BAND_MEANS = AVERAGES[:, 1:].copy()
 
 
 def cut_blocks(image: np.ndarray, stride: int = BLOCK) -> np.ndarray:

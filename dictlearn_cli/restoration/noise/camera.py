@@ -13,11 +13,10 @@ import numpy as np
 
 from dictlearn_cli.restoration.noise.blocks import Blocks, around
 from dictlearn_cli.restoration.noise.correlation import SAY, Spectrum
-from dictlearn_cli.restoration.spectrum import BAND
+from dictlearn_cli.restoration.spectrum import AVERAGES, BAND
 
 WEIGHTS = Path(__file__).with_name("camera.npz")
-# Averages over the block's mean and over each of the three bands.
-BAND_MEANS = (np.eye(4)[BAND + 1] / np.bincount(BAND + 1)).astype(np.float32)
+BAND_MEANS = AVERAGES.astype(np.float32)
 # The quantiles of activity that part the blocks into tiers, overall and at one brightness.
 _TIERS = (0, 0.05, 0.15, 0.35, 0.65, 1)
 _TIERS_BY_BRIGHTNESS = (0, 0.2, 0.6)
