@@ -14,15 +14,15 @@ from benchmarks.pictures import paths_in, psnr, read
 from benchmarks.processes import print_table
 from benchmarks.workload import THREADS
 from dictlearn_cli import learn_atoms
-from dictlearn_cli.api.pixels import denoise_pixels
 from dictlearn_cli.coding.coder import Coder
-from dictlearn_cli.devices import namespace_for
-from dictlearn_cli.errors import SettingsError
-from dictlearn_cli.jobs import tune
+from dictlearn_cli.compute.devices import namespace_for
+from dictlearn_cli.restore.pixels import denoise_pixels
 from dictlearn_cli.settings.coding import CodingSettings
+from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.restoration import DenoiseSettings
 from dictlearn_cli.settings.training import OptimiserSettings, StoppingSettings
 from dictlearn_cli.settings.tuning import ExampleSettings, TuningSettings
+from dictlearn_cli.tasks import tune
 
 SIGNALS = 1_000_000
 TOLERANCE = 0.01

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.workload import THREADS
-from dictlearn_cli.storage.discovery import find_inputs
+from dictlearn_cli.io.discovery import find_inputs
 
 
 def paths_in(*places: str | Path) -> list[Path]:

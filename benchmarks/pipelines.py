@@ -23,7 +23,7 @@ from benchmarks.processes import (
     workspace,
     write_noisy_files,
 )
-from dictlearn_cli.metrics import psnr
+from dictlearn_cli.arrays.metrics import psnr
 
 Rows = Iterator[tuple[str, ...]]
 

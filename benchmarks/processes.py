@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from dictlearn_cli.storage.discovery import find_inputs
+from dictlearn_cli.io.discovery import find_inputs
 
 SAMPLE_IMAGES = Path(__file__).parents[1] / "sample_data" / "images"
 SIGMA = 25

@@ -1,4 +1,4 @@
-"""Running commands inside the test process, and repeatable property tests."""
+"""Running commands inside the test process, small pictures, and repeatable property tests."""
 
 import io
 import json
@@ -13,6 +13,9 @@ from hypothesis import HealthCheck, settings
 from PIL import Image
 
 from dictlearn_cli.cli.main import run
+from dictlearn_cli.models.dictionary.first_atoms import dct_atoms
+
+IMAGES = Path(__file__).parents[1] / "sample_data" / "images"
 
 settings.register_profile(
     "repeatable",
@@ -95,3 +98,28 @@ def start():
     for process in processes:
         with process:
             process.kill()
+
+
+@pytest.fixture(scope="session")
+def grey():
+    return np.asarray(Image.open(IMAGES / "camera.png"), float)[60:220, 160:360]
+
+
+@pytest.fixture(scope="session")
+def colour():
+    return np.asarray(Image.open(IMAGES / "astronaut.png"), float)[20:180, 140:340]
+
+
+@pytest.fixture(scope="session")
+def cosines():
+    return dct_atoms(256, (8, 8), 1)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="session")
+def psnr():
+    return lambda image, clean: 10 * np.log10(255**2 / np.mean((image - clean) ** 2))

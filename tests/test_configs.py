@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from dictlearn_cli.storage.dictionary_file import load_dictionary
+from dictlearn_cli.io.dictionary_file import load_dictionary
 
 ROOT = Path(__file__).parents[1]
 

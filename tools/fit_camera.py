@@ -15,11 +15,11 @@ from sklearn.neural_network import MLPRegressor
 from tqdm import trange
 from tuning_images import FINE_TEXTURES
 
-from dictlearn_cli.restoration.noise import camera
-from dictlearn_cli.restoration.noise.blocks import Blocks
-from dictlearn_cli.restoration.noise.correlation import measure_spectrum
-from dictlearn_cli.restoration.noise.estimate import alike_in_channels, as_if_uncorrelated
-from dictlearn_cli.restoration.spectrum import coefficients, cut_blocks
+from dictlearn_cli.noise import camera
+from dictlearn_cli.noise.blocks import Blocks
+from dictlearn_cli.noise.correlation import measure_spectrum
+from dictlearn_cli.noise.estimate import alike_in_channels, as_if_uncorrelated
+from dictlearn_cli.noise.spectrum import coefficients, cut_blocks
 
 EXAMPLES = 16_000
 SIDES = (96, 160, 224, 256, 320)

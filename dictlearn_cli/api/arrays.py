@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dictlearn_cli.errors import InputError
-from dictlearn_cli.parallel import run_in_slices
+from dictlearn_cli.compute.parallel import run_in_slices
+from dictlearn_cli.settings.errors import InputError
 
 
 def checked_matrix(array: ArrayLike, name: str, threads: int = 1) -> np.ndarray:

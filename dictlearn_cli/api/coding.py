@@ -7,9 +7,9 @@ from numpy.typing import ArrayLike
 
 from dictlearn_cli.api.arrays import checked_matrix
 from dictlearn_cli.coding.coder import Coder
-from dictlearn_cli.errors import InputError
-from dictlearn_cli.parallel import thread_count
+from dictlearn_cli.compute.parallel import thread_count
 from dictlearn_cli.settings.coding import CodingSettings
+from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.run import RunSettings
 
 if TYPE_CHECKING:

@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dictlearn_cli.api.arrays import checked_matrix
-from dictlearn_cli.parallel import thread_count
+from dictlearn_cli.compute.parallel import thread_count
+from dictlearn_cli.models.dictionary.learner import learn
 from dictlearn_cli.settings.coding import CodingSettings
 from dictlearn_cli.settings.patches import SamplingSettings
 from dictlearn_cli.settings.run import RunSettings
@@ -15,7 +16,6 @@ from dictlearn_cli.settings.training import (
     Recipe,
     StoppingSettings,
 )
-from dictlearn_cli.training.learner import learn
 
 
 def learn_atoms(

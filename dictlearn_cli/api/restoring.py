@@ -5,13 +5,13 @@ import os
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dictlearn_cli.api.pixels import denoise_pixels, inpaint_pixels, marked_pixels
-from dictlearn_cli.errors import InputError
-from dictlearn_cli.parallel import thread_count
-from dictlearn_cli.restoration.tuned.model import Prior
+from dictlearn_cli.compute.parallel import thread_count
+from dictlearn_cli.io.priors import load_prior
+from dictlearn_cli.models.tuned.model import Prior
+from dictlearn_cli.restore.pixels import denoise_pixels, inpaint_pixels, marked_pixels
+from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.restoration import DenoiseSettings
 from dictlearn_cli.settings.run import RunSettings
-from dictlearn_cli.storage.priors import load_prior
 
 DictionaryLike = str | os.PathLike[str] | ArrayLike | None
 
@@ -109,6 +109,6 @@ def _prior(dictionary: DictionaryLike) -> Prior | None:
         return None
     if isinstance(dictionary, str | os.PathLike):
         return load_prior(os.fspath(dictionary))
-    from dictlearn_cli.storage.foreign_atoms import dictionary_of
+    from dictlearn_cli.io.foreign_atoms import dictionary_of
 
     return dictionary_of(np.asarray(dictionary))

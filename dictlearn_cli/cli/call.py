@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from dictlearn_cli.cli.reporter import Reporter
-from dictlearn_cli.errors import SettingsError
+from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.fields import Settings, name_of
 from dictlearn_cli.settings.run import RunSettings
 
@@ -62,7 +62,7 @@ class Call:
     @property
     def threads(self) -> int:
         """The cap on threads."""
-        from dictlearn_cli.parallel import thread_count
+        from dictlearn_cli.compute.parallel import thread_count
 
         return thread_count(self.report.settings.threads)
 

@@ -27,7 +27,7 @@ COMMANDS = (
 def load_command(name: str) -> "Command":
     """Import one command, so that running it does not wait for the others."""
     identifier = name.replace("-", "_")
-    return getattr(import_module(f"dictlearn_cli.cli.{identifier}"), identifier)
+    return getattr(import_module(f"dictlearn_cli.cli.commands.{identifier}"), identifier)
 
 
 def suggestion(word: str, known: list[str], otherwise: str) -> str:

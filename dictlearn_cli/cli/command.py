@@ -9,7 +9,7 @@ import click
 
 from dictlearn_cli.cli.call import Call
 from dictlearn_cli.cli.options import Text, help_row, option_for
-from dictlearn_cli.errors import SettingsError
+from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.fields import Settings, file_name, name_of, parsed, setting
 from dictlearn_cli.settings.run import ListSettings, RunSettings, refuse_shared_standard_input
 

@@ -7,8 +7,8 @@ from typing import Any
 import yaml
 
 from dictlearn_cli.cli.catalogue import COMMANDS, load_command, suggestion
-from dictlearn_cli.errors import SettingsError
 from dictlearn_cli.settings.config import MAX_CONFIG_BYTES, Entry, parse_config
+from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.fields import parsed
 
 

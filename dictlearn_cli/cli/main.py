@@ -8,11 +8,11 @@ from pathlib import Path
 
 import click
 
+from dictlearn_cli.batch.failures import describe
+from dictlearn_cli.batch.signals import Interrupted, raising_on_signals
 from dictlearn_cli.cli.catalogue import COMMANDS, load_command, suggestion
 from dictlearn_cli.cli.reporter import print_line
-from dictlearn_cli.cli.signals import Interrupted, raising_on_signals
-from dictlearn_cli.errors import DictlearnError, SettingsError
-from dictlearn_cli.jobs.failures import describe
+from dictlearn_cli.settings.errors import DictlearnError, SettingsError
 
 BROKEN_PIPE_STATUS = 141  # what a shell reports for any program that SIGPIPE ended
 COMPLETION_VARIABLE = "_DICTLEARN_COMPLETE"

@@ -4,18 +4,18 @@ import warnings
 
 import numpy as np
 
-from dictlearn_cli.coding.active_set import active_set
-from dictlearn_cli.coding.atoms import TOO_WIDE, Block, UnitAtoms
 from dictlearn_cli.coding.codes import SparseCodes
 from dictlearn_cli.coding.dense import dense_codes, rows_per_batch, top_level
-from dictlearn_cli.coding.fista import WorkingSet, fista
-from dictlearn_cli.coding.iht import iht
-from dictlearn_cli.coding.omp import Pursuit, omp
-from dictlearn_cli.coding.positive_omp import positive_omp
-from dictlearn_cli.coding.support import Support
-from dictlearn_cli.compiled import read_only
-from dictlearn_cli.devices import namespace_for
-from dictlearn_cli.parallel import run_in_slices
+from dictlearn_cli.coding.kernels.active_set import active_set
+from dictlearn_cli.coding.kernels.atoms import TOO_WIDE, Block, UnitAtoms
+from dictlearn_cli.coding.kernels.fista import WorkingSet, fista
+from dictlearn_cli.coding.kernels.iht import iht
+from dictlearn_cli.coding.kernels.omp import Pursuit, omp
+from dictlearn_cli.coding.kernels.positive_omp import positive_omp
+from dictlearn_cli.coding.kernels.support import Support
+from dictlearn_cli.compute.compiled import read_only
+from dictlearn_cli.compute.devices import namespace_for
+from dictlearn_cli.compute.parallel import run_in_slices
 from dictlearn_cli.settings.coding import CodingSettings
 
 # The room for non-zeros at first. A signal that needs more is coded again, with twice as much.

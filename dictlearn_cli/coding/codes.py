@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dictlearn_cli.compiled import kernel, read_only
-from dictlearn_cli.devices import Array, namespace_of, to_host
-from dictlearn_cli.parallel import run_in_slices
+from dictlearn_cli.compute.compiled import kernel, read_only
+from dictlearn_cli.compute.devices import Array, namespace_of, to_host
+from dictlearn_cli.compute.parallel import run_in_slices
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

@@ -6,7 +6,7 @@ are rows, so the gradient of ½‖X − AD‖² is −(X − AD)Dᵀ. Both solve
 
 import itertools
 
-from dictlearn_cli.devices import Array, batch_length, elementwise, namespace_of
+from dictlearn_cli.compute.devices import Array, batch_length, elementwise, namespace_of
 from dictlearn_cli.settings.coding import CodingSettings
 
 # A vector shorter than this counts as zero, since float32 could not hold its inverse.

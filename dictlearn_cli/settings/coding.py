@@ -3,7 +3,7 @@
 import warnings
 from dataclasses import asdict, dataclass, replace
 
-from dictlearn_cli.errors import SettingsError
+from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.fields import COUNT, Choice, Number, Settings, setting, switch
 
 PENALTY_OF_SOLVER = {"fista": "l1", "active-set": "l1", "iht": "l0", "omp": "l0"}

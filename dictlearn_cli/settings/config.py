@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import yaml
 
-from dictlearn_cli.errors import SettingsError
+from dictlearn_cli.settings.errors import SettingsError
 
 MAX_CONFIG_BYTES = 64 * 1024
 MAX_LIST_LENGTH = 16

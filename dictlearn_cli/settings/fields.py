@@ -11,7 +11,7 @@ from collections.abc import Callable
 from dataclasses import Field, dataclass, field, fields
 from typing import Any
 
-from dictlearn_cli.errors import SettingsError
+from dictlearn_cli.settings.errors import SettingsError
 
 # A parser returns the clean value, or raises ValueError with what it expected.
 Parser = Callable[[Any], Any]

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from dictlearn_cli.errors import SettingsError
+from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.fields import COUNT, Choice, Number, Settings, setting, switch
 
 DEFAULT_PATCH_SIZE = (8, 8)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from dictlearn_cli.errors import SettingsError
+from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.fields import Choice, Number, Settings, setting, switch
 
 

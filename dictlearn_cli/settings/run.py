@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from dictlearn_cli.errors import SettingsError
+from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.fields import Number, Settings, file_name, setting, switch
 
 

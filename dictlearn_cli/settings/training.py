@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from dictlearn_cli.errors import SettingsError
 from dictlearn_cli.settings.coding import MAX_ATOMS, CodingSettings
+from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.fields import (
     COUNT,
     POSITIVE,

@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
-from dictlearn_cli.jobs import side_by_side
+from dictlearn_cli.tasks import side_by_side
 
 
 def test_scores_are_those_of_scikit_image(dictlearn, folder, picture):

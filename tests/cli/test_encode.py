@@ -12,10 +12,10 @@ from PIL import Image
 from scipy.fft import dct
 from scipy.sparse import csr_array
 
-from dictlearn_cli.dictionary import Dictionary
-from dictlearn_cli.jobs import encode, reconstruct
-from dictlearn_cli.preprocessing import Preprocessing
-from dictlearn_cli.storage.dictionary_file import save_dictionary
+from dictlearn_cli.arrays.preprocessing import Preprocessing
+from dictlearn_cli.io.dictionary_file import save_dictionary
+from dictlearn_cli.models.dictionary.model import Dictionary
+from dictlearn_cli.tasks import encode, reconstruct
 
 EXACT = {"penalty": "l1", "lambda": 1e-7}
 FIXTURES = Path(__file__).parents[1] / "fixtures"

@@ -6,7 +6,7 @@ import pytest
 import tifffile
 from PIL import Image
 
-from dictlearn_cli.jobs import sample_plan
+from dictlearn_cli.tasks import sample_plan
 
 
 def noise(*shape, dtype=np.uint8):

@@ -12,13 +12,13 @@ from scipy.io import loadmat
 from scipy.sparse import csr_array
 from sklearn.decomposition import SparseCoder
 
-from dictlearn_cli.dictionary import Dictionary
-from dictlearn_cli.jobs.report import page
-from dictlearn_cli.preprocessing import Preprocessing
-from dictlearn_cli.restoration.tuned.model import TunedDenoiser, descriptor_length
-from dictlearn_cli.storage.denoiser_file import save_denoiser
-from dictlearn_cli.storage.dictionary_file import save_dictionary
-from dictlearn_cli.storage.images import write_picture
+from dictlearn_cli.arrays.preprocessing import Preprocessing
+from dictlearn_cli.io.denoiser_file import save_denoiser
+from dictlearn_cli.io.dictionary_file import save_dictionary
+from dictlearn_cli.io.images import write_picture
+from dictlearn_cli.models.dictionary.model import Dictionary
+from dictlearn_cli.models.tuned.model import TunedDenoiser, descriptor_length
+from dictlearn_cli.tasks.report import page
 
 MARKUP = '<img src=x onerror="alert(1)">&amp;'
 

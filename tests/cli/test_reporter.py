@@ -15,7 +15,7 @@ def say_everything(**settings):
     report = Reporter(RunSettings(**settings))
     with report.catching_notices(), report.progress(2, "file") as bar:
         warnings.simplefilter("always")
-        logging.getLogger("dictlearn_cli.compiled").info("compiling")
+        logging.getLogger("dictlearn_cli.compute").info("compiling")
         logging.getLogger("dictlearn_cli.settings").warning("logged")
         logging.getLogger("tifffile").warning("odd tag")
         warnings.warn("warned", stacklevel=1)

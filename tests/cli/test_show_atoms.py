@@ -4,8 +4,8 @@ import h5py
 import numpy as np
 from PIL import Image
 
-from dictlearn_cli.storage.denoiser_file import save_denoiser
-from dictlearn_cli.training.tuning import new_denoiser
+from dictlearn_cli.io.denoiser_file import save_denoiser
+from dictlearn_cli.models.tuned.tuning import new_denoiser
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from dictlearn_cli.cli.signals import Interrupted, deferred_signals
+from dictlearn_cli.batch.signals import Interrupted, deferred_signals
 
 COPY = ("degrade", "--sigma", 0)
 

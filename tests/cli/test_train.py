@@ -7,7 +7,7 @@ import pytest
 import tifffile
 from PIL import Image
 
-from dictlearn_cli.storage.dictionary_file import load_dictionary
+from dictlearn_cli.io.dictionary_file import load_dictionary
 
 IMAGES = Path(__file__).parents[2] / "sample_data/images"
 QUICK = ["--atoms", 16, "--steps", 6, "--batch-size", 64]

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from dictlearn_cli.storage.dictionary_file import load_dictionary, load_progress
-from dictlearn_cli.training.loop import Training
+from dictlearn_cli.io.dictionary_file import load_dictionary, load_progress
+from dictlearn_cli.optimise.loop import Training
 
 CAMERA = Path(__file__).parents[2] / "sample_data/images/camera.png"
 SMALL = [CAMERA, "--atoms", 24, "--patch-size", 5, "--max-patches", 900, "--batch-size", 200]

@@ -7,9 +7,9 @@ import pytest
 from PIL import Image
 
 from dictlearn_cli import denoise
-from dictlearn_cli.storage.denoiser_file import load_denoiser
-from dictlearn_cli.storage.shipped import FOLDER
-from dictlearn_cli.training.loop import Training
+from dictlearn_cli.io.denoiser_file import load_denoiser
+from dictlearn_cli.io.shipped import FOLDER
+from dictlearn_cli.optimise.loop import Training
 
 TINY = ["--init=dct", "--iterations=2", "--atoms=16", "--patch-size=4", "--batch-size=3"]
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "denoiser-v1.h5"

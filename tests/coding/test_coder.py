@@ -92,7 +92,8 @@ def assert_devices_agree(signals, atoms, settings):
 
 NARROW = """
 import sys, numpy as np
-from dictlearn_cli import simd, sparse_encode
+from dictlearn_cli.compute import simd
+from dictlearn_cli import sparse_encode
 assert simd.LANES == 8
 with np.load(sys.argv[1]) as saved:
     signals, atoms = saved.values()

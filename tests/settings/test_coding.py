@@ -1,7 +1,7 @@
 import pytest
 
-from dictlearn_cli.errors import SettingsError
 from dictlearn_cli.settings.coding import CodingSettings
+from dictlearn_cli.settings.errors import SettingsError
 
 
 def essence(settings):

@@ -1,0 +1,1 @@
+"""Patches, colours, tiles and measures: arithmetic on arrays that several layers share."""

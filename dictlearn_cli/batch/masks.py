@@ -1,0 +1,90 @@
+"""Which mask belongs to which image."""
+
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from dictlearn_cli.batch.planning import Job, names_folder, plan_jobs
+from dictlearn_cli.io.discovery import Input, find_inputs
+from dictlearn_cli.io.formats import format_of_name
+from dictlearn_cli.io.streams import is_standard_stream
+from dictlearn_cli.settings.errors import SettingsError
+
+# Tried in this order: what follows the image's name, less its suffix, in the mask's.
+ENDINGS = ("_mask", "-mask", ".mask", "")
+
+
+def match_masks(inputs: Sequence[Input], mask: str | None) -> dict[Input, Path | None]:
+    """The inputs that are not masks themselves, each with its mask.
+
+    A file is the mask of them all. In a folder, an image's mask has its name in any format.
+    """
+    if mask is None:
+        return dict.fromkeys(inputs)
+    if Path(mask).is_dir():
+        by_stem = defaultdict(list)
+        for found in find_inputs([mask]):
+            by_stem[_stem(found.name)].append(found)
+        matched = {image: _mask_of(image, by_stem, Path(mask)) for image in inputs}
+    else:
+        matched = dict.fromkeys(inputs, Path(mask))
+    masks = {_location(path) for path in set(matched.values())}
+    images: dict[Input, Path | None] = {
+        image: path for image, path in matched.items() if _location(image.path) not in masks
+    }
+    return images or dict(matched)
+
+
+def plan_with_masks(
+    inputs: Sequence[Input], output: str, mask: str | None, *, mirror: bool
+) -> list[Job]:
+    """Jobs that also write a mask each, under a name that `match_masks` finds again."""
+    mask = mask or _beside(output, mirror)
+    if is_standard_stream(mask):
+        raise SettingsError("mask cannot go to standard output; name a file or a folder")
+    if not names_folder(mask, several=mirror):
+        jobs = plan_jobs(inputs, output, mirror=mirror)
+        return [replace(job, mask_target=Path(mask)) for job in jobs]
+    # The masks of an earlier run may lie inside an input folder.
+    earlier = _location(Path(mask)) + os.sep
+    inputs = [found for found in inputs if not _location(found.path).startswith(earlier)] or inputs
+    jobs = plan_jobs(inputs, output, mirror=mirror)
+    return [replace(job, mask_target=Path(mask, _as_png(job.name))) for job in jobs]
+
+
+def _beside(output: str, mirror: bool) -> str:
+    if is_standard_stream(output):
+        raise SettingsError("output is -, so the mask has no place beside it; give --mask")
+    if not mirror:
+        return f"{Path(output).with_suffix('')}.mask.png"
+    named = Path(output).name not in ("", "..")
+    return f"{Path(output) if named else _location(Path(output))}.masks/"
+
+
+def _mask_of(image: Input, by_stem: dict[str, list[Input]], folder: Path) -> Path:
+    for stem in (image.name, *(_stem(image.name) + ending for ending in ENDINGS)):
+        others = [at for at in by_stem.get(stem, []) if _location(at.path) != _location(image.path)]
+        others = [at for at in others if at.name == image.name] or others
+        if len(others) > 1:
+            raise SettingsError(
+                f"{others[0].path} and {others[1].path} could both be the mask of {image.path}; "
+                "remove one"
+            )
+        if others:
+            return others[0].path
+    # There is none. The image fails alone, with a message that names a file to provide.
+    return folder / f"{_stem(image.name)}{ENDINGS[0]}.png"
+
+
+def _as_png(name: str) -> str:
+    return name if format_of_name(name) == "png" else f"{name}.png"
+
+
+def _stem(name: str) -> str:
+    return name.rpartition(".")[0] if format_of_name(name) else name
+
+
+def _location(path: Path) -> str:
+    return os.path.abspath(path)  # noqa: PTH100  (this also removes any `..`)

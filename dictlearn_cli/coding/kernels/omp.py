@@ -1,0 +1,237 @@
+"""Orthogonal matching pursuit with order-recursive selection (Cotter et al. 1999).
+
+    minimise ‖x − aD‖², adding one atom at a time until k are in use or the error is small enough
+
+With r the residual and d⊥ the part of an atom d outside the span of those chosen, adding d lowers
+the error by ⟨r, d⟩² / ‖d⊥‖², and the atom for which this is largest comes next. Each chosen d⊥ is
+kept only as its products with all atoms, so a step never touches the signal itself.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dictlearn_cli.coding.dense import DEPENDENT, RIDGE, ROUNDING
+from dictlearn_cli.coding.kernels.atoms import (
+    BLOCK,
+    PANEL,
+    STRIDE,
+    TOO_WIDE,
+    Block,
+    UnitAtoms,
+    correlate,
+    write_code,
+)
+from dictlearn_cli.coding.kernels.rows import take_best
+from dictlearn_cli.compute.compiled import kernel, loop
+from dictlearn_cli.compute.simd import (
+    LANES,
+    Vector,
+    aligned_zeros,
+    item,
+    lane_numbers,
+    load,
+    rough_reciprocal,
+    select,
+    splat,
+    store,
+)
+
+# Rounding errors pile up over a long code, so the ridge that holds them in check grows with it.
+RIDGE_PER_STEP = RIDGE / 16
+# The running error is a difference of numbers near 1. Below this, it cannot tell when to stop.
+ERROR_ROUNDING = 5e-7
+
+# Each choice waits for the pass before it. Signals take turns, so the CPU has other work meanwhile.
+TOGETHER = 2
+FINISHED = -1
+
+
+class Pursuit(NamedTuple):
+    """Scratch space. All but the last have a leading axis, `side`, for the signals in hand."""
+
+    counts: np.ndarray
+    upcoming: np.ndarray  # the atom to add next, or FINISHED
+    errors: np.ndarray  # ‖r‖²
+    targets: np.ndarray  # the ‖r‖² that is enough
+    members: np.ndarray  # (capacity,) the chosen atoms
+    values: np.ndarray  # (capacity,) the weight of each one's d⊥ in x, and in the end the code
+    inverse_squares: np.ndarray  # (capacity,) 1 / ‖d⊥‖² of each, when it was chosen
+    basis: np.ndarray  # (capacity, padded) the products of each one's d⊥ with all atoms
+    residual: np.ndarray  # (padded,) ⟨r, d⟩
+    outside: np.ndarray  # (padded,) ‖d⊥‖²
+    overlaps: np.ndarray  # (capacity,) the weight of each d⊥ in the newest atom
+
+    @classmethod
+    def empty(cls, atoms: UnitAtoms, capacity: int) -> "Pursuit":
+        short, length = (TOGETHER, capacity), len(atoms.gram)
+        counts, upcoming = np.zeros((2, TOGETHER), np.int64)
+        errors, targets = np.zeros((2, TOGETHER))
+        values, inverse_squares = np.zeros((2, *short), np.float32)
+        residual, outside = aligned_zeros((2, TOGETHER, length))
+        members, basis = np.zeros(short, np.uint32), aligned_zeros((*short, length))
+        own = members, values, inverse_squares, basis, residual, outside
+        return cls(counts, upcoming, errors, targets, *own, np.zeros(capacity, np.float32))
+
+
+@kernel
+def omp(
+    signals: np.ndarray,
+    atoms: UnitAtoms,
+    block: Block,
+    work: Pursuit,
+    codes: tuple,
+    sparsity: int,
+    max_error: float,
+    known: np.ndarray | None,
+) -> None:
+    """Code each signal. Where the mask `known` is false, signals are zero and do not count."""
+    indices, values, counts = codes
+    for first in range(0, len(signals), TOGETHER):
+        rows = range(first, min(first + TOGETHER, len(signals)))
+        for row in rows:
+            slot = correlate(signals, row, atoms, block)
+            allowed = max_error / max(block.norms[slot], 1e-100)
+            _start(work, row - first, atoms, block.correlations[slot], allowed, known, row)
+        busy = True
+        while busy:
+            busy = False
+            for row in rows:
+                if work.upcoming[row - first] != FINISHED:
+                    _step(work, row - first, atoms, sparsity, known, row)
+                    busy = True
+        for row in rows:
+            side, norm, out = row - first, block.norms[row % BLOCK], (indices[row], values[row])
+            _back_substitute(work, side)
+            code = work.members[side], work.values[side], work.counts[side]
+            counts[row] = write_code(*code, norm, atoms, out)
+
+
+@loop
+def _start(
+    work: Pursuit,
+    side: int,
+    atoms: UnitAtoms,
+    correlations: np.ndarray,
+    allowed: float,
+    known: np.ndarray | None,
+    row: int,
+) -> None:
+    """Begin with no atom. `allowed` is the RMS error that is enough."""
+    n_known = n_features = atoms.panels.shape[1]
+    best = splat(0), splat(0), lane_numbers()
+    for start in range(0, len(correlations), LANES):
+        energy = splat(1)
+        if known is not None:
+            energy, n_known = splat(0), 0
+            for feature in range(n_features):
+                entries = load(atoms.panels, (start // PANEL, feature, start % PANEL))
+                energy += np.float32(known[row, feature]) * entries * entries
+                n_known += known[row, feature]
+        best = _record(work, side, start, load(correlations, start), energy * (1 + RIDGE), best)
+    work.counts[side], work.errors[side], work.targets[side] = 0, 1, n_known * allowed**2
+    work.upcoming[side] = _choose(work, side, best) if work.targets[side] < 1 else FINISHED
+
+
+@loop
+def _step(
+    work: Pursuit, side: int, atoms: UnitAtoms, sparsity: int, known: np.ndarray | None, row: int
+) -> None:
+    """Add the upcoming atom and, unless that is enough, choose the next."""
+    atom, count = work.upcoming[side], work.counts[side]
+    work.upcoming[side] = FINISHED
+    if count == len(work.overlaps):
+        work.counts[side] = TOO_WIDE
+        return
+    correlation = item(work.residual, (side, atom))
+    scale = np.float32(1) / (item(work.outside, (side, atom)) + np.float32(count * RIDGE_PER_STEP))
+    work.members[side, count], work.counts[side] = atom, count + 1
+    work.values[side, count], work.inverse_squares[side, count] = correlation * scale, scale
+    work.errors[side] = max(work.errors[side] - correlation**2 * scale, ERROR_ROUNDING)
+    work.outside[side, atom] = 0
+    if count + 1 < sparsity and work.errors[side] > work.targets[side]:
+        products = atoms.gram[atom]
+        if known is not None:
+            products = work.basis[side, count]
+            _masked_products(atoms.panels, atom, known[row], products)
+        work.upcoming[side] = _choose(work, side, _project_out(work, side, count, products))
+
+
+@loop
+def _project_out(work: Pursuit, side: int, newest: int, products: np.ndarray) -> tuple:
+    """Find the newest atom's d⊥ (Gram-Schmidt), and take it out of the residual and all atoms."""
+    basis, atom = work.basis[side], item(work.members, (side, newest))
+    value, scale = item(work.values, (side, newest)), item(work.inverse_squares, (side, newest))
+    for earlier in range(newest):
+        work.overlaps[earlier] = item(basis, (earlier, atom)) * item(
+            work.inverse_squares, (side, earlier)
+        )
+    best = splat(0), splat(0), lane_numbers()
+    for stride in range(0, len(products), STRIDE):
+        vectors = _orthogonalize(products, basis, work.overlaps, newest, stride)
+        for part in range(4):
+            start, product = stride + part * LANES, vectors[part]
+            store(basis, (newest, start), product)
+            correlation = load(work.residual, (side, start)) - value * product
+            outside = load(work.outside, (side, start)) - scale * product * product
+            best = _record(work, side, start, correlation, outside, best)
+    return best
+
+
+@loop
+def _orthogonalize(
+    products: np.ndarray, basis: np.ndarray, overlaps: np.ndarray, count: int, start: int
+) -> tuple:
+    """products − overlaps · basis over the first `count` rows: the four vectors from `start` on."""
+    a, b = load(products, start), load(products, start + LANES)
+    c, d = load(products, start + 2 * LANES), load(products, start + 3 * LANES)
+    for row in range(count):
+        overlap = item(overlaps, row)
+        a -= overlap * load(basis, (row, start))
+        b -= overlap * load(basis, (row, start + LANES))
+        c -= overlap * load(basis, (row, start + 2 * LANES))
+        d -= overlap * load(basis, (row, start + 3 * LANES))
+    return a, b, c, d
+
+
+@loop
+def _record(
+    work: Pursuit, side: int, start: int, correlation: Vector, outside: Vector, best: tuple
+) -> tuple:
+    """Store one vector of atoms. `best` is the leading gains and atoms, and the atoms at hand."""
+    store(work.residual, (side, start), correlation)
+    store(work.outside, (side, start), outside)
+    gain = select(outside > DEPENDENT, correlation * correlation * rough_reciprocal(outside), 0)
+    gains, atoms, numbers = best
+    return max(gain, gains), select(gain > gains, numbers, atoms), numbers + LANES
+
+
+@loop
+def _choose(work: Pursuit, side: int, best: tuple) -> int:
+    atom, gain, _ = take_best(best[0], best[1])
+    return atom if gain > 0 and abs(item(work.residual, (side, atom))) > ROUNDING else FINISHED
+
+
+@loop
+def _masked_products(panels: np.ndarray, atom: int, known: np.ndarray, out: np.ndarray) -> None:
+    """One atom's row of the Gram matrix, over the known features only."""
+    own = panels[atom // PANEL]
+    for panel in range(len(panels)):
+        left = right = splat(0)
+        for feature in range(len(own)):
+            weight = np.float32(known[feature]) * own[feature, atom % PANEL]
+            left += weight * load(panels, (panel, feature, 0))
+            right += weight * load(panels, (panel, feature, LANES))
+        store(out, panel * PANEL, left)
+        store(out, panel * PANEL + LANES, right)
+
+
+@loop
+def _back_substitute(work: Pursuit, side: int) -> None:
+    """Turn the weights of the orthogonal parts into those of the atoms."""
+    members, values, count = work.members[side], work.values[side], work.counts[side]
+    for earlier in range(count - 2, -1, -1):
+        overlap = np.float32(0)
+        for later in range(count - 1, earlier, -1):
+            overlap += item(values, later) * item(work.basis, (side, earlier, item(members, later)))
+        values[earlier] -= overlap * work.inverse_squares[side, earlier]

@@ -1,0 +1,70 @@
+"""Non-negative OMP (Bruckstein et al. 2008).
+
+    minimise ‖x − aD‖² with a ≥ 0, adding atoms until k are in use or the error is small enough
+
+It is non-negative least squares (Lawson and Hanson 1974), stopped early: admit the atom with the
+largest positive correlation, solve, and drop any atom whose value reaches zero.
+"""
+
+import numpy as np
+
+from dictlearn_cli.coding.dense import ROUNDING
+from dictlearn_cli.coding.kernels.active_set import PASSES_PER_ATOM
+from dictlearn_cli.coding.kernels.atoms import TOO_WIDE, Block, UnitAtoms, correlate, write_code
+from dictlearn_cli.coding.kernels.omp import ERROR_ROUNDING
+from dictlearn_cli.coding.kernels.rows import correlate_residual, find_candidates, take_best
+from dictlearn_cli.coding.kernels.support import (
+    Support,
+    add,
+    clear,
+    settle,
+    shortfall,
+    squared_error,
+)
+from dictlearn_cli.compute.compiled import kernel, loop
+from dictlearn_cli.compute.simd import LANES, store
+
+
+@kernel
+def positive_omp(
+    signals: np.ndarray,
+    atoms: UnitAtoms,
+    block: Block,
+    work: Support,
+    codes: tuple,
+    sparsity: int,
+    max_error: float,
+) -> None:
+    """Code each signal."""
+    indices, values, counts = codes
+    for row in range(len(signals)):
+        slot = correlate(signals, row, atoms, block)
+        correlations, norm = block.correlations[slot], block.norms[slot]
+        target = signals.shape[1] * (max_error / max(norm, 1e-100)) ** 2
+        size = _solve(correlations, atoms, work, sparsity, target)
+        out = indices[row], values[row]
+        counts[row] = write_code(work.members, work.values, size, norm, atoms, out)
+        clear(work, size)
+
+
+@loop
+def _solve(
+    correlations: np.ndarray, atoms: UnitAtoms, work: Support, sparsity: int, target: float
+) -> int:
+    for start in range(0, len(correlations), LANES):
+        store(work.limits, start, ROUNDING)
+    size = 0
+    for _ in range(PASSES_PER_ATOM * len(correlations)):
+        error = max(squared_error(work, size, correlations), ERROR_ROUNDING)
+        if size == sparsity or error <= target:
+            break
+        correlate_residual(correlations, atoms.gram, work, size)
+        excess, candidates = find_candidates(work.residual, work.limits, True)
+        atom, strongest, _ = take_best(excess, candidates)
+        left = shortfall(work, size, atoms.gram[atom], np.float64(correlations[atom]))
+        if strongest == 0 or left < ROUNDING / 2:
+            break
+        if size == len(work.members):
+            return TOO_WIDE
+        size = settle(work, add(work, size, atoms, atom, left, 1.0, 0.0))
+    return size

@@ -1,0 +1,1 @@
+"""Threads, devices, compiling and SIMD."""

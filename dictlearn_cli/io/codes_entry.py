@@ -1,0 +1,98 @@
+"""What the rows of one matrix in a codes file stand for.
+
+Rows run through the planes or volumes, and within each through its grid of patches. If the input's
+channels are not the dictionary's, each patch has one row per channel.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from dictlearn_cli.arrays.patches import PatchGrid
+from dictlearn_cli.io.images import Layout
+from dictlearn_cli.models.dictionary.model import Dictionary
+
+
+class Rows(NamedTuple):
+    """Consecutive codes in CSR form. A patch is `norm * (code @ atoms) + mean`."""
+
+    data: np.ndarray  # float32
+    indices: np.ndarray  # int32
+    indptr: np.ndarray  # int64 (n + 1,), from 0
+    means: np.ndarray  # float32 (n, the dictionary's channels)
+    norms: np.ndarray  # float32 (n,)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One coded image; or a patch file, which has no layout and no stride."""
+
+    name: str
+    patch_size: tuple[int, ...]
+    channels: int  # of the input
+    n_patches: int
+    layout: Layout | None = None
+    stride: tuple[int, ...] = ()
+
+    @classmethod
+    def of_image(
+        cls, name: str, layout: Layout, size: tuple[int, ...], stride: tuple[int, ...]
+    ) -> "Entry":
+        parts = layout.volume_count if len(size) == 3 else layout.plane_count
+        count = parts * _grid(layout, size, stride).count
+        return cls(name, size, layout.channels, count, layout, stride)
+
+    @cached_property
+    def grid(self) -> PatchGrid:
+        """The patches of each plane or volume of an image."""
+        assert self.layout is not None
+        return _grid(self.layout, self.patch_size, self.stride)
+
+    @property
+    def patch_length(self) -> int:
+        return math.prod(self.patch_size) * self.channels
+
+    def fits(self, dictionary: Dictionary) -> bool:
+        """Whether the atoms can code these patches. Plain vectors need only the right length."""
+        if 1 in (len(self.patch_size), len(dictionary.patch_size)):
+            return self.patch_length == dictionary.atoms.shape[1]
+        return self.patch_size == dictionary.patch_size
+
+    def rows_per_patch(self, dictionary: Dictionary) -> int:
+        return 1 if self.patch_length == dictionary.atoms.shape[1] else self.channels
+
+    def alpha_shape(self) -> tuple[int, ...]:
+        """Parts, and the spatial axes of each."""
+        return self.n_patches // self.grid.count, *self.grid.shape
+
+    def within_parts(self, patches: range) -> Iterator[tuple[int, slice]]:
+        """A run of an image's patches as pairs of a part and the patches' numbers in its grid."""
+        count = self.grid.count
+        for part in range(patches.start // count, -(-patches.stop // count)):
+            first = part * count
+            yield part, slice(max(patches.start - first, 0), min(patches.stop - first, count))
+
+    def to_rows(self, patches: np.ndarray, dictionary: Dictionary) -> np.ndarray:
+        """Unless the channels match, each is a grey patch, repeated for a colour dictionary."""
+        if self.patch_length == dictionary.atoms.shape[1]:
+            return patches
+        apart = patches.reshape(len(patches), -1, self.channels).swapaxes(1, 2)
+        rows = apart.reshape(len(patches) * self.channels, -1)
+        return rows if dictionary.channels == 1 else rows.repeat(dictionary.channels, axis=1)
+
+    def to_patches(self, rows: np.ndarray, dictionary: Dictionary) -> np.ndarray:
+        """The inverse of `to_rows`."""
+        if self.patch_length == dictionary.atoms.shape[1]:
+            return rows
+        if (copies := dictionary.channels) > 1:
+            rows = np.mean([rows[:, copy::copies] for copy in range(copies)], axis=0)
+        together = rows.reshape(-1, self.channels, rows.shape[1]).swapaxes(1, 2)
+        return together.reshape(-1, self.patch_length)
+
+
+def _grid(layout: Layout, size: tuple[int, ...], stride: tuple[int, ...]) -> PatchGrid:
+    return PatchGrid((layout.depth, layout.height, layout.width)[-len(size) :], size, stride)

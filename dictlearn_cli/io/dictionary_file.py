@@ -1,0 +1,99 @@
+"""Dictionary files. A checkpoint is one too."""
+
+import json
+from dataclasses import fields
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from dictlearn_cli.arrays.preprocessing import Preprocessing, row_norms
+from dictlearn_cli.io.foreign_atoms import READERS, finite_atoms, import_atoms
+from dictlearn_cli.io.formats import format_of_contents
+from dictlearn_cli.io.hdf5 import create_hdf5, open_hdf5, read_array, text
+from dictlearn_cli.io.patch_geometry import read_geometry, write_geometry
+from dictlearn_cli.io.resume_group import (
+    Progress,
+    read_history,
+    read_progress,
+    write_history,
+    write_progress,
+)
+from dictlearn_cli.models.dictionary.model import Dictionary
+from dictlearn_cli.settings.coding import MAX_ATOMS
+from dictlearn_cli.settings.errors import SettingsError
+
+KIND, VERSION = "dictionary", 1
+
+
+def save_dictionary(
+    path: Path | str, dictionary: Dictionary, progress: Progress | None = None
+) -> None:
+    """Write a dictionary and, with `progress`, what is needed to train it further."""
+    with create_hdf5(path, KIND, VERSION) as file:
+        write_dictionary(file, dictionary)
+        if progress is not None:
+            write_progress(file, progress)
+
+
+def load_dictionary(path: Path | str, patch_size: tuple[int, ...] | None = None) -> Dictionary:
+    """Read our HDF5 file, or atoms from `.npy` or `.mat`, for which `patch_size` may be needed."""
+    format = format_of_contents(path)
+    if format in READERS:
+        return import_atoms(path, format, patch_size)
+    with open_hdf5(path, KIND, VERSION) as file:
+        return read_dictionary(file)
+
+
+def load_progress(path: Path | str) -> Progress:
+    """How far the training of a dictionary came."""
+    with open_hdf5(path, KIND, VERSION) as file:
+        atoms = read_dictionary(file).atoms
+        progress = read_progress(file)
+        state = progress.state
+        per_weight = (state.weights, state.optimiser["velocity"], state.optimiser["gains"])
+        for arrays, shape in ((per_weight, atoms.shape), (state.memory.values(), atoms.shape[:1])):
+            if any(array.shape != shape or array.dtype != np.float32 for array in arrays):
+                raise ValueError("resume does not match atoms")
+        if not np.allclose(row_norms(state.weights), 1, atol=1e-3):
+            raise ValueError("the atoms in resume are not of unit norm")
+    return progress
+
+
+def write_dictionary(file: h5py.File, dictionary: Dictionary) -> None:
+    """Fill the root of a dictionary file, or of a codes file."""
+    file["atoms"] = dictionary.shaped_atoms.astype(np.float32)
+    write_geometry(file, dictionary.patch_size, dictionary.channels)
+    for step in fields(Preprocessing):
+        file.attrs[step.name] = int(getattr(dictionary.preprocessing, step.name))
+    file.attrs["settings"] = json.dumps(dictionary.settings)
+    if dictionary.usage is not None:
+        file["usage"] = dictionary.usage.astype(np.float32)
+    write_history(file, dictionary.history)
+
+
+def read_dictionary(file: h5py.File) -> Dictionary:
+    """The inverse of `write_dictionary`. It raises `ValueError` for anything that does not fit."""
+    stored = read_array(file, "atoms")
+    size, channels = read_geometry(file, stored.shape)
+    if not 1 <= len(stored) <= MAX_ATOMS:
+        raise ValueError(f"it has {len(stored)} atoms, and the limit is 1 to {MAX_ATOMS}")
+    usage = read_array(file, "usage").astype(np.float32) if "usage" in file else None
+    if usage is not None and (usage.shape != stored.shape[:1] or not np.isfinite(usage).all()):
+        raise ValueError("usage is not one number per atom")
+    steps = {step.name: bool(file.attrs[step.name]) for step in fields(Preprocessing)}
+    settings = dict(json.loads(text(file.attrs["settings"])))
+    dictionary = Dictionary(
+        finite_atoms(stored),
+        size,
+        channels,
+        Preprocessing(**steps),
+        settings,
+        usage,
+        read_history(file),
+    )
+    try:
+        dictionary.coding.check_fits(len(stored))
+    except SettingsError as error:  # the file's fault, not the user's
+        raise ValueError(f"its stored {error}") from None
+    return dictionary

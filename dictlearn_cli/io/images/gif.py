@@ -1,0 +1,41 @@
+"""GIF. A frame is exact if it has at most 256 colours, and is otherwise reduced to that many."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from dictlearn_cli.io.images.layout import Layout
+from dictlearn_cli.io.images.pillow import PillowFrames, save, to_pillow
+from dictlearn_cli.settings.files import ReadSettings
+
+
+def open_frames(path: Path, settings: ReadSettings) -> PillowFrames:
+    return PillowFrames(path, "gif", settings)
+
+
+def write_frames(path: Path, layout: Layout, frames: Iterator[np.ndarray], name: str) -> None:
+    images = [_indexed(frame, layout.alpha) for frame in frames]
+    # Disposal 2 clears each frame, so that it does not show through the next one's holes.
+    save(path, layout, images, disposal=2 if layout.alpha else 1, optimize=False)
+
+
+def _indexed(frame: np.ndarray, alpha: bool) -> Image.Image:
+    if frame.shape[2] == 1:
+        return to_pillow(frame)
+    picture = to_pillow(frame).convert("RGB")
+    visible = frame[..., -1] >= 128 if alpha else np.ones(frame.shape[:2], bool)
+    room = 256 - alpha
+    packed = np.asarray(picture.convert("RGBX")).view("<u4")[..., 0]
+    if len(np.unique(packed[visible])) > room:
+        packed = np.asarray(picture.quantize(room).convert("RGB").convert("RGBX"))
+        packed = packed.view("<u4")[..., 0]
+    colours = np.unique(packed[visible])
+    indices = np.where(visible, np.searchsorted(colours, packed), len(colours))
+    palette = np.concatenate([colours, packed[~visible][:1]]).view(np.uint8).reshape(-1, 4)
+    image = Image.fromarray(indices.astype(np.uint8))
+    image.putpalette(palette[:, :3].tobytes().ljust(768, b"\0"))
+    if alpha:
+        image.info["transparency"] = len(colours)
+    return image

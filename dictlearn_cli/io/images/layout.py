@@ -1,0 +1,186 @@
+"""What an image is, apart from its pixels, and how its planes and volumes lie in its file.
+
+A file is a sequence of *frames* `(H, W, S)`, like the pages of a TIFF. A *plane* `(H, W, C)` is one
+frame, or one frame per channel where the file keeps channels apart. A *volume* `(Z, H, W, C)` is
+the planes along the depth axis.
+"""
+
+import base64
+import json
+import math
+from dataclasses import asdict, dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dictlearn_cli.io.formats import IMAGE_SUFFIXES
+
+# An array whose last axis is no longer than this is taken to end in channels.
+MAX_GUESSED_CHANNELS = 7
+
+
+class Part(NamedTuple):
+    """A plane `(H, W, C)` or a volume `(Z, H, W, C)`; and its alpha, with one channel, if any."""
+
+    pixels: np.ndarray
+    alpha: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The shape, type, format and metadata of an image, as a viewer shows it.
+
+    `axes` has one letter per entry of `shape`: Y and X; S, the samples of a pixel, of which the
+    last is opacity if `alpha` is set; C, channels; and any other, such as T or Z, for a stack.
+    `metadata` holds what JSON can, and bytes.
+    """
+
+    shape: tuple[int, ...]
+    axes: str
+    dtype: str
+    format: str
+    alpha: bool = False
+    metadata: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        distinct = set(self.axes)
+        if not len(self.shape) == len(self.axes) == len(distinct) or not distinct >= set("YX"):
+            raise ValueError(f"the axes {self.axes} do not describe the shape {self.shape}")
+        if not all(isinstance(size, int) and size > 0 for size in self.shape):
+            raise ValueError(f"the shape {self.shape} holds no pixels")
+        if np.dtype(self.dtype).kind not in "iuf":
+            raise ValueError(f"samples of type {self.dtype} are not real numbers")
+        if self.format not in IMAGE_SUFFIXES or (self.alpha and self.size("S") < 2):
+            raise ValueError("the format or the alpha channel is not valid")
+
+    def size(self, axis: str) -> int:
+        """The length of an axis; 1 if there is none."""
+        return dict(zip(self.axes, self.shape, strict=True)).get(axis, 1)
+
+    @property
+    def height(self) -> int:
+        return self.size("Y")
+
+    @property
+    def width(self) -> int:
+        return self.size("X")
+
+    @property
+    def channel_axis(self) -> str:
+        return "S" if self.size("S") > 1 else "C"
+
+    @property
+    def channels(self) -> int:
+        """Channels per plane, without alpha."""
+        return self.size(self.channel_axis) - self.alpha
+
+    @property
+    def colour(self) -> bool:
+        """Whether the channels are red, green and blue, rather than a microscope's, say."""
+        scientific = "imagej" in self.metadata or "ome" in self.metadata
+        return self.channels == 3 and (self.channel_axis == "S" or not scientific)
+
+    @property
+    def stack_axes(self) -> str:
+        """The axes that count planes."""
+        return "".join(axis for axis in self.axes if axis not in "YXS" + self.channel_axis)
+
+    @property
+    def plane_count(self) -> int:
+        return math.prod(map(self.size, self.stack_axes))
+
+    @property
+    def depth_axis(self) -> str:
+        """Z, or else the last axis of the stack, so that a film is a volume too."""
+        long = [axis for axis in self.stack_axes if self.size(axis) > 1 and axis != "C"]
+        return "Z" if "Z" in long or not long else long[-1]
+
+    @property
+    def depth(self) -> int:
+        return self.size(self.depth_axis)
+
+    @property
+    def volume_count(self) -> int:
+        return self.plane_count // self.depth
+
+    @property
+    def sample_axis(self) -> str:
+        """The axis that lies inside a frame beside Y and X."""
+        interleaved = self.channel_axis == "C" and "S" not in self.axes and self.axes[-1] == "C"
+        return "C" if interleaved else "S"
+
+    @property
+    def frame_axes(self) -> str:
+        """The axes that count frames."""
+        return "".join(axis for axis in self.axes if axis not in "YX" + self.sample_axis)
+
+    @property
+    def frame_shape(self) -> tuple[int, int, int]:
+        return self.height, self.width, self.size(self.sample_axis)
+
+    @property
+    def frame_count(self) -> int:
+        return math.prod(map(self.size, self.frame_axes))
+
+    def frames_of(self, index: int, *, volume: bool = False) -> np.ndarray:
+        """The frame numbers of one plane or volume, as a table of depths by separate channels."""
+        axes = self.frame_axes
+        steps = {axis: math.prod(map(self.size, axes[at + 1 :])) for at, axis in enumerate(axes)}
+        depth_axis = self.depth_axis if volume else ""
+        outer = [axis for axis in self.stack_axes if axis != depth_axis]
+        position = np.unravel_index(index, [self.size(axis) for axis in outer])
+        first = sum(int(at) * steps[axis] for axis, at in zip(outer, position, strict=True))
+
+        def along(axis: str) -> np.ndarray:
+            return np.arange(self.size(axis) if axis in steps else 1) * steps.get(axis, 0)
+
+        return first + along(depth_axis)[:, None] + along(self.channel_axis)
+
+    def describe(self) -> str:
+        """The reading that was taken, in words."""
+        planes = f"{self.plane_count} planes of " if self.plane_count > 1 else ""
+        channels = f"{self.channels} channel{'s' * (self.channels > 1)}{' and alpha' * self.alpha}"
+        return (
+            f"{self.dtype} {'x'.join(map(str, self.shape))} read as {self.axes}: "
+            f"{planes}{self.height}x{self.width} pixels, {channels}"
+        )
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self), default=_encode_bytes)
+
+    @classmethod
+    def from_json(cls, stored: str) -> "Layout":
+        values = json.loads(stored, object_hook=_decode_bytes)
+        return cls(**{**values, "shape": tuple(values["shape"])})
+
+
+def picture_layout(
+    frame_shape: tuple[int, ...],
+    dtype: str,
+    format: str,
+    *,
+    alpha: bool = False,
+    frames: int = 1,
+    metadata: dict[str, Any] | None = None,
+) -> Layout:
+    """The layout of an ordinary picture `(H, W, S)`, or of an animation."""
+    sizes = dict(zip("TYXS", (frames, *frame_shape), strict=True))
+    axes = "".join(axis for axis, size in sizes.items() if size != 1 or axis in "YX")
+    return Layout(tuple(sizes[axis] for axis in axes), axes, dtype, format, alpha, metadata or {})
+
+
+def guess_axes(shape: tuple[int, ...]) -> str:
+    """A short last axis is channels; whatever precedes Y and X is a stack."""
+    if not 2 <= len(shape) <= 5:
+        raise ValueError(f"an image has 2 to 5 axes, but its shape is {shape}")
+    if len(shape) > 2 and shape[-1] <= MAX_GUESSED_CHANNELS:
+        return "TZYXC"[-len(shape) :]
+    return "TZCYX" if len(shape) == 5 else "TZYX"[-len(shape) :]
+
+
+def _encode_bytes(value: bytes) -> dict[str, str]:
+    return {"base64": base64.b64encode(value).decode()}
+
+
+def _decode_bytes(values: dict[str, Any]) -> Any:
+    return base64.b64decode(values["base64"]) if values.keys() == {"base64"} else values

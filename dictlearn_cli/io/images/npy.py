@@ -1,0 +1,28 @@
+"""NumPy's .npy, which does not say what its axes are. Pickled arrays are never loaded."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from dictlearn_cli.io.images.arrays import ArrayFrames, choose_axes, in_array_order
+from dictlearn_cli.io.images.layout import Layout
+from dictlearn_cli.settings.files import ReadSettings
+
+
+def open_frames(path: Path, settings: ReadSettings) -> ArrayFrames:
+    array = np.lib.format.open_memmap(path, mode="r")
+    axes = choose_axes(array.shape, settings.axes)
+    dtype = "uint8" if array.dtype == bool else array.dtype.name
+    metadata = {} if settings.axes else {"guessed_axes": True}
+    order = "C" if array.flags.c_contiguous else "F"
+    load = partial(np.memmap, path, array.dtype, "r", array.offset, array.shape, order)
+    return ArrayFrames(Layout(array.shape, axes, dtype, "npy", metadata=metadata), load)
+
+
+def write_frames(path: Path, layout: Layout, frames: Iterator[np.ndarray], name: str) -> None:
+    header = {"descr": np.dtype(layout.dtype).str, "fortran_order": False, "shape": layout.shape}
+    with path.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, header)
+        file.writelines(piece.data for piece in in_array_order(layout, frames))

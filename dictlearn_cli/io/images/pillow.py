@@ -1,0 +1,113 @@
+"""What the 8-bit formats that Pillow handles share: JPEG, WebP, BMP, GIF and animated PNG."""
+
+import io
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageSequence
+
+from dictlearn_cli.io.images.layout import Layout, picture_layout
+from dictlearn_cli.io.images.orientation import take_orientation, upright, upright_size
+from dictlearn_cli.settings.files import ReadSettings
+
+EXIF_PREFIX = b"Exif\0\0"
+PILLOW_NAMES = {"icc": "icc_profile", "exif": "exif", "xmp": "xmp", "comment": "comment"}
+
+# --max-pixels takes the place of Pillow's lower limit.
+Image.MAX_IMAGE_PIXELS = None
+
+
+class PillowFrames:
+    """A picture or animation as grey or RGB, with alpha if anything is transparent."""
+
+    def __init__(self, path: Path, format: str, settings: ReadSettings) -> None:
+        self._image = image = Image.open(path, formats=[format.upper()])
+        try:
+            metadata = _metadata(image.info)
+            self._mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
+            self._ink_profile = metadata.pop("icc", None) if image.mode == "CMYK" else None
+            alpha = image.has_transparency_data
+            # A JPEG's further pictures are previews and gain maps, not frames.
+            count = 1 if format == "jpeg" else getattr(image, "n_frames", 1)
+            if count > 1:
+                self._mode = "RGB" if format == "gif" else self._mode  # Each frame has a palette.
+                metadata["loop"] = image.info.get("loop")
+                if image.height * image.width <= settings.max_pixels:
+                    metadata["durations"] = _durations(image)
+            self._mode += "A" * alpha
+            self._orientation = take_orientation(metadata)
+            shape = (*upright_size(image.height, image.width, self._orientation), len(self._mode))
+            self.layout = picture_layout(
+                shape, "uint8", format, alpha=alpha, frames=count, metadata=metadata
+            )
+        except BaseException:
+            image.close()
+            raise
+
+    def read_frame(self, index: int) -> np.ndarray:
+        self._image.seek(index)
+        image: Image.Image = self._image
+        if self._ink_profile:
+            image = inks_to_srgb(image, self._ink_profile)
+        pixels = np.asarray(image if image.mode == self._mode else image.convert(self._mode))
+        return upright(pixels, self._orientation)
+
+    def close(self) -> None:
+        self._image.close()
+
+
+def inks_to_srgb(image: Image.Image, profile: bytes) -> Image.Image:
+    """A CMYK picture as a colour-managed viewer shows it."""
+    from PIL import ImageCms
+
+    screen = ImageCms.createProfile("sRGB")
+    return ImageCms.profileToProfile(image, io.BytesIO(profile), screen, outputMode="RGB") or image
+
+
+def to_pillow(frame: np.ndarray) -> Image.Image:
+    return Image.fromarray(frame[..., 0] if frame.shape[2] == 1 else frame)
+
+
+def save(path: Path, layout: Layout, images: list[Image.Image], **options: Any) -> None:
+    """Write frames with the layout's metadata, of which Pillow takes what the format can hold."""
+    metadata = layout.metadata
+    options |= {name: metadata[key] for key, name in PILLOW_NAMES.items() if key in metadata}
+    if "exif" in options:
+        options["exif"] = EXIF_PREFIX + options["exif"]
+    if "dpi" in metadata and max(metadata["dpi"]) < 2**16:
+        options["dpi"] = tuple(metadata["dpi"])
+    if len(images) > 1:
+        options |= {"save_all": True, "append_images": images[1:]}
+        options["duration"] = metadata["durations"]
+        # A GIF without a loop count plays once.
+        if metadata["loop"] is not None or layout.format != "gif":
+            options["loop"] = 1 if metadata["loop"] is None else metadata["loop"]
+    # Given a real file, Pillow writes to its descriptor and does not notice a full disk.
+    encoded = io.BytesIO()
+    images[0].save(encoded, layout.format.upper(), **options)
+    path.write_bytes(encoded.getbuffer())
+
+
+def _metadata(info: dict[Any, Any]) -> dict[str, Any]:
+    metadata: dict[str, Any] = {
+        key: info[name]
+        for key, name in PILLOW_NAMES.items()
+        if info.get(name) and isinstance(info[name], bytes)
+    }
+    if "exif" in metadata:
+        metadata["exif"] = metadata["exif"].removeprefix(EXIF_PREFIX)
+    dpi = [float(dots) for dots in info.get("dpi", ())]
+    if dpi and all(0 < dots < math.inf for dots in dpi):
+        metadata["dpi"] = dpi
+    return metadata
+
+
+def _durations(image: Image.Image) -> list[float]:
+    """Only decoding a frame tells for how many milliseconds it is shown."""
+    durations = []
+    for frame in ImageSequence.Iterator(image):
+        frame.load()
+        durations.append(frame.info.get("duration", 0))
+    return durations

@@ -1,0 +1,133 @@
+"""PNG. imagecodecs handles the pixels, since Pillow reads 16-bit colour as 8-bit.
+
+A file is a signature and then chunks: length, four-letter type, contents, checksum.
+"""
+
+import logging
+import struct
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import imagecodecs
+import numpy as np
+
+from dictlearn_cli.io.images.layout import Layout, picture_layout
+from dictlearn_cli.io.images.orientation import take_orientation, upright, upright_size
+from dictlearn_cli.io.images.reading import FrameReader
+from dictlearn_cli.settings.files import ReadSettings
+
+SIGNATURE_BYTES, HEADER_END = 8, 33
+SAMPLES_OF_COLOUR_TYPE = {0: 1, 2: 3, 3: 3, 4: 2, 6: 4}
+# Colour spaces, pixel shape and text: these stay true whatever happens to the pixels.
+COPIED_CHUNKS = ("gAMA", "cHRM", "sRGB", "cICP", "pHYs", "tEXt", "zTXt", "iTXt")
+XMP_PREFIX = b"XML:com.adobe.xmp\0\0\0\0\0"
+METRES_PER_INCH = 0.0254
+MAX_PROFILE_BYTES = 2**24
+
+# libpng remarks on harmless things, such as interlacing, and raises on the rest.
+logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
+
+
+class PngFrames:
+    """A still PNG. Palettes, depths below 8 and transparent colours are expanded."""
+
+    def __init__(self, path: Path, chunks: list[tuple[str, bytes]]) -> None:
+        self._path = path
+        contents = dict(chunks)
+        if "IHDR" not in contents:
+            raise ValueError("the PNG header is missing")
+        width, height, depth, colour_type = struct.unpack_from(">IIBB", contents["IHDR"])
+        samples = SAMPLES_OF_COLOUR_TYPE[colour_type] + ("tRNS" in contents and colour_type < 4)
+        metadata = _metadata(chunks)
+        self._orientation = take_orientation(metadata)
+        self.layout = picture_layout(
+            (*upright_size(height, width, self._orientation), samples),
+            "uint16" if depth == 16 else "uint8",
+            "png",
+            alpha=samples in (2, 4),
+            metadata=metadata,
+        )
+
+    def read_frame(self, index: int) -> np.ndarray:
+        return upright(imagecodecs.png_decode(self._path.read_bytes()), self._orientation)
+
+    def close(self) -> None:
+        pass
+
+
+def open_frames(path: Path, settings: ReadSettings) -> FrameReader:
+    chunks = list(_chunks_without_pixels(path))
+    if "acTL" in dict(chunks):
+        from dictlearn_cli.io.images.pillow import PillowFrames
+
+        return PillowFrames(path, "png", settings)
+    return PngFrames(path, chunks)
+
+
+def write_frames(path: Path, layout: Layout, frames: Iterator[np.ndarray], name: str) -> None:
+    if layout.frame_count > 1:
+        from dictlearn_cli.io.images.pillow import save, to_pillow
+
+        save(path, layout, [to_pillow(frame) for frame in frames])
+        return
+    (frame,) = frames
+    # On photographs, searching for repeated strings takes most of the time and gains little.
+    encoded = memoryview(
+        imagecodecs.png_encode(
+            frame[..., 0] if frame.shape[2] == 1 else frame,
+            strategy=imagecodecs.PNG.STRATEGY.RLE,
+            filter=imagecodecs.PNG.FILTER.PAETH,
+        )
+    )
+    with path.open("wb") as file:
+        file.write(encoded[:HEADER_END])
+        for kind, contents in _metadata_chunks(layout.metadata):
+            body = kind.encode() + contents
+            file.write(struct.pack(f">I{len(body)}sI", len(contents), body, zlib.crc32(body)))
+        file.write(encoded[HEADER_END:])
+
+
+def _chunks_without_pixels(path: Path) -> Iterator[tuple[str, bytes]]:
+    size, kind = path.stat().st_size, ""
+    with path.open("rb") as file:
+        position = SIGNATURE_BYTES
+        while kind != "IEND" and position + 12 <= size:
+            file.seek(position)
+            length, letters = struct.unpack(">I4s", file.read(8))
+            kind, position = letters.decode("latin-1"), position + 12 + length
+            if position > size:
+                raise ValueError("the file is cut short")
+            if kind not in ("IDAT", "fdAT"):
+                yield kind, file.read(length)
+
+
+def _metadata(chunks: list[tuple[str, bytes]]) -> dict[str, Any]:
+    metadata: dict[str, Any] = {}
+    for kind, contents in chunks:
+        if kind == "iCCP":
+            compressed = contents.partition(b"\0")[2][1:]
+            metadata["icc"] = zlib.decompressobj().decompress(compressed, MAX_PROFILE_BYTES)
+        elif kind == "eXIf":
+            metadata["exif"] = contents.removeprefix(b"Exif\0\0")
+        elif kind == "iTXt" and contents.startswith(XMP_PREFIX):
+            metadata["xmp"] = contents.removeprefix(XMP_PREFIX)
+        elif kind == "pHYs" and contents.endswith(b"\1"):
+            metadata["dpi"] = [n * METRES_PER_INCH for n in struct.unpack_from(">II", contents)]
+        elif kind in COPIED_CHUNKS:
+            metadata.setdefault("png_chunks", []).append([kind, contents])
+    return metadata
+
+
+def _metadata_chunks(metadata: dict[str, Any]) -> Iterator[tuple[str, bytes]]:
+    if "icc" in metadata:
+        yield "iCCP", b"ICC profile\0\0" + zlib.compress(metadata["icc"])
+    if "exif" in metadata:
+        yield "eXIf", metadata["exif"]
+    if "xmp" in metadata:
+        yield "iTXt", XMP_PREFIX + metadata["xmp"]
+    if "dpi" in metadata:
+        per_metre = (min(round(dots / METRES_PER_INCH), 2**31 - 1) for dots in metadata["dpi"])
+        yield "pHYs", struct.pack(">IIB", *per_metre, 1)
+    yield from metadata.get("png_chunks", [])

@@ -1,0 +1,76 @@
+"""Turning a TIFF page's stored samples into the grey or RGB picture that a viewer shows."""
+
+from typing import Any
+
+import numpy as np
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
+
+from dictlearn_cli.io.images.samples import convert_samples
+from dictlearn_cli.settings.errors import InputError
+
+SUPPORTED = (
+    PHOTOMETRIC.MINISBLACK,
+    PHOTOMETRIC.MINISWHITE,
+    PHOTOMETRIC.RGB,
+    PHOTOMETRIC.PALETTE,
+    PHOTOMETRIC.SEPARATED,
+    PHOTOMETRIC.YCBCR,
+)
+# The JPEG decoder returns RGB already.
+JPEG = (COMPRESSION.JPEG, COMPRESSION.OJPEG)
+
+
+class Colours:
+    """How to read the pages of one file. With `intensities`, a lookup table is only for display."""
+
+    def __init__(self, page: Any, *, intensities: bool) -> None:
+        kind = page.photometric if 262 in page.tags else PHOTOMETRIC.MINISBLACK
+        if kind not in SUPPORTED or page.dtype is None:
+            raise InputError(
+                f"its kind of pixel ({getattr(kind, 'name', kind)}, {page.bitspersample} bits) "
+                "is not supported; save it as grey or RGB"
+            )
+        if intensities or (kind == PHOTOMETRIC.YCBCR and page.compression in JPEG):
+            kind = PHOTOMETRIC.MINISBLACK
+        self._kind, self._page = kind, page
+        self._bits = page.bitspersample if isinstance(page.bitspersample, int) else 8
+        self.palette = kind == PHOTOMETRIC.PALETTE and page.colormap is not None
+        opacity = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
+        self.alpha = bool(page.extrasamples) and page.extrasamples[-1] in opacity
+        self.inks = kind == PHOTOMETRIC.SEPARATED and page.samplesperpixel >= 4
+        self.samples = page.samplesperpixel + 2 * self.palette - self.inks
+        self.dtype = "uint8" if self.palette or self._bits < 8 else page.dtype.name
+        self.unchanged = kind in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB) and self._bits >= 8
+
+    def shown(self, stored: np.ndarray, page: Any) -> np.ndarray:
+        """Convert a frame `(H, W, S)` of `page`."""
+        if self.palette:
+            table = page.aspage().colormap.T  # Each page has its own.
+            # Entries have 16 bits, though some programs store 8-bit values in them.
+            table = table >> (8 if table.max() > 255 else 0)
+            colours = np.take(table.astype(np.uint8), stored[..., 0], axis=0)
+            return np.dstack([colours, stored[..., 1:].astype(np.uint8)])
+        white = {"f": 1, "i": -1}.get(stored.dtype.kind, 2**self._bits - 1)
+        if self._bits < 8:
+            stored, white = convert_samples(stored, "uint8", 255 / white), 255
+        if self._kind == PHOTOMETRIC.MINISWHITE:
+            return np.dstack([white - stored[..., :1], stored[..., 1:]])
+        if self.inks:
+            return np.dstack([self._inks_to_rgb(stored[..., :4], white), stored[..., 4:]])
+        if self._kind == PHOTOMETRIC.YCBCR:
+            from PIL import Image
+
+            picture = Image.frombytes("YCbCr", stored.shape[1::-1], stored.tobytes())
+            return np.asarray(picture.convert("RGB"))
+        return stored
+
+    def _inks_to_rgb(self, inks: np.ndarray, white: int) -> np.ndarray:
+        if self._page.iccprofile and self.dtype == "uint8":
+            from PIL import Image
+
+            from dictlearn_cli.io.images.pillow import inks_to_srgb
+
+            picture = Image.frombytes("CMYK", inks.shape[1::-1], inks.tobytes())
+            return np.asarray(inks_to_srgb(picture, self._page.iccprofile))
+        paper = white - inks.astype(np.float32)
+        return convert_samples(paper[..., :3] * paper[..., 3:], self.dtype, 1 / white)

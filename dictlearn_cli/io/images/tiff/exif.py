@@ -1,0 +1,75 @@
+"""EXIF in a TIFF, where camera and GPS tags lie in directories that the first page points to.
+
+tifffile cannot write such pointers. The page gets placeholder tags, and afterwards the directories
+are appended to the file and the placeholders are turned into pointers.
+"""
+
+import struct
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from PIL import Image, TiffImagePlugin
+from tifffile import TiffFile
+
+from dictlearn_cli.io.images.tiff.tags import EXIF, GPS
+
+INTEROPERABILITY = 40965
+# Make, model, date, artist, copyright: these belong to the page itself.
+TEXT_TAGS = (271, 272, 306, 315, 33432)
+# A placeholder's code is just below its pointer's, so that the tags stay sorted.
+PLACEHOLDERS = {EXIF: EXIF - 1, GPS: GPS - 1}
+
+
+def read_exif(file: TiffFile, page: Any, codes: tuple[int, ...]) -> dict[str, bytes]:
+    """The page's tags among `codes` as the `exif` block of other formats."""
+    # Viewers show a picture whose EXIF is broken, and Pillow raises anything on one.
+    with suppress(Exception), Path(file.filehandle.path).open("rb") as stream:
+        stored, kept = Image.Exif(), Image.Exif()
+        stored.bigtiff, stored.endian = file.is_bigtiff, file.byteorder
+        stored.load_from_fp(stream, page.offset)
+        for code in set(codes).intersection(stored):
+            kept[code] = _directory(stored, code) if code in PLACEHOLDERS else stored[code]
+        return {"exif": kept.tobytes().removeprefix(b"Exif\0\0")}
+    return {}
+
+
+class ExifWriter:
+    """Give `tags` to tifffile, and call `finish` on the closed file."""
+
+    def __init__(self, block: bytes) -> None:
+        self.tags: list[tuple[Any, ...]] = []
+        self._directories: dict[int, dict[int, Any]] = {}
+        with suppress(Exception):  # As in `read_exif`.
+            exif = Image.Exif()
+            exif.load(block)
+            for code in TEXT_TAGS:
+                if isinstance(exif.get(code), str):
+                    self.tags.append((code, 2, 0, exif[code].encode("latin-1", "replace"), True))
+            for code, placeholder in PLACEHOLDERS.items():
+                if entries := _directory(exif, code):
+                    _serialise(code, entries, "<", 8)
+                    self._directories[code] = entries
+                    self.tags.append((placeholder, 4, 1, 0, True))
+
+    def finish(self, path: Path) -> None:
+        with TiffFile(path) as file:
+            order = file.byteorder
+            places = {tag.code: tag.offset for tag in file.pages.first.tags}
+        with path.open("r+b") as stream:
+            for code, entries in self._directories.items():
+                start = stream.seek(stream.seek(0, 2) % 2, 2)  # On a word boundary.
+                stream.write(_serialise(code, entries, order, start))
+                stream.seek(places[PLACEHOLDERS[code]])
+                stream.write(struct.pack(order + "HHII", code, 4, 1, start))
+
+
+def _directory(exif: Image.Exif, code: int) -> dict[int, Any]:
+    return {key: value for key, value in exif.get_ifd(code).items() if key != INTEROPERABILITY}
+
+
+def _serialise(code: int, entries: dict[int, Any], order: str, offset: int) -> bytes:
+    prefix = b"II" if order == "<" else b"MM"
+    directory = TiffImagePlugin.ImageFileDirectory_v2(prefix=prefix, group=code)
+    directory.update(entries)
+    return directory.tobytes(offset)

@@ -1,0 +1,103 @@
+"""Patch files: pixel values as they were in the images, and where each patch came from."""
+
+import math
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import h5py
+import numpy as np
+
+from dictlearn_cli.io.hdf5 import create_hdf5, dataset, open_hdf5
+from dictlearn_cli.io.patch_geometry import read_geometry, write_geometry
+from dictlearn_cli.models.dictionary.model import patch_shape
+
+KIND, VERSION = "patches", 1
+_CHUNK_VALUES = 2**16
+_VALUES_PER_READ = 2**20
+
+
+class PatchHeader(NamedTuple):
+    """What a patch file holds."""
+
+    n_patches: int
+    size: tuple[int, ...]  # one entry for plain vectors
+    channels: int
+
+
+class Cuttings(NamedTuple):
+    """Some patches of one source."""
+
+    patches: np.ndarray  # float32 (n, m)
+    source: int
+    planes: np.ndarray  # (n,): the plane of a stack in which each begins
+    positions: np.ndarray  # (n, 2): row and column of its first pixel
+
+
+def write_patches(
+    path: Path | str,
+    size: tuple[int, ...],
+    channels: int,
+    source_names: Sequence[str],
+    cuttings: Iterable[Cuttings],
+    most: int,
+) -> int:
+    """Write at most `most` patches as they arrive, and return their number."""
+    shape = patch_shape(size, channels)
+    with create_hdf5(path, KIND, VERSION) as file:
+        write_geometry(file, size, channels)
+        names = [os.fsencode(name).decode(errors="backslashreplace") for name in source_names]
+        file.create_dataset("source_names", data=names, dtype=h5py.string_dtype())
+        columns = (
+            _growing(file, "patches", shape, "float32", most),
+            _growing(file, "source", (), "int32", most),
+            _growing(file, "plane", (), "int32", most),
+            _growing(file, "position", (2,), "int32", most),
+        )
+        count = 0
+        for patches, source, planes, positions in cuttings:
+            rows = (patches.reshape(-1, *shape), np.full(len(patches), source), planes, positions)
+            for column, values in zip(columns, rows, strict=True):
+                column.resize(count + len(patches), axis=0)
+                column[count:] = values
+            count += len(patches)
+    return count
+
+
+def read_header(path: Path | str, size: tuple[int, ...] | None = None) -> PatchHeader:
+    """The header of our file or a user's own. `size` settles a shape that the file leaves open."""
+    with _opened(path) as patches:
+        return PatchHeader(len(patches), *read_geometry(patches.file, patches.shape, size))
+
+
+def read_rows(path: Path | str, rows: np.ndarray) -> np.ndarray:
+    """The patches with these ascending numbers, as float32 rows. They may hold NaN."""
+    with _opened(path) as patches, np.errstate(over="ignore"):
+        length = math.prod(patches.shape[1:])
+        taken = np.empty((len(rows), length), np.float32)
+        first = 0
+        # Reading a whole span and dropping the rest beats HDF5's own selection of rows.
+        while first < len(rows):
+            start = rows[first]
+            last = int(np.searchsorted(rows, start + max(_VALUES_PER_READ // length, 1)))
+            span = patches[start : rows[last - 1] + 1]
+            taken[first:last] = span[rows[first:last] - start].reshape(-1, length)
+            first = last
+    return taken
+
+
+@contextmanager
+def _opened(path: Path | str) -> Iterator[h5py.Dataset]:
+    with open_hdf5(path, KIND, VERSION, unmarked=True) as file:
+        patches = dataset(file, "patches")
+        read_geometry(file, patches.shape)
+        yield patches
+
+
+def _growing(
+    file: h5py.File, name: str, shape: tuple[int, ...], dtype: str, most: int
+) -> h5py.Dataset:
+    chunk = (min(max(_CHUNK_VALUES // math.prod(shape), 1), most), *shape)
+    return file.create_dataset(name, (0, *shape), dtype, maxshape=(most, *shape), chunks=chunk)

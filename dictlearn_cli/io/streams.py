@@ -1,0 +1,88 @@
+"""Standard input and other pipes, as files that can be read in any order and more than once."""
+
+import atexit
+import os
+import shutil
+import stat
+import sys
+import tempfile
+import threading
+from contextlib import AbstractContextManager, ExitStack
+from pathlib import Path
+from typing import BinaryIO
+
+from dictlearn_cli.io.temporary import Temporary, temporary_file
+from dictlearn_cli.settings.errors import InputError
+
+STANDARD_STREAM = "-"
+
+_copies: dict[object, Path] = {}
+_copying = threading.Lock()
+_cleanup = ExitStack()
+atexit.register(_cleanup.close)
+
+
+def is_standard_stream(path: Path | str) -> bool:
+    """Whether `path` is `-`, which stands for standard input or output."""
+    return str(path) == STANDARD_STREAM
+
+
+def input_name(path: Path | str) -> str:
+    """What messages call an input."""
+    return "standard input" if is_standard_stream(path) else str(path)
+
+
+def scratch_file() -> AbstractContextManager[Temporary]:
+    """A private temporary file in the system's temporary folder."""
+    return temporary_file(Path(tempfile.gettempdir()), f"pipe of user {os.getuid()}", 0o600)
+
+
+def readable_path(path: Path | str) -> Path:
+    """A regular file with the contents of `path`: itself, or a copy if it is `-` or a pipe."""
+    try:
+        if is_standard_stream(path):
+            if sys.stdin is None or sys.stdin.isatty():
+                raise InputError("standard input: nothing is piped in; pipe a file, or name one")
+            with _copying:
+                if sys.stdin not in _copies:
+                    _copies[sys.stdin] = _copy(sys.stdin.buffer)
+                return _copies[sys.stdin]
+        path = Path(path)
+        if not stat.S_ISFIFO(path.stat().st_mode):
+            return path
+        with _copying:
+            if path not in _copies:
+                with path.open("rb") as pipe:
+                    _copies[path] = _copy(pipe)
+            return _copies[path]
+    except OSError as error:
+        raise unreadable(path, error) from None
+
+
+def first_bytes(path: Path | str, count: int = 16) -> bytes:
+    """The start of a file, which tells its format."""
+    try:
+        with readable_path(path).open("rb") as file:
+            start = file.read(count)
+    except OSError as error:
+        raise unreadable(path, error) from None
+    if not start:
+        raise InputError(f"{input_name(path)}: it is empty; check whatever should have written it")
+    return start
+
+
+def unreadable(path: Path | str, error: OSError) -> InputError:
+    """The error for a file that the system would not let us read."""
+    advice = "check the name and permissions"
+    if isinstance(error, IsADirectoryError):
+        advice = "name one file"
+    elif str(path) != str(path).strip(" \t\"'"):
+        advice = "the quotes or blanks around it count as part of the name"
+    return InputError(f"{input_name(path)}: cannot be read ({error.strerror}); {advice}")
+
+
+def _copy(stream: BinaryIO) -> Path:
+    path = _cleanup.enter_context(scratch_file()).path
+    with path.open("wb") as file:
+        shutil.copyfileobj(stream, file)
+    return path

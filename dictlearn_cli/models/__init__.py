@@ -1,0 +1,1 @@
+"""What images are restored with. Each model applies itself, and states its own training problem."""

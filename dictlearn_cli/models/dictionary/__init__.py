@@ -1,0 +1,1 @@
+"""Plain dictionaries: learning them, and restoring images with them."""

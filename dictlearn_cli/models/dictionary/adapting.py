@@ -1,0 +1,45 @@
+"""Learning a dictionary from the noisy image that it is to denoise (Elad and Aharon 2006).
+
+Patches are coded only down to the noise, so what the atoms come to share is the picture.
+"""
+
+import numpy as np
+
+from dictlearn_cli.arrays.patches import PatchGrid, extract
+from dictlearn_cli.models.dictionary.first_atoms import dct_atoms
+from dictlearn_cli.models.dictionary.learner import learn
+from dictlearn_cli.models.dictionary.model import Dictionary
+from dictlearn_cli.models.dictionary.patch_pass import CENTRED, coding_to_noise
+from dictlearn_cli.noise.model import Noise
+from dictlearn_cli.settings.patches import DEFAULT_PATCH_SIZE
+from dictlearn_cli.settings.training import (
+    DEFAULT_ATOMS,
+    LearningSettings,
+    Recipe,
+    StoppingSettings,
+)
+
+_PATCHES = 60_000
+_STEPS = 250
+
+
+def adapted_dictionary(
+    image: np.ndarray, noise: Noise, start: Dictionary | None, threads: int
+) -> Dictionary:
+    """Atoms for `noise.normalise(image)`, from `start`, which is in that space, or from cosines."""
+    start = start or Dictionary(dct_atoms(DEFAULT_ATOMS, DEFAULT_PATCH_SIZE, 1), DEFAULT_PATCH_SIZE)
+    grid = PatchGrid(image.shape[:-1], start.patch_size, 1)
+    numbers = np.random.default_rng(0).choice(grid.count, min(grid.count, _PATCHES), replace=False)
+    patches = extract(grid.pad(image), grid.corners(np.sort(numbers)), grid.size)
+    patches = noise.normalise(patches.reshape(len(patches), -1, image.shape[-1]))
+    if start.channels == 1:
+        patches = patches.swapaxes(1, 2)
+    signals = CENTRED.apply(patches.reshape(-1, start.atoms.shape[1]), start.channels)[0]
+    coding = coding_to_noise(noise, signals.shape[1])
+    # A patch that is all noise gets no atom, and so teaches nothing.
+    signals = signals[np.sqrt(np.mean(signals**2, axis=1)) > coding.max_error]
+    if len(signals) < len(start.atoms):
+        return start
+    learning = LearningSettings(atoms=len(start.atoms), held_out=0)
+    recipe = Recipe(learning, coding, stopping=StoppingSettings(steps=_STEPS))
+    return Dictionary(learn(signals, recipe, threads, start.atoms), grid.size, start.channels)

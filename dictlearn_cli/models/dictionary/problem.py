@@ -1,0 +1,124 @@
+"""Dictionary learning as a problem for the training loop.
+
+    l1:  minimise the mean of ½‖x − aD‖² + λ‖a‖₁
+    l0:  minimise the mean of ‖x − aD‖², with at most k non-zeros in a
+
+over codes a and atoms D of unit norm. Each step codes a batch with D fixed, and follows the
+gradient in D along the unit sphere (Olshausen and Field 1996; Mairal et al. 2010).
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+from dictlearn_cli.compute.devices import Array
+from dictlearn_cli.models.dictionary.batches import Batches
+from dictlearn_cli.models.dictionary.fit import Fit
+from dictlearn_cli.models.dictionary.upkeep import (
+    normalized,
+    replacements,
+    row_products,
+    wasted_atoms,
+)
+from dictlearn_cli.optimise.loop import Measures
+from dictlearn_cli.optimise.state import NamedArrays
+from dictlearn_cli.settings.coding import CodingSettings
+
+# The gradient's scale; see `_scale`. Chosen on the sample photographs, for both penalties, 32 to
+# 1,024 atoms, patches of 5 to 28 pixels and batches of 1 to 4,096.
+_CODE_WEIGHT, _ERROR_WEIGHT, _FLOOR_WEIGHT = 0.5, 1.3, 0.25
+
+# l0 starts with this share more non-zeros, and loses them over this share of the run.
+_EXTRA_SPARSITY, _GRADED_SHARE = 0.5, 0.1
+
+# Atoms are judged every so many steps, once the average one has had enough uses to tell. The end
+# of the run is left for new atoms to settle.
+_UPKEEP_STEPS, _UPKEEP_USES, _UPKEEP_SHARE = 10, 100, 0.8
+
+
+class DictionaryProblem:
+    """`fit(signals, atoms, settings)` codes a batch; `coding` is resolved, in the data's units."""
+
+    def __init__(
+        self,
+        batches: Batches,
+        fit: Callable[[Array, Array, CodingSettings], Fit],
+        coding: CodingSettings,
+        n_atoms: int,
+        positive_atoms: bool,
+        steps: int,
+    ) -> None:
+        self.batches, self.fit, self.steps = batches, fit, steps
+        self.positive_atoms = positive_atoms
+        self.coding = replace(
+            coding,
+            lam=coding.lam and coding.lam / batches.unit,
+            max_error=coding.max_error and coding.max_error / batches.unit,
+        )
+        # A batch's gradient is noisy anyway, so its codes need not be as exact as those judged.
+        tolerance = max(coding.coding_tol, min(10 * coding.coding_tol, 0.1))
+        self.rough_coding = replace(self.coding, coding_tol=tolerance)
+        # At this length the average atom turns by 45° in one step, and forgets what it has learned.
+        self.longest_step = max(math.sqrt(n_atoms), 4)
+
+    def gradient(self, atoms: Array, step: int, memory: NamedArrays) -> tuple[Array, Measures]:
+        signals = self.batches.at(step)
+        fit = self.fit(signals, atoms, self.coding_at(step, min(atoms.shape)))
+        memory["uses"] = memory.get("uses", 0) + fit.uses
+        gradient = fit.gradient - row_products(fit.gradient, atoms)[:, None] * atoms
+        gradient /= self._scale(fit, memory)[:, None]
+        return gradient, self._measures(signals, fit)
+
+    def constrain(self, atoms: Array, step: int, memory: NamedArrays) -> Array:
+        atoms = normalized(atoms, self.positive_atoms)
+        due = (step + 1) % _UPKEEP_STEPS == 0 and step + 1 <= _UPKEEP_SHARE * self.steps
+        if due and memory["uses"].mean() >= _UPKEEP_USES:
+            self._replace_wasted(atoms, step, memory.pop("uses"))
+        return atoms
+
+    def evaluate(self, atoms: Array) -> Measures:
+        signals = self.batches.held_out
+        if not len(signals):
+            return {}
+        return self._measures(signals, self.fit(signals, atoms, self.coding))
+
+    def coding_at(self, step: int, most: int) -> CodingSettings:
+        """l0 starts with more non-zeros, up to `most`, so that every atom gets some use."""
+        sparsity, left = self.coding.sparsity, 1 - step / (_GRADED_SHARE * self.steps)
+        if sparsity is None or sparsity >= most or left <= 0:
+            return self.rough_coding
+        raised = sparsity + math.ceil(_EXTRA_SPARSITY * sparsity * left)
+        return replace(self.rough_coding, sparsity=min(raised, most))
+
+    def _scale(self, fit: Fit, memory: NamedArrays) -> Array:
+        """What each atom's summed gradient is divided by, so that one rate suits any data.
+
+        The squares of an atom's code entries are the curvature of the loss in that atom. Its share
+        of the squared error is added, since the residuals are the noise in its gradient. The floor
+        keeps a small batch from throwing an atom about.
+        """
+        error_share = row_products(fit.residuals, fit.residuals).sum() / (fit.uses.sum() + 1e-9)
+        latest = _CODE_WEIGHT * fit.energy + _ERROR_WEIGHT * error_share * fit.uses
+        latest /= len(fit.residuals)
+        memory["scale"] = running = (memory.get("scale", latest) + latest) / 2
+        # The full batch size gives the patches of a short last batch the weight of any other.
+        return self.batches.size * running + _FLOOR_WEIGHT * running.sum() + 1e-12
+
+    def _replace_wasted(self, atoms: Array, step: int, uses: Array) -> None:
+        signed = not self.coding.positive_codes
+        wasted = wasted_atoms(atoms, uses, signed)
+        if len(wasted):
+            signals = self.batches.at(step)
+            residuals = self.fit(signals, atoms, self.coding).residuals
+            fresh = replacements(signals, residuals, atoms, signed, self.positive_atoms)
+            atoms[wasted[: len(fresh)]] = fresh[: len(wasted)]
+
+    def _measures(self, signals: Array, fit: Fit) -> Measures:
+        error, total = (float(rows.ravel() @ rows.ravel()) for rows in (fit.residuals, signals))
+        lam = self.coding.lam
+        objective = error if lam is None else error / 2 + lam * float(fit.magnitude.sum())
+        return {
+            "objective": objective * self.batches.unit**2 / len(signals),
+            "relative_error": math.sqrt(error / total) if total else 0.0,
+            "nonzeros": float(fit.uses.sum()) / len(signals),
+        }

@@ -1,0 +1,83 @@
+"""Examples for tuning: random crops of clean images, each with noise of its own level and kind."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from dictlearn_cli.arrays.colour import to_opponent
+from dictlearn_cli.models.tuned.model import describe_noise
+from dictlearn_cli.noise.spectrum import BANDS, band_levels
+
+CROP = 48
+# Examples with noise below the range teach a denoiser to leave a clean picture alone.
+_FAINT_SHARE = 0.06
+_SQUARED_FREQUENCY = np.add.outer(np.fft.fftfreq(CROP) ** 2, np.fft.rfftfreq(CROP) ** 2)[..., None]
+
+
+class Example(NamedTuple):
+    """Images (CROP, CROP, C) in units of the noise, and the weight of their squared error."""
+
+    clean: np.ndarray
+    noisy: np.ndarray
+    descriptor: np.ndarray
+    weight: float
+
+
+@dataclass(frozen=True)
+class Crops:
+    """Draws examples from images (H, W, C), none smaller than a crop."""
+
+    images: Sequence[np.ndarray]
+    sigmas: tuple[float, float]
+    correlated_share: float
+    recolour: bool
+
+    def draw(self, rng: np.random.Generator) -> Example:
+        crop = to_opponent(self._crop(rng))
+        channels = crop.shape[-1]
+        if rng.random() < self.correlated_share:
+            noise, levels = _camera_noise(channels, rng)
+        else:
+            noise, levels = rng.standard_normal(crop.shape), np.ones((channels, BANDS))
+        sigma = np.exp(rng.uniform(*np.log(self.sigmas)))
+        if rng.random() < _FAINT_SHARE:
+            sigma = self.sigmas[0] / 10 ** rng.random()
+        clean = ((crop - crop.mean(axis=(0, 1))) / (sigma * levels[:, 0])).astype(np.float32)
+        noisy = (clean + noise / levels[:, 0]).astype(np.float32)
+        # The error in units of the noise falls about as 1 / σ. This weight undoes that, so that a
+        # decibel is worth the same at every level.
+        weight = sigma / np.sqrt(np.prod(self.sigmas))
+        return Example(clean, noisy, describe_noise(levels), float(weight))
+
+    def _crop(self, rng: np.random.Generator) -> np.ndarray:
+        image = self.images[int(rng.integers(len(self.images)))]
+        top, left = rng.integers(np.array(image.shape[:2]) - CROP + 1)
+        crop = np.rot90(image[top : top + CROP, left : left + CROP], int(rng.integers(4)))
+        crop = crop[:: rng.choice([-1, 1])].astype(np.float32)
+        if self.recolour and rng.random() < 0.6:
+            gains = np.exp(rng.normal(0, 0.2, crop.shape[-1])) * rng.choice([-1, 1])
+            return crop[..., rng.permutation(crop.shape[-1])] * gains
+        return crop
+
+
+def _camera_noise(channels: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Noise that is blurred, more so in colour than in brightness, and its band levels.
+
+    The levels are those of a second draw, so they are a little wrong, as estimates are.
+    """
+    blur = rng.uniform(0.15, 1.15) * np.array([1, *[rng.uniform(1, 2.5)] * 2])[:channels]
+
+    def blurring(width: np.ndarray) -> np.ndarray:
+        return np.exp(-2 * np.pi**2 * width**2 * _SQUARED_FREQUENCY)
+
+    white, coarse = rng.uniform(0, 0.6) ** 2, rng.uniform(-0.3, 0.8)
+    coarse_by_channel = coarse + np.array([0, *[rng.uniform(0, 1.2) ** 2] * 2])[:channels]
+    response = white + blurring(blur) + coarse_by_channel * blurring(2.5 * blur)
+    strength = np.exp(rng.uniform(-1.0, 0.3) + rng.normal(0, 0.15, channels))
+    strength[0] = 1
+    spectra = np.fft.rfft2(rng.standard_normal((2, CROP, CROP, channels)), axes=(1, 2))
+    noise, twin = np.fft.irfft2(spectra * response * strength, axes=(1, 2))
+    levels = band_levels(twin)
+    return noise / levels[0, 0], levels / levels[0, 0]

@@ -1,0 +1,38 @@
+"""Passing evidence between patches: each atom hears from the patch in one of eight directions.
+
+An edge or a texture that is too faint to tell from noise in one patch goes on in the next. Values
+have a row per atom and a column per position of the `lattice`, and wrap around as it does.
+"""
+
+import numpy as np
+
+from dictlearn_cli.compute.compiled import kernel
+from dictlearn_cli.compute.devices import Array, namespace_of
+
+
+def neighbour_distances(n_atoms: int, width: int) -> np.ndarray:
+    """The distance along its row to each atom's neighbour. Every ninth atom hears its own patch."""
+    down, across = np.divmod(np.arange(n_atoms) % 9, 3)
+    return (down - 1) * (width // 2) + across - 1
+
+
+def moved(values: Array, distances: np.ndarray) -> Array:
+    """Each row, read from its own distance on. Negating the distances gives the adjoint."""
+    xp, length = namespace_of(values), values.shape[1]
+    if xp is not np:
+        columns = (xp.asarray(distances)[:, None] + xp.arange(length)) % length
+        return values[xp.arange(len(values))[:, None], columns]
+    result = np.empty_like(values)
+    _copy_around(values, distances % length, result)
+    return result
+
+
+@kernel
+def _copy_around(values: Array, starts: np.ndarray, result: Array) -> None:
+    for atom in range(len(values)):
+        ahead, row = values[atom, starts[atom] :], result[atom]
+        for i in range(len(ahead)):
+            row[i] = ahead[i]
+        rest = row[len(ahead) :]
+        for i in range(len(rest)):
+            rest[i] = values[atom, i]

@@ -1,0 +1,130 @@
+"""Tuning a denoiser: the problem that `loop` solves is the squared error of denoised crops."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from dictlearn_cli.compute.devices import Array, namespace_of
+from dictlearn_cli.compute.parallel import map_in_order
+from dictlearn_cli.models.tuned.crops import CROP, Crops, Example
+from dictlearn_cli.models.tuned.model import TunedDenoiser, descriptor_length
+from dictlearn_cli.models.tuned.passes import Trace, backward, forward
+from dictlearn_cli.noise.spectrum import cosine_basis
+from dictlearn_cli.optimise.loop import Measures
+from dictlearn_cli.optimise.soap import Adam
+from dictlearn_cli.optimise.state import NamedArrays
+
+_HELD_OUT_EXAMPLES = 48
+# On the CPU a task is this many crops, so that its arrays stay in the caches.
+_CROPS_PER_TASK = 2
+
+
+def new_denoiser(
+    channels: int, iterations: int, n_atoms: int, size: int, rng: np.random.Generator
+) -> TunedDenoiser:
+    """Cosine atoms from the smoothest on, then random mixtures, with plain thresholds."""
+    radius = np.tile(np.hypot(*np.mgrid[:size, :size]).ravel(), channels)
+    basis = np.kron(np.eye(channels), cosine_basis(size))[radius > 0]
+    radius = radius[radius > 0]
+    mixtures = rng.standard_normal((n_atoms, len(basis))) / radius @ basis
+    mixtures /= np.linalg.norm(mixtures, axis=1, keepdims=True)
+    atoms = np.vstack([basis[np.argsort(radius, kind="stable")], mixtures])[:n_atoms]
+    evidence = 0.25 * np.eye(n_atoms, n_atoms + descriptor_length(channels))
+    weights = np.hstack([atoms, atoms / 2, evidence, np.full((n_atoms, 1), 0.45)])
+    return TunedDenoiser(np.stack([weights] * iterations).astype(np.float32), size, channels)
+
+
+def adam_for(model: TunedDenoiser) -> Adam:
+    length = model.channels * model.patch_size**2
+    return Adam((slice(length), slice(length, 2 * length), slice(2 * length, None)))
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """A `Problem` whose weights are those of denoisers shaped like `model`."""
+
+    model: TunedDenoiser
+    crops: Crops
+    held_out: Crops
+    batch_size: int
+    seed: int
+    threads: int
+
+    @property
+    def longest_step(self) -> float:
+        """The weights are well below one, so moving each by that much leaves nothing of them."""
+        return math.sqrt(self.model.weights.size)
+
+    def gradient(self, weights: Array, step: int, memory: NamedArrays) -> tuple[Array, Measures]:
+        rng = np.random.default_rng([self.seed, 0, step])
+        examples = [self.crops.draw(rng) for _ in range(self.batch_size)]
+        loss, gradient = self.loss(weights, examples, with_gradient=True)
+        self._centre(gradient)
+        # Scaled by its running RMS, so that rates mean the same for any images, and cut short
+        # where a rare crop would throw the weights far.
+        size = namespace_of(gradient).sqrt((gradient**2).mean()).reshape(1) + 1e-30
+        usual = memory.get("gradient_size", size)
+        allowed = size.clip(None, 2 * usual)
+        memory["gradient_size"] = 0.98 * usual + 0.02 * allowed
+        return gradient * (allowed / usual / size), {"objective": loss}
+
+    def constrain(self, weights: Array, step: int, memory: NamedArrays) -> Array:
+        self._centre(weights)
+        return weights
+
+    def evaluate(self, weights: Array) -> Measures:
+        return {"objective": self.loss(weights, self._held_out_examples)[0]}
+
+    def loss(
+        self, weights: Array, examples: Sequence[Example], *, with_gradient: bool = False
+    ) -> tuple[float, Array]:
+        """The weighted mean squared error in units of the noise and, if asked for, its gradient."""
+        model, xp = replace(self.model, weights=weights), namespace_of(weights)
+        count = len(examples) * examples[0].clean.size
+
+        def of_strip(some: Sequence[Example]) -> tuple[float, Any]:
+            clean, noisy, descriptors, weight = map(xp.asarray, _strip(some))
+            traces: list[Trace] = []
+            denoised = forward(model, noisy, descriptors, traces)
+            slope = 2 / count * weight * (denoised - clean)
+            loss = float((slope * (denoised - clean)).sum()) / 2
+            return loss, backward(model, traces, slope) if with_gradient else 0
+
+        size = _CROPS_PER_TASK if xp is np else len(examples)
+        strips = [examples[first : first + size] for first in range(0, len(examples), size)]
+        loss, gradient = 0.0, 0
+        for its_loss, its_gradient in map_in_order(
+            of_strip, strips, self.threads if xp is np else 1
+        ):
+            loss, gradient = loss + its_loss, gradient + its_gradient
+        return loss, gradient
+
+    @cached_property
+    def _held_out_examples(self) -> list[Example]:
+        rng = np.random.default_rng([self.seed, 1])
+        return [self.held_out.draw(rng) for _ in range(_HELD_OUT_EXAMPLES)]
+
+    def _centre(self, weights: Array) -> None:
+        """Give every channel of every analysis atom zero mean."""
+        analysis, area = self.model.parts(weights).analysis, self.model.patch_size**2
+        for first in range(0, analysis.shape[-1], area):
+            channel = analysis[..., first : first + area]
+            channel -= channel.mean(axis=-1, keepdims=True)
+
+
+def _strip(examples: Sequence[Example]) -> tuple[np.ndarray, ...]:
+    """Crops one below the other, as one image. Where they meet is just another edge.
+
+    Every second strip or so is moved by a pixel, or those edges would always meet the patches in
+    the same phase.
+    """
+    clean, noisy, descriptors, weights = zip(*examples, strict=True)
+    shift = examples[0].noisy[0, :2, 0] > examples[0].clean[0, :2, 0]
+    images = [np.roll(np.vstack(crops), shift.astype(int), (0, 1)) for crops in (clean, noisy)]
+    per_patch = np.repeat(np.transpose(descriptors), CROP**2 // 4, axis=1)
+    per_row = np.repeat(np.array(weights, np.float32), CROP)[:, None, None]
+    return *images, per_patch, per_row

@@ -1,0 +1,1 @@
+"""Optimisers, schedules, stopping and the training loop. Nothing here knows about images."""

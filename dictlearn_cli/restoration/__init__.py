@@ -1,1 +1,0 @@
-"""Noise estimation, denoising and inpainting, on arrays."""

@@ -1,6 +1,0 @@
-"""TIFF, with ImageJ and OME stacks, through tifffile."""
-
-from dictlearn_cli.storage.images.tiff.reading import open_frames
-from dictlearn_cli.storage.images.tiff.writing import write_frames
-
-__all__ = ["open_frames", "write_frames"]

@@ -1,1 +1,0 @@
-"""Learning: optimisers, schedules, the loop, and the models it trains."""

@@ -1,0 +1,94 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dictlearn_cli.models.tuned import kernel, lattice, passes
+from dictlearn_cli.models.tuned.model import TunedDenoiser, descriptor_length
+from dictlearn_cli.models.tuned.threshold import LIMIT
+
+
+def random_model(rng, channels, size=4, n_atoms=11, iterations=3):
+    columns = 2 * channels * size**2 + n_atoms + descriptor_length(channels) + 1
+    return TunedDenoiser(rng.normal(0, 0.15, (iterations, n_atoms, columns)), size, channels)
+
+
+def by_the_formula(model, image, descriptor):
+    """Patch by patch, on an image whose rows are laid end to end in pairs."""
+    height, width, _ = image.shape
+    x, size = image.copy(), model.patch_size
+    cells = height * width // 4
+    steps = [i * (width // 2) + j for i in (-1, 0, 1) for j in (-1, 0, 1)]
+    evidence = np.zeros((cells, model.n_atoms))
+    for number, weights in enumerate(model.weights):
+        analysis, synthesis, gates, memory = model.parts(weights)
+        down, across = np.indices((size, size)) + number % 2
+        noise, earlier = np.zeros_like(x), evidence.copy()
+        for at in range(cells):
+            row, column = np.divmod(
+                (at + down // 2 * (width // 2) + across // 2) % cells, width // 2
+            )
+            where = 2 * row + down % 2, 2 * column + across % 2
+            u = analysis @ np.moveaxis(x[where], 2, 0).ravel()
+            heard = [earlier[(at + steps[k % 9]) % cells, k] for k in range(model.n_atoms)]
+            features = np.r_[np.abs(u) + np.maximum(heard, 0), descriptor]
+            evidence[at] = gates @ features + memory[:, 0] * earlier[at]
+            removed = np.clip(u, -LIMIT, LIMIT) / (1 + np.maximum(evidence[at], 0) ** 2)
+            noise[where] += np.moveaxis((removed @ synthesis).reshape(-1, size, size), 0, 2)
+        x -= noise / (size**2 / 4)
+    return x
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_the_forward_pass_is_the_formula(rng, channels):
+    model, image = random_model(rng, channels), rng.normal(0, 8, (12, 14, channels))
+    descriptor = rng.normal(size=descriptor_length(channels))
+    expected = by_the_formula(model, image, descriptor)
+    found = passes.forward(model, image, descriptor[:, None])
+    np.testing.assert_allclose(found, expected, atol=1e-9)
+
+
+@given(st.integers(9, 70), st.integers(9, 70), st.sampled_from([1, 3]), st.integers(1, 13))
+def test_the_kernel_is_the_forward_pass_at_any_thread_count(rows, columns, channels, n_atoms):
+    rng = np.random.default_rng(rows * columns)
+    model = random_model(rng, channels, rng.choice([2, 4, 16]), n_atoms)
+    image = rng.normal(0, 8, (2 * rows, 2 * columns, channels)).astype(np.float32)
+    descriptor = rng.normal(size=descriptor_length(channels))
+    alone, shared = (kernel.fast_forward(model, image, descriptor, threads) for threads in (1, 3))
+    expected = passes.forward(model, image.astype(float), descriptor[:, None])
+    np.testing.assert_allclose(alone, expected, atol=2e-3)
+    np.testing.assert_array_equal(alone, shared)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("part", ["analysis", "synthesis", "evidence", "memory"])
+def test_the_backward_pass_matches_finite_differences(rng, channels, part):
+    model, image = random_model(rng, channels), rng.normal(0, 8, (12, 14, channels))
+    descriptors = rng.normal(size=(descriptor_length(channels), 42))
+    slope, direction = rng.normal(size=image.shape), np.zeros_like(model.weights)
+    changed = getattr(model.parts(direction), part)
+    changed[...] = rng.normal(size=changed.shape)
+
+    def loss(step):
+        moved = TunedDenoiser(model.weights + step * direction, model.patch_size, channels)
+        return np.sum(slope * passes.forward(moved, image, descriptors))
+
+    traces = []
+    passes.forward(model, image, descriptors, traces)
+    gradient = passes.backward(model, traces, slope)
+    assert np.sum(gradient * direction) == pytest.approx((loss(1e-7) - loss(-1e-7)) / 2e-7, 1e-5)
+
+
+@given(st.integers(5, 9), st.integers(5, 9), st.sampled_from([1, 3]), st.integers(0, 1))
+def test_folding_is_the_adjoint_of_unfolding(rows, columns, channels, iteration):
+    rng = np.random.default_rng(rows * columns)
+    image = rng.normal(size=(2 * rows, 2 * columns, channels))
+    grid, phases = (
+        lattice.lattice_of(2 * columns, channels, 6, iteration),
+        lattice.split_phases(image),
+    )
+    cut = grid.unfold(grid.extend(phases))
+    patches = rng.normal(size=cut.shape)
+    folded = lattice.merge_phases(grid.wrap(grid.fold(patches)), 2 * columns)
+    assert np.sum(cut * patches) == pytest.approx(np.sum(image * folded))
+    assert (grid.wrap(grid.fold(np.ones_like(cut))) == 9).all()
