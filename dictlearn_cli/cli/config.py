@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from dictlearn_cli.cli.catalogue import COMMANDS, load_command, suggestion
-from dictlearn_cli.settings.config import MAX_CONFIG_BYTES, Entry, parse_config
+from dictlearn_cli.settings.config import MAX_CONFIG_BYTES, ConfigLine, parse_config
 from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.fields import parsed
 
@@ -16,14 +16,14 @@ def configured_values(file: str, command: str) -> dict[str, Any]:
     """Clean values by flag name. A command's own section overrules the top level."""
     own = load_command(command).entries
     values = {}
-    for entry in sorted(_read(file), key=lambda entry: entry.section is not None):
-        if entry.section in (None, command) and entry.key in own:
+    for line in sorted(_read(file), key=lambda line: line.section is not None):
+        if line.section in (None, command) and line.key in own:
             try:
-                values[entry.key] = parsed(own[entry.key], entry.value)
+                values[line.key] = parsed(own[line.key], line.value)
             except SettingsError as error:
-                raise SettingsError(f"{entry.place}: {error}") from None
+                raise SettingsError(f"{line.place}: {error}") from None
         else:
-            _refuse_unknown(entry)
+            _refuse_unknown(line)
     return {key: value for key, value in values.items() if value is not None}
 
 
@@ -32,7 +32,7 @@ def format_config(values: dict[str, Any]) -> bytes:
     return yaml.safe_dump(values, sort_keys=False, allow_unicode=True, encoding="utf-8")
 
 
-def _read(file: str) -> list[Entry]:
+def _read(file: str) -> list[ConfigLine]:
     try:
         if file == "-":
             content = sys.stdin.buffer.read(MAX_CONFIG_BYTES + 1)
@@ -44,22 +44,22 @@ def _read(file: str) -> list[Entry]:
     return parse_config(content, file)
 
 
-def _refuse_unknown(entry: Entry) -> None:
+def _refuse_unknown(line: ConfigLine) -> None:
     """A key may be meant for another command, but it must mean something to one."""
-    if entry.section is None and entry.key in COMMANDS and entry.value is None:
+    if line.section is None and line.key in COMMANDS and line.value is None:
         return  # a section with every line commented out
-    if entry.section is not None and entry.section not in COMMANDS:
-        advice = suggestion(entry.section, list(COMMANDS), "indent keys only under a command")
-        raise SettingsError(f"{entry.place}: {entry.section} is not a command; {advice}")
+    if line.section is not None and line.section not in COMMANDS:
+        advice = suggestion(line.section, list(COMMANDS), "indent keys only under a command")
+        raise SettingsError(f"{line.place}: {line.section} is not a command; {advice}")
     known: list[str] = []
-    for command in [entry.section] if entry.section else COMMANDS:
+    for command in [line.section] if line.section else COMMANDS:
         known += load_command(command).entries
-        if entry.key in known:
+        if line.key in known:
             return
-    owner = f" of {entry.section}" if entry.section else ""
+    owner = f" of {line.section}" if line.section else ""
     keys = [key.replace("-", "_") for key in known]
-    typed = entry.key.replace("-", "_")
+    typed = line.key.replace("-", "_")
     advice = suggestion(typed, keys, "--print-config lists the keys")
     if typed in ("input", "inputs", "images"):
         advice = "name the inputs on the command line, or a list of them as files_from"
-    raise SettingsError(f"{entry.place}: {typed} is not a setting{owner}; {advice}")
+    raise SettingsError(f"{line.place}: {typed} is not a setting{owner}; {advice}")

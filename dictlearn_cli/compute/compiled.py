@@ -6,7 +6,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from dictlearn_cli.compute.kernel_cache import KernelCache
+from dictlearn_cli.compute.numba_internals import NO_REFERENCE_COUNTS, keep_on_disk
 
 _OPTIONS = {"fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
@@ -14,7 +14,7 @@ _OPTIONS = {"fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 def kernel(function: Callable[..., Any]) -> Any:
     """A function that Python calls: compiled on first use, kept on disk, run without the GIL."""
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
-    dispatcher._cache = KernelCache(function)
+    keep_on_disk(dispatcher)
     return dispatcher
 
 
@@ -23,7 +23,8 @@ def loop(function: Callable[..., Any]) -> Any:
 
     It must therefore neither allocate an array nor return one.
     """
-    return numba.njit(forceinline=True, no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function)
+    options = _OPTIONS | NO_REFERENCE_COUNTS
+    return numba.njit(forceinline=True, no_cpython_wrapper=True, **options)(function)
 
 
 def read_only(array: np.ndarray) -> np.ndarray:

@@ -2,34 +2,29 @@
 
 This stands in for Numba's `cache=True`, which raises when it has nowhere to write, misses changes
 to callees in other files, shares one index between jobs on different CPUs, and imports the whole
-compiler just to load a result. Here each compiled form is one file, written atomically.
+compiler just to load a result. Here each compiled form is one file that starts with a digest of
+the source and the code, so one that is stale, damaged or half written is passed over.
 """
 
 import hashlib
 import logging
 import os
-import pickle
 import re
 import sys
-import tempfile
-import uuid
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-import numba
-from numba.core import serialize
-from numba.core.caching import NullCache
-from numba.core.compiler import CompileResult
-from numba.core.runtime import rtsys
+DIGEST_BYTES = hashlib.sha256().digest_size
 
 log = logging.getLogger(__name__)
 
 
-class KernelCache(NullCache):
-    """What a Numba dispatcher asks before it compiles, and tells afterwards."""
+class KernelFiles:
+    """The compiled forms of one function. A form names the argument types, CPU and compiler."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.name = f"{function.__module__}.{function.__qualname__}"
@@ -37,62 +32,45 @@ class KernelCache(NullCache):
         # Taken at import, so that it describes the code that runs even if the files change later.
         self.fingerprint = _fingerprint(self.source)
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        for path in self._paths(signature, context, create=False):
-            with suppress(OSError, EOFError, pickle.UnpicklingError), path.open("rb") as file:
-                if file.read(len(self.fingerprint)) == self.fingerprint:
-                    rtsys.initialize(context)
-                    return CompileResult._rebuild(context, *pickle.load(file))
+    def load(self, form: str) -> bytes | None:
+        for path in self._paths(form, create=False):
+            with suppress(OSError), path.open("rb") as file:
+                digest, code = file.read(DIGEST_BYTES), file.read()
+                if digest == self._digest(code):
+                    return code
         _announce_compiling()
         return None
 
-    def save_overload(self, signature: Any, result: Any) -> None:
-        if result.library.has_dynamic_globals:
-            return  # It holds addresses that are valid in this process only.
-        saved = self.fingerprint + serialize.dumps(result._reduce())
-        for path in self._paths(signature, result.target_context, create=True):
+    def save(self, form: str, code: bytes) -> None:
+        for path in self._paths(form, create=True):
             with suppress(OSError):
-                _write_atomically(path, saved)
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(self._digest(code) + code)
                 return
 
-    def _paths(self, signature: Any, context: Any, create: bool) -> Iterator[Path]:
-        form = (str(signature), context.codegen().magic_tuple(), numba.__version__, sys.version)
-        digest = hashlib.sha256(repr((form, str(self.source))).encode()).hexdigest()
-        name = f"{self.name}-{digest[:20]}.kernel"
-        return (folder / name for folder in _folders(self.source, create))
+    def _digest(self, code: bytes) -> bytes:
+        return hashlib.sha256(self.fingerprint + code).digest()
+
+    def _paths(self, form: str, create: bool) -> Iterator[Path]:
+        key = hashlib.sha256(repr((form, sys.version, str(self.source))).encode()).hexdigest()
+        return (
+            folder / f"{self.name}-{key[:20]}.kernel" for folder in _folders(self.source, create)
+        )
 
 
 def _folders(source: Path, create: bool) -> Iterator[Path]:
     """Where kernels may lie, best first. With none to write to, every run compiles afresh."""
-    if numba.config.CACHE_DIR:
-        yield Path(numba.config.CACHE_DIR, "dictlearn")
-    else:
-        yield source.parent / "__pycache__"
+    chosen = os.environ.get("NUMBA_CACHE_DIR")
+    yield Path(chosen, "dictlearn") if chosen else source.parent / "__pycache__"
+    import platformdirs  # Most starts end at the first folder.
+
     with suppress(RuntimeError):  # There is no home.
-        yield Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "dictlearn")
-    if hasattr(os, "getuid"):
-        with suppress(OSError):
-            folder = Path(tempfile.gettempdir(), f"dictlearn-kernels-{os.getuid()}")
-            if create:
-                folder.mkdir(mode=0o700, exist_ok=True)
-            # Kernels are code, so a folder that someone else could have filled is passed over.
-            if _is_private(folder):
-                yield folder
-
-
-def _is_private(folder: Path) -> bool:
-    status = folder.lstat()
-    return status.st_uid == os.getuid() and not status.st_mode & 0o077
-
-
-def _write_atomically(path: Path, content: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_suffix(f".{uuid.uuid4().hex}")
-    try:
-        partial.write_bytes(content)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+        yield platformdirs.user_cache_path("dictlearn", appauthor=False)
+    # Kernels are code, so platformdirs' refusal of a folder that is not the user's own matters.
+    with suppress(OSError, RuntimeError):
+        with warnings.catch_warnings(action="ignore"):  # Cron sets no XDG_RUNTIME_DIR.
+            private = platformdirs.user_runtime_path("dictlearn", False, ensure_exists=create)
+        yield private
 
 
 @cache

@@ -18,13 +18,12 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import config, types
-from numba.core import cgutils
-from numba.core.codegen import get_host_cpu_features
+from numba import types
 from numba.extending import intrinsic, models, overload, register_model
 
-_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-LANES = 16 if "+avx512f" in _FEATURES else 8
+from dictlearn_cli.compute.numba_internals import CPU_FEATURES, cgutils
+
+LANES = 16 if "+avx512f" in CPU_FEATURES else 8
 CACHE_LINE = 64
 
 
@@ -227,7 +226,7 @@ def _unary(emit: Callable[..., Any], scalar: bool = False) -> Any:
 
 
 def _rough_reciprocal(builder: Any, a: Any) -> Any:
-    if "+avx512f" not in _FEATURES or a.type.element != ir.FloatType():
+    if "+avx512f" not in CPU_FEATURES or a.type.element != ir.FloatType():
         return builder.fdiv(a.type([1.0] * LANES), a)
     every_lane = ir.IntType(LANES)(-1)
     signature = ir.FunctionType(a.type, [a.type, a.type, every_lane.type])

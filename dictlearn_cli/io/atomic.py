@@ -3,11 +3,11 @@
 import errno
 import os
 import shutil
-import stat
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from dictlearn_cli.io.streams import is_standard_stream, scratch_file
 from dictlearn_cli.io.temporary import temporary_file
@@ -24,9 +24,14 @@ def atomic_output(path: Path | str) -> Iterator[Path]:
     """
     try:
         if is_standard_stream(path):
-            yield from _copied_to_standard_output()
+            if sys.stdout.isatty():
+                raise SettingsError(
+                    "output is -, but standard output is a terminal; pipe or redirect it"
+                )
+            yield from _copied(sys.stdout.buffer)
         elif (target := Path(path)).exists() and not target.is_file():
-            yield from _copied_to_device(target)
+            with target.open("wb") as device:
+                yield from _copied(device)
         else:
             yield from _renamed(Path(os.path.realpath(target)))
     except BrokenPipeError:
@@ -49,28 +54,18 @@ def write_bytes(path: Path | str, contents: bytes) -> None:
 def _renamed(target: Path) -> Iterator[Path]:
     target.parent.mkdir(parents=True, exist_ok=True)
     with temporary_file(target.parent, target.name) as temporary:
-        yield temporary.path
+        yield temporary
         # Without this, a power cut could leave the new name on an empty file.
-        os.fsync(temporary.descriptor)
+        with temporary.open("r+b") as finished:
+            os.fsync(finished)
         with suppress(OSError):  # No older output, or a file system without permissions.
-            os.fchmod(temporary.descriptor, stat.S_IMODE(target.stat().st_mode))
-        if not temporary.still_named():
-            raise OSError("its temporary file was removed by another program")
-        temporary.path.replace(target)
+            shutil.copymode(target, temporary)
+        temporary.replace(target)
 
 
-def _copied_to_standard_output() -> Iterator[Path]:
-    if sys.stdout.isatty():
-        raise SettingsError("output is -, but standard output is a terminal; pipe or redirect it")
+def _copied(stream: BinaryIO) -> Iterator[Path]:
     with scratch_file() as temporary:
-        yield temporary.path
-        with temporary.path.open("rb") as finished:
-            shutil.copyfileobj(finished, sys.stdout.buffer)
-        sys.stdout.buffer.flush()
-
-
-def _copied_to_device(target: Path) -> Iterator[Path]:
-    with target.open("wb") as device, scratch_file() as temporary:
-        yield temporary.path
-        with temporary.path.open("rb") as finished:
-            shutil.copyfileobj(finished, device)
+        yield temporary
+        with temporary.open("rb") as finished:
+            shutil.copyfileobj(finished, stream)
+        stream.flush()

@@ -7,6 +7,7 @@ cluster file systems have none.
 import math
 import os
 import re
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -18,7 +19,6 @@ import numpy as np
 from dictlearn_cli.io.atomic import atomic_output
 from dictlearn_cli.io.damage import reporting_damage
 from dictlearn_cli.io.formats import format_of_contents
-from dictlearn_cli.io.hdf5_heaps import check_heaps
 from dictlearn_cli.io.streams import input_name, readable_path
 from dictlearn_cli.settings.errors import InputError
 
@@ -27,6 +27,8 @@ FORMAT_PREFIX = "dictlearn."
 MAX_WHOLE_BYTES = 2**31
 # A dataset may declare this many times the size of its file: more than deflate can compress.
 MAX_EXPANSION = 2000
+# Nothing lists a file's heaps of strings. Those of the root's attributes are written first.
+HEAPS_SEARCHED_BYTES = 2**20
 
 
 @contextmanager
@@ -69,7 +71,7 @@ def open_any_hdf5(path: Path | str, wanted: str = "an HDF5 file") -> Iterator[h5
         what = f"a {found.upper()} file" if found else "not an HDF5 file"
         raise InputError(f"{input_name(path)}: this is {what}; give {wanted}")
     with reporting_damage(path), h5py.File(local, "r", locking=False) as file:
-        check_heaps(local)
+        _check_heaps(local)
         yield file
 
 
@@ -144,6 +146,24 @@ def _member(parent: h5py.Group, name: str, expected: type) -> Any:
     if not isinstance(found, expected):
         raise ValueError(f"{name} is not a {expected.__name__.lower()}")
     return found
+
+
+def _check_heaps(path: Path) -> None:
+    """HDF5 loops for ever on a heap of strings with damaged sizes, and offers no check of its own.
+
+    A heap is "GCOL", a version and its size, then objects: an index, a size and padded contents.
+    Headers have 16 bytes. The object of index 0 is the free space, and its size includes that.
+    """
+    with path.open("rb") as file:
+        start = file.read(HEAPS_SEARCHED_BYTES)
+    for heap in re.finditer(rb"(?s)GCOL\x01\0\0\0(.{8})", start):
+        at, end = heap.end(), heap.start() + int.from_bytes(heap[1], "little")
+        while at + 16 <= min(end, len(start)):
+            index, length = struct.unpack_from("<H6xQ", start, at)
+            step = 16 + -(-length // 8) * 8 if index else length
+            at += step
+            if step == 0 or at > end:
+                raise ValueError("its strings are corrupt")
 
 
 def _check_format(name: str, file: h5py.File, kind: str, version: int) -> None:

@@ -1,7 +1,6 @@
 """Standard input and other pipes, as files that can be read in any order and more than once."""
 
 import atexit
-import os
 import shutil
 import stat
 import sys
@@ -11,7 +10,7 @@ from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import BinaryIO
 
-from dictlearn_cli.io.temporary import Temporary, temporary_file
+from dictlearn_cli.io.temporary import temporary_file
 from dictlearn_cli.settings.errors import InputError
 
 STANDARD_STREAM = "-"
@@ -32,9 +31,9 @@ def input_name(path: Path | str) -> str:
     return "standard input" if is_standard_stream(path) else str(path)
 
 
-def scratch_file() -> AbstractContextManager[Temporary]:
+def scratch_file() -> AbstractContextManager[Path]:
     """A private temporary file in the system's temporary folder."""
-    return temporary_file(Path(tempfile.gettempdir()), f"pipe of user {os.getuid()}", 0o600)
+    return temporary_file(Path(tempfile.gettempdir()), "pipe")
 
 
 def readable_path(path: Path | str) -> Path:
@@ -82,7 +81,7 @@ def unreadable(path: Path | str, error: OSError) -> InputError:
 
 
 def _copy(stream: BinaryIO) -> Path:
-    path = _cleanup.enter_context(scratch_file()).path
+    path = _cleanup.enter_context(scratch_file())
     with path.open("wb") as file:
         shutil.copyfileobj(stream, file)
     return path

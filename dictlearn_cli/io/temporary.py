@@ -1,104 +1,71 @@
-"""Temporary files that do not pile up, even after SIGKILL.
+"""Temporary folders that do not pile up, even after SIGKILL, which `tempfile`'s do.
 
-A temporary file's name follows from its purpose and a slot number, and its writer holds a lock on
-it. The next writer therefore knows where to look for leftovers without listing the folder, and
-tells them from files in use by the lock, which the system releases when a process dies.
+A folder's name follows from its purpose and a slot number, and its user holds the slot's lock. So
+the next user finds leftovers without listing their parent, and tells them from folders in use by
+the lock, which the system releases when a process dies.
 """
 
-import fcntl
 import hashlib
 import itertools
 import os
+import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
 SLOTS_ALWAYS_SWEPT = 4
-# Where the file system has no locks, only its age shows that a file was abandoned.
+# Where the file system has no locks, only its age shows that a folder was abandoned.
 ABANDONED_AFTER_SECONDS = 24 * 3600
 
 
-@dataclass(frozen=True)
-class Temporary:
-    """A file's name, and a descriptor that holds its lock."""
-
-    path: Path
-    descriptor: int
-
-    def still_named(self) -> bool:
-        """Whether the name still leads to the file that was opened."""
-        try:
-            return os.path.samestat(os.fstat(self.descriptor), self.path.lstat())
-        except FileNotFoundError:
-            return False
-
-
 @contextmanager
-def temporary_file(folder: Path, purpose: str, mode: int = 0o666) -> Iterator[Temporary]:
-    """A new, empty, hidden file in `folder`, removed at the end unless it has been renamed."""
+def temporary_file(parent: Path, purpose: str) -> Iterator[Path]:
+    """A new, empty file in a hidden, private folder in `parent`, which is removed at the end."""
     key = hashlib.sha256(os.fsencode(purpose)).hexdigest()[:16]
 
     def slot(number: int) -> Path:
-        return folder / f".dictlearn-{key}-{number}.partial"
+        return parent / f".dictlearn-{key}-{number}.partial"
 
-    for number in range(1, SLOTS_ALWAYS_SWEPT):
-        _remove_if_abandoned(slot(number))
-    for path in map(slot, itertools.count()):
-        _remove_if_abandoned(path)
-        temporary = None
-        try:
-            temporary = _create(path, mode)
-            if temporary and _claim(temporary):
-                yield temporary
+    for folder in filter(Path.exists, map(slot, range(1, SLOTS_ALWAYS_SWEPT))):
+        with _claim(folder):
+            pass
+    for folder in map(slot, itertools.count()):
+        with _claim(folder) as claimed:
+            if claimed:
+                # Unique, so that no run takes another's file for its own if a slot is swept.
+                path = folder / os.urandom(8).hex()
+                path.touch()
+                yield path
                 return
-        finally:
-            if temporary:
-                _discard(temporary)
-            else:  # A signal may have come between making the file and noting it here.
-                _remove_if_abandoned(path)
 
 
-def _create(path: Path, mode: int) -> Temporary | None:
+@contextmanager
+def _claim(folder: Path) -> Iterator[bool]:
+    """Make `folder` afresh for the length of the block, unless a live run is using it."""
+    lock = FileLock(folder.with_suffix(".lock"), blocking=False, fallback_to_soft=False)
+    in_use = made = False
     try:
-        return Temporary(path, os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, mode))
-    except FileExistsError:
-        return None
-
-
-def _claim(temporary: Temporary) -> bool:
-    """Lock a new file. Another run may have swept it away in the instant before."""
-    with suppress(OSError):  # A file system without locks.
-        fcntl.flock(temporary.descriptor, fcntl.LOCK_EX)
-    return temporary.still_named()
-
-
-def _discard(temporary: Temporary) -> None:
-    with suppress(OSError):
-        if temporary.still_named():
-            temporary.path.unlink()
-    os.close(temporary.descriptor)
-
-
-def _remove_if_abandoned(path: Path) -> None:
-    try:
-        leftover = Temporary(path, os.open(path, os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK))
-    except OSError:
-        return
-    try:
-        with suppress(OSError):
-            if _is_abandoned(leftover.descriptor) and leftover.still_named():
-                path.unlink()
+        try:
+            lock.acquire()
+        except Timeout:
+            in_use = True
+        except OSError:  # No locks here, or the lock is another user's.
+            pass
+        if not in_use:
+            with suppress(FileNotFoundError):
+                if lock.is_locked or time.time() - folder.stat().st_mtime > ABANDONED_AFTER_SECONDS:
+                    shutil.rmtree(folder, ignore_errors=True)
+            with suppress(FileExistsError):
+                folder.mkdir(mode=0o700)
+                made = True
+        yield made
     finally:
-        os.close(leftover.descriptor)
-
-
-def _is_abandoned(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    except OSError:
-        return time.time() - os.fstat(descriptor).st_mtime > ABANDONED_AFTER_SECONDS
-    return True
+        if made or lock.is_locked:
+            shutil.rmtree(folder, ignore_errors=True)
+        if not in_use:
+            with suppress(OSError):
+                Path(lock.lock_file).unlink()
+        lock.release()

@@ -1,12 +1,12 @@
 """Reading YAML settings as people type them.
 
-The file is only composed into nodes, never constructed. So every value stays the text that was
-typed and goes to the same parser as a flag (YAML would make `1e-3` a string and `010` eight),
-each key keeps its line number, and aliases are never expanded.
+Every value stays the text that was typed and goes to the same parser as a flag (YAML would make
+`1e-3` a string and `010` eight), and each key keeps its line number.
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import yaml
 
@@ -14,52 +14,82 @@ from dictlearn_cli.settings.errors import SettingsError
 
 MAX_CONFIG_BYTES = 64 * 1024
 MAX_LIST_LENGTH = 16
+EMPTY = "tag:yaml.org,2002:null"
 # Tabs that cannot be indentation: those after a word, and those before a comment or a line end.
 INNER_TABS = re.compile(r"(?<=\S)[ \t]*\t|^[ \t]+(?=#|\r?$)", re.MULTILINE)
 
-Value = str | list[str] | None
-
 
 @dataclass(frozen=True)
-class Entry:
+class ConfigLine:
     """One `key: value`. Keys are in lower case with `-` for `_`, like flags."""
 
-    section: str | None
     key: str
-    value: Value
+    value: Any  # text, a list of texts or None, once `parse_config` has checked it
     place: str  # file and line, for messages
+    section: str | None = None
 
 
-def parse_config(content: bytes, name: str) -> list[Entry]:
-    """The entries of a YAML file: those at the top level, and those one level down."""
+def parse_config(content: bytes, name: str) -> list[ConfigLine]:
+    """The lines of a YAML file: those at the top level, and those one level down."""
     if len(content) > MAX_CONFIG_BYTES:
         raise SettingsError(
             f"{name}: larger than the limit of {MAX_CONFIG_BYTES // 1024} KiB for settings; "
             "is it the right file?"
         )
-    documents = [node for node in _compose(content, name) if not _is_empty(node)]
-    if len(documents) > 1:
-        raise SettingsError(f"{_place(name, documents[1])}: a second document; remove the ---")
-    entries = []
-    for key, node, place in _pairs(documents[0], name) if documents else []:
-        if isinstance(node, yaml.MappingNode):
-            entries += [
-                Entry(key, inner, _value(value, inner, at), at)
-                for inner, value, at in _pairs(node, name)
-            ]
+    lines = []
+    for top in _load(content, name).values():
+        if isinstance(top.value, dict):
+            lines += [_plain(replace(line, section=top.key)) for line in top.value.values()]
         else:
-            entries.append(Entry(None, key, _value(node, key, place), place))
-        if len(entries) > MAX_CONFIG_BYTES // 16:
-            raise SettingsError(f"{place}: aliases repeat more settings than the limit allows")
-    return entries
+            lines.append(_plain(top))
+        if len(lines) > MAX_CONFIG_BYTES // 16:
+            raise SettingsError(f"{top.place}: aliases repeat more settings than the limit allows")
+    return lines
 
 
-def _compose(content: bytes, name: str) -> list[yaml.Node]:
+class _Constructor(yaml.constructor.BaseConstructor):
+    """PyYAML's own keeps the last of two equal keys in silence, and forgets their lines."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self.name = name
+
+    def place(self, node: yaml.Node) -> str:
+        return f"{self.name}, line {node.start_mark.line + 1}"
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        lines: dict[str, ConfigLine] = {}
+        for typed, value in node.value:
+            place = self.place(typed)
+            if not isinstance(typed, yaml.ScalarNode):
+                raise SettingsError(f"{place}: a key must be the name of a setting")
+            key = "-".join(typed.value.lower().replace("_", " ").split()).lstrip("-")
+            if key in lines:
+                raise SettingsError(f"{place}: {key} is given twice; keep one")
+            found = None if value.tag == EMPTY else self.construct_object(value)
+            lines[key] = ConfigLine(key, found, place)
+        merged = lines.pop("<<", ConfigLine("<<", {}, ""))
+        if not isinstance(merged.value, dict):
+            raise SettingsError(f"{merged.place}: << takes one anchor of a section")
+        return merged.value | lines
+
+
+def _load(content: bytes, name: str) -> dict[str, ConfigLine]:
+    constructor = _Constructor(name)
     try:
         # PyYAML decodes by the byte order mark, but refuses some blanks that look like spaces.
         text = content.decode(yaml.reader.Reader(content).encoding or "utf-8")
         text = INNER_TABS.sub(" ", text.replace("\N{NO-BREAK SPACE}", " "))
-        return list(yaml.compose_all(text, Loader=yaml.SafeLoader))
+        nodes = [node for node in yaml.compose_all(text, yaml.SafeLoader) if node.tag != EMPTY]
+        if len(nodes) > 1:
+            raise SettingsError(f"{constructor.place(nodes[1])}: a second document; remove the ---")
+        if nodes and not isinstance(nodes[0], yaml.MappingNode):
+            raise SettingsError(
+                f"{constructor.place(nodes[0])}: expected key: value, with a space after the colon"
+            )
+        return constructor.construct_document(nodes[0]) if nodes else {}
+    except (RecursionError, yaml.constructor.ConstructorError):
+        raise SettingsError(f"{name}: nested past the limit of one level") from None
     except (yaml.reader.ReaderError, UnicodeError):
         raise SettingsError(f"{name}: not plain text; save the settings as UTF-8") from None
     except yaml.MarkedYAMLError as error:
@@ -69,55 +99,17 @@ def _compose(content: bytes, name: str) -> list[yaml.Node]:
         if "escape" in str(error.problem):
             advice = "put text with a backslash in single quotes"
         raise SettingsError(f"{name}, line {line}: {error.problem}; {advice}") from None
+    except SettingsError:
+        raise
     except (ValueError, OverflowError):
         raise SettingsError(f"{name}: a backslash in double quotes; use single ones") from None
-    except RecursionError:
-        raise SettingsError(f"{name}: nested past the limit of one level") from None
 
 
-def _pairs(mapping: yaml.Node, name: str) -> list[tuple[str, yaml.Node, str]]:
-    """Key, value and place of each line of a mapping, with what `<<: *anchor` brings in."""
-    if not isinstance(mapping, yaml.MappingNode):
+def _plain(line: ConfigLine) -> ConfigLine:
+    items = line.value if isinstance(line.value, list) else [line.value]
+    if len(items) > MAX_LIST_LENGTH or any(isinstance(item, list | dict) for item in items):
         raise SettingsError(
-            f"{_place(name, mapping)}: expected key: value, with a space after the colon"
+            f"{line.place}: {line.key} is past the limit of one value, or a list of "
+            f"{MAX_LIST_LENGTH} plain values; remove the nesting"
         )
-    own = _unique(mapping, name)
-    if "<<" in own:
-        merged, place = own.pop("<<")
-        if not isinstance(merged, yaml.MappingNode):
-            raise SettingsError(f"{place}: << takes one anchor of a section")
-        own = _unique(merged, name) | own
-    return [(key, node, place) for key, (node, place) in own.items()]
-
-
-def _unique(mapping: yaml.MappingNode, name: str) -> dict[str, tuple[yaml.Node, str]]:
-    found: dict[str, tuple[yaml.Node, str]] = {}
-    for key_node, node in mapping.value:
-        place = _place(name, key_node)
-        if not isinstance(key_node, yaml.ScalarNode):
-            raise SettingsError(f"{place}: a key must be the name of a setting")
-        key = "-".join(key_node.value.lower().replace("_", " ").split()).lstrip("-")
-        if key in found:
-            raise SettingsError(f"{place}: {key} is given twice; keep one")
-        found[key] = node, place
-    return found
-
-
-def _value(node: yaml.Node, key: str, place: str) -> Value:
-    if isinstance(node, yaml.ScalarNode):
-        return None if _is_empty(node) else node.value
-    items = node.value
-    if len(items) > MAX_LIST_LENGTH or not all(isinstance(item, yaml.ScalarNode) for item in items):
-        raise SettingsError(
-            f"{place}: {key} is past the limit of one value, or a list of {MAX_LIST_LENGTH} "
-            "plain values; remove the nesting"
-        )
-    return [item.value for item in items]
-
-
-def _is_empty(node: yaml.Node) -> bool:
-    return isinstance(node, yaml.ScalarNode) and node.tag == "tag:yaml.org,2002:null"
-
-
-def _place(name: str, node: yaml.Node) -> str:
-    return f"{name}, line {node.start_mark.line + 1}"
+    return line

@@ -3,8 +3,11 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+
+import dictlearn_cli
 
 CALLER = """
 from dictlearn_cli.compute.compiled import kernel
@@ -14,7 +17,7 @@ from toy.callee import number
 def answer():
     return number()
 """
-CALLEE = "from dictlearn_cli.compiled import loop\n@loop\ndef number():\n    return {}\n"
+CALLEE = "from dictlearn_cli.compute.compiled import loop\n@loop\ndef number():\n    return {}\n"
 SCRIPT = """
 import logging, sys
 logging.basicConfig(level="INFO", stream=sys.stdout)
@@ -33,6 +36,7 @@ def run(tmp_path):
     # A file where a folder should be is unwritable even for root.
     (tmp_path / "file").touch()
     environment = {"HOME": str(tmp_path / "file"), "TMPDIR": str(tmp_path / "temporary")}
+    environment["PYTHONPATH"] = str(Path(dictlearn_cli.__file__).parents[1])
 
     def run_once():
         command = [sys.executable, "-B", "-c", SCRIPT]
@@ -42,7 +46,7 @@ def run(tmp_path):
     return run_once
 
 
-def test_a_kernel_is_compiled_again_when_its_callee_changes_or_its_file_is_cut(run, tmp_path):
+def test_a_kernel_is_compiled_again_when_its_callee_changes_or_its_file_is_damaged(run, tmp_path):
     assert [run(), run()] == [(1, True), (1, False)]
     assert not any((tmp_path / "temporary").iterdir())
     (tmp_path / "toy" / "callee.py").write_text(CALLEE.format(2))
@@ -50,9 +54,15 @@ def test_a_kernel_is_compiled_again_when_its_callee_changes_or_its_file_is_cut(r
     (saved,) = tmp_path.rglob("*.kernel")
     saved.write_bytes(saved.read_bytes()[:500])
     assert run() == (2, True)
+    code = saved.read_bytes()
+    saved.write_bytes(code[:1024] + bytes(512) + code[1536:])
+    assert run() == (2, True)
 
 
-@pytest.mark.skipif(not hasattr(os, "getuid"), reason="needs POSIX permissions")
+@pytest.mark.skipif(
+    sys.platform != "linux" or Path(f"/run/user/{os.getuid()}").exists(),
+    reason="the private folder would lie outside the test's own",
+)
 def test_a_read_only_install_without_a_home_uses_only_a_private_folder(run, tmp_path):
     (tmp_path / "toy" / "__pycache__").touch()
     assert [run(), run()] == [(1, True), (1, False)]

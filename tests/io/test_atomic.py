@@ -74,7 +74,7 @@ def test_a_full_disk_is_one_line_in_every_format(folder):
 def test_killed_runs_leave_nothing_that_piles_up(folder):
     for _ in range(3):
         assert subprocess.run([sys.executable, "-c", KILLED]).returncode == -signal.SIGKILL
-        assert len(names(folder)) == 2 and "out" not in names(folder)
+        assert len(list(folder.glob(".*.partial"))) == 2 and "out" not in names(folder)
     write_bytes("out", b"whole")
     assert names(folder) == ["out"]
 
@@ -137,7 +137,7 @@ def test_a_folder_in_the_way_is_named(folder):
         write_bytes("out", b"")
 
 
-@pytest.mark.parametrize(("module", "name"), [(os, "open"), (fcntl, "flock")])
+@pytest.mark.parametrize(("module", "name"), [(os, "mkdir"), (fcntl, "flock"), (Path, "touch")])
 def test_a_signal_just_as_the_temporary_file_appears_leaves_none(folder, monkeypatch, module, name):
     real = getattr(module, name)
 
