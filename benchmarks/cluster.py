@@ -14,7 +14,7 @@ from PIL import Image
 
 from benchmarks.processes import measure, print_table, workspace, write_noisy_files
 from dictlearn_cli.arrays.metrics import psnr
-from dictlearn_cli.batch.runner import open_runner
+from dictlearn_cli.batch.choice import open_runner
 
 IMAGES = 200
 EMPTY_TASKS = 1000

@@ -16,7 +16,8 @@ from benchmarks.workload import THREADS
 from dictlearn_cli import learn_atoms
 from dictlearn_cli.coding.coder import Coder
 from dictlearn_cli.compute.devices import namespace_for
-from dictlearn_cli.restore.pixels import denoise_pixels
+from dictlearn_cli.io.priors import load_prior
+from dictlearn_cli.restore.denoising import denoise_pixels
 from dictlearn_cli.settings.coding import CodingSettings
 from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.restoration import DenoiseSettings
@@ -48,7 +49,8 @@ def cases() -> dict[str, Callable[[str], float]]:
 
     def first_pass(device: str) -> float:
         settings = DenoiseSettings(sigma=25, quality="fast")
-        return psnr(denoise_pixels(noisy, settings, None, threads=THREADS, device=device)[0], clean)
+        found, _ = denoise_pixels(noisy, settings, load_prior(None), threads=THREADS, device=device)
+        return psnr(found, clean)
 
     def tuning(device: str) -> float:
         optimiser = OptimiserSettings(batch_size=64, learning_rate=1e-4, momentum=0.9)

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from dictlearn_cli.api.coding import sparse_encode
+    from dictlearn_cli.api.denoising import denoise
+    from dictlearn_cli.api.inpainting import inpaint
     from dictlearn_cli.api.learning import learn_atoms
-    from dictlearn_cli.api.restoring import denoise, inpaint
 
 __all__ = ["denoise", "inpaint", "learn_atoms", "sparse_encode"]
 
@@ -14,8 +15,8 @@ __all__ = ["denoise", "inpaint", "learn_atoms", "sparse_encode"]
 _MODULES = {
     "sparse_encode": "coding",
     "learn_atoms": "learning",
-    "denoise": "restoring",
-    "inpaint": "restoring",
+    "denoise": "denoising",
+    "inpaint": "inpainting",
 }
 
 

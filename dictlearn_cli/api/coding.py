@@ -56,8 +56,8 @@ def sparse_encode(
             f"atoms of shape {atoms.shape} cannot code signals of shape {signals.shape}; "
             "both are rows of the same length, and there is at least one atom"
         )
-    follows_data = settings.chosen_penalty == "l1" and lam is None
-    settings = settings.resolved(len(atoms), atoms.shape[1], _rms(signals) if follows_data else 0.0)
+    rms = _rms(signals) if settings.follows_data else 0.0
+    settings = settings.resolved(len(atoms), atoms.shape[1], rms)
     return Coder(atoms, settings).code(signals, threads).to_csr(threads)
 
 

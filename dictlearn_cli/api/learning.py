@@ -11,9 +11,9 @@ from dictlearn_cli.settings.patches import SamplingSettings
 from dictlearn_cli.settings.run import RunSettings
 from dictlearn_cli.settings.training import (
     DEFAULT_STEPS,
+    LearningPlan,
     LearningSettings,
     OptimiserSettings,
-    Recipe,
     StoppingSettings,
 )
 
@@ -51,7 +51,7 @@ def learn_atoms(
     Raises:
         ValueError: for an array or a setting that cannot be used.
     """
-    recipe = Recipe(
+    plan = LearningPlan(
         LearningSettings(atoms=n_atoms, positive_atoms=positive_atoms, held_out=0),
         CodingSettings(penalty, lam, sparsity, solver, positive_codes=positive_codes),
         OptimiserSettings(batch_size=batch_size),
@@ -59,4 +59,4 @@ def learn_atoms(
         SamplingSettings(seed=seed).seed,
     )
     threads = thread_count(RunSettings(threads).threads)
-    return learn(checked_matrix(signals, "signals"), recipe, threads)
+    return learn(checked_matrix(signals, "signals"), plan, threads)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from dictlearn_cli.models.dictionary.model import Dictionary
+from dictlearn_cli.arrays.dictionary import Dictionary
 from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.patches import MosaicSettings
 

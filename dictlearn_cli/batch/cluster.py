@@ -21,7 +21,7 @@ from distributed import Client, KilledWorker
 from distributed.versions import VersionMismatchWarning
 
 from dictlearn_cli.batch.failures import ClusterError
-from dictlearn_cli.batch.runner import TASKS_PER_THREAD, Outcome, Task
+from dictlearn_cli.batch.runner import TASKS_PER_THREAD, ItemFunction, Outcome
 from dictlearn_cli.batch.worker import DISTRIBUTION, Payload, require_version, run_item
 from dictlearn_cli.settings.errors import SettingsError
 
@@ -62,7 +62,7 @@ class ClusterRunner:
 
     def map(
         self,
-        function: Task,
+        function: ItemFunction,
         items: Sequence[Any],
         payload: Any = None,
         *,
@@ -83,7 +83,7 @@ class ClusterRunner:
             with suppress(ClusterError), self._connected():
                 self.client.unregister_worker_plugin(name)
 
-    def _submit(self, payload_name: str, function: Task, item: Any) -> Future[bytes]:
+    def _submit(self, payload_name: str, function: ItemFunction, item: Any) -> Future[bytes]:
         # Results are fetched as they come: one that waited on a worker would die with it.
         async def fetch(task: Awaitable[bytes]) -> bytes:
             return await task

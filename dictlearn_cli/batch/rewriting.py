@@ -9,12 +9,12 @@ import numpy as np
 
 from dictlearn_cli.batch.planning import Job
 from dictlearn_cli.batch.runner import LocalRunner, Outcome, Runner, attempt
-from dictlearn_cli.io.images import Image, Layout, Part, open_image, read_layout, write_image
+from dictlearn_cli.io.images import ImageSource, Layout, Slab, open_image, read_layout, write_image
 from dictlearn_cli.settings.errors import DictlearnError, InputError, SettingsError
 from dictlearn_cli.settings.files import ReadSettings
 
 Finding = dict[str, Any]  # what an edit learned about one part, ready for JSON
-Edited = tuple[Part, Finding]
+Edited = tuple[Slab, Finding]
 
 # On a cluster, the planes of a stack travel in runs of at least so many samples.
 SAMPLES_PER_TASK = 512 * 512
@@ -34,7 +34,7 @@ class Edit(Protocol):
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Rewriting:
     """All that the jobs of one run share."""
 
     edit: Edit
@@ -51,60 +51,65 @@ class Rewritten:
     findings: list[Finding]
 
 
-def rewrite_all(jobs: Sequence[Job], recipe: Recipe, runner: Runner) -> Iterator[Outcome]:
+def rewrite_all(jobs: Sequence[Job], rewriting: Rewriting, runner: Runner) -> Iterator[Outcome]:
     """An outcome per job, in order, whose value is a `Rewritten`."""
     if isinstance(runner, LocalRunner):
-        yield from runner.map(rewrite, jobs, recipe, size=lambda job: _size(job, recipe.reading))
+        yield from runner.map(
+            rewrite, jobs, rewriting, size=lambda job: _size(job, rewriting.reading)
+        )
         return
     # Split a stack if that keeps as many threads busy as going file by file would.
-    recipe = replace(recipe, split_from=max(2, min(len(jobs), runner.threads)))
-    outcomes = runner.map(rewrite, [job.absolute() for job in jobs], recipe)
+    rewriting = replace(rewriting, split_from=max(2, min(len(jobs), runner.threads)))
+    outcomes = runner.map(rewrite, [job.absolute() for job in jobs], rewriting)
     for job, outcome in zip(jobs, outcomes, strict=True):
         if outcome.error is None and not outcome.value.findings:
-            outcome = attempt(_rewrite_split, outcome, (recipe, runner), 1)
+            outcome = attempt(_rewrite_split, outcome, (rewriting, runner), 1)
         yield Outcome(job, outcome.value, outcome.error and job.as_typed(outcome.error))
 
 
-def rewrite(job: Job, recipe: Recipe, threads: int) -> Rewritten:
+def rewrite(job: Job, rewriting: Rewriting, threads: int) -> Rewritten:
     """The per-file function, the same on local threads and on a cluster."""
-    with open_image(job.source, recipe.reading) as image, closing(LocalRunner(threads)) as runner:
+    with (
+        open_image(job.source, rewriting.reading) as image,
+        closing(LocalRunner(threads)) as runner,
+    ):
         layout = image.layout
-        if recipe.split_from and len(_runs(layout, recipe)) >= recipe.split_from:
+        if rewriting.split_from and len(_runs(layout, rewriting)) >= rewriting.split_from:
             return Rewritten(layout, [])
-        count, samples = _count_and_size(layout, recipe)
-        outcomes = runner.map(_edit, range(count), (job, image, recipe), size=lambda _: samples)
-        return _write(job, layout, recipe, map(_value, outcomes))
+        count, samples = _count_and_size(layout, rewriting)
+        outcomes = runner.map(_edit, range(count), (job, image, rewriting), size=lambda _: samples)
+        return _write(job, layout, rewriting, map(_value, outcomes))
 
 
-def _rewrite_split(opened: Outcome, shared: tuple[Recipe, Runner], _threads: int) -> Rewritten:
+def _rewrite_split(opened: Outcome, shared: tuple[Rewriting, Runner], _threads: int) -> Rewritten:
     """Workers read and edit the planes; they are written here, since a file has one writer."""
-    job, layout, (recipe, runner) = opened.item, opened.value.layout, shared
-    outcomes = runner.map(_edit_run, [(job, run) for run in _runs(layout, recipe)], recipe)
-    return _write(job, layout, recipe, (part for run in map(_value, outcomes) for part in run))
+    job, layout, (rewriting, runner) = opened.item, opened.value.layout, shared
+    outcomes = runner.map(_edit_run, [(job, run) for run in _runs(layout, rewriting)], rewriting)
+    return _write(job, layout, rewriting, (part for run in map(_value, outcomes) for part in run))
 
 
-def _edit_run(item: tuple[Job, range], recipe: Recipe, threads: int) -> list[Edited]:
+def _edit_run(item: tuple[Job, range], rewriting: Rewriting, threads: int) -> list[Edited]:
     job, indices = item
-    with open_image(job.source, recipe.reading) as image:
-        return [_edit(index, (job, image, recipe), threads) for index in indices]
+    with open_image(job.source, rewriting.reading) as image:
+        return [_edit(index, (job, image, rewriting), threads) for index in indices]
 
 
-def _edit(index: int, shared: tuple[Job, Image, Recipe], threads: int) -> Edited:
-    job, image, recipe = shared
-    pixels, alpha = image.volume(index) if recipe.edit.volumes else image.plane(index)
-    pixels, finding = recipe.edit.apply(pixels, job, image.layout, index, threads)
-    return Part(pixels, alpha), finding
+def _edit(index: int, shared: tuple[Job, ImageSource, Rewriting], threads: int) -> Edited:
+    job, image, rewriting = shared
+    pixels, alpha = image.volume(index) if rewriting.edit.volumes else image.plane(index)
+    pixels, finding = rewriting.edit.apply(pixels, job, image.layout, index, threads)
+    return Slab(pixels, alpha), finding
 
 
-def _write(job: Job, layout: Layout, recipe: Recipe, edited: Iterable[Edited]) -> Rewritten:
+def _write(job: Job, layout: Layout, rewriting: Rewriting, edited: Iterable[Edited]) -> Rewritten:
     findings = []
 
-    def keep_finding(entry: Edited) -> Part:
+    def keep_finding(entry: Edited) -> Slab:
         findings.append(entry[1])
         return entry[0]
 
     try:
-        write_image(job.target, layout, map(keep_finding, edited), recipe.dtype)
+        write_image(job.target, layout, map(keep_finding, edited), rewriting.dtype)
     except SettingsError as error:
         if job.target.name != job.source.name:
             raise
@@ -118,14 +123,14 @@ def _value(outcome: Outcome) -> Any:
     return outcome.value
 
 
-def _count_and_size(layout: Layout, recipe: Recipe) -> tuple[int, int]:
+def _count_and_size(layout: Layout, rewriting: Rewriting) -> tuple[int, int]:
     """The number of parts, and the samples in each."""
-    depth = layout.depth if recipe.edit.volumes else 1
+    depth = layout.depth if rewriting.edit.volumes else 1
     return layout.plane_count // depth, depth * layout.height * layout.width * layout.channels
 
 
-def _runs(layout: Layout, recipe: Recipe) -> list[range]:
-    count, samples = _count_and_size(layout, recipe)
+def _runs(layout: Layout, rewriting: Rewriting) -> list[range]:
+    count, samples = _count_and_size(layout, rewriting)
     length = max(1, SAMPLES_PER_TASK // samples)
     return [range(start, min(start + length, count)) for start in range(0, count, length)]
 

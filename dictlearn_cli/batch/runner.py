@@ -4,11 +4,8 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
-from importlib.util import find_spec
-from pathlib import Path
 from typing import Any, Protocol
 
 from dictlearn_cli.batch.failures import ClusterError, describe
@@ -16,7 +13,7 @@ from dictlearn_cli.compute.parallel import single_threaded_blas
 from dictlearn_cli.settings.errors import SettingsError
 
 # function(item, payload, threads): the payload is what all items share, such as a dictionary.
-Task = Callable[[Any, Any, int], Any]
+ItemFunction = Callable[[Any, Any, int], Any]
 
 # An image gets a thread for each so many samples. This bounds the memory in use per thread,
 # and how long an interrupted run waits for the files that it has begun.
@@ -43,7 +40,7 @@ class Runner(Protocol):
 
     def map(
         self,
-        function: Task,
+        function: ItemFunction,
         items: Sequence[Any],
         payload: Any = None,
         *,
@@ -56,7 +53,7 @@ class Runner(Protocol):
         """
 
 
-def attempt(function: Task, item: Any, payload: Any, threads: int) -> Outcome:
+def attempt(function: ItemFunction, item: Any, payload: Any, threads: int) -> Outcome:
     """Run one item. Whatever goes wrong with it, the others can go on."""
     try:
         return Outcome(item, function(item, payload, threads))
@@ -75,7 +72,7 @@ class LocalRunner:
 
     def map(
         self,
-        function: Task,
+        function: ItemFunction,
         items: Sequence[Any],
         payload: Any = None,
         *,
@@ -96,7 +93,11 @@ class LocalRunner:
         return min(share, self.threads)
 
     def _outcomes(
-        self, run: Task, items: Sequence[Any], payload: Any, size: Callable[[Any], int] | None
+        self,
+        run: ItemFunction,
+        items: Sequence[Any],
+        payload: Any,
+        size: Callable[[Any], int] | None,
     ) -> Generator[Outcome, None, None]:
         free = threading.Semaphore(self.threads)
         pending: deque[Future[Outcome]] = deque()
@@ -123,30 +124,3 @@ class LocalRunner:
                     pending.append(pool.submit(run_and_release, item, share))
             while pending:
                 yield pending.popleft().result()
-
-
-@contextmanager
-def open_runner(
-    threads: int,
-    scheduler: str | None = None,
-    *,
-    reads: Sequence[Path] = (),
-    writes: Path | None = None,
-) -> Iterator[Runner]:
-    """Local threads, or the cluster of `scheduler`.
-
-    Before any work, a cluster's workers must see the files that the tasks will read, and the
-    folder that they will write into.
-    """
-    if scheduler is None:
-        with closing(LocalRunner(threads)) as runner:
-            yield runner
-        return
-    if find_spec("distributed") is None:
-        raise SettingsError(
-            'scheduler needs Dask; in the dictlearn source folder, run pip install ".[cluster]"'
-        )
-    from dictlearn_cli.batch.cluster import connect
-
-    with connect(scheduler, reads, writes) as cluster:
-        yield cluster

@@ -1,35 +1,44 @@
 """One run of a command: what was typed, what that resolves to, and where to report."""
 
 from collections.abc import Mapping
-from dataclasses import fields
-from typing import TYPE_CHECKING, Any, TypeVar
+from dataclasses import Field, fields
+from typing import Any, Protocol
 
 import click
 
+from dictlearn_cli.batch.request import Group
 from dictlearn_cli.cli.reporter import Reporter
+from dictlearn_cli.compute.parallel import thread_count
 from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.fields import Settings, name_of
 from dictlearn_cli.settings.run import RunSettings
 
-if TYPE_CHECKING:
-    from dictlearn_cli.cli.command import Command
 
-Group = TypeVar("Group", bound=Settings)
+class Declaration(Protocol):
+    """What a command declares."""
+
+    name: str | None
+    groups: list[type[Settings]]
+    entries: dict[str, Field[Any]]  # by flag name
+    defaults: dict[str, Any]
+
+    @property
+    def files(self) -> Mapping[str, object]: ...
 
 
 class Call:
-    """Settings resolve in the order: defaults < what a dictionary stored < YAML < flags."""
+    """A `Request`, whose settings resolve as: defaults < what a file stored < YAML < flags."""
 
     def __init__(
         self,
-        command: "Command",
+        command: Declaration,
         arguments: dict[str, Any],
         typed: dict[str, Any],
         config: str | None,
         print_config: bool,
     ) -> None:
         self.command = command
-        self.arguments = arguments  # by lower-case name; a list where the usage has "..."
+        self.arguments = arguments  # by lower-case name; a tuple where the usage has "..."
         self.typed = typed  # clean values from YAML and flags alone, by flag name
         self.config = config
         self.printing_config = print_config
@@ -62,8 +71,6 @@ class Call:
     @property
     def threads(self) -> int:
         """The cap on threads."""
-        from dictlearn_cli.compute.parallel import thread_count
-
         return thread_count(self.report.settings.threads)
 
     def inherit(self, stored: Mapping[str, Any]) -> None:
@@ -85,8 +92,6 @@ class Call:
         return None
 
     def _print_config(self, groups: list[Settings]) -> None:
-        from dictlearn_cli.cli.config import format_config
-
         values = {key: value for group in groups for key, value in group.as_config().items()}
         # Paths go under the command's name, or the file would send every command to one output.
         paths = {key: values.pop(key) for key in self.command.files}
@@ -94,4 +99,7 @@ class Call:
         if self.report.settings.json:
             self.report.record(**values)
         else:
-            self.report.write(format_config(values))
+            import yaml
+
+            text = yaml.safe_dump(values, sort_keys=False, allow_unicode=True, encoding="utf-8")
+            self.report.write(text)

@@ -1,11 +1,8 @@
-"""The commands. Each is the function of its own name in the module of its own name."""
+"""The commands. Each is the function of its own name in `commands/` under that name."""
 
 from difflib import get_close_matches
 from importlib import import_module
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from dictlearn_cli.cli.command import Command
+from typing import Any
 
 COMMANDS = (
     "denoise",
@@ -24,8 +21,8 @@ COMMANDS = (
 )
 
 
-def load_command(name: str) -> "Command":
-    """Import one command, so that running it does not wait for the others."""
+def load_command(name: str) -> Any:
+    """Import one `Command`, so that running it does not wait for the others."""
     identifier = name.replace("-", "_")
     return getattr(import_module(f"dictlearn_cli.cli.commands.{identifier}"), identifier)
 

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields, make_dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ import click
 
 from dictlearn_cli.cli.call import Call
 from dictlearn_cli.cli.options import Text, help_row, option_for
-from dictlearn_cli.settings.errors import SettingsError
+from dictlearn_cli.settings.errors import AllFailed, SettingsError
 from dictlearn_cli.settings.fields import Settings, file_name, name_of, parsed, setting
 from dictlearn_cli.settings.run import ListSettings, RunSettings, refuse_shared_standard_input
 
@@ -28,6 +29,11 @@ class File:
     help: str
     default: str | None = None
     required: bool = False
+
+
+IMAGE_OUTPUT = File(
+    "A file for one image, a folder for several, or - for standard output.", required=True
+)
 
 
 def command(
@@ -69,14 +75,24 @@ class Command(click.Command):
         self.defaults = {name: entry.default for name, entry in self.entries.items()}
         self.defaults |= {key.replace("_", "-"): value for key, value in defaults.items()}
         parameters = [
-            # The arguments are counted later, since `--print-config` needs none.
-            click.Argument(["words"], nargs=-1, type=Text(), metavar=usage),
+            # Click requires none, since `--print-config` and `--files-from` need none.
+            *(
+                click.Argument(
+                    [_key(word)],
+                    required=False,
+                    nargs=-1 if "..." in word else 1,
+                    type=Text(),
+                    metavar=word,
+                )
+                for word in self.usage
+            ),
             *(option_for(entry) for entry in self.entries.values()),
             click.Option(["-c", "--config"], type=Text()),
             click.Option(["--print-config"], is_flag=True),
         ]
         name = body.__name__.replace("_", "-")
         super().__init__(name, params=parameters, help=inspect.getdoc(body))
+        self.allow_extra_args = True  # They get a message of our own.
 
     def invoke(self, ctx: click.Context) -> int:
         """Run the command, and return its exit status."""
@@ -89,35 +105,30 @@ class Command(click.Command):
         for name, entry in self.entries.items():
             if given[entry.name] is not None:
                 typed[name] = parsed(entry, given[entry.name])
-        words = list(given["words"])
-        call = Call(
-            self, self._name_arguments(words), typed, given["config"], given["print_config"]
-        )
+        arguments = {_key(word): given[_key(word)] for word in self.usage}
+        call = Call(self, arguments, typed, given["config"], given["print_config"])
         if not call.printing_config:
-            self._require(call, words)
+            self._require(call, ctx.args)
+        words = [
+            word for at in arguments.values() for word in (at if isinstance(at, tuple) else [at])
+        ]
         paths = {"config": given["config"], "files-from": typed.get("files-from")}
         paths |= {name: call.file(name) for name in self.files if name != "output"}
         readers = [f"--{name}" for name, path in paths.items() if path == "-"]
         refuse_shared_standard_input(["an argument"] * words.count("-") + readers)
         if not self.inherits:
             call.inherit({})
-        with call.report.catching_notices():
+        with call.report.catching_notices(), suppress(AllFailed):
             self.body(call)
         return 1 if call.report.failures else 0
 
-    def _name_arguments(self, words: list[str]) -> dict[str, Any]:
-        return {
-            name.rstrip(".").lower(): words[index:] if name.endswith("...") else words[index]
-            for index, name in enumerate(self.usage)
-            if index < len(words) or name.endswith("...")
-        }
-
-    def _require(self, call: Call, words: list[str]) -> None:
+    def _require(self, call: Call, extra: list[str]) -> None:
         example = f"for example: {self.example.splitlines()[0]}"
-        if len(words) < len(self.usage) and "files-from" not in call.typed:
-            raise SettingsError(f"{self.usage[len(words)].rstrip('.')} is missing; {example}")
-        if len(words) > len(self.usage) and not self.usage[-1].endswith("..."):
-            raise SettingsError(f"{words[len(self.usage)]} is one argument too many; {example}")
+        for name, given in call.arguments.items():
+            if given in (None, ()) and "files-from" not in call.typed:
+                raise SettingsError(f"{name.upper()} is missing; {example}")
+        if extra:
+            raise SettingsError(f"{extra[0]} is one argument too many; {example}")
         for name, file in self.files.items():
             if file.required and call.file(name) is None:
                 flag = f"-{SHORT_FLAGS[name]} (--{name})" if name in SHORT_FLAGS else f"--{name}"
@@ -139,6 +150,10 @@ class Command(click.Command):
                 formatter.write_dl(rows, col_max=26)
         with formatter.section("Example"):
             formatter.write("".join(f"  {line}\n" for line in self.example.splitlines()))
+
+
+def _key(word: str) -> str:
+    return word.rstrip(".").lower()
 
 
 def _heading(group: type[Settings]) -> str:

@@ -55,6 +55,11 @@ class Reporter:
         if self.settings.verbose:
             self.note(message)
 
+    def aside(self, message: str) -> None:
+        """A message for `-v`, or for someone who is watching."""
+        if self.on_terminal or self.settings.verbose:
+            self.note(message)
+
     def note(self, message: str) -> None:
         """A message, unless `-q`."""
         if not self.settings.quiet:
@@ -125,8 +130,8 @@ class _LogHandler(logging.Handler):
         ours = record.name.startswith("dictlearn_cli")
         if ours and record.levelno >= logging.WARNING:
             self.reporter.warn(record.getMessage())
-        elif ours and self.reporter.on_terminal:
-            self.reporter.note(record.getMessage())
+        elif ours:
+            self.reporter.aside(record.getMessage())
         else:
             self.reporter.detail(record.getMessage())
 

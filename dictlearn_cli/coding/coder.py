@@ -1,18 +1,11 @@
 """The one way into sparse coding: prepare the atoms once, then code any number of signals."""
 
-import warnings
-
 import numpy as np
 
 from dictlearn_cli.coding.codes import SparseCodes
-from dictlearn_cli.coding.dense import dense_codes, rows_per_batch, top_level
-from dictlearn_cli.coding.kernels.active_set import active_set
-from dictlearn_cli.coding.kernels.atoms import TOO_WIDE, Block, UnitAtoms
-from dictlearn_cli.coding.kernels.fista import WorkingSet, fista
-from dictlearn_cli.coding.kernels.iht import iht
-from dictlearn_cli.coding.kernels.omp import Pursuit, omp
-from dictlearn_cli.coding.kernels.positive_omp import positive_omp
-from dictlearn_cli.coding.kernels.support import Support
+from dictlearn_cli.coding.dense import rows_per_batch
+from dictlearn_cli.coding.kernels.atoms import TOO_WIDE, UnitAtoms
+from dictlearn_cli.coding.penalties import penalty_of
 from dictlearn_cli.compute.compiled import read_only
 from dictlearn_cli.compute.devices import namespace_for
 from dictlearn_cli.compute.parallel import run_in_slices
@@ -37,9 +30,9 @@ class Coder:
         settings.check_fits(len(atoms), device)
         self.settings, self.xp = settings, namespace_for(device)
         self.n_atoms, self.n_features = atoms.shape
-        self.atoms = UnitAtoms.of(atoms) if device == "cpu" else self.xp.asarray(atoms, np.float32)
-        # More atoms than features cannot lower the error further.
-        self.sparsity = min(settings.sparsity or self.n_atoms, self.n_features)
+        self.penalty = penalty_of(settings)
+        self.kernel = self.penalty.kernel if device == "cpu" else None
+        self.atoms = UnitAtoms.of(atoms) if self.kernel else self.xp.asarray(atoms, np.float32)
 
     def code(
         self, signals: np.ndarray, threads: int = 1, known: np.ndarray | None = None
@@ -55,14 +48,14 @@ class Coder:
             if not masks or known.shape != signals.shape:
                 raise ValueError("a mask has the signals' shape, and needs omp with signed codes")
             signals, known = np.where(known, signals, 0), np.array(known, bool, order="C")
-        if not isinstance(self.atoms, UnitAtoms):
+        if self.kernel is None:
             return self._code_densely(signals)
         signals = read_only(signals)
         return self._code(signals, known, self._first_width(signals, known), threads)
 
     def _first_width(self, signals: np.ndarray, known: np.ndarray | None) -> int:
         if self.settings.sparsity is not None and self.settings.max_error is None:
-            return self.sparsity
+            return min(self.settings.sparsity, self.n_features)
         width = FIRST_WIDTH
         if len(signals) >= LONG_JOB:
             rows = np.arange(0, len(signals), len(signals) // SAMPLE)
@@ -72,11 +65,12 @@ class Coder:
     def _code(
         self, signals: np.ndarray, known: np.ndarray | None, width: int, threads: int
     ) -> SparseCodes:
-        codes = SparseCodes.zeros(len(signals), width, self.n_atoms)
+        codes, kernel = SparseCodes.zeros(len(signals), width, self.n_atoms), self.kernel
+        assert kernel is not None
 
         def code_slice(rows: slice) -> None:
             out = codes.indices[rows], codes.values[rows], codes.counts[rows]
-            self._run_kernel(signals[rows], None if known is None else known[rows], out)
+            kernel(signals[rows], self.atoms, None if known is None else known[rows], out)
 
         run_in_slices(code_slice, len(signals), threads, SHORTEST_SLICE)
         again = np.flatnonzero(codes.counts == TOO_WIDE)
@@ -95,38 +89,12 @@ class Coder:
         mask = None if known is None else known[rows]
         return self._code(read_only(signals[rows]), mask, width, threads)
 
-    def _run_kernel(self, signals: np.ndarray, known: np.ndarray | None, out: tuple) -> None:
-        settings, atoms, width = self.settings, self.atoms, out[0].shape[1]
-        solver, positive = settings.chosen_solver, bool(settings.positive_codes)
-        lam, max_error = settings.lam or 0.0, settings.max_error or 0.0
-        most = settings.coding_iterations
-        given = signals, atoms, Block.empty(atoms)
-        # On the way to a code, a solver may hold more atoms than it ends with.
-        capacity = top_level(width) + 8
-        if solver == "fista":
-            work = WorkingSet.empty(atoms, capacity)
-            if not fista(*given, work, out, lam, positive, settings.coding_tol, most):
-                warnings.warn(
-                    f"fista stopped short of coding-tol after {most} iterations; "
-                    "raise coding-iterations or lambda, or use solver active-set",
-                    stacklevel=1,
-                )
-        elif solver == "active-set":
-            active_set(*given, Support.empty(atoms, capacity), out, lam, positive)
-        elif solver == "iht":
-            levels = self.sparsity, top_level(self.sparsity)
-            iht(*given, Support.empty(atoms, capacity), out, *levels, positive, most)
-        elif positive:
-            positive_omp(*given, Support.empty(atoms, capacity), out, self.sparsity, max_error)
-        else:
-            omp(*given, Pursuit.empty(atoms, width), out, self.sparsity, max_error, known)
-
     def _code_densely(self, signals: np.ndarray) -> SparseCodes:
         codes = SparseCodes.zeros(len(signals), 0, self.n_atoms)
         length = rows_per_batch(self.atoms, self.settings)
         for start in range(0, len(signals), length):
             rows = slice(start, start + length)
             batch = self.xp.asarray(signals[rows], np.float32)
-            dense = dense_codes(batch, self.atoms, self.settings)
+            dense = self.penalty.solve(batch, self.atoms)
             codes = codes.with_rows(rows, SparseCodes.from_dense(dense))
         return codes

@@ -5,6 +5,7 @@ are rows, so the gradient of ½‖X − AD‖² is −(X − AD)Dᵀ. Both solve
 """
 
 import itertools
+from collections.abc import Callable
 
 from dictlearn_cli.compute.devices import Array, batch_length, elementwise, namespace_of
 from dictlearn_cli.settings.coding import CodingSettings
@@ -24,22 +25,20 @@ SWEEP_GAIN = 0.01
 ITERATIONS_PER_TEST = 16
 
 
-def dense_codes(signals: Array, atoms: Array, settings: CodingSettings) -> Array:
-    """Float32 codes (n_signals, n_atoms) on the device of the arrays, for resolved settings."""
+def in_unit_rows(
+    solve: Callable[[Array, Array, tuple[Array, Array]], Array],
+    signals: Array,
+    atoms: Array,
+    settings: CodingSettings,
+) -> Array:
+    """Float32 codes from `solve`, which gets batches of unit rows and the scales that made them."""
     xp = namespace_of(signals)
     (signals, signal_scales), (atoms, atom_scales) = _unit_rows(signals), _unit_rows(atoms)
-    positive, iterations = bool(settings.positive_codes), settings.coding_iterations
     codes = xp.zeros((len(signals), len(atoms)), xp.float32)
     length = rows_per_batch(atoms, settings)
     for start in range(0, len(signals), length):
         rows = slice(start, start + length)
-        if settings.sparsity is None:
-            # No correlation exceeds 1, so a larger penalty need not be told apart.
-            penalties = xp.minimum(settings.lam * signal_scales[rows, None] * atom_scales, 2)
-            penalties, tolerance = penalties.astype(xp.float32), settings.coding_tol
-            found = fista(signals[rows], atoms, penalties, positive, tolerance, iterations)
-        else:
-            found = iht(signals[rows], atoms, settings.sparsity, positive, iterations)
+        found = solve(signals[rows], atoms, (signal_scales[rows, None], atom_scales))
         codes[rows] = found * atom_scales / xp.maximum(signal_scales[rows, None], 1e-300)
     return codes
 

@@ -11,21 +11,21 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from dictlearn_cli.io.codes_entry import Entry, Rows
+from dictlearn_cli.arrays.dictionary import Dictionary
+from dictlearn_cli.io.coded_input import CodedInput, Rows
 from dictlearn_cli.io.damage import reporting_damage
 from dictlearn_cli.io.dictionary_file import read_dictionary, write_dictionary
 from dictlearn_cli.io.hdf5 import create_hdf5, dataset, group, open_hdf5, read_array, text
 from dictlearn_cli.io.images import Layout
-from dictlearn_cli.models.dictionary.model import Dictionary
 
 KIND, VERSION = "codes", 1
 LONGEST_CHUNK = 2**16
 
 
-class EntryWriter:
+class RowsWriter:
     """Takes the rows of one entry in order."""
 
-    def __init__(self, stored: h5py.Group, entry: Entry, dictionary: Dictionary) -> None:
+    def __init__(self, stored: h5py.Group, entry: CodedInput, dictionary: Dictionary) -> None:
         self._stored, self._entry = stored, entry
         self._datasets: dict[str, h5py.Dataset] = {}
         self._n_rows = entry.n_patches * entry.rows_per_patch(dictionary)
@@ -74,18 +74,18 @@ class CodesWriter:
         self.count = 0
 
     @contextmanager
-    def entry(self, entry: Entry) -> Iterator[EntryWriter]:
+    def entry(self, entry: CodedInput) -> Iterator[RowsWriter]:
         """Add an entry, which is taken out again if the block fails."""
         key = f"{self.count:06}"
         try:
-            yield EntryWriter(self._images.create_group(key), entry, self._dictionary)
+            yield RowsWriter(self._images.create_group(key), entry, self._dictionary)
         except Exception:
             self._images.pop(key, None)
             raise
         self.count += 1
 
 
-class EntryReader:
+class RowsReader:
     """The codes of one entry. Its shapes have been checked against each other."""
 
     def __init__(self, path: Path | str, stored: h5py.Group, dictionary: Dictionary) -> None:
@@ -151,9 +151,9 @@ class CodesReader:
         with reporting_damage(self.path):
             return text(group(self._images, key).attrs["name"])
 
-    def open(self, key: str) -> EntryReader:
+    def open(self, key: str) -> RowsReader:
         with reporting_damage(self.path):
-            return EntryReader(self.path, group(self._images, key), self.dictionary)
+            return RowsReader(self.path, group(self._images, key), self.dictionary)
 
 
 @contextmanager
@@ -169,7 +169,7 @@ def open_codes(path: Path | str) -> Iterator[CodesReader]:
         yield CodesReader(path, file)
 
 
-def _read_entry(stored: h5py.Group, n_rows: int, dictionary: Dictionary) -> Entry:
+def _read_entry(stored: h5py.Group, n_rows: int, dictionary: Dictionary) -> CodedInput:
     name, size = text(stored.attrs["name"]), tuple(map(int, stored.attrs["patch_size"]))
     if "layout" in stored.attrs:
         stride = tuple(map(int, stored.attrs["stride"]))
@@ -177,8 +177,10 @@ def _read_entry(stored: h5py.Group, n_rows: int, dictionary: Dictionary) -> Entr
             raise ValueError(f"the patches of {stored.name} are not those of the atoms")
         if not all(1 <= step <= side for step, side in zip(stride, size, strict=True)):
             raise ValueError(f"the stride {stride} does not cover the image with patches of {size}")
-        return Entry.of_image(name, Layout.from_json(text(stored.attrs["layout"])), size, stride)
-    entry = Entry(name, size, int(stored.attrs["channels"]), n_rows)
+        return CodedInput.of_image(
+            name, Layout.from_json(text(stored.attrs["layout"])), size, stride
+        )
+    entry = CodedInput(name, size, int(stored.attrs["channels"]), n_rows)
     if min(*size, entry.channels) < 1 or not entry.fits(dictionary):
         raise ValueError(f"the patches of {stored.name} are not those of the atoms")
-    return Entry(name, size, entry.channels, n_rows // entry.rows_per_patch(dictionary))
+    return CodedInput(name, size, entry.channels, n_rows // entry.rows_per_patch(dictionary))

@@ -10,11 +10,11 @@ from dictlearn_cli.io.hdf5 import create_hdf5, open_hdf5, read_array, text
 from dictlearn_cli.io.resume_group import (
     Progress,
     read_history,
-    read_progress,
     write_history,
     write_progress,
 )
-from dictlearn_cli.models.tuned.model import Parts, TunedDenoiser, descriptor_length
+from dictlearn_cli.models.tuned.model import Matrices, TunedDenoiser, descriptor_length
+from dictlearn_cli.models.tuned.prior import TunedPrior
 from dictlearn_cli.settings.tuning import MAX_ATOMS, MAX_ITERATIONS, MAX_PATCH_SIZE
 
 KIND, VERSION = "denoiser", 1
@@ -39,23 +39,18 @@ def load_denoiser(path: Path | str) -> TunedDenoiser:
         return _read_denoiser(file)
 
 
-def load_denoiser_progress(path: Path | str) -> Progress:
-    """How far the tuning of a denoiser came."""
-    with open_hdf5(path, KIND, VERSION) as file:
-        progress = read_progress(file)
-        if progress.state.weights.shape != _read_denoiser(file).weights.shape:
-            raise ValueError("resume does not match the atoms")
-        return progress
+def load_tuned_prior(path: Path | str) -> TunedPrior:
+    return TunedPrior(load_denoiser(path))
 
 
 def _read_denoiser(file: h5py.File) -> TunedDenoiser:
-    parts = Parts(*(read_array(file, name) for name in Parts._fields))
+    parts = Matrices(*(read_array(file, name) for name in Matrices._fields))
     iterations, n_atoms, channels, size, _ = parts.analysis.shape
     limits = (iterations, MAX_ITERATIONS), (n_atoms, MAX_ATOMS), (size, MAX_PATCH_SIZE)
     if channels not in (1, 3) or size % 2 or not all(1 <= n <= most for n, most in limits):
         raise ValueError(f"no denoiser has analysis atoms of the shape {parts.analysis.shape}")
     patch, features = (channels, size, size), (n_atoms + descriptor_length(channels),)
-    for name, part, row in zip(Parts._fields, parts, (patch, patch, features, ()), strict=True):
+    for name, part, row in zip(Matrices._fields, parts, (patch, patch, features, ()), strict=True):
         if part.shape != (iterations, n_atoms, *row):
             raise ValueError(f"{name} does not match the shape of the atoms")
         if not (np.abs(part) < 1e4).all():

@@ -7,7 +7,8 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from dictlearn_cli.arrays.preprocessing import Preprocessing, row_norms
+from dictlearn_cli.arrays.dictionary import Dictionary
+from dictlearn_cli.arrays.preprocessing import Preprocessing
 from dictlearn_cli.io.foreign_atoms import READERS, finite_atoms, import_atoms
 from dictlearn_cli.io.formats import format_of_contents
 from dictlearn_cli.io.hdf5 import create_hdf5, open_hdf5, read_array, text
@@ -15,11 +16,9 @@ from dictlearn_cli.io.patch_geometry import read_geometry, write_geometry
 from dictlearn_cli.io.resume_group import (
     Progress,
     read_history,
-    read_progress,
     write_history,
     write_progress,
 )
-from dictlearn_cli.models.dictionary.model import Dictionary
 from dictlearn_cli.settings.coding import MAX_ATOMS
 from dictlearn_cli.settings.errors import SettingsError
 
@@ -43,21 +42,6 @@ def load_dictionary(path: Path | str, patch_size: tuple[int, ...] | None = None)
         return import_atoms(path, format, patch_size)
     with open_hdf5(path, KIND, VERSION) as file:
         return read_dictionary(file)
-
-
-def load_progress(path: Path | str) -> Progress:
-    """How far the training of a dictionary came."""
-    with open_hdf5(path, KIND, VERSION) as file:
-        atoms = read_dictionary(file).atoms
-        progress = read_progress(file)
-        state = progress.state
-        per_weight = (state.weights, state.optimiser["velocity"], state.optimiser["gains"])
-        for arrays, shape in ((per_weight, atoms.shape), (state.memory.values(), atoms.shape[:1])):
-            if any(array.shape != shape or array.dtype != np.float32 for array in arrays):
-                raise ValueError("resume does not match atoms")
-        if not np.allclose(row_norms(state.weights), 1, atol=1e-3):
-            raise ValueError("the atoms in resume are not of unit norm")
-    return progress
 
 
 def write_dictionary(file: h5py.File, dictionary: Dictionary) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from dictlearn_cli.io.formats import UNSUPPORTED_SUFFIXES, format_of_name
+from dictlearn_cli.io.formats import UNSUPPORTED_SUFFIXES, format_of_name, listed_formats
 from dictlearn_cli.io.streams import input_name, is_standard_stream, readable_path, unreadable
 from dictlearn_cli.settings.errors import InputError, SettingsError
 
@@ -45,10 +45,7 @@ def find_inputs(
     listed = [found.path for path in entries for found in _expand(path, excluded)]
     inputs = _unique(named + _named_as_listed(listed))
     if not inputs and (folders := [*arguments, *entries]):
-        raise InputError(
-            f"{folders[0]}: no images found; the formats are PNG, JPEG, TIFF, WebP, BMP, GIF, "
-            "PNM and .npy"
-        )
+        raise InputError(f"{folders[0]}: no images found; the formats are {listed_formats('and')}")
     return inputs
 
 

@@ -7,12 +7,12 @@ from pathlib import Path
 import h5py
 import numpy as np
 
+from dictlearn_cli.arrays.dictionary import Dictionary, patch_geometry
 from dictlearn_cli.arrays.preprocessing import Preprocessing
 from dictlearn_cli.io.atomic import write_bytes
 from dictlearn_cli.io.damage import reporting_damage
 from dictlearn_cli.io.hdf5 import MAX_WHOLE_BYTES, read_array
 from dictlearn_cli.io.streams import input_name, is_standard_stream, readable_path
-from dictlearn_cli.models.dictionary.model import Dictionary, patch_geometry
 from dictlearn_cli.settings.coding import MAX_ATOMS
 from dictlearn_cli.settings.errors import InputError, SettingsError
 from dictlearn_cli.settings.patches import patch_size, size_text

@@ -2,21 +2,51 @@
 
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 from dictlearn_cli.io.streams import first_bytes
 
-# The first suffix of a format is the one that we give it.
-IMAGE_SUFFIXES = {
-    "png": (".png", ".apng"),
-    "jpeg": (".jpg", ".jpeg", ".jpe", ".jfif"),
-    "tiff": (".tif", ".tiff", ".btf", ".tf8"),
-    "webp": (".webp",),
-    "bmp": (".bmp",),
-    "gif": (".gif",),
-    "pnm": (".pnm", ".pbm", ".pgm", ".ppm"),
-    "npy": (".npy",),
+
+class Capacity(NamedTuple):
+    """What a format for ordinary pictures can hold."""
+
+    types: tuple[str, ...]
+    longest_side: int
+    alpha: bool = True
+    animated: bool = False
+
+
+class ImageFormat(NamedTuple):
+    label: str  # in messages
+    suffixes: tuple[str, ...]  # the first is the one that we give it
+    signature: bytes  # a pattern for its first bytes
+    capacity: Capacity | None = None  # None holds any array
+
+
+_BYTES, _WORDS = ("uint8",), ("uint8", "uint16")
+# Each has a module of its name in `io/images/`.
+IMAGE_FORMATS = {
+    "png": ImageFormat(
+        "PNG", (".png", ".apng"), rb"\x89PNG\r\n\x1a\n", Capacity(_WORDS, 10**6, animated=True)
+    ),
+    "jpeg": ImageFormat(
+        "JPEG",
+        (".jpg", ".jpeg", ".jpe", ".jfif"),
+        rb"\xff\xd8\xff",
+        Capacity(_BYTES, 65_500, alpha=False),
+    ),
+    "tiff": ImageFormat("TIFF", (".tif", ".tiff", ".btf", ".tf8"), rb"II[*+]\0|MM\0[*+]"),
+    "webp": ImageFormat(
+        "WebP", (".webp",), rb"RIFF....WEBP", Capacity(_BYTES, 16_383, animated=True)
+    ),
+    "bmp": ImageFormat("BMP", (".bmp",), rb"BM", Capacity(_BYTES, 2**31)),
+    "gif": ImageFormat("GIF", (".gif",), rb"GIF8[79]a", Capacity(_BYTES, 65_535, animated=True)),
+    "pnm": ImageFormat(
+        "PNM", (".pnm", ".pbm", ".pgm", ".ppm"), rb"P[1-6]\s", Capacity(_WORDS, 2**31, alpha=False)
+    ),
+    "npy": ImageFormat(".npy", (".npy",), rb"\x93NUMPY"),
 }
-FORMAT_OF_SUFFIX = {suffix: name for name, known in IMAGE_SUFFIXES.items() for suffix in known}
+FORMAT_OF_SUFFIX = {suffix: name for name, its in IMAGE_FORMATS.items() for suffix in its.suffixes}
 # Pictures that cannot be read, and whose owner would miss them.
 UNSUPPORTED_SUFFIXES = (
     *(".heic", ".heif", ".avif", ".jxl", ".jp2", ".exr", ".psd", ".tga"),
@@ -24,18 +54,14 @@ UNSUPPORTED_SUFFIXES = (
     *(".czi", ".lif", ".lsm", ".nd2", ".oib", ".oir", ".dm3", ".dm4", ".mrc", ".dcm", ".fits"),
 )
 
-SIGNATURES = {
-    "png": rb"\x89PNG\r\n\x1a\n",
-    "jpeg": rb"\xff\xd8\xff",
-    "tiff": rb"II[*+]\0|MM\0[*+]",
-    "webp": rb"RIFF....WEBP",
-    "bmp": rb"BM",
-    "gif": rb"GIF8[79]a",
-    "pnm": rb"P[1-6]\s",
-    "npy": rb"\x93NUMPY",
-    "hdf5": rb"\x89HDF\r\n\x1a\n",
-    "mat": rb"MATLAB",
-}
+SIGNATURES = {name: format.signature for name, format in IMAGE_FORMATS.items()}
+SIGNATURES |= {"hdf5": rb"\x89HDF\r\n\x1a\n", "mat": rb"MATLAB"}
+
+
+def listed_formats(conjunction: str, *, as_suffixes: bool = False) -> str:
+    """All the image formats, for a message."""
+    *words, last = (its.suffixes[0] if as_suffixes else its.label for its in IMAGE_FORMATS.values())
+    return f"{', '.join(words)} {conjunction} {last}"
 
 
 def format_of_contents(path: Path | str) -> str | None:

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from dictlearn_cli.arrays.dictionary import Dictionary, patch_shape
 from dictlearn_cli.io.dictionary_file import load_dictionary
 from dictlearn_cli.io.formats import format_of_contents
 from dictlearn_cli.io.hdf5 import FORMAT_PREFIX, open_any_hdf5, stored_kind
 from dictlearn_cli.io.images import Layout, read_layout
 from dictlearn_cli.io.patch_file import read_header
 from dictlearn_cli.io.streams import input_name
-from dictlearn_cli.models.dictionary.model import Dictionary, patch_shape
 from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.files import ReadSettings
 

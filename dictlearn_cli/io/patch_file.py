@@ -10,9 +10,9 @@ from typing import NamedTuple
 import h5py
 import numpy as np
 
+from dictlearn_cli.arrays.dictionary import patch_shape
 from dictlearn_cli.io.hdf5 import create_hdf5, dataset, open_hdf5
 from dictlearn_cli.io.patch_geometry import read_geometry, write_geometry
-from dictlearn_cli.models.dictionary.model import patch_shape
 
 KIND, VERSION = "patches", 1
 _CHUNK_VALUES = 2**16
@@ -27,7 +27,7 @@ class PatchHeader(NamedTuple):
     channels: int
 
 
-class Cuttings(NamedTuple):
+class CutPatches(NamedTuple):
     """Some patches of one source."""
 
     patches: np.ndarray  # float32 (n, m)
@@ -41,7 +41,7 @@ def write_patches(
     size: tuple[int, ...],
     channels: int,
     source_names: Sequence[str],
-    cuttings: Iterable[Cuttings],
+    pieces: Iterable[CutPatches],
     most: int,
 ) -> int:
     """Write at most `most` patches as they arrive, and return their number."""
@@ -57,7 +57,7 @@ def write_patches(
             _growing(file, "position", (2,), "int32", most),
         )
         count = 0
-        for patches, source, planes, positions in cuttings:
+        for patches, source, planes, positions in pieces:
             rows = (patches.reshape(-1, *shape), np.full(len(patches), source), planes, positions)
             for column, values in zip(columns, rows, strict=True):
                 column.resize(count + len(patches), axis=0)

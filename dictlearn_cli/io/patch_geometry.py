@@ -5,7 +5,7 @@ import math
 import h5py
 import numpy as np
 
-from dictlearn_cli.models.dictionary.model import patch_geometry, patch_shape
+from dictlearn_cli.arrays.dictionary import patch_geometry, patch_shape
 
 MOST_PATCH_VALUES = 2**20
 

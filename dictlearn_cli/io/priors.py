@@ -1,24 +1,44 @@
 """What `-d` accepts when restoring: a dictionary in any format, or a tuned denoiser."""
 
 from pathlib import Path
+from pkgutil import resolve_name
 
-from dictlearn_cli.io import denoiser_file
+from dictlearn_cli.arrays.dictionary import Dictionary
+from dictlearn_cli.io.dictionary_file import load_dictionary
 from dictlearn_cli.io.formats import format_of_contents
 from dictlearn_cli.io.hdf5 import hdf5_kind
-from dictlearn_cli.models.dictionary.model import Dictionary
-from dictlearn_cli.models.tuned.model import Prior
+from dictlearn_cli.models.prior import Prior
+
+# By the kind of an HDF5 file: the function that makes a `Prior` of its path. Any other file is
+# read as a dictionary. They are named, so that only the kernels of the one in use are imported.
+PRIOR_READERS = {
+    "denoiser": "dictlearn_cli.io.denoiser_file:load_tuned_prior",
+}
 
 
-def load_prior(path: Path | str, patch_size: tuple[int, ...] | None = None) -> Prior:
-    """`patch_size` is for `.npy` and `.mat` atoms whose patches are not square."""
-    if format_of_contents(path) == "hdf5" and hdf5_kind(path) == denoiser_file.KIND:
-        return denoiser_file.load_denoiser(path)
-    from dictlearn_cli.io.dictionary_file import load_dictionary
+def load_prior(path: Path | str | None, patch_size: tuple[int, ...] | None = None) -> Prior:
+    """The shipped one for no path. `patch_size` is for `.npy` and `.mat` atoms, if not square."""
+    if path is None:
+        from dictlearn_cli.io.shipped import ShippedPrior
 
-    return load_dictionary(path, patch_size)
+        return ShippedPrior()
+    if reader := _reader_of(path):
+        return resolve_name(reader)(path)
+    return prior_of(load_dictionary(path, patch_size))
+
+
+def prior_of(dictionary: Dictionary) -> Prior:
+    from dictlearn_cli.models.dictionary.prior import DictionaryPrior
+
+    return DictionaryPrior(dictionary)
 
 
 def load_for_viewing(path: Path | str, patch_size: tuple[int, ...] | None = None) -> Dictionary:
-    """A dictionary as it is, or a tuned denoiser's analysis atoms."""
-    prior = load_prior(path, patch_size)
-    return prior if isinstance(prior, Dictionary) else prior.as_dictionary()
+    """A dictionary as it is, or the atoms of any other prior."""
+    if _reader_of(path):
+        return load_prior(path).as_dictionary()
+    return load_dictionary(path, patch_size)
+
+
+def _reader_of(path: Path | str) -> str | None:
+    return PRIOR_READERS.get(hdf5_kind(path) or "") if format_of_contents(path) == "hdf5" else None

@@ -1,11 +1,12 @@
 """The `history` and `resume` groups, which every file that training writes holds."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 import h5py
 import numpy as np
 
-from dictlearn_cli.io.hdf5 import group, read_array, text
+from dictlearn_cli.io.hdf5 import group, open_any_hdf5, read_array, text
 from dictlearn_cli.optimise.state import TrainingState
 
 _PARTS = ("optimiser", "memory", "history", "recent")
@@ -44,8 +45,13 @@ def write_progress(file: h5py.File, progress: Progress) -> None:
         stored[name] = array
 
 
-def read_progress(file: h5py.File) -> Progress:
+def load_progress(path: Path | str) -> Progress:
     """The state on the host. Its owner checks that the shapes are those of its problem."""
+    with open_any_hdf5(path) as file:
+        return _read_progress(file)
+
+
+def _read_progress(file: h5py.File) -> Progress:
     stored = group(file, "resume")
     arrays = {name: read_array(stored, name) for name in stored if name not in _PARTS}
     for part in _PARTS:

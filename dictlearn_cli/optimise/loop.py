@@ -4,7 +4,7 @@ import math
 import time
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -38,6 +38,17 @@ class Optimiser(Protocol):
         """The step to add to the weights, and the next state."""
 
 
+class Examples(Protocol):
+    """What a problem learns from: patches, vectors or crops. The optimiser never sees them."""
+
+    @property
+    def held_out(self) -> Any:
+        """A batch that no step draws."""
+
+    def draw(self, step: int) -> Any:
+        """The batch of a step, which depends on the seed and the step alone."""
+
+
 class Problem(Protocol):
     """What is minimised. Whatever it carries between steps, it keeps in `memory`."""
 
@@ -50,6 +61,9 @@ class Problem(Protocol):
 
     def constrain(self, weights: Array, step: int, memory: NamedArrays) -> Array:
         """Bring the weights back among the allowed ones after a step."""
+
+    def check(self, weights: Array, memory: NamedArrays) -> None:
+        """Raise `ValueError` for a stored state that no run of it could have left."""
 
     def evaluate(self, weights: Array) -> Measures:
         """Measures of the held-out data, `objective` among them."""

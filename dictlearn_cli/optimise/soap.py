@@ -21,7 +21,7 @@ WARM_UP = 50
 
 
 @dataclass(frozen=True)
-class Adam:
+class SOAP:
     """An `Optimiser` for weights (..., rows, columns) whose `blocks` of columns are matrices."""
 
     blocks: tuple[slice, ...]

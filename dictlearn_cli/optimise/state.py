@@ -25,6 +25,15 @@ class TrainingState:
     step_length: float = math.inf  # of the last step
     seconds: float = 0.0  # since the last start; never stored, so that equal runs give equal files
 
+    def shapes(self) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
+        """The shapes and types that the model and the optimiser fix."""
+        arrays = self.optimiser | {"weights": self.weights}
+        return {name: (array.shape, array.dtype) for name, array in arrays.items()}
+
+    def columns(self) -> dict[str, np.ndarray]:
+        """The history, as a model keeps it."""
+        return {name: np.array(column) for name, column in self.history.items()}
+
     def to_arrays(self) -> dict[str, np.ndarray]:
         """Host arrays under names such as `optimiser/velocity`, ready to be stored."""
         arrays = {

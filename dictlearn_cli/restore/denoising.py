@@ -1,71 +1,71 @@
-"""Denoising, tile by tile: even out the noise, make a first estimate, and refine it."""
+"""Denoising a plane or volume: find the noise, even it out, and estimate tile by tile."""
 
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from dictlearn_cli.arrays.tiles import tiles
-from dictlearn_cli.models.dictionary.model import Dictionary
-from dictlearn_cli.models.tuned.apply import tuned_pass
-from dictlearn_cli.models.tuned.model import Prior, TunedDenoiser
-from dictlearn_cli.models.tuned.pyramid import mend_coarse_scales
+from dictlearn_cli.compute.devices import namespace_for
+from dictlearn_cli.compute.parallel import single_threaded_blas
+from dictlearn_cli.models.prior import Effort, Prior
+from dictlearn_cli.noise.estimate import estimate_noise, given_noise
 from dictlearn_cli.noise.model import Noise
-from dictlearn_cli.noise.spectrum import levels_of
-
-# The group pass's share of the result. A tuned denoiser is about as good, and errs differently.
-_GROUP_SHARE = {TunedDenoiser: 0.5, Dictionary: 1.0}
-# Groups stay within a plane, so they know less than 3-D atoms do.
-_VOLUME_SHARE = 0.3
+from dictlearn_cli.restore.channels import as_floats, channel_groups
+from dictlearn_cli.restore.passes import denoise_tile
+from dictlearn_cli.settings.errors import InputError
+from dictlearn_cli.settings.restoration import DenoiseSettings
 
 
-@dataclass(frozen=True)
-class Denoiser:
-    """A dictionary's atoms must already be in the colour space of `noise.normalise`."""
+def denoise_pixels(
+    pixels: np.ndarray,
+    settings: DenoiseSettings,
+    prior: Prior,
+    *,
+    threads: int,
+    device: str = "cpu",
+    colour: bool = True,
+) -> tuple[np.ndarray, dict[str, Any]]:
+    """Denoise (H, W, C), or (Z, H, W, C) with a 3-D prior. Returns floats, and the noise."""
+    effort = Effort(settings.quality, threads, device, settings.adapt)
+    prior.check(effort)
+    namespace_for(device)
+    groups = channel_groups(pixels, prior, colour)
+    if settings.sigma != 0 and not np.isfinite([pixels.min(), pixels.max()]).all():
+        raise InputError("it holds NaN or infinity; fill those pixels with inpaint first")
+    out, found = as_floats(pixels), []
+    with single_threaded_blas():
+        for source, target in groups:
+            noise = _denoise(pixels[..., source], settings, prior, effort, out[..., target])
+            found += [noise] * (out[..., target].shape[-1] // len(noise["sigma"]))
+    if len(found) == 1:
+        return out, found[0]
+    model = max((noise["model"] for noise in found), key=lambda name: (name != "white", name))
+    sigma = [level for noise in found for level in noise["sigma"]]
+    return out, {"model": model, "sigma": sigma, "channels": found}
 
-    prior: Prior
-    noise: Noise
-    quality: str
-    threads: int
-    device: str = "cpu"
 
-    def fill(self, image: np.ndarray, out: np.ndarray) -> None:
-        """Denoise an image (H, W, C) or a volume (Z, H, W, C) into `out`."""
-        for tile in tiles(image.shape):
-            noisy = self.noise.normalise(image[tile.outer])
-            estimate = self._first_pass(noisy)
-            if self.quality == "best":
-                estimate = self._refine(noisy, estimate)
-            if self.quality == "best" or self.noise.is_correlated:
-                estimate = self._mend_blotches(noisy, estimate)
-            out[tile.inner] = self.noise.restore(estimate[tile.core])
+def _denoise(
+    image: np.ndarray, settings: DenoiseSettings, prior: Prior, effort: Effort, out: np.ndarray
+) -> dict[str, Any]:
+    if settings.sigma is None:
+        noise = estimate_noise(image, settings.noise)
+    else:
+        noise = given_noise(image, settings.sigma)
+    if noise is None:
+        return {"model": "white", "sigma": [0.0] * image.shape[-1]}
+    if settings.strength > 0:
+        denoise_into(image, noise.scaled(settings.strength), prior, effort, out)
+    return noise.describe()
 
-    def _first_pass(self, noisy: np.ndarray) -> np.ndarray:
-        if isinstance(self.prior, Dictionary):
-            from dictlearn_cli.models.dictionary.patch_pass import patch_pass
 
-            return patch_pass(noisy, self.prior, self.noise, self.threads)
-        arguments = noisy, self.prior, self.noise.levels, self.threads, self.device
-        if self.quality == "fast":
-            return tuned_pass(*arguments)
-        return (tuned_pass(*arguments) + tuned_pass(*arguments, view=3)) / 2
-
-    def _mend_blotches(self, noisy: np.ndarray, estimate: np.ndarray) -> np.ndarray:
-        if isinstance(model := self.prior, Dictionary):
-            return estimate  # A plain dictionary belongs to the scale that it was learned at.
-
-        def restore(image: np.ndarray, powers: np.ndarray) -> np.ndarray:
-            levels = levels_of(powers).astype(np.float32)
-            unit = levels[:, 0]
-            return unit * tuned_pass(image / unit, model, levels, self.threads, self.device)
-
-        return mend_coarse_scales(noisy, estimate, self.noise.relative_powers, restore)
-
-    def _refine(self, noisy: np.ndarray, first: np.ndarray) -> np.ndarray:
-        from dictlearn_cli.restore.groups.group_pass import group_pass
-
-        share = _VOLUME_SHARE if noisy.ndim == 4 else _GROUP_SHARE[type(self.prior)]
-        shape = -1, *noisy.shape[-3:]
-        planes = zip(noisy.reshape(shape), first.reshape(shape), strict=True)
-        powers = self.noise.relative_powers
-        second = [group_pass(plane, guide, powers, self.threads) for plane, guide in planes]
-        return first + share * (np.reshape(second, first.shape) - first)
+def denoise_into(
+    image: np.ndarray, noise: Noise, prior: Prior, effort: Effort, out: np.ndarray
+) -> None:
+    """Denoise channels that belong together, and whose noise is known."""
+    prior = prior.fitted(image, noise, effort)
+    for tile in tiles(image.shape):
+        estimate = denoise_tile(noise.normalise(image[tile.outer]), noise, prior, effort)
+        out[tile.inner] = noise.restore(estimate[tile.core])
+    for channel in range(image.shape[-1]):  # An empty channel takes no trace of the others.
+        if (level := image[..., channel].min()) == image[..., channel].max():
+            out[..., channel] = level

@@ -9,23 +9,55 @@ import numpy as np
 
 from dictlearn_cli.arrays.colour import from_opponent, to_opponent
 from dictlearn_cli.arrays.tiles import MARGIN, tiles
-from dictlearn_cli.models.dictionary.masked_pass import masked_pass
-from dictlearn_cli.models.dictionary.model import Dictionary
-from dictlearn_cli.models.tuned.apply import tuned_pass
-from dictlearn_cli.models.tuned.model import Prior, TunedDenoiser
+from dictlearn_cli.compute.parallel import single_threaded_blas
+from dictlearn_cli.models.prior import Effort, Prior
 from dictlearn_cli.noise.blocks import sample_windows
-from dictlearn_cli.noise.spectrum import BANDS, BLOCK
+from dictlearn_cli.noise.model import Noise
+from dictlearn_cli.noise.spectrum import BLOCK
+from dictlearn_cli.restore.channels import as_floats, channel_groups
 from dictlearn_cli.restore.groups.group_pass import group_pass
 from dictlearn_cli.restore.smooth_fill import smooth_fill
+from dictlearn_cli.settings.errors import InputError
 
 # The assumed noise of each round, as a share of the image's range.
-TUNED_ROUNDS = np.geomspace(0.18, 0.025, 16)
+PRIOR_ROUNDS = np.geomspace(0.18, 0.025, 16)
 GROUP_ROUNDS = np.geomspace(0.04, 0.015, 6)
 # Going past each estimate by this factor halves the number of rounds needed.
 OVERSHOOT = 1.7
 
 
-def inpaint_into(
+def inpaint_pixels(
+    pixels: np.ndarray,
+    missing: np.ndarray | None,
+    prior: Prior,
+    *,
+    threads: int,
+    colour: bool = True,
+) -> np.ndarray:
+    """Fill the `missing` (H, W) pixels of (H, W, C), and every value that is not finite."""
+    groups, gaps = channel_groups(pixels, prior, colour), ~np.isfinite(pixels)
+    if missing is not None:
+        gaps |= missing[..., None]
+    if gaps.all(axis=(0, 1)).any():
+        raise InputError("every pixel is missing; there must be known pixels to fill them from")
+    out = as_floats(pixels)
+    with single_threaded_blas():
+        for source, target in groups:
+            _inpaint_into(pixels[..., source], gaps[..., source], prior, threads, out[..., target])
+    return out
+
+
+def marked_pixels(mask: np.ndarray, alpha: np.ndarray | None) -> np.ndarray:
+    """The pixels (H, W) that a mask (H, W, C) with the opacity (H, W, 1) marks as missing."""
+    marked = np.asarray(mask.any(axis=2))
+    if alpha is None or alpha.all():
+        return marked
+    # Strokes on a transparent layer. They may be black, and the layer may hide any colour.
+    painted = alpha[..., 0] != 0
+    return marked & painted if (marked & painted).any() else painted
+
+
+def _inpaint_into(
     image: np.ndarray, missing: np.ndarray, prior: Prior, threads: int, out: np.ndarray
 ) -> None:
     """Write the `missing` values of `image` to `out`. All three are (H, W, C)."""
@@ -51,10 +83,8 @@ def _around(missing: np.ndarray) -> tuple[slice, ...]:
 
 
 def _fill(image: np.ndarray, missing: np.ndarray, prior: Prior, threads: int) -> np.ndarray:
-    if isinstance(prior, Dictionary):
-        image = masked_pass(image, missing, prior, threads)
-    else:
-        image = _tuned_rounds(image, missing, prior, threads)
+    own = prior.fill(image, missing, threads)
+    image = _plug_and_play(image, missing, prior, threads) if own is None else own
     white = np.ones((image.shape[2], BLOCK**2))
     for sigma in GROUP_ROUNDS.tolist():
         scaled = to_opponent(image) / sigma
@@ -63,13 +93,13 @@ def _fill(image: np.ndarray, missing: np.ndarray, prior: Prior, threads: int) ->
     return image
 
 
-def _tuned_rounds(
-    image: np.ndarray, missing: np.ndarray, model: TunedDenoiser, threads: int
+def _plug_and_play(
+    image: np.ndarray, missing: np.ndarray, prior: Prior, threads: int
 ) -> np.ndarray:
-    white = np.ones((image.shape[2], BANDS))
-    for number, sigma in enumerate(TUNED_ROUNDS.tolist()):
+    white = Noise.white(np.ones(image.shape[2]), np.zeros(image.shape[2]))
+    for number, sigma in enumerate(PRIOR_ROUNDS.tolist()):
         scaled = to_opponent(image) / sigma
         # The views take turns, or a slight drift of the denoiser would add up in a wide hole.
-        denoised = tuned_pass(scaled, model, white, threads, view=number)
+        denoised = prior.denoise(scaled, white, Effort(threads=threads, view=number))
         image = image + OVERSHOOT * missing * (sigma * from_opponent(denoised) - image)
     return image

@@ -2,12 +2,25 @@
 
 import warnings
 from dataclasses import asdict, dataclass, replace
+from typing import NamedTuple
 
 from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.fields import COUNT, Choice, Number, Settings, setting, switch
 
-PENALTY_OF_SOLVER = {"fista": "l1", "active-set": "l1", "iht": "l0", "omp": "l0"}
-DEFAULT_SOLVER = {"l1": "fista", "l0": "iht"}
+
+class PenaltyRules(NamedTuple):
+    """What must be known of a penalty before NumPy is imported."""
+
+    solvers: tuple[str, ...]  # the first is its default
+    weighted: bool  # by λ; otherwise it is limited by sparsity
+
+
+# Each has a module of its name in `coding/penalties/`. A solver implies the first that has it.
+PENALTIES = {
+    "l1": PenaltyRules(("fista", "active-set"), weighted=True),
+    "l0": PenaltyRules(("iht", "omp"), weighted=False),
+}
+SOLVERS = tuple(dict.fromkeys(solver for rules in PENALTIES.values() for solver in rules.solvers))
 DENSE_SOLVERS = ("fista", "iht")
 # Mairal et al. (2010) take λ = 1.2 / √m for signals of m entries and unit norm.
 LAMBDA_PER_RMS = 1.2
@@ -22,7 +35,7 @@ class CodingSettings(Settings):
 
     penalty: str | None = setting(
         None,
-        Choice(tuple(DEFAULT_SOLVER)),
+        Choice(tuple(PENALTIES)),
         "l1 minimises ½‖x − aD‖² + λ‖a‖₁; l0 limits the number of non-zeros. "
         "Left out, it is l1 unless the other settings imply l0.",
     )
@@ -41,7 +54,7 @@ class CodingSettings(Settings):
     )
     solver: str | None = setting(
         None,
-        Choice(tuple(PENALTY_OF_SOLVER)),
+        Choice(SOLVERS),
         "For l1, fista (the default) or the exact active-set; for l0, iht (the default) or omp.",
     )
     max_error: float | None = setting(
@@ -58,15 +71,13 @@ class CodingSettings(Settings):
     )
 
     def check(self) -> None:
-        if self.solver and self.penalty not in (None, PENALTY_OF_SOLVER[self.solver]):
+        if self.solver and self.solver not in self.rules.solvers:
             raise SettingsError(
-                f"solver {self.solver} is for the {PENALTY_OF_SOLVER[self.solver]} penalty, "
+                f"solver {self.solver} is for the {_penalty_of(self.solver)} penalty, "
                 f"but penalty is {self.penalty}; leave one of them out"
             )
-        if self.max_error is not None and (
-            self.penalty == "l1" or self.solver not in (None, "omp")
-        ):
-            other = f"solver is {self.solver}" if self.solver else "penalty is l1"
+        if self.max_error is not None and (self.rules.weighted or self.solver not in (None, "omp")):
+            other = f"solver is {self.solver}" if self.solver else f"penalty is {self.penalty}"
             raise SettingsError(f"max-error needs solver omp, but {other}; leave one of them out")
 
     def check_fits(self, n_atoms: int, device: str = "cpu") -> None:
@@ -90,17 +101,26 @@ class CodingSettings(Settings):
         return self._implied_penalty() or "l1"
 
     @property
+    def rules(self) -> PenaltyRules:
+        return PENALTIES[self.chosen_penalty]
+
+    @property
+    def follows_data(self) -> bool:
+        """Whether λ is left to the scale of the signals."""
+        return self.rules.weighted and self.lam is None
+
+    @property
     def chosen_solver(self) -> str:
         """The solver that was given or implied, or else the penalty's default."""
         if self.max_error is not None:
             return "omp"
-        return self.solver or DEFAULT_SOLVER[self.chosen_penalty]
+        return self.solver or self.rules.solvers[0]
 
     def _implied_penalty(self) -> str | None:
         if self.penalty:
             return self.penalty
         if self.solver:
-            return PENALTY_OF_SOLVER[self.solver]
+            return _penalty_of(self.solver)
         if self.max_error is not None:
             return "l0"
         if self.lam is not None:
@@ -126,13 +146,17 @@ class CodingSettings(Settings):
         """
         self.check_fits(n_atoms)
         lam, sparsity = self.lam, self.sparsity
-        if self.chosen_penalty == "l1":
+        if self.rules.weighted:
             if sparsity is not None:
-                warnings.warn("sparsity has no effect with penalty l1", stacklevel=2)
+                warnings.warn(
+                    f"sparsity has no effect with penalty {self.chosen_penalty}", stacklevel=2
+                )
             lam, sparsity = LAMBDA_PER_RMS * rms if lam is None else lam, None
         else:
             if lam is not None:
-                warnings.warn("lambda has no effect with penalty l0", stacklevel=2)
+                warnings.warn(
+                    f"lambda has no effect with penalty {self.chosen_penalty}", stacklevel=2
+                )
             lam = None
             if sparsity is None and self.max_error is None:
                 sparsity = min(DEFAULT_SPARSITY, n_atoms, max(1, n_features // 4))
@@ -144,6 +168,10 @@ class CodingSettings(Settings):
             sparsity=sparsity,
             positive_codes=bool(self.positive_codes),
         )
+
+
+def _penalty_of(solver: str) -> str:
+    return next(name for name, rules in PENALTIES.items() if solver in rules.solvers)
 
 
 @dataclass(frozen=True)

@@ -19,3 +19,7 @@ class SettingsError(DictlearnError, ValueError):
 
 class DivergenceError(DictlearnError, ArithmeticError):
     """Training left the range of finite, useful values."""
+
+
+class AllFailed(Exception):
+    """Every input failed, and each has had its line. An older output must stay."""

@@ -133,7 +133,7 @@ class CheckpointSettings(Settings):
 
 
 @dataclass(frozen=True)
-class Recipe:
+class LearningPlan:
     """All that decides which atoms are learned from given signals."""
 
     learning: LearningSettings = field(default_factory=LearningSettings)

@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dictlearn_cli.arrays.colour import with_channels
+from dictlearn_cli.arrays.dictionary import describe_patches
 from dictlearn_cli.arrays.patches import PatchGrid, extract
 from dictlearn_cli.io.formats import format_of_contents
-from dictlearn_cli.io.images import Image, Layout, open_image, read_layout
-from dictlearn_cli.io.patch_file import Cuttings, read_header, read_rows
-from dictlearn_cli.models.dictionary.model import describe_patches
-from dictlearn_cli.models.dictionary.sampling import Draw, with_channels
+from dictlearn_cli.io.images import ImageSource, Layout, open_image, read_layout
+from dictlearn_cli.io.patch_file import CutPatches, read_header, read_rows
+from dictlearn_cli.models.dictionary.sampling import Draw
 from dictlearn_cli.settings.files import ReadSettings
 from dictlearn_cli.settings.patches import DEFAULT_PATCH_SIZE, SamplingSettings
 
@@ -22,7 +23,7 @@ _NO_DATA = 1e34
 
 
 @dataclass(frozen=True)
-class Cutting:
+class SamplingRules:
     """What all files share."""
 
     sampling: SamplingSettings
@@ -47,43 +48,43 @@ class Source(NamedTuple):
     plane_samples: int = 0
 
 
-def survey(path: Path, cutting: Cutting, _threads: int) -> Source:
+def survey(path: Path, rules: SamplingRules, _threads: int) -> Source:
     """Read a header. An image that is smaller than a patch has no patches."""
     if format_of_contents(path) == "hdf5":
-        count, size, channels = read_header(path, cutting.sampling.patch_size)
+        count, size, channels = read_header(path, rules.sampling.patch_size)
         return Source(path, count, size, channels, f"{count:,} {describe_patches(size, channels)}")
-    layout = read_layout(path, cutting.reading)
-    grid = _plane_grid(layout, cutting)
-    count = len(_slabs(layout, cutting)) * grid.count if grid.padded_shape == grid.shape else 0
+    layout = read_layout(path, rules.reading)
+    grid = _plane_grid(layout, rules)
+    count = len(_slabs(layout, rules)) * grid.count if grid.padded_shape == grid.shape else 0
     samples = layout.height * layout.width * layout.channels
     return Source(
-        path, count, cutting.size, layout.channels, layout.describe(), layout.plane_count, samples
+        path, count, rules.size, layout.channels, layout.describe(), layout.plane_count, samples
     )
 
 
-def cut(task: tuple[Source, Draw], cutting: Cutting, _threads: int) -> Cuttings:
+def cut(task: tuple[Source, Draw], rules: SamplingRules, _threads: int) -> CutPatches:
     """The patches of one draw, less those with a missing value."""
     source, draw = task
-    numbers = draw.numbers(cutting.sampling.seed)
+    numbers = draw.numbers(rules.sampling.seed)
     with np.errstate(over="ignore", invalid="ignore"):
         if source.planes:
-            with open_image(source.path, cutting.reading) as image:
-                slabs = zip(*_cut_image(image, numbers, cutting), strict=True)
+            with open_image(source.path, rules.reading) as image:
+                slabs = zip(*_cut_image(image, numbers, rules), strict=True)
                 patches, planes, positions = map(np.concatenate, slabs)
         else:
             patches = read_rows(source.path, numbers)
             planes, positions = np.zeros(len(numbers), int), np.outer(numbers, (1, 0))
-        patches = with_channels(patches, source.channels, cutting.channels)
+        patches = with_channels(patches, source.channels, rules.channels)
     whole = (np.abs(patches) < _NO_DATA).all(axis=1)
     kept = slice(None) if whole.all() else whole
-    return Cuttings(patches[kept], draw.source, planes[kept], positions[kept])
+    return CutPatches(patches[kept], draw.source, planes[kept], positions[kept])
 
 
 def _cut_image(
-    image: Image, numbers: np.ndarray, cutting: Cutting
+    image: ImageSource, numbers: np.ndarray, rules: SamplingRules
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """Slab by slab, so that no more planes are in memory than a patch is deep."""
-    grid, slabs = _plane_grid(image.layout, cutting), _slabs(image.layout, cutting)
+    grid, slabs = _plane_grid(image.layout, rules), _slabs(image.layout, rules)
     plane = lru_cache(slabs.shape[1])(image.plane)
     for group in np.split(numbers, np.flatnonzero(np.diff(numbers // grid.count)) + 1):
         slab, corners = slabs[group[0] // grid.count].tolist(), grid.corners(group % grid.count)
@@ -91,21 +92,21 @@ def _cut_image(
         yield np.hstack(layers), np.full(len(group), slab[0]), corners
 
 
-def _plane_grid(layout: Layout, cutting: Cutting) -> PatchGrid:
-    return PatchGrid((layout.height, layout.width), cutting.size[-2:], cutting.sampling.stride or 1)
+def _plane_grid(layout: Layout, rules: SamplingRules) -> PatchGrid:
+    return PatchGrid((layout.height, layout.width), rules.size[-2:], rules.sampling.stride or 1)
 
 
-def _slabs(layout: Layout, cutting: Cutting) -> np.ndarray:
+def _slabs(layout: Layout, rules: SamplingRules) -> np.ndarray:
     """(n_slabs, depth): the planes that patches reach across. For 2-D patches, each one alone."""
     planes = np.arange(layout.plane_count)
-    if len(cutting.size) == 2:
+    if len(rules.size) == 2:
         return planes[:, None]
-    depth, axes = cutting.size[0], layout.stack_axes
+    depth, axes = rules.size[0], layout.stack_axes
     if depth > layout.depth:
         return np.empty((0, depth), int)
     if layout.depth > 1:
         planes = planes.reshape([layout.size(axis) for axis in axes])
         planes = np.moveaxis(planes, axes.index(layout.depth_axis), -1)
-    (starts,) = PatchGrid((layout.depth,), (depth,), cutting.sampling.stride or 1).starts
+    (starts,) = PatchGrid((layout.depth,), (depth,), rules.sampling.stride or 1).starts
     volumes = planes.reshape(-1, layout.depth)
     return volumes[:, starts[:, None] + np.arange(depth)].reshape(-1, depth)

@@ -1,16 +1,23 @@
 """Adding seeded noise and dropping pixels, for trying things out."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from dictlearn_cli.batch.planning import Job
+from dictlearn_cli.batch.request import Request
 from dictlearn_cli.batch.rewriting import Finding
 from dictlearn_cli.io.images import Layout, write_picture
 from dictlearn_cli.settings.trials import DegradeSettings
+from dictlearn_cli.tasks.editing import count_missing, run_edit
 
 NOISE_STREAM, MASK_STREAM = 0, 1
+
+
+def degrade_files(request: Request, jobs: Sequence[Job]) -> None:
+    run_edit(request, jobs, Degrade(request.settings(DegradeSettings)), count_missing)
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,12 @@
 """Coding images and patch files into one codes file.
 
-The inputs are cut into tasks of a fixed number of patches, whatever the threads or workers. Tasks
+The inputs are cut into runs of a fixed number of patches, whatever the threads or workers. Runs
 read and code; their rows come back in order, and only this process writes.
 """
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from itertools import chain, groupby
 from pathlib import Path
@@ -14,17 +14,22 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dictlearn_cli.arrays.dictionary import Dictionary
 from dictlearn_cli.arrays.preprocessing import row_norms
+from dictlearn_cli.batch.choice import open_runner
+from dictlearn_cli.batch.request import Request
 from dictlearn_cli.batch.runner import LocalRunner, Outcome, Runner, attempt
-from dictlearn_cli.io.codes_file import CodesWriter
+from dictlearn_cli.io.codes_file import CodesWriter, create_codes
 from dictlearn_cli.io.discovery import Input
-from dictlearn_cli.models.dictionary.model import Dictionary
-from dictlearn_cli.settings.coding import CodingSettings
-from dictlearn_cli.settings.errors import InputError
-from dictlearn_cli.tasks.encoder import Coded, Encoder, Task, code_task
+from dictlearn_cli.settings.coding import CodingSettings, DeviceSettings
+from dictlearn_cli.settings.encoding import EncodeSettings
+from dictlearn_cli.settings.errors import AllFailed, InputError
+from dictlearn_cli.settings.files import ReadSettings
+from dictlearn_cli.settings.run import ClusterSettings
+from dictlearn_cli.tasks.encoder import Coded, Encoder, PatchRun, code_run
 
-# Values per task: its codes take a few megabytes, and it lasts far longer than handing it out.
-TASK_VALUES = 2**21
+# Values per run: its codes take a few megabytes, and it lasts far longer than handing it out.
+RUN_VALUES = 2**21
 
 
 class Summary(NamedTuple):
@@ -35,11 +40,56 @@ class Summary(NamedTuple):
     nonzeros: int
 
 
-def plan_tasks(
+def encode_files(request: Request, inputs: Sequence[Input], dictionary: Dictionary) -> None:
+    stride = request.settings(EncodeSettings).strides(dictionary.patch_size)
+    shared = stride, request.settings(ReadSettings), request.settings(DeviceSettings).device
+    with closing(Encoder(dictionary, *shared)) as surveyor:
+        runs = plan_runs(inputs, surveyor, request.report.failure)
+        if not runs:
+            return
+        dictionary = resolve_coding(request.settings(CodingSettings), surveyor, runs)
+    with closing(Encoder(dictionary, *shared)) as encoder:
+        _write(request, runs, encoder)
+
+
+def _write(request: Request, runs: Sequence[PatchRun], encoder: Encoder) -> None:
+    paths = [run.source.path for run in runs if run.patches.start == 0]
+    n_rows = nonzeros = 0
+    with (
+        open_runner(
+            request.threads, request.settings(ClusterSettings).scheduler, reads=paths
+        ) as runner,
+        request.report.progress(sum(len(run.patches) for run in runs), "patch") as bar,
+        create_codes(request.output, encoder.dictionary) as writer,
+    ):
+        for outcome in encode_runs(runs, encoder, runner, writer, bar.update):
+            if outcome.error is not None:
+                request.report.failure(outcome.item, outcome.error)
+                continue
+            stored = outcome.value
+            n_rows, nonzeros = n_rows + stored.n_rows, nonzeros + stored.nonzeros
+            request.report.detail(
+                f"{outcome.item}: {stored.reading}; {stored.n_rows} codes with "
+                f"{stored.nonzeros / stored.n_rows:.1f} non-zeros each"
+            )
+        if not writer.count:
+            raise AllFailed
+    request.report.result(
+        request.output,
+        output=request.output,
+        status="written",
+        n_images=writer.count,
+        n_codes=n_rows,
+        nonzeros=nonzeros / n_rows,
+        settings=encoder.dictionary.settings,
+    )
+
+
+def plan_runs(
     inputs: Sequence[Input], encoder: Encoder, failed: Callable[[Path, str], None]
-) -> list[Task]:
-    """Read every header. An input that cannot be coded goes to `failed`, and gets no task."""
-    tasks = []
+) -> list[PatchRun]:
+    """Read every header. An input that cannot be coded goes to `failed`, and gets no run."""
+    runs = []
     for number, found in enumerate(inputs):
         outcome = attempt(lambda found, *_: encoder.survey(found), found, None, 1)
         if outcome.error is not None:
@@ -47,22 +97,22 @@ def plan_tasks(
             continue
         entry, dictionary = outcome.value, encoder.dictionary
         values = entry.rows_per_patch(dictionary) * dictionary.atoms.shape[1]
-        count, length = entry.n_patches, max(TASK_VALUES // values, 1)
-        tasks += [
-            Task(number, found, range(start, min(start + length, count)), count)
+        count, length = entry.n_patches, max(RUN_VALUES // values, 1)
+        runs += [
+            PatchRun(number, found, range(start, min(start + length, count)), count)
             for start in range(0, count, length)
         ]
-    return tasks
+    return runs
 
 
-def resolve_coding(coding: CodingSettings, encoder: Encoder, tasks: Sequence[Task]) -> Dictionary:
+def resolve_coding(
+    coding: CodingSettings, encoder: Encoder, runs: Sequence[PatchRun]
+) -> Dictionary:
     """The dictionary with the preprocessing and settings that its codes will be made with."""
     dictionary = encoder.dictionary
     n_atoms, length = dictionary.atoms.shape
-    needs_scale = coding.chosen_penalty == "l1" and coding.lam is None
-    norm = (
-        _rms_norm(encoder, tasks) if needs_scale and not dictionary.preprocessing.normalize else 1
-    )
+    needs_scale = coding.follows_data and not dictionary.preprocessing.normalize
+    norm = _rms_norm(encoder, runs) if needs_scale else 1
     settings = coding.resolved(n_atoms, length, norm / math.sqrt(length)).as_config()
     preprocessing = dictionary.preprocessing
     if coding.max_error is not None:  # The error target is in the image's own units.
@@ -72,16 +122,16 @@ def resolve_coding(coding: CodingSettings, encoder: Encoder, tasks: Sequence[Tas
     )
 
 
-def encode_tasks(
-    tasks: Sequence[Task],
+def encode_runs(
+    runs: Sequence[PatchRun],
     encoder: Encoder,
     runner: Runner,
     writer: CodesWriter,
     advance: Callable[[int], None],
 ) -> Iterator[Outcome]:
     """An outcome per input, whose item is its path and whose value is a `Summary`."""
-    sent = tasks if isinstance(runner, LocalRunner) else [task.absolute() for task in tasks]
-    outcomes = zip(tasks, runner.map(code_task, sent, encoder), strict=True)
+    sent = runs if isinstance(runner, LocalRunner) else [run.absolute() for run in runs]
+    outcomes = zip(runs, runner.map(code_run, sent, encoder), strict=True)
     for (_, source), group in groupby(outcomes, key=lambda pair: pair[0][:2]):
         try:
             yield Outcome(source.path, _store((_value(one, advance) for _, one in group), writer))
@@ -89,11 +139,11 @@ def encode_tasks(
             yield Outcome(source.path, error=str(error))
 
 
-def _rms_norm(encoder: Encoder, tasks: Sequence[Task]) -> float:
-    """The scale of the signals, from the first task that can be read and is not all zero."""
-    for task in tasks:
-        with suppress(InputError):  # It is reported when the task is coded.
-            if squares := float(np.square(row_norms(encoder.signals(task)), dtype=float).mean()):
+def _rms_norm(encoder: Encoder, runs: Sequence[PatchRun]) -> float:
+    """The scale of the signals, from the first run that can be read and is not all zero."""
+    for run in runs:
+        with suppress(InputError):  # It is reported when the run is coded.
+            if squares := float(np.square(row_norms(encoder.signals(run)), dtype=float).mean()):
                 return math.sqrt(squares)
     return 1.0
 

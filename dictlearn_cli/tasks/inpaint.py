@@ -1,27 +1,37 @@
 """Inpainting as an edit of files, and reading masks."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from dictlearn_cli.batch.planning import Job
+from dictlearn_cli.batch.request import Request
 from dictlearn_cli.batch.rewriting import Finding
 from dictlearn_cli.io.images import Layout, open_image
-from dictlearn_cli.models.tuned.model import Prior
-from dictlearn_cli.restore.pixels import inpaint_pixels, marked_pixels
+from dictlearn_cli.io.priors import load_prior
+from dictlearn_cli.models.prior import Prior
+from dictlearn_cli.restore.inpainting import inpaint_pixels, marked_pixels
 from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.files import ReadSettings
+from dictlearn_cli.settings.patches import ImportSettings
+from dictlearn_cli.tasks.editing import count_missing, run_edit
 
 SUSPICIOUS_SHARE = 0.92
+
+
+def inpaint_files(request: Request, jobs: Sequence[Job]) -> None:
+    prior = load_prior(request.file("dictionary"), request.settings(ImportSettings).patch_size)
+    run_edit(request, jobs, Inpaint(prior, request.settings(ReadSettings)), count_missing)
 
 
 @dataclass(frozen=True)
 class Inpaint:
     """Fills what the job's mask marks, and whatever is not a finite number."""
 
-    prior: Prior | None
+    prior: Prior
     reading: ReadSettings
     volumes = False
 

@@ -7,22 +7,50 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 from scipy.sparse import csr_array
 
+from dictlearn_cli.arrays.dictionary import Dictionary
 from dictlearn_cli.arrays.patches import OverlapAverage
 from dictlearn_cli.arrays.preprocessing import Preprocessing
 from dictlearn_cli.batch import planning
+from dictlearn_cli.batch.choice import open_runner
 from dictlearn_cli.batch.planning import Job
+from dictlearn_cli.batch.request import Request
+from dictlearn_cli.batch.selection import announce, is_due
 from dictlearn_cli.compute.parallel import map_in_order
-from dictlearn_cli.io.codes_file import CodesReader, EntryReader
+from dictlearn_cli.io.codes_file import CodesReader, RowsReader, open_codes
 from dictlearn_cli.io.damage import reporting_damage
 from dictlearn_cli.io.discovery import Input
 from dictlearn_cli.io.formats import format_of_name
-from dictlearn_cli.io.images import Layout, Part, write_image
+from dictlearn_cli.io.images import Layout, Slab, write_image
 from dictlearn_cli.io.images.reading import check_size
-from dictlearn_cli.io.patch_file import Cuttings, write_patches
-from dictlearn_cli.models.dictionary.model import Dictionary
+from dictlearn_cli.io.patch_file import CutPatches, write_patches
 from dictlearn_cli.settings.errors import DictlearnError, SettingsError
+from dictlearn_cli.settings.files import LimitSettings, WriteSettings
+from dictlearn_cli.settings.run import BatchSettings
 
 RUN_VALUES = 2**20
+
+
+def reconstruct_files(request: Request) -> None:
+    limit, dtype = request.settings(LimitSettings).max_pixels, request.settings(WriteSettings).dtype
+    with open_codes(request.arguments["codes"]) as codes, open_runner(request.threads) as runner:
+        due = _due(request, codes)
+        with request.report.progress(len(due), "file") as bar:
+            for outcome in runner.map(rebuild, due, Rebuilding(codes, dtype, limit)):
+                _, job = outcome.item
+                if outcome.error is not None:
+                    request.report.failure(job.name, outcome.error)
+                else:
+                    if outcome.value is not None:
+                        request.report.detail(f"{job.name}: {outcome.value.describe()}")
+                    announce(request, job, "written")
+                bar.update()
+
+
+def _due(request: Request, codes: CodesReader) -> list[tuple[str, Job]]:
+    planned = plan_outputs(codes, request.output)
+    planning.refuse_overwriting((job.target for _, job in planned), [codes.path, *request.reads])
+    shard = planning.take_shard(planned, request.settings(BatchSettings).shard)
+    return [(key, job) for key, job in shard if is_due(request, job, [codes.path])]
 
 
 @dataclass(frozen=True)
@@ -62,7 +90,7 @@ def rebuild(item: tuple[str, Job], shared: Rebuilding, threads: int) -> Layout |
         return None
     check_size(job.name, layout, shared.max_pixels, layout.depth if len(entry.stride) == 3 else 1)
     parts = (
-        Part(_rebuild_part(stored, codes.dictionary, index, threads), stored.alpha(index))
+        Slab(_rebuild_part(stored, codes.dictionary, index, threads), stored.alpha(index))
         for index in range(entry.n_patches // entry.grid.count)
     )
     try:
@@ -76,7 +104,7 @@ def rebuild(item: tuple[str, Job], shared: Rebuilding, threads: int) -> Layout |
 
 
 def _rebuild_part(
-    stored: EntryReader, dictionary: Dictionary, index: int, threads: int
+    stored: RowsReader, dictionary: Dictionary, index: int, threads: int
 ) -> np.ndarray:
     grid = stored.entry.grid
     first = index * grid.count
@@ -93,7 +121,7 @@ def _rebuild_part(
     return average.finish()
 
 
-def _patches(stored: EntryReader, dictionary: Dictionary, numbers: range) -> np.ndarray:
+def _patches(stored: RowsReader, dictionary: Dictionary, numbers: range) -> np.ndarray:
     data, indices, indptr, means, norms = stored.rows(numbers)
     codes = csr_array((data, indices, indptr.astype(np.int32)), (len(norms), len(dictionary.atoms)))
     rows = Preprocessing.undo(codes @ dictionary.atoms, means, norms)
@@ -101,18 +129,18 @@ def _patches(stored: EntryReader, dictionary: Dictionary, numbers: range) -> np.
 
 
 def _write_patch_file(
-    target: Path, stored: EntryReader, dictionary: Dictionary, threads: int
+    target: Path, stored: RowsReader, dictionary: Dictionary, threads: int
 ) -> None:
     entry = stored.entry
     if format_of_name(target):
         raise DictlearnError(f"{target}: {entry.name} was a patch file; name an .h5 output")
 
-    def decode(numbers: range) -> Cuttings:
+    def decode(numbers: range) -> CutPatches:
         positions = np.outer(np.arange(numbers.start, numbers.stop), (1, 0))
-        return Cuttings(_patches(stored, dictionary, numbers), 0, positions[:, 1], positions)
+        return CutPatches(_patches(stored, dictionary, numbers), 0, positions[:, 1], positions)
 
-    cuttings = map_in_order(decode, _runs(entry.n_patches, entry.patch_length), threads)
-    write_patches(target, entry.patch_size, entry.channels, [entry.name], cuttings, entry.n_patches)
+    pieces = map_in_order(decode, _runs(entry.n_patches, entry.patch_length), threads)
+    write_patches(target, entry.patch_size, entry.channels, [entry.name], pieces, entry.n_patches)
 
 
 def _runs(count: int, patch_length: int) -> Iterator[range]:

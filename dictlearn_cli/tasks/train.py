@@ -3,26 +3,65 @@
 import math
 import zlib
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
 
+from dictlearn_cli.arrays.dictionary import Dictionary
 from dictlearn_cli.arrays.preprocessing import Preprocessing
-from dictlearn_cli.compute.devices import to_host
-from dictlearn_cli.io.dictionary_file import load_progress, save_dictionary
-from dictlearn_cli.io.patch_file import Cuttings
+from dictlearn_cli.batch.request import Request
+from dictlearn_cli.compute.devices import namespace_for, to_host
+from dictlearn_cli.io.dictionary_file import save_dictionary
+from dictlearn_cli.io.patch_file import CutPatches
 from dictlearn_cli.io.resume_group import Progress
 from dictlearn_cli.models.dictionary.learner import Learner
-from dictlearn_cli.models.dictionary.model import Dictionary
 from dictlearn_cli.optimise.state import TrainingState
 from dictlearn_cli.settings.errors import SettingsError
-from dictlearn_cli.settings.patches import PreprocessingSettings
-from dictlearn_cli.settings.training import Recipe
+from dictlearn_cli.settings.files import ReadSettings
+from dictlearn_cli.settings.patches import PreprocessingSettings, SamplingSettings
+from dictlearn_cli.settings.training import LearningPlan
+from dictlearn_cli.tasks.sampling import drawing_sample
+from dictlearn_cli.tasks.training_run import TrainingRun, train_and_report
+
+
+def train_dictionary(
+    request: Request,
+    plan: LearningPlan,
+    paths: list[Path],
+    earlier: Dictionary | None,
+    resumed: Path | None,
+) -> None:
+    """`earlier` is the dictionary that is resumed, or else that of `--init`."""
+    namespace_for(plan.device)  # A missing GPU is reported before any file is read.
+    with drawing_sample(request, paths, like=earlier) as sample:
+        size, channels = sample.size, sample.channels
+        preprocessing = choose_preprocessing(request.settings(PreprocessingSettings), plan, size)
+        signals = gather_signals(sample.pieces, sample.planned, size, channels, preprocessing)
+    learner = Learner(signals, plan, request.threads)
+    settings = (
+        request.settings(SamplingSettings).as_config() | request.settings(ReadSettings).as_config()
+    )
+    settings |= learner.plan.as_config() | asdict(preprocessing)
+    settings["patch_size"] = size if len(size) > 1 else None
+    given = {key: value for key, value in settings.items() if value is not None}
+    blank = Dictionary(signals[:0], size, channels, preprocessing, given)
+
+    def write(path: Path | str, progress: Progress) -> None:
+        state = progress.state
+        atoms, usage = to_host(state.weights), learner.usage(state)
+        dictionary = replace(blank, atoms=atoms, usage=usage, history=state.columns())
+        save_dictionary(path, dictionary, progress)
+
+    first = _first_state(learner, blank, None if resumed else earlier)
+    identity = "patches or its number of atoms"
+    run = TrainingRun(learner.training, first, fingerprint_of(signals), identity, write)
+    facts = {"n_atoms": plan.n_atoms, "patch_size": size, "channels": channels}
+    train_and_report(request, run, resumed, **facts, n_patches=learner.batches.count)
 
 
 def choose_preprocessing(
-    settings: PreprocessingSettings, recipe: Recipe, size: tuple[int, ...]
+    settings: PreprocessingSettings, plan: LearningPlan, size: tuple[int, ...]
 ) -> Preprocessing:
     """Decide what was left out.
 
@@ -30,8 +69,8 @@ def choose_preprocessing(
     an error target is in the image's own units.
     """
     of_images = len(size) > 1
-    remove_mean = of_images and not recipe.learning.positive_atoms
-    normalize = of_images and recipe.coding.max_error is None
+    remove_mean = of_images and not plan.learning.positive_atoms
+    normalize = of_images and plan.coding.max_error is None
     return Preprocessing(
         remove_mean if settings.remove_mean is None else settings.remove_mean,
         normalize if settings.normalize is None else settings.normalize,
@@ -39,7 +78,7 @@ def choose_preprocessing(
 
 
 def gather_signals(
-    cuttings: Iterable[Cuttings],
+    pieces: Iterable[CutPatches],
     most: int,
     size: tuple[int, ...],
     channels: int,
@@ -47,7 +86,7 @@ def gather_signals(
 ) -> np.ndarray:
     """Preprocess patches as they arrive, into the one array that training holds."""
     signals, count = np.empty((most, math.prod(size) * channels), np.float32), 0
-    for cutting in cuttings:
+    for cutting in pieces:
         prepared = preprocessing.apply(cutting.patches, channels)[0]
         signals[count : count + len(prepared)] = prepared
         count += len(prepared)
@@ -59,43 +98,17 @@ def fingerprint_of(signals: np.ndarray) -> str:
     return f"{'x'.join(map(str, signals.shape))}:{zlib.crc32(signals.data):08x}"
 
 
-@dataclass(frozen=True)
-class DictionaryRun:
-    """A learner, and `blank`: the dictionary that it will fill with atoms, usage and history."""
-
-    learner: Learner
-    blank: Dictionary
-    fingerprint: str
-
-    def start(self, first: Dictionary | None, name: str) -> TrainingState:
-        """From the dictionary `first` in the file `name`, or else as the recipe says."""
-        size, channels = self.blank.patch_size, self.blank.channels
-        if first is None:
-            return self.learner.start(None, size, channels)
-        if first.atoms.shape[1] != self.learner.n_features:
-            raise SettingsError(
-                f"init {name} has {first.describe()}, which does not fit the patches of the "
-                "inputs; leave out patch-size, gray and color, or start from another file"
-            )
-        atoms, count = first.atoms, self.learner.recipe.n_atoms
-        if first.usage is not None and len(atoms) > count:
-            atoms = atoms[np.argsort(-first.usage, kind="stable")]
-        return self.learner.start(atoms[:count])
-
-    def resume(self, path: Path) -> TrainingState:
-        state, fingerprint = load_progress(path)
-        if fingerprint != self.fingerprint or len(state.weights) != self.learner.recipe.n_atoms:
-            raise SettingsError(
-                f"{path} cannot be resumed, since its patches or its number of atoms were "
-                "different; give the inputs and settings of that run, or leave out resume"
-            )
-        return TrainingState.from_arrays(state.to_arrays(), self.learner.xp)
-
-    def save(self, path: Path | str, state: TrainingState) -> None:
-        dictionary = replace(
-            self.blank,
-            atoms=to_host(state.weights),
-            usage=self.learner.usage(state),
-            history={name: np.array(column) for name, column in state.history.items()},
+def _first_state(learner: Learner, blank: Dictionary, init: Dictionary | None) -> TrainingState:
+    """From the dictionary `init`, or else as the plan says."""
+    if init is None:
+        return learner.start(None, blank.patch_size, blank.channels)
+    if init.atoms.shape[1] != learner.n_features:
+        raise SettingsError(
+            f"init {Path(learner.plan.learning.init)} has {init.describe()}, which does not fit "
+            "the patches of the inputs; leave out patch-size, gray and color, "
+            "or start from another file"
         )
-        save_dictionary(path, dictionary, Progress(state, self.fingerprint))
+    atoms, count = init.atoms, learner.plan.n_atoms
+    if init.usage is not None and len(atoms) > count:
+        atoms = atoms[np.argsort(-init.usage, kind="stable")]
+    return learner.start(atoms[:count])

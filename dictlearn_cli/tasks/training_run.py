@@ -6,51 +6,81 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from dictlearn_cli.batch.request import Request
 from dictlearn_cli.batch.signals import deferred_signals
-from dictlearn_cli.cli.call import Call
+from dictlearn_cli.compute.devices import namespace_of
+from dictlearn_cli.io.damage import reporting_damage
+from dictlearn_cli.io.resume_group import Progress, load_progress
 from dictlearn_cli.optimise.loop import INTERRUPTED, Training, Watcher
 from dictlearn_cli.optimise.state import TrainingState
+from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.training import CheckpointSettings
 from dictlearn_cli.tasks.checkpoints import checkpoint_path, remove_checkpoint
 
-# Writes the state to a path, as a file of the output's own format.
-Save = Callable[[Path | str, TrainingState], None]
+
+@dataclass(frozen=True)
+class TrainingRun:
+    """The training of a dictionary or a denoiser on given data."""
+
+    training: Training
+    first: TrainingState  # unless it is resumed
+    fingerprint: str  # of the data
+    identity: str  # in words, what a resumed run must share with the one before
+    write: Callable[[Path | str, Progress], None]  # as a file of the output's own format
+
+    def save(self, path: Path | str, state: TrainingState) -> None:
+        self.write(path, Progress(state, self.fingerprint))
+
+    def resume(self, path: Path) -> TrainingState:
+        state, fingerprint = load_progress(path)
+        if fingerprint != self.fingerprint or state.shapes() != self.first.shapes():
+            raise SettingsError(
+                f"{path} cannot be resumed, since its {self.identity} were different; "
+                "give the inputs and settings of that run, or leave out resume"
+            )
+        with reporting_damage(path):
+            self.training.problem.check(state.weights, state.memory)
+        return TrainingState.from_arrays(state.to_arrays(), namespace_of(self.first.weights))
 
 
 def train_and_report(
-    call: Call, training: Training, state: TrainingState, save: Save, **facts: Any
+    request: Request, run: TrainingRun, resumed: Path | None, **facts: Any
 ) -> None:
     """Train, write the output, and report it with `facts` about the model."""
-    if call.settings(CheckpointSettings).resume:
-        call.report.note(
+    state = run.resume(resumed) if resumed else run.first
+    if request.settings(CheckpointSettings).resume:
+        request.report.note(
             f"resuming at step {state.step}" if state.step else "nothing to resume yet"
         )
-    reason = _train_and_save(call, training, state, save)
+    reason = _train_and_save(request, run, state)
     measures = _latest_measures(state)
-    if call.report.on_terminal or call.report.settings.verbose:
-        call.report.note(f"step {state.step}, after {state.seconds:.1f} s: {_in_words(measures)}")
-    run = {"steps": state.step, "seconds": state.seconds, "stopped_by": reason}
-    call.report.result(call.output, output=call.output, status="written", **facts | run | measures)
+    request.report.aside(f"step {state.step}, after {state.seconds:.1f} s: {_in_words(measures)}")
+    end = {"steps": state.step, "seconds": state.seconds, "stopped_by": reason}
+    request.report.result(
+        request.output, output=request.output, status="written", **facts | end | measures
+    )
 
 
-def _train_and_save(call: Call, training: Training, state: TrainingState, save: Save) -> str:
+def _train_and_save(request: Request, run: TrainingRun, state: TrainingState) -> str:
     """Run to a stop, write the output, and return the setting that ended the run.
 
     After SIGINT or SIGTERM it writes a checkpoint instead, and raises `Interrupted`.
     """
-    settings = call.settings(CheckpointSettings)
-    checkpoint = checkpoint_path(settings, call.output)
+    settings, training, save = request.settings(CheckpointSettings), run.training, run.save
+    checkpoint = checkpoint_path(settings, request.output)
     with deferred_signals() as signalled:
-        with call.report.progress(training.steps, "step", initial=state.step) as bar:
-            watcher = _Follower(call, bar, signalled, save, checkpoint, settings.checkpoint_every)
+        with request.report.progress(training.steps, "step", initial=state.step) as bar:
+            watcher = _Follower(
+                request, bar, signalled, save, checkpoint, settings.checkpoint_every
+            )
             reason = training.run(state, watcher)
         if reason != INTERRUPTED:
-            save(call.output, state)
+            save(request.output, state)
             if checkpoint:
                 remove_checkpoint(checkpoint)
         elif checkpoint:
             save(checkpoint, state)
-            call.report.note(f"step {state.step} is saved in {checkpoint}; go on with --resume")
+            request.report.note(f"step {state.step} is saved in {checkpoint}; go on with --resume")
     return reason
 
 
@@ -72,10 +102,10 @@ def _in_words(measures: dict[str, float]) -> str:
 
 @dataclass
 class _Follower(Watcher):
-    call: Call
+    request: Request
     bar: Any
     signalled: Callable[[], bool]
-    save: Save
+    save: Callable[[Path, TrainingState], None]
     checkpoint: Path | None
     interval: float
     saved_at: float = field(default_factory=time.monotonic)
@@ -86,7 +116,7 @@ class _Follower(Watcher):
             measures = _latest_measures(state)
             held_out = {k.removeprefix("held_out_"): v for k, v in measures.items()}
             self.bar.set_postfix(held_out)
-            self.call.report.detail(f"step {state.step} of {steps}: {_in_words(measures)}")
+            self.request.report.detail(f"step {state.step} of {steps}: {_in_words(measures)}")
         if self.checkpoint and time.monotonic() - self.saved_at >= self.interval:
             self.save(self.checkpoint, state)
             self.saved_at = time.monotonic()

@@ -2,25 +2,27 @@
 
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from dictlearn_cli.compute.devices import to_host
-from dictlearn_cli.io.denoiser_file import load_denoiser, load_denoiser_progress, save_denoiser
+from dictlearn_cli.arrays.colour import with_channels
+from dictlearn_cli.batch.choice import open_runner
+from dictlearn_cli.batch.request import Request
+from dictlearn_cli.compute.devices import namespace_for, to_host
+from dictlearn_cli.io.denoiser_file import load_denoiser, save_denoiser
 from dictlearn_cli.io.images import open_image
 from dictlearn_cli.io.resume_group import Progress
 from dictlearn_cli.io.shipped import shipped_denoiser
-from dictlearn_cli.models.dictionary.sampling import with_channels
 from dictlearn_cli.models.tuned.crops import CROP, Crops
 from dictlearn_cli.models.tuned.model import TunedDenoiser
-from dictlearn_cli.models.tuned.tuning import Tuning, adam_for, new_denoiser
+from dictlearn_cli.models.tuned.tuning import Tuning, new_denoiser, soap_for
 from dictlearn_cli.optimise.loop import Training
 from dictlearn_cli.optimise.mbsgd import MBSGD
-from dictlearn_cli.optimise.state import TrainingState
 from dictlearn_cli.optimise.stopping import planned_steps
+from dictlearn_cli.settings.coding import DeviceSettings
 from dictlearn_cli.settings.errors import InputError, SettingsError
 from dictlearn_cli.settings.files import ReadSettings
 from dictlearn_cli.settings.training import TUNING_STEPS, OptimiserSettings, StoppingSettings
@@ -29,11 +31,32 @@ from dictlearn_cli.settings.tuning import (
     ExampleSettings,
     TuningSettings,
 )
+from dictlearn_cli.tasks.training_run import TrainingRun, train_and_report
 
 # Of all the images together, about this many samples are kept in memory.
 MOST_SAMPLES = 100_000_000
 _WINDOW = 256
 _ONE_HELD_OUT_IN = 20
+
+
+def tune_denoiser(request: Request, paths: list[Path], resumed: Path | None) -> None:
+    xp = namespace_for(request.settings(DeviceSettings).device)
+    shared = (
+        request.settings(ReadSettings),
+        request.settings(ExampleSettings),
+        MOST_SAMPLES // len(paths),
+    )
+    pictures = []
+    with open_runner(request.threads) as runner:
+        for outcome in runner.map(read_pictures, paths, shared):
+            if outcome.error is None:
+                pictures += outcome.value
+            else:
+                request.report.failure(outcome.item, outcome.error)
+    model, run = _prepare(request, pictures, xp)
+    facts = {"iterations": model.iterations, "n_atoms": model.n_atoms}
+    size = model.patch_size, model.patch_size
+    train_and_report(request, run, resumed, **facts, patch_size=size, channels=model.channels)
 
 
 def read_pictures(
@@ -98,46 +121,11 @@ def first_denoiser(
     return model
 
 
-@dataclass(frozen=True)
-class TuningRun:
-    """The training of `model`, on the device of the array namespace `xp`."""
-
-    model: TunedDenoiser
-    training: Training
-    fingerprint: str
-    xp: Any
-
-    def start(self) -> TrainingState:
-        return self.training.start(self.xp.array(self.model.weights))
-
-    def resume(self, path: Path) -> TrainingState:
-        state, fingerprint = load_denoiser_progress(path)
-        if fingerprint != self.fingerprint or _shapes(state) != _shapes(self.start()):
-            raise SettingsError(
-                f"{path} cannot be resumed, since its images, denoiser or optimiser were "
-                "different; give the inputs and settings of that run, or leave out resume"
-            )
-        return TrainingState.from_arrays(state.to_arrays(), self.xp)
-
-    def save(self, path: Path | str, state: TrainingState) -> None:
-        history = {name: np.array(column) for name, column in state.history.items()}
-        model = replace(self.model, weights=to_host(state.weights), history=history)
-        save_denoiser(path, model, Progress(state, self.fingerprint))
-
-
-def _shapes(state: TrainingState) -> dict[str, tuple[int, ...]]:
-    return {name: a.shape for name, a in (state.optimiser | {"weights": state.weights}).items()}
-
-
-def prepare(
-    pictures: Sequence[np.ndarray],
-    settings: TuningSettings,
-    examples: ExampleSettings,
-    optimiser: OptimiserSettings,
-    stopping: StoppingSettings,
-    xp: Any,
-    threads: int,
-) -> TuningRun:
+def _prepare(
+    request: Request, pictures: Sequence[np.ndarray], xp: Any
+) -> tuple[TunedDenoiser, TrainingRun]:
+    settings, examples = request.settings(TuningSettings), request.settings(ExampleSettings)
+    optimiser, stopping = request.settings(OptimiserSettings), request.settings(StoppingSettings)
     model = first_denoiser(settings, examples, pictures)
     groups = (settings, examples, optimiser, stopping)
     config = {k: v for group in groups for k, v in group.as_config().items() if v is not None}
@@ -146,16 +134,22 @@ def prepare(
     # With few images, the held-out examples are crops of the same ones, with noise of their own.
     aside = range(_ONE_HELD_OUT_IN - 1, len(images), _ONE_HELD_OUT_IN)
     kept = [image for number, image in enumerate(images) if number not in aside]
-    crops = Crops(kept, examples.sigmas, examples.correlated, examples.recolor)
-    held_out = replace(crops, images=[images[number] for number in aside] or kept)
-    problem = Tuning(model, crops, held_out, optimiser.batch_size, examples.seed, threads)
+    held_out = [images[number] for number in aside] or kept
+    variety = examples.sigmas, examples.correlated, examples.recolor
+    crops = Crops(kept, held_out, *variety, optimiser.batch_size, examples.seed)
     pixels = sum(image.size for image in kept) // model.channels
     steps = planned_steps(
         stopping, max(pixels // (CROP**2 * optimiser.batch_size), 1), TUNING_STEPS
     )
-    rule = adam_for(model) if settings.optimizer == "adam" else MBSGD(optimiser)
+    rule = soap_for(model) if settings.optimizer == "adam" else MBSGD(optimiser)
     checksum = 0
     for image in images:
         checksum = zlib.crc32(image.tobytes(), checksum)
-    training = Training(problem, rule, optimiser, stopping, steps)
-    return TuningRun(model, training, f"{len(images)}:{checksum:08x}", xp)
+    training = Training(Tuning(model, crops, request.threads), rule, optimiser, stopping, steps)
+
+    def write(path: Path | str, progress: Progress) -> None:
+        weights, history = to_host(progress.state.weights), progress.state.columns()
+        save_denoiser(path, replace(model, weights=weights, history=history), progress)
+
+    first, fingerprint = training.start(xp.array(model.weights)), f"{len(images)}:{checksum:08x}"
+    return model, TrainingRun(training, first, fingerprint, "images, denoiser or optimiser", write)

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from dictlearn_cli.arrays.dictionary import Dictionary
 from dictlearn_cli.arrays.mosaic import draw_mosaic
-from dictlearn_cli.models.dictionary.model import Dictionary
 from dictlearn_cli.settings.patches import MosaicSettings
 
 ATOMS = np.array([[1, -1, 0, 0.5], [0, 0, 0, 0], [-3, 3, 3, 3]], np.float32)

@@ -17,8 +17,9 @@ from distributed import Client
 
 from dictlearn_cli.batch import cluster as cluster_module
 from dictlearn_cli.batch import rewriting
+from dictlearn_cli.batch.choice import open_runner
 from dictlearn_cli.batch.failures import ClusterError
-from dictlearn_cli.batch.runner import TASKS_PER_THREAD, open_runner
+from dictlearn_cli.batch.runner import TASKS_PER_THREAD
 
 LOOPBACK = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
 FAST = ("--quality", "fast")

@@ -12,9 +12,9 @@ from PIL import Image
 from scipy.fft import dct
 from scipy.sparse import csr_array
 
+from dictlearn_cli.arrays.dictionary import Dictionary
 from dictlearn_cli.arrays.preprocessing import Preprocessing
 from dictlearn_cli.io.dictionary_file import save_dictionary
-from dictlearn_cli.models.dictionary.model import Dictionary
 from dictlearn_cli.tasks import encode, reconstruct
 
 EXACT = {"penalty": "l1", "lambda": 1e-7}
@@ -41,7 +41,7 @@ def matrix(key="000000", path="codes.h5"):
 
 @pytest.fixture
 def small_tasks(monkeypatch):
-    monkeypatch.setattr(encode, "TASK_VALUES", 500)
+    monkeypatch.setattr(encode, "RUN_VALUES", 500)
     monkeypatch.setattr(reconstruct, "RUN_VALUES", 700)
 
 

@@ -12,11 +12,11 @@ from scipy.io import loadmat
 from scipy.sparse import csr_array
 from sklearn.decomposition import SparseCoder
 
+from dictlearn_cli.arrays.dictionary import Dictionary
 from dictlearn_cli.arrays.preprocessing import Preprocessing
 from dictlearn_cli.io.denoiser_file import save_denoiser
 from dictlearn_cli.io.dictionary_file import save_dictionary
 from dictlearn_cli.io.images import write_picture
-from dictlearn_cli.models.dictionary.model import Dictionary
 from dictlearn_cli.models.tuned.model import TunedDenoiser, descriptor_length
 from dictlearn_cli.tasks.report import page
 

@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from dictlearn_cli.io.dictionary_file import load_dictionary, load_progress
+from dictlearn_cli.io.dictionary_file import load_dictionary
+from dictlearn_cli.io.resume_group import load_progress
 from dictlearn_cli.optimise.loop import Training
 
 CAMERA = Path(__file__).parents[2] / "sample_data/images/camera.png"

@@ -8,8 +8,9 @@ from scipy.optimize import nnls
 from sklearn.linear_model import orthogonal_mp
 
 from dictlearn_cli import sparse_encode
+from dictlearn_cli.coding import reference
 from dictlearn_cli.coding.coder import Coder
-from dictlearn_cli.coding.dense import dense_codes
+from dictlearn_cli.coding.penalties import penalty_of
 from dictlearn_cli.settings.coding import CodingSettings
 
 every_solver = pytest.mark.parametrize("solver", ["omp", "iht", "dense"])
@@ -19,7 +20,7 @@ either_sign = pytest.mark.parametrize("positive", [False, True])
 def code(signals, atoms, solver, sparsity, positive=False):
     options = {"sparsity": sparsity, "positive_codes": positive}
     if solver == "dense":
-        return dense_codes(signals, atoms, CodingSettings(**options))
+        return penalty_of(CodingSettings(**options)).solve(signals, atoms)
     return sparse_encode(signals, atoms, solver=solver, **options).toarray()
 
 
@@ -27,33 +28,16 @@ def errors(signals, atoms, codes):
     return ((signals - codes.astype(float) @ atoms) ** 2).sum(axis=1)
 
 
-def forward_selection(signal, atoms, sparsity):
-    """Order-recursive OMP by its definition: try every atom, and keep the best."""
-
-    def fit(chosen):
-        result = np.zeros(len(atoms))
-        result[chosen] = np.linalg.lstsq(atoms[chosen].T.astype(float), signal)[0]
-        return result
-
-    chosen = []
-    for _ in range(sparsity):
-        tries = np.array([fit([*chosen, atom]) for atom in range(len(atoms))])
-        chosen.append(errors(signal, atoms, tries).argmin())
-    return fit(chosen)
-
-
 def test_omp_selects_order_recursively(problem):
     signals, atoms = problem(n_signals=8)
-    expected = [forward_selection(signal, atoms, 6) for signal in signals]
+    expected = [reference.omp(signal, atoms, 6) for signal in signals]
     np.testing.assert_allclose(code(signals, atoms, "omp", 6), expected, atol=1e-4)
 
 
 def test_masked_omp_fits_the_known_entries_alone(problem):
     signals, atoms = problem(n_signals=8)
     known = np.random.default_rng(1).random(signals.shape) < 0.6
-    expected = [
-        forward_selection(x[k], atoms[:, k], 4) for x, k in zip(signals, known, strict=True)
-    ]
+    expected = [reference.omp(x[k], atoms[:, k], 4) for x, k in zip(signals, known, strict=True)]
     known[0], expected[0] = False, np.zeros(len(atoms))
     coder = Coder(atoms, CodingSettings(solver="omp", sparsity=4))
     codes = coder.code(np.where(known, signals, np.nan), known=known)

@@ -8,7 +8,7 @@ from sklearn.linear_model import Lasso
 
 from dictlearn_cli import sparse_encode
 from dictlearn_cli.coding.coder import Coder
-from dictlearn_cli.coding.dense import dense_codes
+from dictlearn_cli.coding.penalties import penalty_of
 from dictlearn_cli.settings.coding import CodingSettings
 
 # How closely each meets the optimality condition, as a share of λ.
@@ -18,7 +18,7 @@ every_solver = pytest.mark.parametrize("solver", TOLERANCES)
 
 def code(signals, atoms, solver, lam, positive=False):
     if solver == "dense":
-        return dense_codes(signals, atoms, CodingSettings(lam=lam, positive_codes=positive))
+        return penalty_of(CodingSettings(lam=lam, positive_codes=positive)).solve(signals, atoms)
     return sparse_encode(signals, atoms, solver=solver, lam=lam, positive_codes=positive).toarray()
 
 

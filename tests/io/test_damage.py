@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dictlearn_cli.arrays.dictionary import Dictionary
 from dictlearn_cli.io.dictionary_file import save_dictionary
 from dictlearn_cli.io.images import open_image, write_picture
-from dictlearn_cli.models.dictionary.model import Dictionary
 from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.files import ReadSettings
 

@@ -1,5 +1,6 @@
 """Dictionary and patch files: old ones open, and damaged ones get a clear error."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -10,8 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dictlearn_cli.io import patch_file
-from dictlearn_cli.io.dictionary_file import load_dictionary, load_progress
-from dictlearn_cli.settings.errors import InputError
+from dictlearn_cli.io.dictionary_file import load_dictionary
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 DICTIONARY, PATCHES = FIXTURES / "dictionary-v1.h5", FIXTURES / "patches-v1.h5"
@@ -52,14 +52,14 @@ def test_rows_are_read_across_spans(monkeypatch):
         ("@format", "dictlearn.codes", "a codes file"),
     ],
 )
-def test_what_is_wrong_is_named(folder, name, value, message):
+def test_what_is_wrong_is_named(dictlearn, folder, name, value, message):
     shutil.copy(DICTIONARY, "bad.h5")
     with h5py.File("bad.h5", "r+") as file:
         members = file.attrs if name[0] == "@" else file
         del members[name.lstrip("@")]
         members[name.lstrip("@")] = value
-    with pytest.raises(InputError, match=f"bad.h5.*{message}"):
-        load_progress("bad.h5")
+    refusal = dictlearn("train", PATCHES, "-o", "bad.h5", "--resume", status=None)
+    assert refusal.status and re.search(f"bad.h5.*{message}", refusal.stderr)
 
 
 @given(st.data(), st.sampled_from([DICTIONARY, PATCHES]))

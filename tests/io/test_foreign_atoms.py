@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 from scipy.io import loadmat, savemat
 
+from dictlearn_cli.arrays.dictionary import Dictionary
 from dictlearn_cli.io.dictionary_file import load_dictionary
 from dictlearn_cli.io.foreign_atoms import dictionary_of, export_atoms, size_to_import
-from dictlearn_cli.models.dictionary.model import Dictionary
 from dictlearn_cli.settings.errors import InputError, SettingsError
 
 

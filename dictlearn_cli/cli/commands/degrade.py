@@ -1,25 +1,14 @@
 """`dictlearn degrade`."""
 
-from typing import TYPE_CHECKING
-
 from dictlearn_cli.batch.masks import plan_with_masks
 from dictlearn_cli.batch.planning import plan_jobs
-from dictlearn_cli.batch.selection import (
-    IMAGE_OUTPUT,
-    count_missing,
-    find_inputs,
-    mirrors,
-    run_jobs,
-)
+from dictlearn_cli.batch.selection import due_jobs, find_inputs, mirrors
 from dictlearn_cli.cli.call import Call
-from dictlearn_cli.cli.command import File, command
+from dictlearn_cli.cli.command import IMAGE_OUTPUT, File, command
 from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.files import ReadSettings, WriteSettings
 from dictlearn_cli.settings.run import BatchSettings
 from dictlearn_cli.settings.trials import DegradeSettings
-
-if TYPE_CHECKING:
-    from dictlearn_cli.batch.rewriting import Edit
 
 
 @command(
@@ -40,15 +29,12 @@ def degrade(call: Call) -> None:
     settings = call.settings(DegradeSettings)
     if settings.sigma is None and settings.missing is None:
         raise SettingsError("there is nothing to do; give --sigma, --missing or both")
-
-    def make_edit() -> "Edit":
-        from dictlearn_cli.tasks.degrade import Degrade
-
-        return Degrade(settings)
-
     inputs, mirror = find_inputs(call), mirrors(call)
     if settings.missing is None:
         jobs = plan_jobs(inputs, call.output, mirror=mirror)
     else:
         jobs = plan_with_masks(inputs, call.output, call.file("mask"), mirror=mirror)
-    run_jobs(call, jobs, make_edit, count_missing)
+    if jobs := due_jobs(call, jobs):
+        from dictlearn_cli.tasks.degrade import degrade_files
+
+        degrade_files(call, jobs)

@@ -16,21 +16,7 @@ def export(call: Call) -> None:
     A .npy file has them as rows, as scikit-learn does. A .mat file has them as the columns of D,
     as SPAMS and KSVD-Box do.
     """
-    source = call.arguments["dictionary"]
-    refuse_overwriting([call.output], [source, *call.reads])
+    refuse_overwriting([call.output], [call.arguments["dictionary"], *call.reads])
+    from dictlearn_cli.tasks.viewing import export_file
 
-    from dictlearn_cli.io.dictionary_file import load_dictionary
-    from dictlearn_cli.io.foreign_atoms import export_atoms, size_to_import
-
-    dictionary = load_dictionary(source)
-    export_atoms(call.output, dictionary)
-    if size := size_to_import(call.output, dictionary):
-        call.report.note(f"rows keep no shape; read these back with --patch-size {size}")
-    call.report.result(
-        call.output,
-        input=source,
-        output=call.output,
-        status="written",
-        n_atoms=len(dictionary.atoms),
-        patch_shape=dictionary.patch_shape,
-    )
+    export_file(call, call.arguments["dictionary"])

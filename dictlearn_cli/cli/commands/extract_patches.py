@@ -19,21 +19,7 @@ def extract_patches(call: Call) -> None:
 
     The file holds the pixel values as they are, and where each patch came from.
     """
-    paths = [found.path for found in inputs_of_one_output(call)]
-    if not paths:
-        return
-    from dictlearn_cli.io.patch_file import write_patches
-    from dictlearn_cli.tasks.sampling import drawing_sample
+    if inputs := inputs_of_one_output(call):
+        from dictlearn_cli.tasks.sampling import write_sample
 
-    everything = call.settings(SamplingSettings).stride is not None
-    with drawing_sample(call, paths, everything=everything) as sample:
-        size, channels, names = sample.size, sample.channels, sample.names
-        count = write_patches(call.output, size, channels, names, sample.cuttings, sample.planned)
-    call.report.result(
-        call.output,
-        output=call.output,
-        status="written",
-        n_patches=count,
-        patch_size=size,
-        channels=channels,
-    )
+        write_sample(call, [found.path for found in inputs])

@@ -1,25 +1,15 @@
 """`dictlearn inpaint`."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from dictlearn_cli.batch.masks import match_masks
 from dictlearn_cli.batch.planning import plan_jobs
-from dictlearn_cli.batch.selection import (
-    IMAGE_OUTPUT,
-    count_missing,
-    find_inputs,
-    mirrors,
-    run_jobs,
-)
+from dictlearn_cli.batch.selection import due_jobs, find_inputs, mirrors
 from dictlearn_cli.cli.call import Call
-from dictlearn_cli.cli.command import File, command
+from dictlearn_cli.cli.command import IMAGE_OUTPUT, File, command
 from dictlearn_cli.settings.files import ReadSettings, WriteSettings
 from dictlearn_cli.settings.patches import ImportSettings
 from dictlearn_cli.settings.run import BatchSettings, ClusterSettings
-
-if TYPE_CHECKING:
-    from dictlearn_cli.batch.rewriting import Edit
 
 
 @command(
@@ -41,16 +31,10 @@ def inpaint(call: Call) -> None:
 
     Known pixels stay as they are. In a float image, NaN pixels are missing without a mask.
     """
-
-    def make_edit() -> "Edit":
-        from dictlearn_cli.io.priors import load_prior
-        from dictlearn_cli.tasks.inpaint import Inpaint
-
-        path = call.file("dictionary")
-        prior = None if path is None else load_prior(path, call.settings(ImportSettings).patch_size)
-        return Inpaint(prior, call.settings(ReadSettings))
-
     masks = match_masks(find_inputs(call), call.file("mask"))
     jobs = plan_jobs(list(masks), call.output, mirror=mirrors(call))
     jobs = [replace(job, mask_source=mask) for job, mask in zip(jobs, masks.values(), strict=True)]
-    run_jobs(call, jobs, make_edit, count_missing)
+    if jobs := due_jobs(call, jobs):
+        from dictlearn_cli.tasks.inpaint import inpaint_files
+
+        inpaint_files(call, jobs)

@@ -1,13 +1,8 @@
 """`dictlearn report`."""
 
-from importlib.util import find_spec
-
 from dictlearn_cli.batch.planning import refuse_overwriting
 from dictlearn_cli.cli.call import Call
 from dictlearn_cli.cli.command import File, command
-from dictlearn_cli.io.atomic import write_bytes
-from dictlearn_cli.io.streams import input_name
-from dictlearn_cli.settings.errors import DictlearnError
 
 
 @command(
@@ -21,19 +16,7 @@ def report(call: Call) -> None:
     It shows the atoms, the training curves, atom usage, coherence and the settings, and needs no
     other file and no network.
     """
-    source = call.arguments["dictionary"]
-    refuse_overwriting([call.output], [source, *call.reads])
-    if find_spec("matplotlib") is None:
-        raise DictlearnError(
-            'report needs matplotlib; run pip install matplotlib, or pip install ".[plot]" in '
-            "the dictlearn source folder"
-        )
+    refuse_overwriting([call.output], [call.arguments["dictionary"], *call.reads])
+    from dictlearn_cli.tasks.viewing import write_report
 
-    from dictlearn_cli.compute.parallel import single_threaded_blas
-    from dictlearn_cli.io.priors import load_for_viewing
-    from dictlearn_cli.tasks.report.page import render_page
-
-    with single_threaded_blas():
-        page = render_page(input_name(source), load_for_viewing(source))
-    write_bytes(call.output, page.encode(errors="backslashreplace"))
-    call.report.result(call.output, input=source, output=call.output, status="written")
+    write_report(call, call.arguments["dictionary"])

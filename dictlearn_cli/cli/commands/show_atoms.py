@@ -1,7 +1,5 @@
 """`dictlearn show-atoms`."""
 
-from pathlib import Path
-
 from dictlearn_cli.batch.planning import refuse_overwriting
 from dictlearn_cli.cli.call import Call
 from dictlearn_cli.cli.command import File, command
@@ -16,18 +14,7 @@ from dictlearn_cli.settings.patches import ImportSettings, MosaicSettings
 )
 def show_atoms(call: Call) -> None:
     """Draw the atoms of a dictionary or a tuned denoiser."""
-    source = call.arguments["dictionary"]
-    refuse_overwriting([call.output], [Path(source), *call.reads])
-    from dictlearn_cli.arrays.mosaic import draw_mosaic
-    from dictlearn_cli.io.images import write_picture
-    from dictlearn_cli.io.priors import load_for_viewing
+    refuse_overwriting([call.output], [call.arguments["dictionary"], *call.reads])
+    from dictlearn_cli.tasks.viewing import draw_atoms
 
-    dictionary = load_for_viewing(source, call.settings(ImportSettings).patch_size)
-    write_picture(call.output, draw_mosaic(dictionary, call.settings(MosaicSettings)))
-    call.report.result(
-        call.output,
-        input=source,
-        output=call.output,
-        status="written",
-        n_atoms=len(dictionary.atoms),
-    )
+    draw_atoms(call, call.arguments["dictionary"])

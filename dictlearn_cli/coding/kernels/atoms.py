@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dictlearn_cli.coding.dense import SMALLEST_NORM
+from dictlearn_cli.coding.dense import SMALLEST_NORM, top_level
 from dictlearn_cli.compute.compiled import kernel, loop, read_only
 from dictlearn_cli.compute.simd import (
     LANES,
@@ -59,6 +59,11 @@ class Block(NamedTuple):
     def empty(cls, atoms: UnitAtoms) -> "Block":
         signals = aligned_zeros((BLOCK, atoms.panels.shape[1]))
         return cls(signals, np.zeros(BLOCK), aligned_zeros((BLOCK, len(atoms.gram))))
+
+
+def capacity_for(out: tuple) -> int:
+    """On the way to a code that fits `out`, a solver may hold more atoms than it ends with."""
+    return top_level(out[0].shape[1]) + 8
 
 
 @loop

@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dictlearn_cli.io.formats import IMAGE_SUFFIXES
+from dictlearn_cli.io.formats import IMAGE_FORMATS
 
 # An array whose last axis is no longer than this is taken to end in channels.
 MAX_GUESSED_CHANNELS = 7
 
 
-class Part(NamedTuple):
+class Slab(NamedTuple):
     """A plane `(H, W, C)` or a volume `(Z, H, W, C)`; and its alpha, with one channel, if any."""
 
     pixels: np.ndarray
@@ -50,7 +50,7 @@ class Layout:
             raise ValueError(f"the shape {self.shape} holds no pixels")
         if np.dtype(self.dtype).kind not in "iuf":
             raise ValueError(f"samples of type {self.dtype} are not real numbers")
-        if self.format not in IMAGE_SUFFIXES or (self.alpha and self.size("S") < 2):
+        if self.format not in IMAGE_FORMATS or (self.alpha and self.size("S") < 2):
             raise ValueError("the format or the alpha channel is not valid")
 
     def size(self, axis: str) -> int:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-ORIENTATION_TAG = 274
+ORIENTATION_TAG, EXIF, GPS = 274, 34665, 34853
 SIDEWAYS = (5, 6, 7, 8)
 
 

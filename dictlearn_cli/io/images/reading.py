@@ -10,8 +10,8 @@ from typing import Protocol, Self
 import numpy as np
 
 from dictlearn_cli.io.damage import reporting_damage
-from dictlearn_cli.io.formats import IMAGE_SUFFIXES, format_of_contents
-from dictlearn_cli.io.images.layout import Layout, Part
+from dictlearn_cli.io.formats import IMAGE_FORMATS, format_of_contents, listed_formats
+from dictlearn_cli.io.images.layout import Layout, Slab
 from dictlearn_cli.io.streams import input_name, readable_path
 from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.files import ReadSettings
@@ -31,7 +31,7 @@ class FrameReader(Protocol):
     def close(self) -> None: ...
 
 
-class Image:
+class ImageSource:
     """An open image. Only its header has been read; threads may share it."""
 
     def __init__(self, path: Path | str, frames: FrameReader, max_pixels: int) -> None:
@@ -41,16 +41,16 @@ class Image:
         self._max_pixels = max_pixels
         self._reading = threading.Lock()
 
-    def plane(self, index: int = 0) -> Part:
+    def plane(self, index: int = 0) -> Slab:
         """Plane `index` as `(H, W, C)`, in the image's own sample type. It may be read-only."""
         return self._split_alpha(self._gather(self.layout.frames_of(index))[0])
 
-    def volume(self, index: int = 0) -> Part:
+    def volume(self, index: int = 0) -> Slab:
         """Volume `index` as `(Z, H, W, C)`. A single picture is a volume of depth 1."""
         check_size(self.path, self.layout, self._max_pixels, self.layout.depth)
         return self._split_alpha(self._gather(self.layout.frames_of(index, volume=True)))
 
-    def parts(self, *, volumes: bool = False) -> Iterator[Part]:
+    def parts(self, *, volumes: bool = False) -> Iterator[Slab]:
         """Every plane, or every volume, in the order that `write_image` takes them."""
         if volumes:
             return map(self.volume, range(self.layout.volume_count))
@@ -77,21 +77,19 @@ class Image:
                 volume[z, :, :, channel] = self._frames.read_frame(int(number)).reshape(shape)
             return volume.reshape(depth, height, width, -1)
 
-    def _split_alpha(self, samples: np.ndarray) -> Part:
+    def _split_alpha(self, samples: np.ndarray) -> Slab:
         if self.layout.alpha:
-            return Part(np.ascontiguousarray(samples[..., :-1]), samples[..., -1:].copy())
-        return Part(samples)
+            return Slab(np.ascontiguousarray(samples[..., :-1]), samples[..., -1:].copy())
+        return Slab(samples)
 
 
-def open_image(path: Path | str, settings: ReadSettings | None = None) -> Image:
+def open_image(path: Path | str, settings: ReadSettings | None = None) -> ImageSource:
     """Open a file, or `-`, by its contents. Use the result in a `with` statement."""
     settings = settings or ReadSettings()
     format = format_of_contents(path)
-    if format not in IMAGE_SUFFIXES:
+    if format not in IMAGE_FORMATS:
         what = f"an {format.upper()} file, not an image" if format == "hdf5" else "not an image"
-        raise InputError(
-            f"{input_name(path)}: this is {what}; give PNG, JPEG, TIFF, WebP, BMP, GIF, PNM or .npy"
-        )
+        raise InputError(f"{input_name(path)}: this is {what}; give {listed_formats('or')}")
     with reporting_damage(path):
         try:
             module = import_module(f"{__package__}.{format}")
@@ -103,7 +101,7 @@ def open_image(path: Path | str, settings: ReadSettings | None = None) -> Image:
     except InputError:
         frames.close()
         raise
-    return Image(path, frames, settings.max_pixels)
+    return ImageSource(path, frames, settings.max_pixels)
 
 
 def read_layout(path: Path | str, settings: ReadSettings | None = None) -> Layout:

@@ -11,28 +11,16 @@ from pathlib import Path
 import numpy as np
 
 from dictlearn_cli.io.atomic import atomic_output
-from dictlearn_cli.io.formats import format_of_name
-from dictlearn_cli.io.images.layout import Layout, Part, picture_layout
+from dictlearn_cli.io.formats import IMAGE_FORMATS, format_of_name, listed_formats
+from dictlearn_cli.io.images.layout import Layout, Slab, picture_layout
 from dictlearn_cli.io.images.samples import convert_samples
 from dictlearn_cli.settings.errors import InputError, SettingsError
 
-# Per format: sample types, (channels, alpha) pairs, and the longest side. TIFF and .npy hold all.
-OPAQUE = {(1, False), (3, False)}
-TRANSPARENT = {(1, True), (3, True)}
-CAPACITIES = {
-    "png": (("uint8", "uint16"), OPAQUE | TRANSPARENT, 1_000_000),
-    "pnm": (("uint8", "uint16"), OPAQUE, 2**31),
-    "jpeg": (("uint8",), OPAQUE, 65_500),
-    "webp": (("uint8",), OPAQUE | TRANSPARENT, 16_383),
-    "gif": (("uint8",), OPAQUE | TRANSPARENT, 65_535),
-    "bmp": (("uint8",), OPAQUE | TRANSPARENT, 2**31),
-}
-ANIMATED_FORMATS = ("png", "webp", "gif")
 FEWEST_LEVELS = 8
 
 
 def write_image(
-    path: Path | str, layout: Layout, parts: Iterable[Part], dtype: str | None = None
+    path: Path | str, layout: Layout, parts: Iterable[Slab], dtype: str | None = None
 ) -> None:
     """Write all the planes or volumes of `layout`, in order, holding one at a time.
 
@@ -43,7 +31,7 @@ def write_image(
     output = output_layout(path, layout, dtype)
     # An 8-bit format shows the same picture only if white stays white.
     scale = 255 / 65535 if dtype is None and output.dtype != layout.dtype else 1.0
-    if layout.metadata.get("premultiplied") and output.format in CAPACITIES:
+    if layout.metadata.get("premultiplied") and IMAGE_FORMATS[output.format].capacity:
         parts = (_straight(part, _opaque(layout.dtype)) for part in parts)
     if output.dtype != layout.dtype and np.dtype(output.dtype).kind != "f":
         parts = _noticing_lost_levels(parts, path, layout.dtype, output.dtype, scale)
@@ -56,7 +44,7 @@ def write_image(
 def write_picture(path: Path | str, pixels: np.ndarray) -> None:
     """Write an array `(H, W)` or `(H, W, C)` in its own sample type; as a PNG for `-`."""
     pixels = np.atleast_3d(pixels)
-    write_image(path, picture_layout(pixels.shape, pixels.dtype.name, "png"), [Part(pixels)])
+    write_image(path, picture_layout(pixels.shape, pixels.dtype.name, "png"), [Slab(pixels)])
 
 
 def output_layout(path: Path | str, layout: Layout, dtype: str | None = None) -> Layout:
@@ -65,21 +53,21 @@ def output_layout(path: Path | str, layout: Layout, dtype: str | None = None) ->
     if format is None and (suffix := Path(path).suffix)[1:].isalpha():
         raise SettingsError(
             f"{path}: {suffix} is not an image format that can be written; "
-            "use .png, .jpg, .tif, .webp, .bmp, .gif, .pnm or .npy"
+            f"use {listed_formats('or', as_suffixes=True)}"
         )
     output = replace(layout, format=format or layout.format, dtype=dtype or layout.dtype)
-    if output.format not in CAPACITIES:
+    if (capacity := IMAGE_FORMATS[output.format].capacity) is None:
         return output
-    types, channel_kinds, longest_side = CAPACITIES[output.format]
+    types, longest_side, holds_alpha, animated = capacity
     if dtype is None and output.dtype == "uint16" and "uint16" not in types:
         output = replace(output, dtype="uint8")
     problem, way_out = "", "name a .tif or .npy output"
-    if output.plane_count > 1 and not (output.format in ANIMATED_FORMATS and _is_film(output)):
+    if output.plane_count > 1 and not (animated and _is_film(output)):
         problem = f"a stack of {output.plane_count} planes"
-    elif (output.channels, output.alpha) not in channel_kinds:
+    elif output.channels not in (1, 3):
         problem = f"{output.channels} channels{' and alpha' * output.alpha}"
-        if (output.channels, False) in channel_kinds:
-            problem, way_out = "an alpha channel", "name a .png or .tif output"
+    elif output.alpha and not holds_alpha:
+        problem, way_out = "an alpha channel", "name a .png or .tif output"
     elif max(output.height, output.width) > longest_side:
         problem = f"more than {longest_side} pixels a side"
     elif output.dtype not in types:
@@ -98,8 +86,8 @@ def _is_film(layout: Layout) -> bool:
 
 
 def _noticing_lost_levels(
-    parts: Iterable[Part], path: Path | str, source: str, dtype: str, scale: float
-) -> Iterator[Part]:
+    parts: Iterable[Slab], path: Path | str, source: str, dtype: str, scale: float
+) -> Iterator[Slab]:
     """Warn if the picture is rounded or clipped away, as floats from 0 to 1 are in 8 bits."""
     low, high = np.inf, -np.inf
     for part in parts:
@@ -120,7 +108,7 @@ def _noticing_lost_levels(
 
 
 def _numbered_frames(
-    parts: Iterable[Part], layout: Layout, scale: float, opaque: int
+    parts: Iterable[Slab], layout: Layout, scale: float, opaque: int
 ) -> Iterator[tuple[int, np.ndarray]]:
     samples, dtype = layout.frame_shape[2] - layout.alpha, layout.dtype
     for index, (pixels, alpha) in enumerate(parts):
@@ -139,11 +127,11 @@ def _numbered_frames(
         del pixels, alpha, frame  # Free this part before the next one is computed.
 
 
-def _straight(part: Part, opaque: int) -> Part:
+def _straight(part: Slab, opaque: int) -> Slab:
     """Only a TIFF can say that its colours have been multiplied by alpha."""
     assert part.alpha is not None
     opacity = np.where(part.alpha > 0, part.alpha, opaque) / np.float32(opaque)
-    return Part(part.pixels / opacity, part.alpha)
+    return Slab(part.pixels / opacity, part.alpha)
 
 
 def _opaque(dtype: str) -> int:

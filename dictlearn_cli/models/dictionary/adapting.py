@@ -5,17 +5,14 @@ Patches are coded only down to the noise, so what the atoms come to share is the
 
 import numpy as np
 
+from dictlearn_cli.arrays.dictionary import Dictionary
 from dictlearn_cli.arrays.patches import PatchGrid, extract
-from dictlearn_cli.models.dictionary.first_atoms import dct_atoms
 from dictlearn_cli.models.dictionary.learner import learn
-from dictlearn_cli.models.dictionary.model import Dictionary
 from dictlearn_cli.models.dictionary.patch_pass import CENTRED, coding_to_noise
 from dictlearn_cli.noise.model import Noise
-from dictlearn_cli.settings.patches import DEFAULT_PATCH_SIZE
 from dictlearn_cli.settings.training import (
-    DEFAULT_ATOMS,
+    LearningPlan,
     LearningSettings,
-    Recipe,
     StoppingSettings,
 )
 
@@ -24,10 +21,9 @@ _STEPS = 250
 
 
 def adapted_dictionary(
-    image: np.ndarray, noise: Noise, start: Dictionary | None, threads: int
+    image: np.ndarray, noise: Noise, start: Dictionary, threads: int
 ) -> Dictionary:
-    """Atoms for `noise.normalise(image)`, from `start`, which is in that space, or from cosines."""
-    start = start or Dictionary(dct_atoms(DEFAULT_ATOMS, DEFAULT_PATCH_SIZE, 1), DEFAULT_PATCH_SIZE)
+    """Atoms for `noise.normalise(image)`, from `start`, which is in that space."""
     grid = PatchGrid(image.shape[:-1], start.patch_size, 1)
     numbers = np.random.default_rng(0).choice(grid.count, min(grid.count, _PATCHES), replace=False)
     patches = extract(grid.pad(image), grid.corners(np.sort(numbers)), grid.size)
@@ -41,5 +37,5 @@ def adapted_dictionary(
     if len(signals) < len(start.atoms):
         return start
     learning = LearningSettings(atoms=len(start.atoms), held_out=0)
-    recipe = Recipe(learning, coding, stopping=StoppingSettings(steps=_STEPS))
-    return Dictionary(learn(signals, recipe, threads, start.atoms), grid.size, start.channels)
+    plan = LearningPlan(learning, coding, stopping=StoppingSettings(steps=_STEPS))
+    return Dictionary(learn(signals, plan, threads, start.atoms), grid.size, start.channels)

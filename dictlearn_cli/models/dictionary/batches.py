@@ -13,7 +13,7 @@ from dictlearn_cli.settings.training import MOST_HELD_OUT
 
 
 class Batches:
-    """Hands out rows divided by `unit`, so that training sees the same numbers at any scale.
+    """`Examples`: rows divided by `unit`, so that training sees the same numbers at any scale.
 
     Signals of zero teach nothing and are left out. The rest move once to the device of `xp`.
     """
@@ -40,7 +40,7 @@ class Batches:
         self.steps_per_epoch = math.ceil(self.count / self.size)
         self._epoch, self._order = -1, self._rows
 
-    def at(self, step: int) -> Array:
+    def draw(self, step: int) -> Array:
         """The batch of a step. The last of an epoch may be short."""
         epoch, number = divmod(step, self.steps_per_epoch)
         if epoch != self._epoch:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dictlearn_cli.coding.coder import Coder
-from dictlearn_cli.coding.dense import dense_codes
+from dictlearn_cli.coding.penalties import penalty_of
 from dictlearn_cli.compute.compiled import kernel
 from dictlearn_cli.compute.devices import Array
 from dictlearn_cli.compute.parallel import run_all
@@ -27,16 +27,21 @@ class Fit(NamedTuple):
     gradient: Array  # (n_atoms, n_features)
     uses: Array  # (n_atoms,): the number of codes that use each atom
     energy: Array  # (n_atoms,): Σ a² over the codes
-    magnitude: Array  # (n_atoms,): Σ |a| over the codes
+    magnitude: Array  # (n_atoms,): Σ of the penalty over the codes, where it has a weight
 
 
 def dense_fit(signals: Array, atoms: Array, settings: CodingSettings) -> Fit:
     """The formulas as they stand, on any device."""
-    codes = dense_codes(signals, atoms, settings)
+    penalty = penalty_of(settings)
+    codes = penalty.solve(signals, atoms)
     residuals = signals - codes @ atoms
     uses = (codes != 0).sum(axis=0, dtype=np.float32)
     return Fit(
-        residuals, -codes.T @ residuals, uses, (codes**2).sum(axis=0), abs(codes).sum(axis=0)
+        residuals,
+        -codes.T @ residuals,
+        uses,
+        (codes**2).sum(axis=0),
+        penalty.value(codes).sum(axis=0),
     )
 
 

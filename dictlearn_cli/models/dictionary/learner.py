@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from dictlearn_cli.arrays.preprocessing import row_norms
+from dictlearn_cli.coding.penalties import penalty_of
 from dictlearn_cli.compute.devices import namespace_for, to_host
 from dictlearn_cli.compute.parallel import single_threaded_blas
 from dictlearn_cli.models.dictionary.batches import Batches
@@ -19,7 +20,7 @@ from dictlearn_cli.optimise.mbsgd import MBSGD
 from dictlearn_cli.optimise.state import TrainingState
 from dictlearn_cli.optimise.stopping import planned_steps
 from dictlearn_cli.settings.errors import SettingsError
-from dictlearn_cli.settings.training import DEFAULT_STEPS, Recipe
+from dictlearn_cli.settings.training import DEFAULT_STEPS, LearningPlan
 
 _SIGNALS_FOR_USAGE = 8192
 
@@ -27,36 +28,37 @@ _SIGNALS_FOR_USAGE = 8192
 class Learner:
     """One run on finite float32 signals (n_signals, n_features), which are taken as they are."""
 
-    def __init__(self, signals: np.ndarray, recipe: Recipe, threads: int) -> None:
-        self.xp = namespace_for(recipe.device)
+    def __init__(self, signals: np.ndarray, plan: LearningPlan, threads: int) -> None:
+        self.xp = namespace_for(plan.device)
         self.n_features = signals.shape[1]
-        batch_size, held_out = recipe.optimiser.batch_size, recipe.learning.held_out
-        self.batches = Batches(signals, batch_size, held_out, recipe.seed, self.xp)
+        batch_size, held_out = plan.optimiser.batch_size, plan.learning.held_out
+        self.batches = Batches(signals, batch_size, held_out, plan.seed, self.xp)
         rms = self.batches.rms_norm / math.sqrt(self.n_features)
-        coding = recipe.coding.resolved(recipe.n_atoms, self.n_features, rms)
+        coding = plan.coding.resolved(plan.n_atoms, self.n_features, rms)
         if coding.lam is not None and coding.lam >= self.batches.largest_norm:
             raise SettingsError(
                 f"lambda is {coding.lam:g}, but no patch has a norm above "
                 f"{self.batches.largest_norm:.3g}, so every code would be zero; lower lambda"
             )
-        self.recipe = replace(recipe, coding=coding)
-        steps = planned_steps(recipe.stopping, self.batches.steps_per_epoch, DEFAULT_STEPS)
-        fit = partial(sparse_fit, threads=threads) if recipe.device == "cpu" else dense_fit
+        self.plan = replace(plan, coding=coding)
+        steps = planned_steps(plan.stopping, self.batches.steps_per_epoch, DEFAULT_STEPS)
+        compiled = plan.device == "cpu" and penalty_of(coding).kernel
+        fit = partial(sparse_fit, threads=threads) if compiled else dense_fit
         self.problem = DictionaryProblem(
-            self.batches, fit, coding, recipe.n_atoms, recipe.learning.positive_atoms, steps
+            self.batches, fit, coding, plan.n_atoms, plan.learning.positive_atoms, steps
         )
-        optimiser = MBSGD(recipe.optimiser)
-        self.training = Training(self.problem, optimiser, recipe.optimiser, recipe.stopping, steps)
+        optimiser = MBSGD(plan.optimiser)
+        self.training = Training(self.problem, optimiser, plan.optimiser, plan.stopping, steps)
 
     def start(
         self, given: np.ndarray | None = None, size: tuple[int, ...] = (), channels: int = 1
     ) -> TrainingState:
-        """The state before the first step, from the `given` atoms or as the recipe's `init` says.
+        """The state before the first step, from the `given` atoms or as the plan's `init` says.
 
         A DCT needs the patches' `size` and `channels`. Too few or zero atoms are made up for.
         """
-        count, learning = self.recipe.n_atoms, self.recipe.learning
-        atoms = noise_atoms(count, self.n_features, self.recipe.seed)
+        count, learning = self.plan.n_atoms, self.plan.learning
+        atoms = noise_atoms(count, self.n_features, self.plan.seed)
         if learning.init == "dct":
             atoms = filled_up(dct_atoms(count, size or (self.n_features,), channels), atoms)
         elif learning.init != "noise":
@@ -75,10 +77,10 @@ class Learner:
 
 
 def learn(
-    signals: np.ndarray, recipe: Recipe, threads: int, start: np.ndarray | None = None
+    signals: np.ndarray, plan: LearningPlan, threads: int, start: np.ndarray | None = None
 ) -> np.ndarray:
     """The atoms (n_atoms, n_features) at the end of an unwatched run, optionally from `start`."""
-    learner = Learner(signals, recipe, threads)
+    learner = Learner(signals, plan, threads)
     state = learner.start(start)
     learner.training.run(state)
     return to_host(state.weights)

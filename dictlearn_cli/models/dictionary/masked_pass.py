@@ -6,8 +6,8 @@ patch are filled from their rim inward.
 
 import numpy as np
 
+from dictlearn_cli.arrays.dictionary import Dictionary
 from dictlearn_cli.arrays.patches import PatchGrid, add_patches, extract
-from dictlearn_cli.models.dictionary.model import Dictionary
 from dictlearn_cli.models.dictionary.patch_pass import PatchCoder
 from dictlearn_cli.settings.coding import CodingSettings
 

@@ -8,11 +8,11 @@ import math
 
 import numpy as np
 
+from dictlearn_cli.arrays.dictionary import Dictionary
 from dictlearn_cli.arrays.patches import OverlapAverage, PatchGrid, extract
 from dictlearn_cli.arrays.preprocessing import Preprocessing
 from dictlearn_cli.coding.coder import Coder
 from dictlearn_cli.compute.parallel import map_in_order
-from dictlearn_cli.models.dictionary.model import Dictionary
 from dictlearn_cli.noise.model import Noise
 from dictlearn_cli.settings.coding import CodingSettings
 

@@ -62,7 +62,7 @@ class DictionaryProblem:
         self.longest_step = max(math.sqrt(n_atoms), 4)
 
     def gradient(self, atoms: Array, step: int, memory: NamedArrays) -> tuple[Array, Measures]:
-        signals = self.batches.at(step)
+        signals = self.batches.draw(step)
         fit = self.fit(signals, atoms, self.coding_at(step, min(atoms.shape)))
         memory["uses"] = memory.get("uses", 0) + fit.uses
         gradient = fit.gradient - row_products(fit.gradient, atoms)[:, None] * atoms
@@ -75,6 +75,12 @@ class DictionaryProblem:
         if due and memory["uses"].mean() >= _UPKEEP_USES:
             self._replace_wasted(atoms, step, memory.pop("uses"))
         return atoms
+
+    def check(self, atoms: Array, memory: NamedArrays) -> None:
+        if any((a.shape, a.dtype) != (atoms.shape[:1], atoms.dtype) for a in memory.values()):
+            raise ValueError("resume does not match atoms")
+        if not abs(row_products(atoms, atoms) ** 0.5 - 1).max() <= 1e-3:
+            raise ValueError("the atoms in resume are not of unit norm")
 
     def evaluate(self, atoms: Array) -> Measures:
         signals = self.batches.held_out
@@ -108,7 +114,7 @@ class DictionaryProblem:
         signed = not self.coding.positive_codes
         wasted = wasted_atoms(atoms, uses, signed)
         if len(wasted):
-            signals = self.batches.at(step)
+            signals = self.batches.draw(step)
             residuals = self.fit(signals, atoms, self.coding).residuals
             fresh = replacements(signals, residuals, atoms, signed, self.positive_atoms)
             atoms[wasted[: len(fresh)]] = fresh[: len(wasted)]

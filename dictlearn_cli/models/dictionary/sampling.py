@@ -12,9 +12,6 @@ import numpy as np
 
 from dictlearn_cli.optimise.randomness import Purpose, generator
 
-# ITU-R BT.601, which Pillow and OpenCV use as well.
-_LUMA = (0.299, 0.587, 0.114)
-
 
 class Draw(NamedTuple):
     """`quota` patches out of those numbered from `first` to before `last` in one source."""
@@ -46,13 +43,3 @@ def share_out(counts: Sequence[int], wanted: int) -> list[Draw]:
     wanted = min(wanted, total)
     quotas = pairwise(wanted * end // total for end in accumulate(counts, initial=0))
     return [Draw(at, 0, counts[at], end - start) for at, (start, end) in enumerate(quotas)]
-
-
-def with_channels(patches: np.ndarray, channels: int, wanted: int) -> np.ndarray:
-    """Patches (n, m) made grey, or grey ones repeated into `wanted` channels."""
-    if channels == wanted:
-        return patches
-    if channels == 1:
-        return patches.repeat(wanted, axis=1)
-    weights = _LUMA if channels == len(_LUMA) else (1 / channels,) * channels
-    return np.sum([weight * patches[:, at::channels] for at, weight in enumerate(weights)], axis=0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from dictlearn_cli.noise.spectrum import BANDS, band_levels
 CROP = 48
 # Examples with noise below the range teach a denoiser to leave a clean picture alone.
 _FAINT_SHARE = 0.06
+_HELD_OUT_EXAMPLES = 48
 _SQUARED_FREQUENCY = np.add.outer(np.fft.fftfreq(CROP) ** 2, np.fft.rfftfreq(CROP) ** 2)[..., None]
 
 
@@ -27,15 +29,27 @@ class Example(NamedTuple):
 
 @dataclass(frozen=True)
 class Crops:
-    """Draws examples from images (H, W, C), none smaller than a crop."""
+    """`Examples` from images (H, W, C), none smaller than a crop."""
 
     images: Sequence[np.ndarray]
+    aside: Sequence[np.ndarray]  # for the held-out examples
     sigmas: tuple[float, float]
     correlated_share: float
     recolour: bool
+    batch_size: int
+    seed: int
 
-    def draw(self, rng: np.random.Generator) -> Example:
-        crop = to_opponent(self._crop(rng))
+    def draw(self, step: int) -> list[Example]:
+        rng = np.random.default_rng([self.seed, 0, step])
+        return [self._example(self.images, rng) for _ in range(self.batch_size)]
+
+    @cached_property
+    def held_out(self) -> list[Example]:
+        rng = np.random.default_rng([self.seed, 1])
+        return [self._example(self.aside, rng) for _ in range(_HELD_OUT_EXAMPLES)]
+
+    def _example(self, images: Sequence[np.ndarray], rng: np.random.Generator) -> Example:
+        crop = to_opponent(self._crop(images[int(rng.integers(len(images)))], rng))
         channels = crop.shape[-1]
         if rng.random() < self.correlated_share:
             noise, levels = _camera_noise(channels, rng)
@@ -51,8 +65,7 @@ class Crops:
         weight = sigma / np.sqrt(np.prod(self.sigmas))
         return Example(clean, noisy, describe_noise(levels), float(weight))
 
-    def _crop(self, rng: np.random.Generator) -> np.ndarray:
-        image = self.images[int(rng.integers(len(self.images)))]
+    def _crop(self, image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         top, left = rng.integers(np.array(image.shape[:2]) - CROP + 1)
         crop = np.rot90(image[top : top + CROP, left : left + CROP], int(rng.integers(4)))
         crop = crop[:: rng.choice([-1, 1])].astype(np.float32)

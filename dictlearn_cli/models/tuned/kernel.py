@@ -13,7 +13,7 @@ from dictlearn_cli.compute.compiled import kernel, loop
 from dictlearn_cli.compute.parallel import run_in_slices
 from dictlearn_cli.compute.simd import LANES, aligned_zeros, item, load, padded, splat, store
 from dictlearn_cli.models.tuned.lattice import Lattice, lattice_of, merge_phases, split_phases
-from dictlearn_cli.models.tuned.model import Parts, TunedDenoiser
+from dictlearn_cli.models.tuned.model import Matrices, TunedDenoiser
 from dictlearn_cli.models.tuned.neighbours import neighbour_distances
 from dictlearn_cli.models.tuned.threshold import LIMIT
 
@@ -53,7 +53,7 @@ def fast_forward(
     return merge_phases(phases, width)
 
 
-def _matrices(parts: Parts, descriptor: np.ndarray, n_atoms: int) -> tuple[np.ndarray, ...]:
+def _matrices(parts: Matrices, descriptor: np.ndarray, n_atoms: int) -> tuple[np.ndarray, ...]:
     """A, Bᵀ, W without d, W d and h, filled up with atoms of zeros."""
     count = len(parts.analysis)
     mixing, bias = parts.evidence[:, :count], parts.evidence[:, count:] @ descriptor

@@ -24,12 +24,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dictlearn_cli.arrays.colour import from_opponent
+from dictlearn_cli.arrays.dictionary import Dictionary
 from dictlearn_cli.compute.devices import Array
-from dictlearn_cli.models.dictionary.model import Dictionary
 from dictlearn_cli.noise.spectrum import BANDS
 
 
-class Parts(NamedTuple):
+class Matrices(NamedTuple):
     """Views of the weights of all iterations, or of one. Each has a row per atom."""
 
     analysis: Array
@@ -40,7 +40,7 @@ class Parts(NamedTuple):
 
 @dataclass(frozen=True)
 class TunedDenoiser:
-    """`weights` is (iterations, atoms, columns): the four `Parts`, side by side.
+    """`weights` is (iterations, atoms, columns): the four `Matrices`, side by side.
 
     An atom is a flattened (channels, size, size) patch, in opponent colours if there are three.
     """
@@ -64,11 +64,11 @@ class TunedDenoiser:
         """One over the number of patches that each pixel is in."""
         return 4 / self.patch_size**2
 
-    def parts(self, weights: Array) -> Parts:
+    def parts(self, weights: Array) -> Matrices:
         """Split an array whose last axis is laid out like that of the weights."""
         length = self.channels * self.patch_size**2
         analysis, synthesis = weights[..., :length], weights[..., length : 2 * length]
-        return Parts(analysis, synthesis, weights[..., 2 * length : -1], weights[..., -1:])
+        return Matrices(analysis, synthesis, weights[..., 2 * length : -1], weights[..., -1:])
 
     def as_patches(self, atoms: Array) -> Array:
         return atoms.reshape(*atoms.shape[:-1], self.channels, self.patch_size, self.patch_size)
@@ -79,10 +79,6 @@ class TunedDenoiser:
         rows = from_opponent(atoms).reshape(self.iterations * self.n_atoms, -1)
         size = self.patch_size, self.patch_size
         return Dictionary(rows, size, self.channels, settings=self.settings, history=self.history)
-
-
-# What an image is restored with.
-Prior = Dictionary | TunedDenoiser
 
 
 def descriptor_length(channels: int) -> int:

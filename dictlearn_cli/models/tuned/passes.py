@@ -9,7 +9,7 @@ from typing import NamedTuple
 from dictlearn_cli.compute.devices import Array, namespace_of
 from dictlearn_cli.models.tuned import threshold
 from dictlearn_cli.models.tuned.lattice import Lattice, lattice_of, merge_phases, split_phases
-from dictlearn_cli.models.tuned.model import Parts, TunedDenoiser
+from dictlearn_cli.models.tuned.model import Matrices, TunedDenoiser
 from dictlearn_cli.models.tuned.neighbours import moved, neighbour_distances
 
 
@@ -23,7 +23,7 @@ class Trace(NamedTuple):
     removed: Array
 
 
-def _iterations(model: TunedDenoiser, width: int) -> list[tuple[Parts, Lattice]]:
+def _iterations(model: TunedDenoiser, width: int) -> list[tuple[Matrices, Lattice]]:
     return [
         (model.parts(weights), lattice_of(width, model.channels, model.patch_size, number))
         for number, weights in enumerate(model.weights)

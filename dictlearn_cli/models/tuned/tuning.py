@@ -3,22 +3,20 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from dictlearn_cli.compute.devices import Array, namespace_of
 from dictlearn_cli.compute.parallel import map_in_order
-from dictlearn_cli.models.tuned.crops import CROP, Crops, Example
+from dictlearn_cli.models.tuned.crops import CROP, Example
 from dictlearn_cli.models.tuned.model import TunedDenoiser, descriptor_length
 from dictlearn_cli.models.tuned.passes import Trace, backward, forward
 from dictlearn_cli.noise.spectrum import cosine_basis
-from dictlearn_cli.optimise.loop import Measures
-from dictlearn_cli.optimise.soap import Adam
+from dictlearn_cli.optimise.loop import Examples, Measures
+from dictlearn_cli.optimise.soap import SOAP
 from dictlearn_cli.optimise.state import NamedArrays
 
-_HELD_OUT_EXAMPLES = 48
 # On the CPU a task is this many crops, so that its arrays stay in the caches.
 _CROPS_PER_TASK = 2
 
@@ -38,9 +36,9 @@ def new_denoiser(
     return TunedDenoiser(np.stack([weights] * iterations).astype(np.float32), size, channels)
 
 
-def adam_for(model: TunedDenoiser) -> Adam:
+def soap_for(model: TunedDenoiser) -> SOAP:
     length = model.channels * model.patch_size**2
-    return Adam((slice(length), slice(length, 2 * length), slice(2 * length, None)))
+    return SOAP((slice(length), slice(length, 2 * length), slice(2 * length, None)))
 
 
 @dataclass(frozen=True)
@@ -48,10 +46,7 @@ class Tuning:
     """A `Problem` whose weights are those of denoisers shaped like `model`."""
 
     model: TunedDenoiser
-    crops: Crops
-    held_out: Crops
-    batch_size: int
-    seed: int
+    examples: Examples
     threads: int
 
     @property
@@ -60,9 +55,7 @@ class Tuning:
         return math.sqrt(self.model.weights.size)
 
     def gradient(self, weights: Array, step: int, memory: NamedArrays) -> tuple[Array, Measures]:
-        rng = np.random.default_rng([self.seed, 0, step])
-        examples = [self.crops.draw(rng) for _ in range(self.batch_size)]
-        loss, gradient = self.loss(weights, examples, with_gradient=True)
+        loss, gradient = self.loss(weights, self.examples.draw(step), with_gradient=True)
         self._centre(gradient)
         # Scaled by its running RMS, so that rates mean the same for any images, and cut short
         # where a rare crop would throw the weights far.
@@ -76,8 +69,12 @@ class Tuning:
         self._centre(weights)
         return weights
 
+    def check(self, weights: Array, memory: NamedArrays) -> None:
+        if any(array.shape != (1,) for array in memory.values()):
+            raise ValueError("resume does not match the atoms")
+
     def evaluate(self, weights: Array) -> Measures:
-        return {"objective": self.loss(weights, self._held_out_examples)[0]}
+        return {"objective": self.loss(weights, self.examples.held_out)[0]}
 
     def loss(
         self, weights: Array, examples: Sequence[Example], *, with_gradient: bool = False
@@ -102,11 +99,6 @@ class Tuning:
         ):
             loss, gradient = loss + its_loss, gradient + its_gradient
         return loss, gradient
-
-    @cached_property
-    def _held_out_examples(self) -> list[Example]:
-        rng = np.random.default_rng([self.seed, 1])
-        return [self.held_out.draw(rng) for _ in range(_HELD_OUT_EXAMPLES)]
 
     def _centre(self, weights: Array) -> None:
         """Give every channel of every analysis atom zero mean."""

@@ -8,10 +8,10 @@ from typing import Any
 import imagecodecs
 import numpy as np
 
+from dictlearn_cli.arrays.dictionary import Dictionary
 from dictlearn_cli.arrays.mosaic import draw_mosaic
 from dictlearn_cli.arrays.preprocessing import row_norms
 from dictlearn_cli.io.inspection import last_measures
-from dictlearn_cli.models.dictionary.model import Dictionary
 from dictlearn_cli.tasks.report import plots
 
 ATOMS_PER_BLOCK = 1024

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from dictlearn_cli.io.images import Layout, Part, open_image, write_image
+from dictlearn_cli.io.images import Layout, Slab, open_image, write_image
 from dictlearn_cli.settings.files import ReadSettings
 
 
@@ -26,7 +26,7 @@ def rewrite(folder):
         with open_image(source, ReadSettings(axes=axes)) as image:
             layout = Layout.from_json(image.layout.to_json())
             parts = image.parts(volumes=volumes)
-            write_image(target, layout, (Part(p.astype(float), a) for p, a in parts), dtype)
+            write_image(target, layout, (Slab(p.astype(float), a) for p, a in parts), dtype)
         return layout
 
     return copy

@@ -11,7 +11,7 @@ from dictlearn_cli.models.dictionary.fit import dense_fit, sparse_fit
 from dictlearn_cli.models.dictionary.learner import Learner
 from dictlearn_cli.models.dictionary.upkeep import normalized, replacements, wasted_atoms
 from dictlearn_cli.settings.coding import CodingSettings
-from dictlearn_cli.settings.training import LearningSettings, Recipe, StoppingSettings
+from dictlearn_cli.settings.training import LearningPlan, LearningSettings, StoppingSettings
 
 
 def unit_rows(count, length, seed=0):
@@ -19,19 +19,19 @@ def unit_rows(count, length, seed=0):
 
 
 def learner(signals, coding, n_atoms=16, steps=40):
-    recipe = Recipe(LearningSettings(n_atoms), coding, stopping=StoppingSettings(steps))
-    return Learner(signals, recipe, threads=1)
+    plan = LearningPlan(LearningSettings(n_atoms), coding, stopping=StoppingSettings(steps))
+    return Learner(signals, plan, threads=1)
 
 
 def test_each_epoch_is_a_new_shuffle_of_all_but_the_held_out_and_zero_signals():
     batches = Batches(np.arange(101, dtype="f4")[:, None], 32, held_out=0.1, seed=0)
-    drawn = [batches.at(step).ravel() * batches.unit for step in range(6)]
+    drawn = [batches.draw(step).ravel() * batches.unit for step in range(6)]
     assert list(map(len, drawn)) == [32, 32, 26] * 2
     first, second = np.concatenate(drawn[:3]), np.concatenate(drawn[3:])
     held_out = batches.held_out.ravel() * batches.unit
     assert sorted([*first, *held_out]) == sorted([*second, *held_out]) == list(range(1, 101))
     assert first.tolist() != second.tolist()
-    np.testing.assert_array_equal(batches.at(1).ravel() * batches.unit, drawn[1])
+    np.testing.assert_array_equal(batches.draw(1).ravel() * batches.unit, drawn[1])
 
 
 def test_the_gradient_is_the_slope_of_the_l1_objective():

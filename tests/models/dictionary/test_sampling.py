@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from dictlearn_cli.models.dictionary.sampling import Draw, share_out, with_channels
+from dictlearn_cli.arrays.colour import with_channels
+from dictlearn_cli.models.dictionary.sampling import Draw, share_out
 
 
 @given(st.lists(st.integers(1, 10**12), min_size=1), st.integers(1, 3000), st.integers(1, 9))

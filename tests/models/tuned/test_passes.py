@@ -5,38 +5,12 @@ from hypothesis import strategies as st
 
 from dictlearn_cli.models.tuned import kernel, lattice, passes
 from dictlearn_cli.models.tuned.model import TunedDenoiser, descriptor_length
-from dictlearn_cli.models.tuned.threshold import LIMIT
+from dictlearn_cli.models.tuned.reference import by_the_formula
 
 
 def random_model(rng, channels, size=4, n_atoms=11, iterations=3):
     columns = 2 * channels * size**2 + n_atoms + descriptor_length(channels) + 1
     return TunedDenoiser(rng.normal(0, 0.15, (iterations, n_atoms, columns)), size, channels)
-
-
-def by_the_formula(model, image, descriptor):
-    """Patch by patch, on an image whose rows are laid end to end in pairs."""
-    height, width, _ = image.shape
-    x, size = image.copy(), model.patch_size
-    cells = height * width // 4
-    steps = [i * (width // 2) + j for i in (-1, 0, 1) for j in (-1, 0, 1)]
-    evidence = np.zeros((cells, model.n_atoms))
-    for number, weights in enumerate(model.weights):
-        analysis, synthesis, gates, memory = model.parts(weights)
-        down, across = np.indices((size, size)) + number % 2
-        noise, earlier = np.zeros_like(x), evidence.copy()
-        for at in range(cells):
-            row, column = np.divmod(
-                (at + down // 2 * (width // 2) + across // 2) % cells, width // 2
-            )
-            where = 2 * row + down % 2, 2 * column + across % 2
-            u = analysis @ np.moveaxis(x[where], 2, 0).ravel()
-            heard = [earlier[(at + steps[k % 9]) % cells, k] for k in range(model.n_atoms)]
-            features = np.r_[np.abs(u) + np.maximum(heard, 0), descriptor]
-            evidence[at] = gates @ features + memory[:, 0] * earlier[at]
-            removed = np.clip(u, -LIMIT, LIMIT) / (1 + np.maximum(evidence[at], 0) ** 2)
-            noise[where] += np.moveaxis((removed @ synthesis).reshape(-1, size, size), 0, 2)
-        x -= noise / (size**2 / 4)
-    return x
 
 
 @pytest.mark.parametrize("channels", [1, 3])

@@ -12,7 +12,7 @@ from typing import Any
 from PIL import Image, TiffImagePlugin
 from tifffile import TiffFile
 
-from dictlearn_cli.io.images.tiff.tags import EXIF, GPS
+from dictlearn_cli.io.images.orientation import EXIF, GPS
 
 INTEROPERABILITY = 40965
 # Make, model, date, artist, copyright: these belong to the page itself.

@@ -6,11 +6,11 @@ from typing import Any
 from tifffile import COMPRESSION, DATATYPE, EXTRASAMPLE, PHOTOMETRIC, RESUNIT, TiffFile
 
 from dictlearn_cli.io.images.layout import Layout
-from dictlearn_cli.io.images.orientation import ORIENTATION_TAG, SIDEWAYS
+from dictlearn_cli.io.images.orientation import EXIF, GPS, ORIENTATION_TAG, SIDEWAYS
 from dictlearn_cli.io.images.tiff.colours import Colours
 from dictlearn_cli.io.images.tiff.structure import is_self_contained
 
-X_RESOLUTION, Y_RESOLUTION, SOFTWARE, XMP, EXIF, GPS = 282, 283, 305, 700, 34665, 34853
+X_RESOLUTION, Y_RESOLUTION, SOFTWARE, XMP = 282, 283, 305, 700
 # Document name, make, model, date, artist, white point, primaries, copyright.
 DESCRIPTIVE_TAGS = (269, 271, 272, 306, 315, 318, 319, 33432)
 # IPTC; GeoTIFF and GDAL; ImageJ's labels, lookup tables, display ranges and overlays.

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dictlearn_cli.arrays.dictionary import Dictionary
 from dictlearn_cli.arrays.patches import PatchGrid
 from dictlearn_cli.io.images import Layout
-from dictlearn_cli.models.dictionary.model import Dictionary
 
 
 class Rows(NamedTuple):
@@ -28,7 +28,7 @@ class Rows(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Entry:
+class CodedInput:
     """One coded image; or a patch file, which has no layout and no stride."""
 
     name: str
@@ -41,7 +41,7 @@ class Entry:
     @classmethod
     def of_image(
         cls, name: str, layout: Layout, size: tuple[int, ...], stride: tuple[int, ...]
-    ) -> "Entry":
+    ) -> "CodedInput":
         parts = layout.volume_count if len(size) == 3 else layout.plane_count
         count = parts * _grid(layout, size, stride).count
         return cls(name, size, layout.channels, count, layout, stride)

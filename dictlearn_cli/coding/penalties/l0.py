@@ -1,0 +1,55 @@
+"""A limit on the non-zeros: minimise ‖x − aD‖² with at most k of them."""
+
+import numpy as np
+
+from dictlearn_cli.coding import dense
+from dictlearn_cli.coding.kernels.atoms import Block, UnitAtoms, capacity_for
+from dictlearn_cli.coding.kernels.iht import iht
+from dictlearn_cli.coding.kernels.omp import Pursuit, omp
+from dictlearn_cli.coding.kernels.positive_omp import positive_omp
+from dictlearn_cli.coding.kernels.support import Support
+from dictlearn_cli.coding.penalties import Kernel, Penalty
+from dictlearn_cli.compute.devices import Array, namespace_of
+
+
+class Sparsity(Penalty):
+    def value(self, codes: Array) -> Array:
+        return codes != 0
+
+    def prox(self, codes: Array, step: float) -> Array:
+        """Hard thresholding: the k largest entries stay."""
+        xp = namespace_of(codes)
+        codes = xp.maximum(codes, 0) if self.settings.positive_codes else codes
+        ranks = xp.argsort(xp.argsort(-abs(codes), axis=1), axis=1)
+        return codes * (ranks < (self.settings.sparsity or codes.shape[1]))
+
+    def solve(self, signals: Array, atoms: Array) -> Array:
+        settings = self.settings
+        sparsity, positive = settings.sparsity or len(atoms), bool(settings.positive_codes)
+
+        def of_unit_rows(signals: Array, atoms: Array, _scales: object) -> Array:
+            return dense.iht(signals, atoms, sparsity, positive, settings.coding_iterations)
+
+        return dense.in_unit_rows(of_unit_rows, signals, atoms, settings)
+
+    @property
+    def kernel(self) -> Kernel:
+        return self._pursue
+
+    def _pursue(
+        self, signals: np.ndarray, atoms: UnitAtoms, known: np.ndarray | None, out: tuple
+    ) -> None:
+        settings, given = self.settings, (signals, atoms, Block.empty(atoms))
+        # More atoms than features cannot lower the error further.
+        sparsity = min(settings.sparsity or signals.shape[1], signals.shape[1])
+        positive, max_error = bool(settings.positive_codes), settings.max_error or 0.0
+        if settings.chosen_solver == "iht":
+            limits = sparsity, dense.top_level(sparsity), positive, settings.coding_iterations
+            iht(*given, Support.empty(atoms, capacity_for(out)), out, *limits)
+        elif positive:
+            positive_omp(*given, Support.empty(atoms, capacity_for(out)), out, sparsity, max_error)
+        else:
+            omp(*given, Pursuit.empty(atoms, out[0].shape[1]), out, sparsity, max_error, known)
+
+
+PENALTY = Sparsity

@@ -1,0 +1,59 @@
+"""The lasso (Tibshirani 1996): minimise ½‖x − aD‖² + λ‖a‖₁."""
+
+import warnings
+
+import numpy as np
+
+from dictlearn_cli.coding import dense
+from dictlearn_cli.coding.kernels.active_set import active_set
+from dictlearn_cli.coding.kernels.atoms import Block, UnitAtoms, capacity_for
+from dictlearn_cli.coding.kernels.fista import WorkingSet, fista
+from dictlearn_cli.coding.kernels.support import Support
+from dictlearn_cli.coding.penalties import Kernel, Penalty
+from dictlearn_cli.compute.devices import Array, namespace_of
+
+
+class Lasso(Penalty):
+    def value(self, codes: Array) -> Array:
+        return abs(codes)
+
+    def prox(self, codes: Array, step: float) -> Array:
+        """Soft thresholding."""
+        threshold = step * (self.settings.lam or 0)
+        return codes - codes.clip(None if self.settings.positive_codes else -threshold, threshold)
+
+    def solve(self, signals: Array, atoms: Array) -> Array:
+        xp, settings = namespace_of(signals), self.settings
+        limits = bool(settings.positive_codes), settings.coding_tol, settings.coding_iterations
+
+        def of_unit_rows(signals: Array, atoms: Array, scales: tuple[Array, Array]) -> Array:
+            # No correlation exceeds 1, so a larger penalty need not be told apart.
+            penalties = xp.minimum(settings.lam * scales[0] * scales[1], 2)
+            return dense.fista(signals, atoms, penalties.astype(xp.float32), *limits)
+
+        return dense.in_unit_rows(of_unit_rows, signals, atoms, settings)
+
+    @property
+    def kernel(self) -> Kernel:
+        return self._fista if self.settings.chosen_solver == "fista" else self._active_set
+
+    def _fista(self, signals: np.ndarray, atoms: UnitAtoms, _known: object, out: tuple) -> None:
+        settings, most = self.settings, self.settings.coding_iterations
+        work = Block.empty(atoms), WorkingSet.empty(atoms, capacity_for(out))
+        problem = settings.lam or 0.0, bool(settings.positive_codes)
+        if not fista(signals, atoms, *work, out, *problem, settings.coding_tol, most):
+            warnings.warn(
+                f"fista stopped short of coding-tol after {most} iterations; "
+                "raise coding-iterations or lambda, or use solver active-set",
+                stacklevel=1,
+            )
+
+    def _active_set(
+        self, signals: np.ndarray, atoms: UnitAtoms, _known: object, out: tuple
+    ) -> None:
+        work = Block.empty(atoms), Support.empty(atoms, capacity_for(out))
+        problem = self.settings.lam or 0.0, bool(self.settings.positive_codes)
+        active_set(signals, atoms, *work, out, *problem)
+
+
+PENALTY = Lasso

@@ -1,0 +1,46 @@
+"""A plain dictionary as a prior."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dictlearn_cli.arrays.dictionary import Dictionary
+from dictlearn_cli.models.dictionary.masked_pass import masked_pass
+from dictlearn_cli.models.dictionary.patch_pass import patch_pass
+from dictlearn_cli.models.prior import Effort, Prior
+from dictlearn_cli.noise.model import Noise
+
+# Groups know more than 2-D atoms do. But they stay within a plane, so less than 3-D atoms.
+_GROUP_SHARE_BY_AXES = {2: 1.0, 3: 0.3}
+
+
+class DictionaryPrior(Prior):
+    """It mends no blotches, since a plain dictionary belongs to the scale it was learned at."""
+
+    def __init__(self, dictionary: Dictionary) -> None:
+        self.dictionary = dictionary
+        self.axes, self.channels = len(dictionary.patch_size), dictionary.channels
+        self.group_share = _GROUP_SHARE_BY_AXES.get(self.axes, 0)
+
+    def describe(self) -> str:
+        return self.dictionary.describe()
+
+    def as_dictionary(self) -> Dictionary:
+        return self.dictionary
+
+    def fitted(self, image: np.ndarray, noise: Noise, effort: Effort) -> Prior:
+        """Its atoms in the colour space of `noise.normalise`, and adapted if that is asked for."""
+        dictionary = self.dictionary
+        if self.channels > 1:
+            dictionary = replace(dictionary, atoms=noise.normalise_atoms(dictionary.atoms))
+        if effort.adapt:
+            from dictlearn_cli.models.dictionary.adapting import adapted_dictionary
+
+            dictionary = adapted_dictionary(image, noise, dictionary, effort.threads)
+        return DictionaryPrior(dictionary)
+
+    def denoise(self, noisy: np.ndarray, noise: Noise, effort: Effort) -> np.ndarray:
+        return patch_pass(noisy, self.dictionary, noise, effort.threads)
+
+    def fill(self, image: np.ndarray, missing: np.ndarray, threads: int) -> np.ndarray:
+        return masked_pass(image, missing, self.dictionary, threads)

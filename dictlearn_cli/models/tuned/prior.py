@@ -1,0 +1,48 @@
+"""A tuned denoiser as a prior."""
+
+import numpy as np
+
+from dictlearn_cli.arrays.dictionary import Dictionary
+from dictlearn_cli.models.prior import Effort, Prior
+from dictlearn_cli.models.tuned.apply import tuned_pass
+from dictlearn_cli.models.tuned.model import TunedDenoiser
+from dictlearn_cli.models.tuned.pyramid import mend_coarse_scales
+from dictlearn_cli.noise.model import Noise
+from dictlearn_cli.noise.spectrum import levels_of
+from dictlearn_cli.settings.errors import SettingsError
+
+
+class TunedPrior(Prior):
+    """It is about as good as the group pass and errs differently, so they share evenly."""
+
+    def __init__(self, model: TunedDenoiser) -> None:
+        self.model, self.channels = model, model.channels
+
+    def describe(self) -> str:
+        return "a tuned denoiser"
+
+    def as_dictionary(self) -> Dictionary:
+        return self.model.as_dictionary()
+
+    def check(self, effort: Effort) -> None:
+        if effort.adapt:
+            raise SettingsError(
+                "adapt starts from a dictionary, not a tuned denoiser; leave one out"
+            )
+
+    def denoise(self, noisy: np.ndarray, noise: Noise, effort: Effort) -> np.ndarray:
+        arguments = noisy, self.model, noise.levels, effort.threads, effort.device
+        estimate = tuned_pass(*arguments, view=effort.view)
+        if effort.quality == "best":
+            return (estimate + tuned_pass(*arguments, view=effort.view + 3)) / 2
+        return estimate
+
+    def mend(
+        self, noisy: np.ndarray, estimate: np.ndarray, noise: Noise, effort: Effort
+    ) -> np.ndarray:
+        def restore(image: np.ndarray, powers: np.ndarray) -> np.ndarray:
+            levels = levels_of(powers).astype(np.float32)
+            where, unit = (effort.threads, effort.device), levels[:, 0]
+            return unit * tuned_pass(image / unit, self.model, levels, *where)
+
+        return mend_coarse_scales(noisy, estimate, noise.relative_powers, restore)
