@@ -33,12 +33,7 @@ from dictlearn_cli import learn_atoms, sparse_encode
 TRAINING_SIGNALS = 20_000
 # The slow peers get fewer signals.
 SIGNALS, OTHER_SIGNALS, FEW_SIGNALS = 100_000, 10_000, 1000
-TARGETS = {
-    "fista": "5 ×, 1e-3",
-    "active-set": "8 ×, 1e-5",
-    "omp": "4 ×, 1e-2",
-    "iht": "1 ×, 3e-2",
-}
+SOLVERS = ("fista", "active-set", "omp", "iht")
 
 
 class Shape(NamedTuple):
@@ -142,7 +137,7 @@ def standard_rows(folder: Path) -> Iterator[list[str]]:
         for solver in solvers:
             rate, objective = measured(partial(with_dictlearn, solver), problem, seconds=2)
             ours = [f"{rate:,.0f}", f"{rate / spams_rate:.1f} ×", f"{objective / truth - 1:+.1e}"]
-            yield [solver, *ours, TARGETS[solver], f"{spams_rate:,.0f}", *peers]
+            yield [solver, *ours, f"{spams_rate:,.0f}", *peers]
 
 
 def other_rows(folder: Path) -> Iterator[list[str]]:
@@ -155,11 +150,11 @@ def other_rows(folder: Path) -> Iterator[list[str]]:
             for solver in solvers:
                 rate, objective = measured(partial(with_dictlearn, solver), problem, seconds=0.3)
                 cells.append(f"{rate / spams_rate:.1f} × ({objective / truth - 1:+.0e})")
-        yield [str(shape), str(lam), *cells, *[""] * (len(TARGETS) - len(cells))]
+        yield [str(shape), str(lam), *cells, *[""] * (len(SOLVERS) - len(cells))]
 
 
 def scaling_rows(folder: Path) -> Iterator[list[str]]:
-    for solver in TARGETS:
+    for solver in SOLVERS:
         problem = problem_for(folder, solver, SIGNALS)
         (alone, first), (together, second) = (
             timed(partial(with_dictlearn, solver, problem, threads), 1.5)
@@ -179,7 +174,7 @@ def efficiency_rows(folder: Path) -> Iterator[list[str]]:
     with threadpool_limits(1):
         peak = 2 * len(square) ** 3 / timed(lambda: square @ square)[0]
     yield ["BLAS matrix product", "", f"{peak / 1e9:.0f}", "100%"]
-    for solver in TARGETS:
+    for solver in SOLVERS:
         problem = problem_for(folder, solver, OTHER_SIGNALS)
         seconds, codes = timed(partial(with_dictlearn, solver, problem, 1), 0.5)
         counts = np.diff(codes.indptr)
@@ -194,7 +189,7 @@ def main() -> None:
     folder = image_folder()
     warnings.filterwarnings("ignore", module="sklearn")
     with threadpool_limits(THREADS):
-        ours = ["Solver", "Patches/s", "Against SPAMS", "Excess", "Target"]
+        ours = ["Solver", "Patches/s", "Against SPAMS", "Excess"]
         print_table(
             f"Coding the standard workload on {THREADS} threads",
             [*ours, "SPAMS", "scikit-learn (excess)", "SPORCO (excess)"],
@@ -202,7 +197,7 @@ def main() -> None:
         )
         print_table(
             "Other shapes and penalties: speed against SPAMS (excess)",
-            ["Patches", "λ", *TARGETS],
+            ["Patches", "λ", *SOLVERS],
             other_rows(folder),
         )
         print_table(

@@ -30,6 +30,22 @@ def test_the_shell_examples_of_a_page_run_in_order(page, folder):
     assert done.returncode == 0, done.stderr.decode()
 
 
+def test_the_python_examples_run(folder):
+    text = (ROOT / "docs" / "python.md").read_text("utf-8")
+    exec("\n".join(re.findall(r"^```python\n(.*?)^```", text, re.M | re.S)), names := {})
+    assert names["rebuilt"].shape == names["signals"].shape
+
+
+def test_links_and_named_modules_exist():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]:
+        text = page.read_text("utf-8")
+        for target in re.findall(r"\]\((?!http|#)([^)#]+)", text):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
+        for module in re.findall(r"`([\w/]+\.py)`", text.partition("## Adding a")[0]):
+            places = (ROOT / "dictlearn_cli").glob(f"**/{module}")
+            assert (ROOT / module).exists() or any(places), f"{page.name}: {module}"
+
+
 def test_the_page_of_commands_is_up_to_date():
     script = [sys.executable, ROOT / "tools" / "write_commands_page.py", "--check"]
     assert subprocess.run(script).returncode == 0, "run python tools/write_commands_page.py"

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.fields import Choice, Number, Settings, setting, switch
+from dictlearn_cli.settings.quality import quality_setting
 
 
 @dataclass(frozen=True)
@@ -21,9 +22,7 @@ class DenoiseSettings(Settings):
         "Noise model to estimate; auto chooses from the data.",
     )
     strength: float = setting(1.0, Number(0, 100), "Factor on the noise level.")
-    quality: str = setting(
-        "best", Choice(("fast", "best")), "best adds a pass over groups of similar patches."
-    )
+    quality: str = quality_setting()
     adapt: bool = setting(False, switch, "Learn the dictionary from each noisy image itself.")
 
     def check(self) -> None:

@@ -1,0 +1,11 @@
+"""The trade between time and quality, for every command that restores images."""
+
+from typing import Any
+
+from dictlearn_cli.settings.fields import Choice, setting
+
+QUALITIES = ("fast", "best")
+
+
+def quality_setting() -> Any:
+    return setting("best", Choice(QUALITIES), "best adds a pass over groups of similar patches.")
