@@ -76,5 +76,5 @@ def test_an_empty_folder_is_an_error_but_an_empty_list_is_not(folder):
 
 
 def test_discovery_does_not_import_numpy():
-    script = "import sys, dictlearn_cli.storage.discovery; print('numpy' in sys.modules)"
+    script = "import sys, dictlearn_cli.io.discovery; print('numpy' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"

@@ -203,7 +203,7 @@ def test_a_vast_header_is_refused_and_the_limit_can_be_raised(folder):
 
 def test_a_plain_png_needs_neither_pillow_nor_tifffile(folder):
     script = (
-        "import sys, numpy; from dictlearn_cli.storage import images;"
+        "import sys, numpy; from dictlearn_cli.io import images;"
         "images.write_picture('a.png', numpy.zeros((4, 4), 'uint8'));"
         "images.open_image('a.png').plane(); print({'PIL', 'tifffile', 'h5py'} & set(sys.modules))"
     )
