@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, wraps
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,11 @@ def namespace_for(device: str) -> Any:
             "device is cuda, but CuPy cannot be imported; "
             'install it with pip install ".[gpu]", or use device cpu'
         ) from None
-    if not cupy.cuda.is_available():
+    try:
+        available = cupy.cuda.is_available()
+    except RuntimeError:  # CuPy 13 raises where there is no driver.
+        available = False
+    if not available:
         raise SettingsError(
             "device is cuda, but CuPy finds no GPU; check the NVIDIA driver, or use device cpu"
         )
@@ -55,12 +60,16 @@ def batch_length(xp: Any, bytes_per_item: int) -> int:
 def elementwise(function: Callable[..., Any]) -> Callable[..., Any]:
     """Run a function as one fused kernel when its first argument is on a GPU.
 
-    It takes arrays and scalars by position and uses only arithmetic and comparisons on them.
+    It takes arrays and scalars by position and uses only arithmetic, comparisons and `abs` on them.
     """
 
     @cache
     def fused(xp: Any) -> Callable[..., Any]:
-        return function if xp is np else xp.fuse(function)
+        if xp is np:
+            return function
+        # The values that CuPy traces with have no `__abs__`, so it gets a copy that calls its own.
+        names = function.__globals__ | {"abs": xp.abs}
+        return xp.fuse(FunctionType(function.__code__, names, closure=function.__closure__))
 
     @wraps(function)
     def run(*arguments: Any) -> Any:

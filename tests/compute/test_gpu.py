@@ -1,6 +1,10 @@
-"""`--device cuda` end to end: on a GPU where there is one, and always on a strict stand-in."""
+"""`--device cuda` end to end: on a GPU where there is one, and always on a strict stand-in.
+
+Where CuPy is installed, its own tracer turns each fused function into a kernel, which needs no GPU.
+"""
 
 import sys
+from importlib import import_module
 from importlib.util import find_spec
 from types import SimpleNamespace
 
@@ -12,6 +16,8 @@ from dictlearn_cli.compute.devices import namespace_for
 from dictlearn_cli.io.denoiser_file import load_denoiser
 from dictlearn_cli.io.dictionary_file import load_dictionary
 from dictlearn_cli.settings.errors import SettingsError
+
+CUPY = import_module("cupy") if find_spec("cupy") else None
 
 
 class OnDevice(np.ndarray):
@@ -48,17 +54,51 @@ def on_device(function):
     return run
 
 
+def traced_types(cupy, function, arguments):
+    """The types that the CUDA kernel made from `function` would return."""
+    nowhere = cupy.cuda.MemoryPointer(cupy.cuda.UnownedMemory(0, 0, None, 0), 0)
+    empty = [
+        cupy.ndarray((0,) * value.ndim, value.dtype, nowhere)
+        if isinstance(value, OnDevice)
+        else value
+        for value in arguments
+    ]
+    fusion = cupy._core.fusion
+    history = fusion._FusionHistory()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(sys.modules, "cupy", cupy)
+        patch.setattr(fusion._thread_local, "history", history, raising=False)
+        patch.setattr(fusion._thread_local, "is_old_fusing", True, raising=False)
+        kernel, _ = history.get_fusion(function, tuple(empty), function.__name__)
+    return [np.dtype(result.dtype) for result in kernel.out_params]
+
+
 class StandIn:
     cuda = SimpleNamespace(
         is_available=lambda: True, Device=lambda: SimpleNamespace(mem_info=(0, 2**28))
     )
-    fuse = staticmethod(lambda function: function)
     array = asarray = staticmethod(
         lambda *arguments, **options: wrapped(np.array(*arguments, **options))
     )
 
-    def __init__(self, module=np):
-        self.module = module
+    def __init__(self, module=np, cupy=None):
+        self.module, self.cupy, self.traced = module, cupy, set()
+
+    def abs(self, value):
+        return abs(value) if isinstance(value, np.ndarray) else self.cupy.abs(value)
+
+    def fuse(self, function):
+        def run(*arguments):
+            result = function(*arguments)
+            if self.cupy and function not in self.traced:
+                self.traced.add(function)
+                expected = [
+                    part.dtype for part in (result if isinstance(result, tuple) else [result])
+                ]
+                assert traced_types(self.cupy, function, arguments) == expected
+            return result
+
+        return run
 
     def __getattr__(self, name):
         found = getattr(self.module, name)
@@ -73,8 +113,8 @@ def both(request, monkeypatch, dictlearn, folder, picture):
     namespace_for.cache_clear()
     request.addfinalizer(namespace_for.cache_clear)
     if request.param == "stand-in":
-        monkeypatch.setitem(sys.modules, "cupy", StandIn())
-    elif find_spec("cupy") is None:
+        monkeypatch.setitem(sys.modules, "cupy", StandIn(cupy=CUPY))
+    elif CUPY is None:
         pytest.skip("CuPy is not installed")
     try:
         namespace_for("cuda")
