@@ -1,36 +1,31 @@
-"""Reading an image, editing it a plane or volume at a time, and writing it as it was laid out."""
+"""Reading an image, editing it piece by piece, and writing it as it was laid out."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
-from dataclasses import dataclass, replace
-from typing import Any, Protocol
+import math
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-import numpy as np
-
+from dictlearn_cli.batch.edits import Edit, Edited, Finding, Survey
 from dictlearn_cli.batch.planning import Job
-from dictlearn_cli.batch.runner import LocalRunner, Outcome, Runner, attempt
-from dictlearn_cli.io.images import ImageSource, Layout, Slab, open_image, read_layout, write_image
+from dictlearn_cli.batch.request import Listener
+from dictlearn_cli.batch.runner import SAMPLES_PER_THREAD, LocalRunner, Outcome, Runner, attempt
+from dictlearn_cli.io.images import (
+    ImageSource,
+    Layout,
+    Slab,
+    open_image,
+    output_layout,
+    write_image,
+)
 from dictlearn_cli.settings.errors import DictlearnError, InputError, SettingsError
-from dictlearn_cli.settings.files import ReadSettings
+from dictlearn_cli.settings.files import ReadSettings, WriteSettings
 
-Finding = dict[str, Any]  # what an edit learned about one part, ready for JSON
-Edited = tuple[Slab, Finding]
+__all__ = ["Finding", "Rewriting", "Rewritten", "rewrite_all"]
 
-# On a cluster, the planes of a stack travel in runs of at least so many samples.
+# On a cluster, small pieces travel in runs of at least so many samples.
 SAMPLES_PER_TASK = 512 * 512
-
-
-class Edit(Protocol):
-    """What a command does to pixels. It is pickled for a cluster."""
-
-    @property
-    def volumes(self) -> bool:
-        """Whether its parts are volumes `(Z, H, W, C)` and not planes `(H, W, C)`."""
-
-    def apply(
-        self, pixels: np.ndarray, job: Job, layout: Layout, index: int, threads: int
-    ) -> tuple[np.ndarray, Finding]:
-        """The new pixels of part `index` of an image, unrounded."""
 
 
 @dataclass(frozen=True)
@@ -39,82 +34,125 @@ class Rewriting:
 
     edit: Edit
     reading: ReadSettings
-    dtype: str | None
-    split_from: int | None = None  # a stack of this many runs of planes is shared among workers
+    writing: WriteSettings
+    split_from: int | None = None  # an image of this many runs of pieces is shared among workers
+    report: Listener | None = None  # absent on a cluster's workers
 
 
 @dataclass(frozen=True)
 class Rewritten:
-    """How an image was read, and a finding per part; no findings if it is yet to be split."""
+    """How an image was read, and what the edit found in its pieces."""
 
     layout: Layout
-    findings: list[Finding]
+    findings: list[Finding] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Surveyed:
+    """An image whose pieces are yet to be edited."""
+
+    job: Job
+    layout: Layout
+    survey: Survey
+
+    @property
+    def samples_per_piece(self) -> int:
+        return max(1, math.prod(self.layout.shape) // len(self.survey.pieces))
+
+    @property
+    def runs(self) -> list[Sequence[Any]]:
+        pieces, length = self.survey.pieces, max(1, SAMPLES_PER_TASK // self.samples_per_piece)
+        return [pieces[start : start + length] for start in range(0, len(pieces), length)]
 
 
 def rewrite_all(jobs: Sequence[Job], rewriting: Rewriting, runner: Runner) -> Iterator[Outcome]:
     """An outcome per job, in order, whose value is a `Rewritten`."""
     if isinstance(runner, LocalRunner):
-        yield from runner.map(
-            rewrite, jobs, rewriting, size=lambda job: _size(job, rewriting.reading)
-        )
+        yield from runner.map(rewrite, jobs, rewriting, size=lambda job: _size(job, rewriting))
         return
-    # Split a stack if that keeps as many threads busy as going file by file would.
-    rewriting = replace(rewriting, split_from=max(2, min(len(jobs), runner.threads)))
-    outcomes = runner.map(rewrite, [job.absolute() for job in jobs], rewriting)
+    # Split an image if that keeps as many threads busy as going file by file would.
+    remote = replace(rewriting, split_from=max(2, min(len(jobs), runner.threads)), report=None)
+    outcomes = runner.map(rewrite, [job.absolute() for job in jobs], remote)
     for job, outcome in zip(jobs, outcomes, strict=True):
-        if outcome.error is None and not outcome.value.findings:
-            outcome = attempt(_rewrite_split, outcome, (rewriting, runner), 1)
+        if isinstance(outcome.value, Surveyed):
+            outcome = attempt(_rewrite_split, outcome.value, (rewriting, remote, runner), 1)
         yield Outcome(job, outcome.value, outcome.error and job.as_typed(outcome.error))
 
 
-def rewrite(job: Job, rewriting: Rewriting, threads: int) -> Rewritten:
+def rewrite(job: Job, rewriting: Rewriting, threads: int) -> Rewritten | Surveyed:
     """The per-file function, the same on local threads and on a cluster."""
-    with (
-        open_image(job.source, rewriting.reading) as image,
-        closing(LocalRunner(threads)) as runner,
-    ):
-        layout = image.layout
-        if rewriting.split_from and len(_runs(layout, rewriting)) >= rewriting.split_from:
-            return Rewritten(layout, [])
-        count, samples = _count_and_size(layout, rewriting)
-        outcomes = runner.map(_edit, range(count), (job, image, rewriting), size=lambda _: samples)
-        return _write(job, layout, rewriting, map(_value, outcomes))
+    with _open(job, rewriting) as image, closing(LocalRunner(threads)) as runner:
+        _refuse_unwritable(job, image.layout, rewriting)
+        work = Surveyed(job, image.layout, rewriting.edit.survey(image, job, threads))
+        if rewriting.split_from and len(work.runs) >= rewriting.split_from:
+            return work
+
+        def edit(piece: Any, shared: Any, threads: int) -> Any:
+            return rewriting.edit.edit(image, job, piece, shared, threads)
+
+        size = threads * SAMPLES_PER_THREAD if work.survey.one_at_a_time else work.samples_per_piece
+        outcomes = runner.map(edit, work.survey.pieces, work.survey.shared, size=lambda _: size)
+        return _write(work, rewriting, map(_value, outcomes))
 
 
-def _rewrite_split(opened: Outcome, shared: tuple[Rewriting, Runner], _threads: int) -> Rewritten:
-    """Workers read and edit the planes; they are written here, since a file has one writer."""
-    job, layout, (rewriting, runner) = opened.item, opened.value.layout, shared
-    outcomes = runner.map(_edit_run, [(job, run) for run in _runs(layout, rewriting)], rewriting)
-    return _write(job, layout, rewriting, (part for run in map(_value, outcomes) for part in run))
+def _rewrite_split(
+    work: Surveyed, shared: tuple[Rewriting, Rewriting, Runner], _threads: int
+) -> Rewritten:
+    """Workers read and edit the pieces; they are written here, since a file has one writer."""
+    rewriting, remote, runner = shared
+    runs = [(work.job, run, work.survey.shared) for run in work.runs]
+    outcomes = runner.map(_edit_run, runs, remote)
+    return _write(work, rewriting, (piece for run in map(_value, outcomes) for piece in run))
 
 
-def _edit_run(item: tuple[Job, range], rewriting: Rewriting, threads: int) -> list[Edited]:
-    job, indices = item
-    with open_image(job.source, rewriting.reading) as image:
-        return [_edit(index, (job, image, rewriting), threads) for index in indices]
+def _edit_run(
+    item: tuple[Job, Sequence[Any], Any], rewriting: Rewriting, threads: int
+) -> list[Any]:
+    job, pieces, shared = item
+    with _open(job, rewriting) as image:
+        return [rewriting.edit.edit(image, job, piece, shared, threads) for piece in pieces]
 
 
-def _edit(index: int, shared: tuple[Job, ImageSource, Rewriting], threads: int) -> Edited:
-    job, image, rewriting = shared
-    pixels, alpha = image.volume(index) if rewriting.edit.volumes else image.plane(index)
-    pixels, finding = rewriting.edit.apply(pixels, job, image.layout, index, threads)
-    return Slab(pixels, alpha), finding
+def _open(job: Job, rewriting: Rewriting) -> ImageSource:
+    return open_image(job.source, rewriting.reading)
 
 
-def _write(job: Job, layout: Layout, rewriting: Rewriting, edited: Iterable[Edited]) -> Rewritten:
-    findings = []
-
-    def keep_finding(entry: Edited) -> Slab:
-        findings.append(entry[1])
-        return entry[0]
-
+def _refuse_unwritable(job: Job, layout: Layout, rewriting: Rewriting) -> None:
+    """Better told before the survey than after it."""
     try:
-        write_image(job.target, layout, map(keep_finding, edited), rewriting.dtype)
+        output_layout(job.target, layout, rewriting.writing.dtype)
     except SettingsError as error:
         if job.target.name != job.source.name:
             raise
         raise InputError(str(error)) from None  # a name taken from this input: the rest may do
-    return Rewritten(layout, findings)
+
+
+def _write(work: Surveyed, rewriting: Rewriting, results: Iterator[Any]) -> Rewritten:
+    done = Rewritten(work.layout)
+
+    def slabs(advance: Callable[[Edited], Any]) -> Iterator[Slab]:
+        for piece in work.survey.join(results):
+            done.findings.extend(piece.findings)
+            advance(piece)
+            yield from piece.slabs
+            del piece  # Free it before the next is computed.
+
+    with ExitStack() as bars:
+        advance = _progress(work, rewriting.report, bars)
+        write_image(work.job.target, work.layout, slabs(advance), rewriting.writing.dtype)
+    return done
+
+
+def _progress(work: Surveyed, report: Listener | None, bars: ExitStack) -> Callable[[Edited], Any]:
+    """An image that has all the threads to itself gets a bar of its planes, or of its regions."""
+    pieces, planes = len(work.survey.pieces), work.layout.plane_count
+    if report is None or pieces == 1 or threading.current_thread() is not threading.main_thread():
+        return lambda _: None
+    if pieces > planes:
+        bar = bars.enter_context(report.progress(pieces, "region"))
+        return lambda _: bar.update()
+    bar = bars.enter_context(report.progress(planes, "plane"))
+    return lambda piece: bar.update(sum(math.prod(slab.pixels.shape[:-3]) for slab in piece.slabs))
 
 
 def _value(outcome: Outcome) -> Any:
@@ -123,20 +161,9 @@ def _value(outcome: Outcome) -> Any:
     return outcome.value
 
 
-def _count_and_size(layout: Layout, rewriting: Rewriting) -> tuple[int, int]:
-    """The number of parts, and the samples in each."""
-    depth = layout.depth if rewriting.edit.volumes else 1
-    return layout.plane_count // depth, depth * layout.height * layout.width * layout.channels
-
-
-def _runs(layout: Layout, rewriting: Rewriting) -> list[range]:
-    count, samples = _count_and_size(layout, rewriting)
-    length = max(1, SAMPLES_PER_TASK // samples)
-    return [range(start, min(start + length, count)) for start in range(0, count, length)]
-
-
-def _size(job: Job, reading: ReadSettings) -> int:
+def _size(job: Job, rewriting: Rewriting) -> int:
     try:
-        return int(np.prod(read_layout(job.source, reading).shape))
+        with _open(job, rewriting) as image:
+            return math.prod(image.layout.shape)
     except (DictlearnError, OSError):
         return 0  # The job itself will say what is wrong.

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from dictlearn_cli.settings.errors import UrgentWarning
 from dictlearn_cli.settings.run import RunSettings
 
 
@@ -105,10 +106,15 @@ class Reporter:
         root.addHandler(handler)
         try:
             with warnings.catch_warnings():
-                warnings.showwarning = lambda message, *_where: self.warn(str(message))
+                warnings.showwarning = self._show_warning
                 yield
         finally:
             root.removeHandler(handler)
+
+    def _show_warning(self, message: Warning | str, *_where: Any, **_named: Any) -> None:
+        if isinstance(message, UrgentWarning) or not self.settings.quiet:
+            with self._bar_hidden():
+                print_line(f"warning: {message}")
 
     @contextmanager
     def _bar_hidden(self) -> Iterator[None]:

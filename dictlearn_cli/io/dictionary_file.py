@@ -9,6 +9,7 @@ import numpy as np
 
 from dictlearn_cli.arrays.dictionary import Dictionary
 from dictlearn_cli.arrays.preprocessing import Preprocessing
+from dictlearn_cli.io.checksums import write_array
 from dictlearn_cli.io.foreign_atoms import READERS, finite_atoms, import_atoms
 from dictlearn_cli.io.formats import format_of_contents
 from dictlearn_cli.io.hdf5 import create_hdf5, open_hdf5, read_array, text
@@ -46,13 +47,13 @@ def load_dictionary(path: Path | str, patch_size: tuple[int, ...] | None = None)
 
 def write_dictionary(file: h5py.File, dictionary: Dictionary) -> None:
     """Fill the root of a dictionary file, or of a codes file."""
-    file["atoms"] = dictionary.shaped_atoms.astype(np.float32)
+    write_array(file, "atoms", dictionary.shaped_atoms.astype(np.float32))
     write_geometry(file, dictionary.patch_size, dictionary.channels)
     for step in fields(Preprocessing):
         file.attrs[step.name] = int(getattr(dictionary.preprocessing, step.name))
     file.attrs["settings"] = json.dumps(dictionary.settings)
     if dictionary.usage is not None:
-        file["usage"] = dictionary.usage.astype(np.float32)
+        write_array(file, "usage", dictionary.usage.astype(np.float32))
     write_history(file, dictionary.history)
 
 

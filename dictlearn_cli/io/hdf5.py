@@ -7,7 +7,6 @@ cluster file systems have none.
 import math
 import os
 import re
-import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -17,6 +16,7 @@ import h5py
 import numpy as np
 
 from dictlearn_cli.io.atomic import atomic_output
+from dictlearn_cli.io.checksums import check_heaps, check_tail
 from dictlearn_cli.io.damage import reporting_damage
 from dictlearn_cli.io.formats import format_of_contents
 from dictlearn_cli.io.streams import input_name, readable_path
@@ -27,8 +27,6 @@ FORMAT_PREFIX = "dictlearn."
 MAX_WHOLE_BYTES = 2**31
 # A dataset may declare this many times the size of its file: more than deflate can compress.
 MAX_EXPANSION = 2000
-# Nothing lists a file's heaps of strings. Those of the root's attributes are written first.
-HEAPS_SEARCHED_BYTES = 2**20
 
 
 @contextmanager
@@ -60,6 +58,9 @@ def open_hdf5(
         found = stored_kind(file)
         if found is not None or not unmarked:
             _check_format(input_name(path), file, kind, version)
+            # A patch file is opened for each run of rows, and no string past its root's is read.
+            check_heaps(readable_path(path), whole=not unmarked)
+            check_tail(file)
         yield file
 
 
@@ -71,7 +72,7 @@ def open_any_hdf5(path: Path | str, wanted: str = "an HDF5 file") -> Iterator[h5
         what = f"a {found.upper()} file" if found else "not an HDF5 file"
         raise InputError(f"{input_name(path)}: this is {what}; give {wanted}")
     with reporting_damage(path), h5py.File(local, "r", locking=False) as file:
-        _check_heaps(local)
+        check_heaps(local, whole=False)
         yield file
 
 
@@ -129,8 +130,8 @@ def _create_unbuffered(path: Path) -> h5py.File:
     access.set_sieve_buf_size(0)
     access.set_cache(0, 1, 0, 1.0)
     access.set_file_locking(False, True)
-    # From the 1.8 format on, a file's structure has checksums.
-    access.set_libver_bounds(h5py.h5f.LIBVER_V18, h5py.h5f.LIBVER_V18)
+    # From the 1.10 format on, all of a file's structure has checksums, its lists of chunks too.
+    access.set_libver_bounds(h5py.h5f.LIBVER_V110, h5py.h5f.LIBVER_V110)
     creation = h5py.h5p.create(h5py.h5p.FILE_CREATE)
     creation.set_obj_track_times(False)  # The same contents give the same bytes.
     return h5py.File(h5py.h5f.create(os.fsencode(path), h5py.h5f.ACC_TRUNC, creation, access))
@@ -146,24 +147,6 @@ def _member(parent: h5py.Group, name: str, expected: type) -> Any:
     if not isinstance(found, expected):
         raise ValueError(f"{name} is not a {expected.__name__.lower()}")
     return found
-
-
-def _check_heaps(path: Path) -> None:
-    """HDF5 loops for ever on a heap of strings with damaged sizes, and offers no check of its own.
-
-    A heap is "GCOL", a version and its size, then objects: an index, a size and padded contents.
-    Headers have 16 bytes. The object of index 0 is the free space, and its size includes that.
-    """
-    with path.open("rb") as file:
-        start = file.read(HEAPS_SEARCHED_BYTES)
-    for heap in re.finditer(rb"(?s)GCOL\x01\0\0\0(.{8})", start):
-        at, end = heap.end(), heap.start() + int.from_bytes(heap[1], "little")
-        while at + 16 <= min(end, len(start)):
-            index, length = struct.unpack_from("<H6xQ", start, at)
-            step = 16 + -(-length // 8) * 8 if index else length
-            at += step
-            if step == 0 or at > end:
-                raise ValueError("its strings are corrupt")
 
 
 def _check_format(name: str, file: h5py.File, kind: str, version: int) -> None:

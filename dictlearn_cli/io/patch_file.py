@@ -11,11 +11,11 @@ import h5py
 import numpy as np
 
 from dictlearn_cli.arrays.dictionary import patch_shape
+from dictlearn_cli.io.checksums import create_array
 from dictlearn_cli.io.hdf5 import create_hdf5, dataset, open_hdf5
 from dictlearn_cli.io.patch_geometry import read_geometry, write_geometry
 
 KIND, VERSION = "patches", 1
-_CHUNK_VALUES = 2**16
 _VALUES_PER_READ = 2**20
 
 
@@ -50,12 +50,15 @@ def write_patches(
         write_geometry(file, size, channels)
         names = [os.fsencode(name).decode(errors="backslashreplace") for name in source_names]
         file.create_dataset("source_names", data=names, dtype=h5py.string_dtype())
-        columns = (
-            _growing(file, "patches", shape, "float32", most),
-            _growing(file, "source", (), "int32", most),
-            _growing(file, "plane", (), "int32", most),
-            _growing(file, "position", (2,), "int32", most),
-        )
+        columns = [
+            create_array(file, name, (0, *row), dtype, grows=True, most=most)
+            for name, row, dtype in (
+                ("patches", shape, "float32"),
+                ("source", (), "int32"),
+                ("plane", (), "int32"),
+                ("position", (2,), "int32"),
+            )
+        ]
         count = 0
         for patches, source, planes, positions in pieces:
             rows = (patches.reshape(-1, *shape), np.full(len(patches), source), planes, positions)
@@ -94,10 +97,3 @@ def _opened(path: Path | str) -> Iterator[h5py.Dataset]:
         patches = dataset(file, "patches")
         read_geometry(file, patches.shape)
         yield patches
-
-
-def _growing(
-    file: h5py.File, name: str, shape: tuple[int, ...], dtype: str, most: int
-) -> h5py.Dataset:
-    chunk = (min(max(_CHUNK_VALUES // math.prod(shape), 1), most), *shape)
-    return file.create_dataset(name, (0, *shape), dtype, maxshape=(most, *shape), chunks=chunk)

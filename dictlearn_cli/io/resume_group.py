@@ -6,6 +6,7 @@ from typing import NamedTuple
 import h5py
 import numpy as np
 
+from dictlearn_cli.io.checksums import write_array
 from dictlearn_cli.io.hdf5 import group, open_any_hdf5, read_array, text
 from dictlearn_cli.optimise.state import TrainingState
 
@@ -22,7 +23,7 @@ class Progress(NamedTuple):
 def write_history(file: h5py.File, history: dict[str, np.ndarray]) -> None:
     columns = file.create_group("history", track_order=True)
     for name, column in history.items():
-        columns[name] = column
+        write_array(columns, name, column)
 
 
 def read_history(file: h5py.File) -> dict[str, np.ndarray]:
@@ -42,7 +43,7 @@ def write_progress(file: h5py.File, progress: Progress) -> None:
     for part in _PARTS:
         stored.create_group(part, track_order=True)
     for name, array in progress.state.to_arrays().items():
-        stored[name] = array
+        write_array(stored, name, array)
 
 
 def load_progress(path: Path | str) -> Progress:
