@@ -26,6 +26,9 @@ def sparse_encode(
     solver: str | None = None,
     max_error: float | None = None,
     positive_codes: bool = False,
+    ridge: float = 0,
+    group_size: int | None = None,
+    refit: bool = False,
     threads: int | None = None,
 ) -> "csr_array":
     """Find sparse codes such that `codes @ atoms` is close to `signals`.
@@ -33,13 +36,17 @@ def sparse_encode(
     Args:
         signals: (n_signals, n_features), taken as they are, with no preprocessing.
         atoms: (n_atoms, n_features), of any norm.
-        penalty: "l1" minimises ½‖x − aD‖² + lam ‖a‖₁, and "l0" minimises ‖x − aD‖² with at most
-            `sparsity` non-zeros. It is "l1" unless the other arguments imply "l0".
+        penalty: "l1" minimises ½‖x − aD‖² + lam ‖a‖₁. "group" has lam times the sum of the groups'
+            Euclidean lengths instead. "l0" minimises ‖x − aD‖² with at most `sparsity` non-zeros.
+            It is "l1" unless the other arguments imply another.
         lam: by default in proportion to the RMS value of `signals`.
         sparsity: the most non-zeros in a code.
         solver: "fista" (default) or "active-set" for l1; "iht" (default) or "omp" for l0.
         max_error: "omp" adds atoms until the RMS error per feature is this or less.
         positive_codes: allow no negative entry.
+        ridge: adds ½ ridge ‖a‖² to "l1" or "group", as `lambda2` does in `spams.lasso`.
+        group_size: the number of consecutive atoms in each group. It divides n_atoms.
+        refit: undo the shrinkage, by least squares on the atoms that each code uses.
         threads: by default, the CPUs that this process may use. The result does not depend on it.
 
     Returns:
@@ -48,7 +55,9 @@ def sparse_encode(
     Raises:
         ValueError: for an array or a setting that cannot be used.
     """
-    settings = CodingSettings(penalty, lam, sparsity, solver, max_error, positive_codes)
+    settings = CodingSettings(
+        penalty, lam, sparsity, solver, max_error, positive_codes, ridge, group_size, refit
+    )
     threads = thread_count(RunSettings(threads=threads).threads)
     signals, atoms = checked_matrix(signals, "signals", threads), checked_matrix(atoms, "atoms")
     if len(atoms) == 0 or signals.shape[1] != atoms.shape[1]:

@@ -5,6 +5,7 @@ import numpy as np
 from dictlearn_cli.coding.codes import SparseCodes
 from dictlearn_cli.coding.dense import rows_per_batch
 from dictlearn_cli.coding.kernels.atoms import TOO_WIDE, UnitAtoms
+from dictlearn_cli.coding.kernels.refit import refit
 from dictlearn_cli.coding.penalties import penalty_of
 from dictlearn_cli.compute.compiled import read_only
 from dictlearn_cli.compute.devices import namespace_for
@@ -32,7 +33,12 @@ class Coder:
         self.n_atoms, self.n_features = atoms.shape
         self.penalty = penalty_of(settings)
         self.kernel = self.penalty.kernel if device == "cpu" else None
-        self.atoms = UnitAtoms.of(atoms) if self.kernel else self.xp.asarray(atoms, np.float32)
+        self.given_atoms = read_only(atoms)
+        self.atoms = (
+            UnitAtoms.of(atoms, settings.ridge or 0, settings.group_size or 1)
+            if self.kernel
+            else self.xp.asarray(atoms, np.float32)
+        )
 
     def code(
         self, signals: np.ndarray, threads: int = 1, known: np.ndarray | None = None
@@ -48,10 +54,22 @@ class Coder:
             if not masks or known.shape != signals.shape:
                 raise ValueError("a mask has the signals' shape, and needs omp with signed codes")
             signals, known = np.where(known, signals, 0), np.array(known, bool, order="C")
-        if self.kernel is None:
-            return self._code_densely(signals)
         signals = read_only(signals)
-        return self._code(signals, known, self._first_width(signals, known), threads)
+        if self.kernel is None:
+            codes = self._code_densely(signals)
+        else:
+            codes = self._code(signals, known, self._first_width(signals, known), threads)
+        # Codes that no weight has shrunk are least squares already.
+        if self.settings.refit and self.settings.rules.weighted:
+            self._refit(signals, codes, threads)
+        return codes
+
+    def _refit(self, signals: np.ndarray, codes: SparseCodes, threads: int) -> None:
+        def refit_slice(rows: slice) -> None:
+            out = codes.indices[rows], codes.values[rows], codes.counts[rows]
+            refit(signals[rows], self.given_atoms, out, bool(self.settings.positive_codes))
+
+        run_in_slices(refit_slice, len(signals), threads, SHORTEST_SLICE)
 
     def _first_width(self, signals: np.ndarray, known: np.ndarray | None) -> int:
         if self.settings.sparsity is not None and self.settings.max_error is None:

@@ -33,7 +33,8 @@ def in_unit_rows(
 ) -> Array:
     """Float32 codes from `solve`, which gets batches of unit rows and the scales that made them."""
     xp = namespace_of(signals)
-    (signals, signal_scales), (atoms, atom_scales) = _unit_rows(signals), _unit_rows(atoms)
+    signals, signal_scales = _unit_rows(signals)
+    atoms, atom_scales = _unit_rows(atoms, settings.ridge or 0)
     codes = xp.zeros((len(signals), len(atoms)), xp.float32)
     length = rows_per_batch(atoms, settings)
     for start in range(0, len(signals), length):
@@ -50,18 +51,28 @@ def rows_per_batch(atoms: Array, settings: CodingSettings) -> int:
 
 
 def fista(
-    signals: Array, atoms: Array, penalties: Array, positive: bool, tolerance: float, most: int
+    signals: Array,
+    atoms: Array,
+    penalties: Array,
+    ridges: Array,
+    positive: bool,
+    tolerance: float,
+    most: int,
 ) -> Array:
-    """Minimise ½‖x − aD‖² + Σ λⱼ|aⱼ|, with a λ for each entry (Beck and Teboulle 2009)."""
+    """Minimise ½‖x − aD‖² + Σ λⱼ|aⱼ| + ½ Σ ρⱼaⱼ² (Beck and Teboulle 2009)."""
     xp = namespace_of(signals)
     smaller_gram = atoms.T @ atoms if len(atoms) > atoms.shape[1] else atoms @ atoms.T
-    step = xp.float32(1 / max(float(xp.linalg.eigvalsh(smaller_gram)[-1]), 1))
+    step = xp.float32(1 / max(float(xp.linalg.eigvalsh(smaller_gram)[-1] + ridges.max()), 1))
     negative = xp.float32(not positive)
     result, rows = xp.zeros_like(penalties), xp.arange(len(signals))
     codes = ahead = xp.zeros_like(penalties)
     t = xp.ones((len(signals), 1), xp.float32)
+
+    def downhill(codes: Array) -> Array:
+        return (signals - codes @ atoms) @ atoms.T - ridges * codes
+
     for iteration in range(1, most + 1):
-        correlations = (signals - ahead @ atoms) @ atoms.T
+        correlations = downhill(ahead)
         codes, move, uphill = _proximal_step(ahead, codes, correlations, penalties, step, negative)
         # The momentum restarts where it points uphill (O'Donoghue and Candès 2015).
         t = xp.where(uphill.sum(axis=1, keepdims=True) > 0, xp.float32(1), t)
@@ -69,7 +80,7 @@ def fista(
         ahead, t = _extrapolate(codes, move, (t - 1) / next_t), next_t
         if iteration % ITERATIONS_PER_TEST == 0 or iteration == most:
             result[rows] = codes
-            violations = _violations(signals, atoms, codes, penalties, positive)
+            violations = _violations(downhill(codes), codes, penalties, positive)
             left = xp.flatnonzero((violations > tolerance * penalties + ROUNDING).any(axis=1))
             if len(left) == 0:
                 break
@@ -94,12 +105,9 @@ def _extrapolate(codes: Array, move: Array, momentum: Array) -> Array:
     return codes + momentum * move
 
 
-def _violations(
-    signals: Array, atoms: Array, codes: Array, penalties: Array, positive: bool
-) -> Array:
+def _violations(correlations: Array, codes: Array, penalties: Array, positive: bool) -> Array:
     """How far each entry is from the optimality condition."""
-    xp = namespace_of(signals)
-    correlations = (signals - codes @ atoms) @ atoms.T
+    xp = namespace_of(codes)
     unused = (correlations if positive else abs(correlations)) - penalties
     return xp.where(codes == 0, unused, abs(correlations - penalties * xp.sign(codes)))
 
@@ -149,9 +157,9 @@ def _least_squares(blocks: Array, correlations: Array, used: Array, positive: bo
         used = used & (values > 0)
 
 
-def _unit_rows(rows: Array) -> tuple[Array, Array]:
+def _unit_rows(rows: Array, ridge: float = 0) -> tuple[Array, Array]:
     """The rows scaled to unit norm, and the float64 factors that did it. A zero row has 0."""
     xp = namespace_of(rows)
-    norms = xp.sqrt((rows.astype(xp.float64) ** 2).sum(axis=1))
+    norms = xp.sqrt((rows.astype(xp.float64) ** 2).sum(axis=1) + ridge)
     scales = (norms > SMALLEST_NORM) / xp.maximum(norms, SMALLEST_NORM)
     return (rows * scales[:, None]).astype(xp.float32), scales

@@ -11,14 +11,19 @@ from dictlearn_cli.compute.devices import Array, namespace_of
 _SETTLED = 1e-6
 
 
-def fista(signals: Array, atoms: Array, prox: Callable[[Array, float], Array], most: int) -> Array:
-    """Minimise ½‖x − aD‖² + g(a), given the proximal operator of g (Beck and Teboulle 2009)."""
+def fista(
+    signals: Array, atoms: Array, prox: Callable[[Array, float], Array], slack: float, most: int
+) -> Array:
+    """Minimise ½‖x − aD‖² + g(a), given the proximal operator of g (Beck and Teboulle 2009).
+
+    It ends once no entry of the gradient is further than `slack` from being optimal.
+    """
     xp = namespace_of(signals)
-    step, t = 1 / float(xp.linalg.norm(atoms, 2)) ** 2, 1.0
+    step, t = 1 / (float(xp.linalg.norm(atoms, 2)) ** 2 or 1), 1.0
     codes = ahead = xp.zeros((len(signals), len(atoms)), signals.dtype)
     for _ in range(most):
         last, codes = codes, prox(ahead + step * (signals - ahead @ atoms) @ atoms.T, step)
-        if abs(codes - ahead).max() <= _SETTLED * abs(codes).max():
+        if abs(codes - ahead).max() <= step * slack + _SETTLED * abs(codes).max():
             break
         last_t, t = t, (1 + math.sqrt(1 + 4 * t * t)) / 2
         ahead = codes + (last_t - 1) / t * (codes - last)

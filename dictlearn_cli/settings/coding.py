@@ -19,6 +19,7 @@ class PenaltyRules(NamedTuple):
 PENALTIES = {
     "l1": PenaltyRules(("fista", "active-set"), weighted=True),
     "l0": PenaltyRules(("iht", "omp"), weighted=False),
+    "group": PenaltyRules(("fista",), weighted=True),
 }
 SOLVERS = tuple(dict.fromkeys(solver for rules in PENALTIES.values() for solver in rules.solvers))
 DENSE_SOLVERS = ("fista", "iht")
@@ -36,13 +37,13 @@ class CodingSettings(Settings):
     penalty: str | None = setting(
         None,
         Choice(tuple(PENALTIES)),
-        "l1 minimises ½‖x − aD‖² + λ‖a‖₁; l0 limits the number of non-zeros. "
-        "Left out, it is l1 unless the other settings imply l0.",
+        "l1 minimises ½‖x − aD‖² + λ‖a‖₁; l0 limits the number of non-zeros; group has λ times "
+        "the lengths of groups of entries. Left out, it is l1 unless other settings imply another.",
     )
     lam: float | None = setting(
         None,
         Number(0),
-        "Weight λ of the l1 penalty. Left out, it is the dictionary's, "
+        "Weight λ of the l1 or group penalty. Left out, it is the dictionary's, "
         f"or {LAMBDA_PER_RMS} × the RMS value of the patches.",
         name="lambda",
     )
@@ -55,12 +56,25 @@ class CodingSettings(Settings):
     solver: str | None = setting(
         None,
         Choice(SOLVERS),
-        "For l1, fista (the default) or the exact active-set; for l0, iht (the default) or omp.",
+        "For l1, fista (the default) or the exact active-set; for l0, iht (the default) or omp; "
+        "for group, fista.",
     )
     max_error: float | None = setting(
         None, Number(0), "With omp, add atoms until the RMS error per pixel is this or less."
     )
     positive_codes: bool | None = setting(None, switch, "Allow no negative entry in a code.")
+    ridge: float | None = setting(
+        None, Number(0), "Add ½ · ridge · ‖a‖² to the l1 or group penalty: the elastic net."
+    )
+    group_size: int | None = setting(
+        None, COUNT, "Consecutive atoms that the group penalty uses or leaves out together."
+    )
+    refit: bool | None = setting(
+        None,
+        switch,
+        "Undo the shrinkage of codes by least squares on the atoms that they use. "
+        "train only stores this, for encode.",
+    )
     coding_iterations: int = setting(
         10_000, Number(1, 10**9, whole=True), "Most iterations of fista or iht for one patch."
     )
@@ -71,14 +85,24 @@ class CodingSettings(Settings):
     )
 
     def check(self) -> None:
+        penalty = self.chosen_penalty
+        cause = next(iter(self._demands()), f"penalty is {penalty}")
         if self.solver and self.solver not in self.rules.solvers:
             raise SettingsError(
-                f"solver {self.solver} is for the {_penalty_of(self.solver)} penalty, "
-                f"but penalty is {self.penalty}; leave one of them out"
+                f"solver {self.solver} is for the {_penalties_of(self.solver)[0]} penalty, "
+                f"but {cause}; leave one of them out"
             )
         if self.max_error is not None and (self.rules.weighted or self.solver not in (None, "omp")):
-            other = f"solver is {self.solver}" if self.solver else f"penalty is {self.penalty}"
+            other = f"solver is {self.solver}" if self.solver else cause
             raise SettingsError(f"max-error needs solver omp, but {other}; leave one of them out")
+        if self.group_size is not None and penalty != "group":
+            raise SettingsError(
+                f"group-size needs penalty group, but {cause}; leave one of them out"
+            )
+        if self.ridge and not self.rules.weighted:
+            raise SettingsError(
+                f"ridge needs penalty l1 or group, but {cause}; leave one of them out"
+            )
 
     def check_fits(self, n_atoms: int, device: str = "cpu") -> None:
         """Refuse settings that cannot code with this many atoms, or on this device."""
@@ -89,6 +113,13 @@ class CodingSettings(Settings):
                 f"sparsity is {self.sparsity}, but there are only {n_atoms} atoms; "
                 "lower sparsity or use more atoms"
             )
+        if self.chosen_penalty == "group" and self.group_size is None:
+            raise SettingsError("penalty is group, but there is no group-size; give one, such as 4")
+        if n_atoms % (self.group_size or 1):
+            raise SettingsError(
+                f"group-size is {self.group_size}, which does not divide the {n_atoms} atoms; "
+                "change one of them"
+            )
         if device != "cpu" and self.chosen_solver not in DENSE_SOLVERS:
             raise SettingsError(
                 f"solver {self.chosen_solver} does not run on device {device}; "
@@ -98,7 +129,7 @@ class CodingSettings(Settings):
     @property
     def chosen_penalty(self) -> str:
         """The penalty that was given or implied, or else the default."""
-        return self._implied_penalty() or "l1"
+        return self._possible_penalties()[0]
 
     @property
     def rules(self) -> PenaltyRules:
@@ -116,22 +147,28 @@ class CodingSettings(Settings):
             return "omp"
         return self.solver or self.rules.solvers[0]
 
-    def _implied_penalty(self) -> str | None:
-        if self.penalty:
-            return self.penalty
-        if self.solver:
-            return _penalty_of(self.solver)
-        if self.max_error is not None:
-            return "l0"
-        if self.lam is not None:
-            return "l1"
-        return None if self.sparsity is None else "l0"
+    def _demands(self) -> dict[str, tuple[str, ...]]:
+        """What was given that bears on the penalty, weightiest first, and the penalties for it."""
+        weighted = tuple(name for name, rules in PENALTIES.items() if rules.weighted)
+        bearing = (
+            ("penalty", self.penalty, (self.penalty or "",)),
+            ("group-size", self.group_size, ("group",)),
+            ("solver", self.solver, _penalties_of(self.solver)),
+            ("max-error", self.max_error, ("l0",)),
+            ("lambda", self.lam, weighted),
+            ("sparsity", self.sparsity, ("l0",)),
+            ("ridge", self.ridge or None, weighted),
+        )
+        return {f"{name} is {value}": fit for name, value, fit in bearing if value is not None}
+
+    def _possible_penalties(self) -> tuple[str, ...]:
+        return next(iter(self._demands().values()), tuple(PENALTIES))
 
     def following(self, stored: "CodingSettings") -> "CodingSettings":
         """Fill what was left out from a dictionary's settings, as far as they still apply."""
         inherited = asdict(stored)
-        if self._implied_penalty() not in (None, stored.chosen_penalty):
-            inherited = {"positive_codes": stored.positive_codes}
+        if stored.chosen_penalty not in self._possible_penalties():
+            inherited = {"positive_codes": stored.positive_codes, "refit": stored.refit}
         elif self.max_error is not None:
             inherited.update(solver=None, sparsity=None)
         elif self.sparsity is not None or self.solver == "iht":
@@ -167,11 +204,13 @@ class CodingSettings(Settings):
             lam=lam,
             sparsity=sparsity,
             positive_codes=bool(self.positive_codes),
+            ridge=self.ridge or 0.0 if self.rules.weighted else None,
+            refit=bool(self.refit),
         )
 
 
-def _penalty_of(solver: str) -> str:
-    return next(name for name, rules in PENALTIES.items() if solver in rules.solvers)
+def _penalties_of(solver: str | None) -> tuple[str, ...]:
+    return tuple(name for name, rules in PENALTIES.items() if solver in rules.solvers)
 
 
 @dataclass(frozen=True)

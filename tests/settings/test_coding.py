@@ -49,6 +49,9 @@ def test_a_dictionary_fills_in_what_still_applies(stored, given, expected):
         {"penalty": "l1", "solver": "omp"},
         {"penalty": "l1", "max_error": 1},
         {"solver": "iht", "max_error": 1},
+        {"solver": "active-set", "group_size": 2},
+        {"penalty": "l1", "group_size": 2},
+        {"sparsity": 3, "ridge": 0.1},
     ],
 )
 def test_contradictions_name_both_settings(given):
@@ -70,3 +73,28 @@ def test_the_default_sparsity_always_fits():
 def test_only_the_dense_solvers_run_on_a_gpu():
     with pytest.raises(SettingsError, match="omp does not run on device cuda"):
         CodingSettings(solver="omp").check_fits(256, "cuda")
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({}, ("group", 0.05, 0.2, 4)),
+        ({"lam": 0.3, "solver": "fista"}, ("group", 0.3, 0.2, 4)),
+        ({"ridge": 0, "group_size": 2}, ("group", 0.05, 0, 2)),
+        ({"penalty": "l1"}, ("l1", 1.2, 0, None)),
+        ({"sparsity": 3}, ("l0", None, None, None)),
+    ],
+)
+def test_a_dictionary_passes_on_its_groups_and_its_ridge(given, expected):
+    stored = CodingSettings(lam=0.05, ridge=0.2, group_size=4, refit=True).resolved(256, 64, 1.0)
+    found = CodingSettings(**given).following(stored).resolved(256, 64, 1.0)
+    assert (found.penalty, found.lam, found.ridge, found.group_size) == expected and found.refit
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [({"penalty": "group"}, "no group-size"), ({"group_size": 3}, "not divide the 256 atoms")],
+)
+def test_groups_must_divide_the_atoms(given, message):
+    with pytest.raises(SettingsError, match=message):
+        CodingSettings(**given).check_fits(256)

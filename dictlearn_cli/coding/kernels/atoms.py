@@ -2,6 +2,9 @@
 
 The kernels see atoms and signals of unit norm, so their tolerances are plain numbers and nothing
 overflows. Once a signal is correlated with the atoms, they need only rows of the Gram matrix.
+
+A ridge ½ρ‖a‖² is the error in one more feature for each atom, in which that atom is √ρ and all else
+is zero (Zou and Hastie 2005). So it only adds ρ to the squared norms, and no solver knows of it.
 """
 
 import math
@@ -39,12 +42,13 @@ class UnitAtoms(NamedTuple):
     inverse_norms: np.ndarray  # (padded,)
 
     @classmethod
-    def of(cls, atoms: np.ndarray) -> "UnitAtoms":
-        """Prepare (n_atoms, n_features) atoms of any norm."""
+    def of(cls, atoms: np.ndarray, ridge: float = 0, group_size: int = 1) -> "UnitAtoms":
+        """Prepare (n_atoms, n_features) atoms of any norm. A group is scaled by its longest."""
         length, n_features = padded(len(atoms), STRIDE), atoms.shape[1]
         panels = aligned_zeros((length // PANEL, n_features, PANEL))
         prepared = cls(panels, aligned_zeros((length, length)), aligned_zeros(length))
-        _prepare(read_only(atoms), aligned_zeros((length, n_features)), prepared)
+        unit = aligned_zeros((length, n_features))
+        _prepare(read_only(atoms), float(ridge), group_size, unit, prepared)
         return prepared
 
 
@@ -93,20 +97,35 @@ def write_code(
 
 
 @kernel
-def _prepare(atoms: np.ndarray, unit: np.ndarray, out: UnitAtoms) -> None:
-    for atom in range(len(atoms)):
-        norm = _normalize(atoms[atom], unit[atom])
-        out.inverse_norms[atom] = 1 / norm if norm else 0
-        for feature in range(atoms.shape[1]):
-            out.panels[atom // PANEL, feature, atom % PANEL] = unit[atom, feature]
+def _prepare(
+    atoms: np.ndarray, ridge: float, group_size: int, unit: np.ndarray, out: UnitAtoms
+) -> None:
+    for first in range(0, len(atoms), group_size):
+        energy = 0.0
+        for atom in range(first, first + group_size):
+            energy = max(energy, _energy(atoms[atom]))
+        scale = 1 / math.sqrt(energy + ridge) if energy > SMALLEST_NORM**2 else 0
+        for atom in range(first, first + group_size):
+            out.inverse_norms[atom] = scale
+            for feature in range(atoms.shape[1]):
+                unit[atom, feature] = atoms[atom, feature] * scale
+                out.panels[atom // PANEL, feature, atom % PANEL] = unit[atom, feature]
     _multiply(unit, out.panels, out.gram)
+    for atom in range(len(atoms)):
+        out.gram[atom, atom] += ridge * out.inverse_norms[atom] * out.inverse_norms[atom]
+
+
+@loop
+def _energy(vector: np.ndarray) -> float:
+    energy = 0.0
+    for feature in range(len(vector)):
+        energy += np.float64(vector[feature]) * vector[feature]
+    return energy
 
 
 @loop
 def _normalize(vector: np.ndarray, out: np.ndarray) -> float:
-    energy = 0.0
-    for feature in range(len(vector)):
-        energy += np.float64(vector[feature]) * vector[feature]
+    energy = _energy(vector)
     norm = math.sqrt(energy) if energy > SMALLEST_NORM**2 else 0
     scale = 1 / norm if norm else 0
     for feature in range(len(vector)):

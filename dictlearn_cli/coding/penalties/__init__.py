@@ -27,11 +27,12 @@ class Penalty(ABC):
 
     @abstractmethod
     def prox(self, codes: Array, step: float) -> Array:
-        """The codes a that minimise ½‖a − codes‖² + step · λ · Σ value(a)."""
+        """The codes a that minimise ½‖a − codes‖² + step · (λ Σ value(a) + ½ ridge ‖a‖²)."""
 
     def solve(self, signals: Array, atoms: Array) -> Array:
         """Codes (n_signals, n_atoms), by whole-matrix formulas on the device of the arrays."""
-        return reference.fista(signals, atoms, self.prox, self.settings.coding_iterations)
+        slack = self.settings.coding_tol * (self.settings.lam or 0)
+        return reference.fista(signals, atoms, self.prox, slack, self.settings.coding_iterations)
 
     @property
     def kernel(self) -> Kernel | None:

@@ -1,4 +1,7 @@
-"""The lasso (Tibshirani 1996): minimise ½‖x − aD‖² + λ‖a‖₁."""
+"""The lasso (Tibshirani 1996) and, with a ridge ρ, the elastic net (Zou and Hastie 2005).
+
+minimise ½‖x − aD‖² + λ‖a‖₁ + ½ρ‖a‖²
+"""
 
 import warnings
 
@@ -20,7 +23,8 @@ class Lasso(Penalty):
     def prox(self, codes: Array, step: float) -> Array:
         """Soft thresholding."""
         threshold = step * (self.settings.lam or 0)
-        return codes - codes.clip(None if self.settings.positive_codes else -threshold, threshold)
+        shrunk = codes - codes.clip(None if self.settings.positive_codes else -threshold, threshold)
+        return shrunk / (1 + step * (self.settings.ridge or 0))
 
     def solve(self, signals: Array, atoms: Array) -> Array:
         xp, settings = namespace_of(signals), self.settings
@@ -29,7 +33,8 @@ class Lasso(Penalty):
         def of_unit_rows(signals: Array, atoms: Array, scales: tuple[Array, Array]) -> Array:
             # No correlation exceeds 1, so a larger penalty need not be told apart.
             penalties = xp.minimum(settings.lam * scales[0] * scales[1], 2)
-            return dense.fista(signals, atoms, penalties.astype(xp.float32), *limits)
+            ridges = ((settings.ridge or 0) * scales[1] ** 2).astype(xp.float32)
+            return dense.fista(signals, atoms, penalties.astype(xp.float32), ridges, *limits)
 
         return dense.in_unit_rows(of_unit_rows, signals, atoms, settings)
 

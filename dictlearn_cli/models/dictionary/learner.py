@@ -35,7 +35,9 @@ class Learner:
         self.batches = Batches(signals, batch_size, held_out, plan.seed, self.xp)
         rms = self.batches.rms_norm / math.sqrt(self.n_features)
         coding = plan.coding.resolved(plan.n_atoms, self.n_features, rms)
-        if coding.lam is not None and coding.lam >= self.batches.largest_norm:
+        # A group of equal atoms has the strongest correlation that there can be.
+        strongest = self.batches.largest_norm * math.sqrt(coding.group_size or 1)
+        if coding.lam is not None and coding.lam >= strongest:
             raise SettingsError(
                 f"lambda is {coding.lam:g}, but no patch has a norm above "
                 f"{self.batches.largest_norm:.3g}, so every code would be zero; lower lambda"

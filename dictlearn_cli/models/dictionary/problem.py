@@ -54,6 +54,7 @@ class DictionaryProblem:
             coding,
             lam=coding.lam and coding.lam / batches.unit,
             max_error=coding.max_error and coding.max_error / batches.unit,
+            refit=False,  # The gradient holds only for codes that minimise the objective.
         )
         # A batch's gradient is noisy anyway, so its codes need not be as exact as those judged.
         tolerance = max(coding.coding_tol, min(10 * coding.coding_tol, 0.1))
@@ -112,7 +113,7 @@ class DictionaryProblem:
 
     def _replace_wasted(self, atoms: Array, step: int, uses: Array) -> None:
         signed = not self.coding.positive_codes
-        wasted = wasted_atoms(atoms, uses, signed)
+        wasted = wasted_atoms(atoms, uses, signed, self.coding.group_size or 1)
         if len(wasted):
             signals = self.batches.draw(step)
             residuals = self.fit(signals, atoms, self.coding).residuals
@@ -121,8 +122,10 @@ class DictionaryProblem:
 
     def _measures(self, signals: Array, fit: Fit) -> Measures:
         error, total = (float(rows.ravel() @ rows.ravel()) for rows in (fit.residuals, signals))
-        lam = self.coding.lam
-        objective = error if lam is None else error / 2 + lam * float(fit.magnitude.sum())
+        objective = error
+        if self.coding.lam is not None:
+            ridge = (self.coding.ridge or 0) * float(fit.energy.sum())
+            objective = (error + ridge) / 2 + self.coding.lam * float(fit.magnitude.sum())
         return {
             "objective": objective * self.batches.unit**2 / len(signals),
             "relative_error": math.sqrt(error / total) if total else 0.0,

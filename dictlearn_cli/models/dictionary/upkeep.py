@@ -28,14 +28,16 @@ def row_products(left: Array, right: Array) -> Array:
     return namespace_of(left).einsum("nm,nm->n", left, right)
 
 
-def wasted_atoms(atoms: Array, uses: Array, signed: bool) -> Array:
-    """The numbers of the atoms that are worth too little to keep."""
+def wasted_atoms(atoms: Array, uses: Array, signed: bool, group_size: int = 1) -> Array:
+    """The numbers of the atoms that are worth too little to keep. A group is judged as one."""
     xp = namespace_of(atoms)
-    worth, rank = uses.copy(), xp.argsort(xp.argsort(uses))
+    rank = xp.argsort(xp.argsort(uses.reshape(-1, group_size).sum(axis=1))).repeat(group_size)
+    worth = uses.copy()
     for first in range(0, len(atoms), _ROWS_AT_ONCE):
         rows = slice(first, first + _ROWS_AT_ONCE)
         correlations = (atoms[rows] @ atoms.T) * (rank[rows, None] < rank)
         worth[rows] *= 1 - _highest(correlations, signed) ** 2
+    worth = worth.reshape(-1, group_size).mean(axis=1).repeat(group_size)
     return xp.flatnonzero(worth < WASTED_SHARE * worth.mean())
 
 

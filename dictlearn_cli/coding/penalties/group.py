@@ -1,0 +1,29 @@
+"""The group lasso (Yuan and Lin 2006), for groups of consecutive atoms.
+
+minimise ½‖x − aD‖² + λ Σ ‖a_g‖₂ + ½ρ‖a‖²
+"""
+
+from dictlearn_cli.coding.penalties import Penalty
+from dictlearn_cli.compute.devices import Array, namespace_of
+
+
+class GroupLasso(Penalty):
+    def value(self, codes: Array) -> Array:
+        return self._lengths(codes) / self.settings.group_size
+
+    def prox(self, codes: Array, step: float) -> Array:
+        """Each group keeps its direction, and loses step · λ of its length."""
+        xp, settings = namespace_of(codes), self.settings
+        codes = xp.maximum(codes, 0) if settings.positive_codes else codes
+        lengths = self._lengths(codes)
+        kept = xp.maximum(lengths - step * (settings.lam or 0), 0) / xp.where(lengths, lengths, 1)
+        return codes * kept / (1 + step * (settings.ridge or 0))
+
+    def _lengths(self, codes: Array) -> Array:
+        """For each entry, the length of its group."""
+        xp, size = namespace_of(codes), self.settings.group_size
+        groups = codes.reshape(len(codes), -1, size).astype(xp.float64)
+        return xp.linalg.norm(groups, axis=2).astype(codes.dtype).repeat(size, axis=1)
+
+
+PENALTY = GroupLasso
