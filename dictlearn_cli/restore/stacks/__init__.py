@@ -1,0 +1,1 @@
+"""Restoring the planes of a stack together, across time and depth."""

@@ -1,0 +1,158 @@
+"""A first estimate from a small dictionary of time courses, learned from the noisy planes.
+
+The courses are the principal components along the stack. They are orthonormal, so each coefficient
+image has the noise of one plane, and any denoiser of planes can restore it. A still scene gathers
+in the first of them, with √N times the signal.
+
+Where most components hold no more than noise, their directions are chance, and they would spread
+an event in one plane thinly over all. What they span is therefore restored plane by plane.
+"""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from scipy.fft import dct
+
+from dictlearn_cli.compute.parallel import run_all
+from dictlearn_cli.noise.spectrum import BLOCK
+
+_COSINES = dct(np.eye(BLOCK, dtype=np.float32), norm="ortho", axis=0)
+_FREQUENCIES = np.hypot(*np.indices((BLOCK, BLOCK))).ravel()
+# Courses are learned from the low frequencies, where a weak one stands out of the noise.
+_LOW = _FREQUENCIES < 5
+# Rings of coefficients that share one variance; the first is the block's mean.
+_RINGS = np.eye(6, dtype=np.float32)[np.digitize(_FREQUENCIES, [0.5, 2.1, 3.7, 5.5, 7.5])]
+# Weaker noise is not whitened any further: its level is a guess.
+_LEAST_POWER = 0.05
+# Noise that is a tenth too low would cost 5 dB in a still scene. So its level is measured again,
+# and raised by up to this factor.
+_MOST_LEVEL = 1.2
+# Cosines miss what a tuned denoiser finds in an unmixed plane, so a plan's cost is raised by this
+# share for each doubling of the planes that it mixes.
+_MIXING = 0.12
+# A little more than the cost of a block of pure noise. It is taken off, so that an empty scene
+# is mixed the most.
+_COST_OF_NOISE = 0.7
+# A scene is aligned only if it moves by more pixels than this, since courses follow a slow drift.
+_STILL = 2
+# Weak components have variances within this factor of the spread that chance gives to equal ones,
+# and under this many times that of the noise.
+_WEAK_MARGIN, _MOST_WEAK = 1.04, 1.6
+# They are restored by plane if they are this share of all, and this many: it takes more images.
+_WEAK_SHARE, _FEWEST_WEAK = 0.75, 5
+# If their variance is under the first number they are empty, and are denoised harder by the second.
+_EMPTY, _HARDER = 1.06, 1.15
+
+# Denoises an image (H, W, C) that has the noise of one plane, on so many threads.
+PlaneDenoiser = Callable[[np.ndarray, int], np.ndarray]
+
+
+class Plan(NamedTuple):
+    """Planes are shifted back by `path` (N, 2), and mixed by `analysis` (M, N) and `synthesis`."""
+
+    cost: float
+    path: np.ndarray
+    analysis: np.ndarray
+    synthesis: np.ndarray
+
+
+def ranked_plans(planes: np.ndarray, path: np.ndarray, powers: np.ndarray) -> list[Plan]:
+    """Ways to mix `planes` (N, H, W), the one that leaves them sparsest first.
+
+    A plan has one set of courses for each run of planes; fast motion wants short runs, down to
+    single planes. `path` (N, 2) is the scene's place in each, and `powers` (64,) the noise.
+    """
+    count, plans = len(planes), []
+    cuts = sorted({min(2**power, count) for power in range(count.bit_length() + 1)})
+    for aligned in (False, True)[: 1 + int(np.ptp(path, axis=0).max() > _STILL)]:
+        blocks = whitened_blocks(_shifted(planes, -path * aligned), powers)
+        level = float(np.clip(np.median(changing_noise(blocks)) ** 0.5, 1, _MOST_LEVEL))
+        blocks /= level
+        low = blocks[..., _LOW].reshape(count, -1)
+        covariance = (low @ low.T).astype(float) / low.shape[1]
+        for runs in cuts[: len(cuts) - aligned]:  # Single planes gain nothing by aligning.
+            frame, strengths = _frame_of_runs(covariance, runs, low.shape[1])
+            norms = np.linalg.norm(frame, axis=1).clip(1e-6)
+            costs = [_cost(row @ blocks.reshape(count, -1)) for row in frame / norms[:, None]]
+            cost = float(costs @ norms**2) * (1 + _MIXING * np.log2(count / runs))
+            scales = (norms * strengths * level)[:, None]
+            plans.append(Plan(cost, path * aligned, frame / scales, (frame * scales).T))
+    return sorted(plans, key=lambda plan: plan.cost)
+
+
+def follow(plan: Plan, noisy: np.ndarray, denoise: PlaneDenoiser, threads: int) -> np.ndarray:
+    """The estimate of `noisy` (C, N, H, W) by a plan."""
+    channels, count, *shape = noisy.shape
+    images = plan.analysis @ _shifted(noisy, -plan.path).reshape(channels, count, -1)
+
+    def restore(number: int) -> None:
+        image = np.moveaxis(images[:, number].reshape(channels, *shape), 0, -1)
+        image[:] = denoise(image, max(threads // images.shape[1], 1))
+
+    run_all(restore, range(images.shape[1]), threads)
+    return _shifted((plan.synthesis @ images).reshape(noisy.shape), plan.path)
+
+
+def whitened_blocks(planes: np.ndarray, powers: np.ndarray) -> np.ndarray:
+    """The cosine coefficients (N, blocks, 64) of `planes` (N, H, W), in units of their noise."""
+    count, rows, columns = len(planes), *(side // BLOCK for side in planes.shape[1:])
+    blocks = planes[:, : rows * BLOCK, : columns * BLOCK].reshape(count, rows, BLOCK, -1, BLOCK)
+    transform = np.kron(_COSINES, _COSINES).T / np.sqrt(powers.clip(_LEAST_POWER), dtype="f4")
+    return blocks.swapaxes(2, 3).reshape(count, -1, BLOCK**2) @ transform
+
+
+def finest_variances(blocks: np.ndarray) -> np.ndarray:
+    """Of each block, where a scene has the least. Their median is one for pure noise."""
+    finest = blocks[..., _RINGS[:, -1] > 0]
+    median_of_noise = (1 - 2 / 9 / finest.shape[-1]) ** 3  # Wilson and Hilferty's, for χ²
+    return np.mean(finest**2, axis=-1) / median_of_noise
+
+
+def changing_noise(blocks: np.ndarray) -> np.ndarray:
+    """`finest_variances` of what differs from one plane to the next, in which texture cancels."""
+    return np.array([finest_variances(after - before) / 2 for before, after in pairwise(blocks)])
+
+
+def _frame_of_runs(covariance: np.ndarray, runs: int, samples: int) -> tuple[np.ndarray, ...]:
+    """The `_frame` of each of so many equal runs of planes, one below the other."""
+    count, rows, strengths = len(covariance), [], []
+    for start, stop in pairwise(count * run // runs for run in range(runs + 1)):
+        frame, its_strengths = _frame(covariance[start:stop, start:stop], samples)
+        rows.append(np.zeros((len(frame), count), np.float32))
+        rows[-1][:, start:stop] = frame
+        strengths += its_strengths
+    return np.vstack(rows), np.array(strengths, np.float32)
+
+
+def _frame(covariance: np.ndarray, samples: int) -> tuple[np.ndarray, list[float]]:
+    """Rows F with FᵀF = I, and how hard to denoise the image that each of them gives."""
+    (variances, courses), count = np.linalg.eigh(covariance), len(covariance)
+    # Equal variances are measured within (1 ± this)² of their value (Marchenko and Pastur).
+    chance = min((count / samples) ** 0.5, 0.5)
+    limit = min(_WEAK_MARGIN * variances[0] * ((1 + chance) / (1 - chance)) ** 2, _MOST_WEAK)
+    weak = int(np.count_nonzero(variances < limit))
+    if weak < max(_WEAK_SHARE * count, _FEWEST_WEAK):
+        return courses.T, [1.0] * count
+    frame = np.vstack([courses[:, weak:].T, courses[:, :weak] @ courses[:, :weak].T])
+    strength = _HARDER if variances[:weak].mean() < _EMPTY else 1.0
+    return frame, [1.0] * (count - weak) + [strength] * count
+
+
+def _cost(coefficients: np.ndarray) -> float:
+    """Σ log(1 + signal / noise) over a whitened block, for the mean block of an image."""
+    sizes = _RINGS.sum(axis=0)
+    variances = np.square(coefficients).reshape(-1, BLOCK**2) @ (_RINGS / sizes)
+    signal = np.maximum(variances - (1 + 2 * np.sqrt(2 / sizes)), 0)  # beyond two σ of chance
+    return float(np.mean(np.log1p(signal) @ sizes)) - _COST_OF_NOISE
+
+
+def _shifted(planes: np.ndarray, path: np.ndarray) -> np.ndarray:
+    """What leaves a plane of (..., N, H, W) on one side enters on the other, so nothing is lost."""
+    if not path.any():
+        return planes
+    moved = np.empty_like(planes)
+    for number, shift in enumerate(path):
+        moved[..., number, :, :] = np.roll(planes[..., number, :, :], shift, (-2, -1))
+    return moved

@@ -1,0 +1,138 @@
+"""Denoising a few neighbouring planes together, a scene at a time.
+
+The pilot, from time courses, is the better estimate where a scene stands still or is bare. The
+group passes are the better one where detail moves. Each pixel takes its share of both.
+"""
+
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from dictlearn_cli.compute.parallel import single_threaded_blas
+from dictlearn_cli.models.prior import Effort, Prior
+from dictlearn_cli.noise.model import Noise
+from dictlearn_cli.noise.spectrum import BLOCK
+from dictlearn_cli.restore.passes import denoise_tile
+from dictlearn_cli.restore.stacks.cells import CELL, around, by_pixel, cell_means
+from dictlearn_cli.restore.stacks.courses import follow, ranked_plans
+from dictlearn_cli.restore.stacks.groups import Grouping, group_pass
+from dictlearn_cli.restore.stacks.motion import links
+
+# The rounds of group passes. Those of one round refine the same estimate, and are averaged: flat
+# patches suit motion, and deep ones suit volumes.
+_ROUNDS = {
+    "fast": [[Grouping(depth=2, height=8, size=32, reach=3, coded=True, strength=1.6)]],
+    "best": [
+        [Grouping(depth=2, height=8, size=64, reach=5, coded=True, strength=1.6)],
+        [
+            Grouping(depth=1, height=8, size=64, reach=5, coded=False, strength=0.5),
+            Grouping(depth=4, height=4, size=64, reach=3, coded=True, strength=1.0),
+        ],
+    ],
+}
+# `best` averages the pilots of two plans if their costs are within this share of each other.
+_AS_GOOD = 0.15
+# Pilot and groups have equal shares where detail × change is this, both in variances of the noise.
+_BALANCE = 0.001
+# The planes over which both are averaged.
+_SPAN = 5
+# Groups are not formed where their share would be less.
+_LEAST_SHARE = 0.1
+# A change is an event if its energy passes so many variances of the noise, on top of so many times
+# the energy that is usual at its place.
+_EVENT_ENERGY, _EVENT_RARITY = 5, 3
+
+
+def denoise_window(noisy: np.ndarray, noise: Noise, prior: Prior, effort: Effort) -> np.ndarray:
+    """An estimate of `noisy` (N, H, W, C), which is `noise.normalise` of neighbouring planes.
+
+    Nothing passes a cut, and a plane between two cuts is denoised as a picture is.
+    """
+    if min(noisy.shape[1:3]) < BLOCK:
+        return np.array([denoise_tile(plane, noise, prior, effort) for plane in noisy])
+    with single_threaded_blas():
+        found = links(noisy[..., 0], noise.relative_powers[0])
+        path = np.rint(np.cumsum([(0, 0)] + [link.shift for link in found], axis=0)).astype(int)
+        cuts = [number for number, link in enumerate(found, 1) if not link.related]
+        scenes = [
+            _denoise_scene(noisy[start:stop], path[start:stop] - path[start], noise, prior, effort)
+            for start, stop in pairwise([0, *cuts, len(noisy)])
+        ]
+    return np.concatenate(scenes)
+
+
+def _denoise_scene(
+    planes: np.ndarray, path: np.ndarray, noise: Noise, prior: Prior, effort: Effort
+) -> np.ndarray:
+    """`path` (N, 2) is the scene's place in each plane. Every plane keeps its mean."""
+    if len(planes) == 1:
+        return denoise_tile(planes[0], noise, prior, effort)[None]
+    noisy = np.array(np.moveaxis(planes, 3, 0), np.float32, order="C")
+    means = noisy.mean(axis=(2, 3), keepdims=True)
+    noisy -= means
+    estimate = _pilot(noisy, path, noise, prior, effort)
+    _add_groups(estimate, noisy, path, noise, effort)
+    for channel, its_noisy in zip(estimate, noisy, strict=True):
+        _refit_events(channel, its_noisy)
+    estimate += means - estimate.mean(axis=(2, 3), keepdims=True)
+    return np.moveaxis(estimate, 0, 3)
+
+
+def _pilot(
+    noisy: np.ndarray, path: np.ndarray, noise: Noise, prior: Prior, effort: Effort
+) -> np.ndarray:
+    quality = "fast" if effort.quality == "best" else effort.quality
+
+    def denoise(image: np.ndarray, threads: int) -> np.ndarray:
+        return denoise_tile(image, noise, prior, replace(effort, quality=quality, threads=threads))
+
+    def denoise_turned(image: np.ndarray, threads: int) -> np.ndarray:
+        return denoise(image[::-1, ::-1], threads)[::-1, ::-1]
+
+    first, second, *_ = ranked_plans(noisy[0], path, noise.relative_powers[0])
+    pilot = follow(first, noisy, denoise, effort.threads)
+    if effort.quality == "best":
+        plan = second if second.cost - first.cost < _AS_GOOD * abs(first.cost) else first
+        pilot += follow(plan, noisy, denoise_turned, effort.threads)
+        pilot /= 2
+    return pilot
+
+
+def _add_groups(
+    pilot: np.ndarray, noisy: np.ndarray, path: np.ndarray, noise: Noise, effort: Effort
+) -> None:
+    """Move `pilot` toward the estimate of the group passes, by their share."""
+    if effort.quality not in _ROUNDS:
+        return
+    share, estimate = _share_of_groups(pilot[0]), pilot
+    variances, wanted = noise.relative_powers.mean(axis=1), share > _LEAST_SHARE
+    for groupings in _ROUNDS[effort.quality]:
+        guide, estimate = estimate, np.zeros_like(pilot)
+        for grouping in groupings:
+            estimate += group_pass(noisy, guide, variances, path, grouping, effort.threads, wanted)
+        estimate /= len(groupings)
+    estimate -= pilot
+    estimate *= by_pixel(share, pilot.shape)
+    pilot += estimate
+
+
+def _share_of_groups(pilot: np.ndarray) -> np.ndarray:
+    """For each cell of a pilot (N, H, W)."""
+    cells = cell_means(pilot)
+    detail = cell_means((pilot - by_pixel(cells, pilot.shape)) ** 2) + (cells - around(cells)) ** 2
+    change = cell_means(np.gradient(pilot, axis=0) ** 2)
+    activity = (around(detail, _SPAN) * around(change, _SPAN)).clip(0)
+    return activity / (activity + _BALANCE)
+
+
+def _refit_events(estimate: np.ndarray, noisy: np.ndarray) -> None:
+    """Shrinkage lowers a lone spike: scale it, in place, to the height that fits the data best."""
+    change = estimate - estimate.mean(axis=0)
+    energy = around(cell_means(change**2)).clip(1e-6)
+    lacking = (around(cell_means((noisy - estimate) * change)) / energy).clip(0, 1)
+    usual = _EVENT_ENERGY / (3 * CELL) ** 2 + _EVENT_RARITY * energy.mean(axis=0)
+    sure = (energy / (energy + usual)) ** 4
+    sure /= sure + (usual / (energy + usual)) ** 4
+    change *= by_pixel(around(lacking * sure), change.shape)
+    estimate += change
