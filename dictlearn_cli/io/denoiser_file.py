@@ -6,6 +6,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
+from dictlearn_cli.io.checksums import write_array
 from dictlearn_cli.io.hdf5 import create_hdf5, open_hdf5, read_array, text
 from dictlearn_cli.io.resume_group import (
     Progress,
@@ -13,21 +14,22 @@ from dictlearn_cli.io.resume_group import (
     write_history,
     write_progress,
 )
-from dictlearn_cli.models.tuned.model import Matrices, TunedDenoiser, descriptor_length
+from dictlearn_cli.models.tuned.model import MAX_SCALE, Matrices, TunedDenoiser, descriptor_length
 from dictlearn_cli.models.tuned.prior import TunedPrior
 from dictlearn_cli.settings.tuning import MAX_ATOMS, MAX_ITERATIONS, MAX_PATCH_SIZE
 
-KIND, VERSION = "denoiser", 1
+KIND, VERSION = "denoiser", 2
 
 
 def save_denoiser(path: Path | str, model: TunedDenoiser, progress: Progress | None = None) -> None:
     """Write a denoiser and, with `progress`, what is needed to tune it further."""
     parts = model.parts(model.weights)
     with create_hdf5(path, KIND, VERSION) as file:
-        file["analysis"] = model.as_patches(parts.analysis)
-        file["synthesis"] = model.as_patches(parts.synthesis)
-        file["evidence"] = parts.evidence
-        file["memory"] = parts.memory[..., 0]
+        write_array(file, "analysis", model.as_patches(parts.analysis))
+        write_array(file, "synthesis", model.as_patches(parts.synthesis))
+        write_array(file, "evidence", parts.evidence)
+        write_array(file, "memory", parts.memory[..., 0])
+        write_array(file, "scales", np.array(model.scales, np.uint8))
         file.attrs["settings"] = json.dumps(model.settings)
         write_history(file, model.history)
         if progress is not None:
@@ -58,4 +60,14 @@ def _read_denoiser(file: h5py.File) -> TunedDenoiser:
     rows = [part.reshape(iterations, n_atoms, -1) for part in parts]
     weights = np.concatenate(rows, axis=2, dtype=np.float32)
     settings = dict(json.loads(text(file.attrs["settings"])))
-    return TunedDenoiser(weights, size, channels, settings, read_history(file))
+    scales = _read_scales(file, iterations)
+    return TunedDenoiser(weights, size, channels, settings, read_history(file), scales)
+
+
+def _read_scales(file: h5py.File, iterations: int) -> tuple[int, ...]:
+    if file.attrs["format_version"] == 1:
+        return (0,) * iterations
+    scales = read_array(file, "scales")
+    if scales.shape != (iterations,) or not np.isin(scales, range(MAX_SCALE + 1)).all():
+        raise ValueError(f"scales must hold a number from 0 to {MAX_SCALE} for each iteration")
+    return tuple(map(int, scales))

@@ -18,7 +18,7 @@ FOLDER = Path(__file__).parent.parent / "shipped"
 
 
 @cache
-def shipped_denoiser(channels: int) -> TunedDenoiser:
+def shipped_denoiser(channels: int, quality: str = "fast") -> TunedDenoiser:
     """The one for grey images (1 channel) or for colour images (3)."""
     return load_denoiser(FOLDER / ("colour.h5" if channels == 3 else "grey.h5"))
 
@@ -35,7 +35,7 @@ class ShippedPrior(Prior):
 
     def fitted(self, image: np.ndarray, noise: Noise, effort: Effort) -> Prior:
         if not effort.adapt:
-            return TunedPrior(shipped_denoiser(image.shape[-1]))
+            return TunedPrior(shipped_denoiser(image.shape[-1], effort.quality))
         from dictlearn_cli.models.dictionary.first_atoms import dct_atoms
         from dictlearn_cli.models.dictionary.prior import DictionaryPrior
 
@@ -43,4 +43,6 @@ class ShippedPrior(Prior):
         return DictionaryPrior(cosines).fitted(image, noise, effort)
 
     def denoise(self, noisy: np.ndarray, noise: Noise, effort: Effort) -> np.ndarray:
-        return TunedPrior(shipped_denoiser(noisy.shape[-1])).denoise(noisy, noise, effort)
+        return TunedPrior(shipped_denoiser(noisy.shape[-1], effort.quality)).denoise(
+            noisy, noise, effort
+        )

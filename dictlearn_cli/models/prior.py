@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -28,6 +29,7 @@ class Prior(ABC):
     axes = 2  # the spatial axes of what it takes
     channels = 1  # those that it takes together; 1 fits any image
     group_share = 0.5  # of the result, for the group pass that refines its estimate
+    noise_met: dict[str, Any] | None = None  # what it was tuned on, if that was real noise
 
     @abstractmethod
     def denoise(self, noisy: np.ndarray, noise: Noise, effort: Effort) -> np.ndarray:

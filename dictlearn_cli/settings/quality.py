@@ -4,8 +4,10 @@ from typing import Any
 
 from dictlearn_cli.settings.fields import Choice, setting
 
-QUALITIES = ("fast", "best")
+QUALITIES = ("draft", "fast", "best")
 
 
 def quality_setting() -> Any:
-    return setting("best", Choice(QUALITIES), "best adds a pass over groups of similar patches.")
+    return setting(
+        "best", Choice(QUALITIES), "Each takes about five times as long as the one before it."
+    )

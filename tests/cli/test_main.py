@@ -68,7 +68,7 @@ def test_version(dictlearn):
         ("show_atoms d.h5", "did you mean show-atoms?"),
         ("denoise a.png -o b.png --sigm 3", "--sigma"),
         ("denoise a.png -o b.png --sigma nan", "sigma is 'nan', but must be a number"),
-        ("denoise a.png -o b.png --quality good", "one of fast, best"),
+        ("denoise a.png -o b.png --quality good", "one of draft, fast, best"),
         ("denoise a.png -o b.png --threads 0", "threads is '0'"),
         ("denoise a.png -o b.png --shard 5/4", "shard is '5/4'"),
         ("denoise a.png -o b.png --sigma", "--sigma"),

@@ -33,8 +33,10 @@ def tuned_pass(
         return np.dstack(
             [tuned_pass(one, model, its, threads, device, view=view) for one, its in singles]
         )
-    widths = (_BORDER, _BORDER + height % 2), (_BORDER, _BORDER + width % 2), (0, 0)
-    padded = _seen(np.pad(image, widths, "symmetric").astype(np.float32, copy=False), view)
+    widths = [(_BORDER, _extended(side, model) - side - _BORDER) for side in (height, width)]
+    padded = _seen(
+        np.pad(image.astype(np.float32, copy=False), [*widths, (0, 0)], "symmetric"), view
+    )
     # In an image thinner than a patch, mirroring repeats the noise, which so adds up.
     repeats = max(model.patch_size / height, 1) * max(model.patch_size / width, 1)
     unit = np.float32(repeats**0.5)
@@ -47,6 +49,11 @@ def tuned_pass(
         model = replace(model, weights=xp.asarray(model.weights))
         denoised = to_host(forward(model, xp.asarray(padded), xp.asarray(descriptor[:, None])))
     return unit * _seen(denoised, view)[_BORDER : _BORDER + height, _BORDER : _BORDER + width]
+
+
+def _extended(side: int, model: TunedDenoiser) -> int:
+    """With borders, in whole cells, and longer than a patch at every scale."""
+    return model.cell * max(-(-(side + 2 * _BORDER) // model.cell), model.patch_size // 2 + 1)
 
 
 def _seen(image: np.ndarray, view: int) -> np.ndarray:

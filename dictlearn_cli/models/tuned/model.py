@@ -13,6 +13,7 @@ ratio of signal to noise. With a diagonal W that is a fixed threshold; a full W 
 patch vouch for each other. The last iteration's evidence comes in from the same patch, by h, and
 from the `neighbours`, as n; d describes the noise. All weights are trained through the iterations,
 as in LISTA (Gregor and LeCun 2010) and CDLNet (Janjušević, Khalilian-Gourtani and Wang 2022).
+Some iterations work on the image at a half or a quarter of its size: see `scales`.
 
 The analysis atoms have zero mean, so the result follows any offset and scale of the image, and c is
 bounded, so what is removed vanishes with the noise. That keeps it sound outside the trained range.
@@ -27,6 +28,9 @@ from dictlearn_cli.arrays.colour import from_opponent
 from dictlearn_cli.arrays.dictionary import Dictionary
 from dictlearn_cli.compute.devices import Array
 from dictlearn_cli.noise.spectrum import BANDS
+
+# Tiles begin at multiples of the `cell` that this gives.
+MAX_SCALE = 2
 
 
 class Matrices(NamedTuple):
@@ -43,6 +47,7 @@ class TunedDenoiser:
     """`weights` is (iterations, atoms, columns): the four `Matrices`, side by side.
 
     An atom is a flattened (channels, size, size) patch, in opponent colours if there are three.
+    `scales` says how often the image is halved for each iteration; by default never.
     """
 
     weights: Array
@@ -50,6 +55,15 @@ class TunedDenoiser:
     channels: int
     settings: dict[str, Any] = field(default_factory=dict)
     history: dict[str, np.ndarray] = field(default_factory=dict)
+    scales: tuple[int, ...] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "scales", self.scales or (0,) * self.iterations)
+
+    @property
+    def cell(self) -> int:
+        """The pixels between the patches of the coarsest scale."""
+        return 2 << max(self.scales)
 
     @property
     def iterations(self) -> int:

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from dictlearn_cli.compute.devices import Array, namespace_of
 from dictlearn_cli.models.tuned import threshold
-from dictlearn_cli.models.tuned.lattice import Lattice, lattice_of, merge_phases, split_phases
-from dictlearn_cli.models.tuned.model import Matrices, TunedDenoiser
+from dictlearn_cli.models.tuned.lattice import lattice_of
+from dictlearn_cli.models.tuned.model import TunedDenoiser
 from dictlearn_cli.models.tuned.neighbours import moved, neighbour_distances
+from dictlearn_cli.models.tuned.scales import ADJOINT, Scales, block_sums
 
 
 class Trace(NamedTuple):
@@ -19,58 +20,65 @@ class Trace(NamedTuple):
     patches: Array
     coefficients: Array
     features: Array
+    earlier: Array
     evidence: Array
     removed: Array
 
 
-def _iterations(model: TunedDenoiser, width: int) -> list[tuple[Matrices, Lattice]]:
-    return [
-        (model.parts(weights), lattice_of(width, model.channels, model.patch_size, number))
-        for number, weights in enumerate(model.weights)
-    ]
+def _no_evidence(model: TunedDenoiser, image: Array) -> Array:
+    positions = image.shape[0] * image.shape[1] // 4
+    return namespace_of(image).zeros((model.n_atoms, positions), image.dtype)
 
 
 def forward(
     model: TunedDenoiser, image: Array, descriptors: Array, traces: list[Trace] | None = None
 ) -> Array:
-    """Denoise an (H, W, C) image with even sides, in units of its noise.
+    """Denoise an (H, W, C) image in units of its noise, whose sides are multiples of `model.cell`.
 
     `descriptors` has one column, or one for each patch. `traces` collects what `backward` needs.
     """
     xp, n_atoms = namespace_of(image), model.n_atoms
-    phases, width = split_phases(image), image.shape[1]
-    total, away = phases.shape[1], neighbour_distances(n_atoms, width)
-    evidence = xp.zeros((n_atoms, total), image.dtype)
-    for parts, lattice in _iterations(model, width):
-        patches = lattice.unfold(lattice.extend(phases))
+    state, by_scale = Scales(image, _no_evidence(model, image)), [descriptors]
+    for scale in range(1, max(model.scales) + 1):
+        finer = by_scale[-1]
+        shared = finer.shape[1] == 1
+        by_scale.append(finer if shared else block_sums(finer, image.shape[1] >> scale) / 4)
+
+    for number, scale in enumerate(model.scales):
+        state.move_to(scale)
+        parts, earlier = model.parts(model.weights[number]), state.evidence
+        lattice = lattice_of(state.width, model.channels, model.patch_size, number)
+        patches = lattice.unfold(lattice.extend(state.phases))
         coefficients = parts.analysis @ patches
 
-        features = xp.empty((n_atoms + len(descriptors), total), image.dtype)
-        threshold.fill_features(coefficients, moved(evidence, away), features[:n_atoms])
-        features[n_atoms:] = descriptors
-        earlier, evidence = evidence, parts.evidence @ features
+        nearby = moved(earlier, neighbour_distances(n_atoms, state.width))
+        features = xp.empty((n_atoms + len(descriptors), earlier.shape[1]), image.dtype)
+        threshold.fill_features(coefficients, nearby, features[:n_atoms])
+        features[n_atoms:] = by_scale[scale]
+        state.evidence = parts.evidence @ features
 
-        removed = threshold.threshold(coefficients, evidence, parts.memory, earlier)
-        phases = phases - model.share * lattice.wrap(lattice.fold(parts.synthesis.T @ removed))
+        removed = threshold.threshold(coefficients, state.evidence, parts.memory, earlier)
+        noise = lattice.wrap(lattice.fold(parts.synthesis.T @ removed))
+        state.phases = state.phases - model.share * noise
         if traces is not None:
-            traces.append(Trace(patches, coefficients, features, evidence, removed))
-    return merge_phases(phases, width)
+            traces.append(Trace(patches, coefficients, features, earlier, state.evidence, removed))
+    return state.image()
 
 
 def backward(model: TunedDenoiser, traces: list[Trace], output_slope: Array) -> Array:
     """The gradient of a loss by the weights, given its slope by the denoised image."""
     xp = namespace_of(output_slope)
     gradient = xp.zeros_like(model.weights)
-    image_slope = split_phases(output_slope)
-    evidence_slope = xp.zeros_like(traces[-1].evidence)
-    away = neighbour_distances(model.n_atoms, output_slope.shape[1])
-    for number, (parts, lattice) in reversed(
-        [*enumerate(_iterations(model, output_slope.shape[1]))]
-    ):
-        trace, slopes = traces[number], model.parts(gradient[number])
+    # Its phases and its evidence are the slopes by those of the forward pass.
+    state = Scales(output_slope, _no_evidence(model, output_slope), ADJOINT)
+    for number in reversed(range(model.iterations)):
+        state.move_to(model.scales[number])
+        parts, slopes = model.parts(model.weights[number]), model.parts(gradient[number])
+        lattice = lattice_of(state.width, model.channels, model.patch_size, number)
+        trace, evidence_slope = traces[number], state.evidence
         u, evidence = trace.coefficients, trace.evidence
 
-        noise_slope = lattice.unfold(lattice.extend(-model.share * image_slope))
+        noise_slope = lattice.unfold(lattice.extend(-model.share * state.phases))
         slopes.synthesis[...] = trace.removed @ noise_slope.T
         removed_slope = parts.synthesis @ noise_slope
 
@@ -81,9 +89,8 @@ def backward(model: TunedDenoiser, traces: list[Trace], output_slope: Array) -> 
         u_slope = threshold.back_to_coefficients(u, evidence, removed_slope, feature_slope)
         slopes.analysis[...] = u_slope @ trace.patches.T
         if number > 0:
-            earlier = traces[number - 1].evidence
-            slopes.memory[:, 0] = xp.einsum("ij,ij->i", evidence_slope, earlier)
-            nearby_slope = moved(feature_slope, -away)
-            threshold.back_to_earlier(earlier, parts.memory, nearby_slope, evidence_slope)
-            image_slope = image_slope + lattice.wrap(lattice.fold(parts.analysis.T @ u_slope))
+            slopes.memory[:, 0] = xp.einsum("ij,ij->i", evidence_slope, trace.earlier)
+            nearby_slope = moved(feature_slope, -neighbour_distances(model.n_atoms, state.width))
+            threshold.back_to_earlier(trace.earlier, parts.memory, nearby_slope, evidence_slope)
+            state.phases = state.phases + lattice.wrap(lattice.fold(parts.analysis.T @ u_slope))
     return gradient

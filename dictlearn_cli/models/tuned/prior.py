@@ -17,6 +17,7 @@ class TunedPrior(Prior):
 
     def __init__(self, model: TunedDenoiser) -> None:
         self.model, self.channels = model, model.channels
+        self.noise_met = model.settings.get("noise_met")
 
     def describe(self) -> str:
         return "a tuned denoiser"
@@ -40,6 +41,9 @@ class TunedPrior(Prior):
     def mend(
         self, noisy: np.ndarray, estimate: np.ndarray, noise: Noise, effort: Effort
     ) -> np.ndarray:
+        if any(self.model.scales):
+            return estimate  # It has seen the coarse scales itself.
+
         def restore(image: np.ndarray, powers: np.ndarray) -> np.ndarray:
             levels = levels_of(powers).astype(np.float32)
             where, unit = (effort.threads, effort.device), levels[:, 0]

@@ -7,26 +7,49 @@ from dictlearn_cli.models.tuned.threshold import LIMIT
 
 
 def by_the_formula(model: TunedDenoiser, image: np.ndarray, descriptor: np.ndarray) -> np.ndarray:
-    """Patch by patch, on an image whose rows are laid end to end in pairs."""
-    height, width, _ = image.shape
-    x, size = image.copy(), model.patch_size
-    cells = height * width // 4
-    steps = [i * (width // 2) + j for i in (-1, 0, 1) for j in (-1, 0, 1)]
-    evidence = np.zeros((cells, model.n_atoms))
-    for number, weights in enumerate(model.weights):
-        analysis, synthesis, gates, memory = model.parts(weights)
-        down, across = np.indices((size, size)) + number % 2
-        noise, earlier = np.zeros_like(x), evidence.copy()
-        for at in range(cells):
-            row, column = np.divmod(
-                (at + down // 2 * (width // 2) + across // 2) % cells, width // 2
-            )
-            where = 2 * row + down % 2, 2 * column + across % 2
-            u = analysis @ np.moveaxis(x[where], 2, 0).ravel()
-            heard = [earlier[(at + steps[k % 9]) % cells, k] for k in range(model.n_atoms)]
-            features = np.r_[np.abs(u) + np.maximum(heard, 0), descriptor]
-            evidence[at] = gates @ features + memory[:, 0] * earlier[at]
-            removed = np.clip(u, -LIMIT, LIMIT) / (1 + np.maximum(evidence[at], 0) ** 2)
-            noise[where] += np.moveaxis((removed @ synthesis).reshape(-1, size, size), 0, 2)
-        x -= noise / (size**2 / 4)
+    """Of an image (H, W, C). The evidence is (H / 2, W / 2, atoms)."""
+    x, e = image, np.zeros((image.shape[0] // 2, image.shape[1] // 2, model.n_atoms))
+    waiting: list[tuple[np.ndarray, np.ndarray]] = []
+    for number, scale in enumerate([*model.scales, 0]):
+        while len(waiting) < scale:
+            waiting.append((x - _doubled(_halved(x)), e - _doubled(_halved(e))))
+            x, e = 2 * _halved(x), _halved(e)
+        while len(waiting) > scale:
+            x_detail, e_detail = waiting.pop()
+            x, e = x_detail + _doubled(x) / 2, e_detail + _doubled(e)
+        if number < model.iterations:
+            x, e = _iteration(model, number, x, e, descriptor)
     return x
+
+
+def _iteration(
+    model: TunedDenoiser, number: int, x: np.ndarray, earlier: np.ndarray, descriptor: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    analysis, synthesis, gates, memory = model.parts(model.weights[number])
+    (rows, columns, n_atoms), size = earlier.shape, model.patch_size
+
+    def wrapped(row: np.ndarray, column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Positions run on from the end of a row into the next, and from the last to the first."""
+        return np.divmod((row * columns + column) % (rows * columns), columns)
+
+    down, across = np.indices((size, size)) + number % 2
+    atom = np.arange(n_atoms)
+    noise, evidence = np.zeros_like(x), np.empty_like(earlier)
+    for i, j in np.ndindex(rows, columns):
+        row, column = wrapped(i + down // 2, j + across // 2)
+        pixels = 2 * row + down % 2, 2 * column + across % 2
+        u = analysis @ np.moveaxis(x[pixels], 2, 0).ravel()
+        heard = earlier[*wrapped(i + atom % 9 // 3 - 1, j + atom % 3 - 1), atom]
+        features = np.r_[np.abs(u) + np.maximum(heard, 0), descriptor]
+        evidence[i, j] = gates @ features + memory[:, 0] * earlier[i, j]
+        removed = np.clip(u, -LIMIT, LIMIT) / (1 + np.maximum(evidence[i, j], 0) ** 2)
+        noise[pixels] += np.moveaxis((removed @ synthesis).reshape(-1, size, size), 0, 2)
+    return x - noise / (size**2 / 4), evidence
+
+
+def _halved(values: np.ndarray) -> np.ndarray:
+    return (values[::2, ::2] + values[::2, 1::2] + values[1::2, ::2] + values[1::2, 1::2]) / 4
+
+
+def _doubled(values: np.ndarray) -> np.ndarray:
+    return values.repeat(2, axis=0).repeat(2, axis=1)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,26 +9,29 @@ from dictlearn_cli.models.tuned import kernel, lattice, passes
 from dictlearn_cli.models.tuned.model import TunedDenoiser, descriptor_length
 from dictlearn_cli.models.tuned.reference import by_the_formula
 
+SCHEDULES = (0, 0, 0), (1, 0, 1), (0, 2, 1, 0)
 
-def random_model(rng, channels, size=4, n_atoms=11, iterations=3):
+
+def random_model(rng, channels, size=4, n_atoms=11, scales=(0, 1, 1, 2, 0, 0, 2)):
     columns = 2 * channels * size**2 + n_atoms + descriptor_length(channels) + 1
-    return TunedDenoiser(rng.normal(0, 0.15, (iterations, n_atoms, columns)), size, channels)
+    weights = rng.normal(0, 0.15, (len(scales), n_atoms, columns))
+    return TunedDenoiser(weights, size, channels, scales=scales)
 
 
 @pytest.mark.parametrize("channels", [1, 3])
 def test_the_forward_pass_is_the_formula(rng, channels):
-    model, image = random_model(rng, channels), rng.normal(0, 8, (12, 14, channels))
+    model, image = random_model(rng, channels), rng.normal(0, 8, (24, 32, channels))
     descriptor = rng.normal(size=descriptor_length(channels))
     expected = by_the_formula(model, image, descriptor)
     found = passes.forward(model, image, descriptor[:, None])
     np.testing.assert_allclose(found, expected, atol=1e-9)
 
 
-@given(st.integers(9, 70), st.integers(9, 70), st.sampled_from([1, 3]), st.integers(1, 13))
+@given(st.integers(9, 20), st.integers(9, 20), st.sampled_from([1, 3]), st.integers(1, 13))
 def test_the_kernel_is_the_forward_pass_at_any_thread_count(rows, columns, channels, n_atoms):
     rng = np.random.default_rng(rows * columns)
-    model = random_model(rng, channels, rng.choice([2, 4, 16]), n_atoms)
-    image = rng.normal(0, 8, (2 * rows, 2 * columns, channels)).astype(np.float32)
+    model = random_model(rng, channels, rng.choice([2, 4, 16]), n_atoms, SCHEDULES[rows % 3])
+    image = rng.normal(0, 8, (model.cell * rows, model.cell * columns, channels)).astype(np.float32)
     descriptor = rng.normal(size=descriptor_length(channels))
     alone, shared = (kernel.fast_forward(model, image, descriptor, threads) for threads in (1, 3))
     expected = passes.forward(model, image.astype(float), descriptor[:, None])
@@ -37,14 +42,14 @@ def test_the_kernel_is_the_forward_pass_at_any_thread_count(rows, columns, chann
 @pytest.mark.parametrize("channels", [1, 3])
 @pytest.mark.parametrize("part", ["analysis", "synthesis", "evidence", "memory"])
 def test_the_backward_pass_matches_finite_differences(rng, channels, part):
-    model, image = random_model(rng, channels), rng.normal(0, 8, (12, 14, channels))
-    descriptors = rng.normal(size=(descriptor_length(channels), 42))
+    model, image = random_model(rng, channels), rng.normal(0, 8, (24, 32, channels))
+    descriptors = rng.normal(size=(descriptor_length(channels), 192))
     slope, direction = rng.normal(size=image.shape), np.zeros_like(model.weights)
     changed = getattr(model.parts(direction), part)
     changed[...] = rng.normal(size=changed.shape)
 
     def loss(step):
-        moved = TunedDenoiser(model.weights + step * direction, model.patch_size, channels)
+        moved = replace(model, weights=model.weights + step * direction)
         return np.sum(slope * passes.forward(moved, image, descriptors))
 
     traces = []
