@@ -1,72 +1,154 @@
-"""A sample of an image's 8×8 blocks, each with what tells whether it holds noise alone.
+"""A bounded sample of 8×8 blocks, and the traits of each that tell noise from picture.
 
-Choosing the blocks with the least energy and measuring that same energy would find too little
-noise. So a block is judged by other coefficients than those that are measured, and by its
-neighbours, whose noise is independent of its own (after Ponomarenko et al. 2007).
+Blocks come in cells of four. No trait changes with the scale or the offset of a channel.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from dictlearn_cli.noise.spectrum import BLOCK, coefficients, cut_blocks
+from dictlearn_cli.noise.colours import opponent_axes
+from dictlearn_cli.noise.spectrum import AVERAGES, BAND, BLOCK, cosine_basis
 
-_STRIDE = 4
-# A larger image is sampled by a grid of windows that hold about this many pixels.
-_MOST_PIXELS = 600_000
-_WINDOW = 96
-_NEIGHBOURS = [
-    (down, across) for down in (0, 2, 4) for across in (0, 2, 4) if (down, across) != (2, 2)
-]
-
-
-def sample_windows(image: np.ndarray) -> np.ndarray:
-    """Windows (n, h, w, C) spread over an image (H, W, C) or a volume (Z, H, W, C)."""
-    planes = image.reshape(-1, *image.shape[-3:])
-    if planes[..., 0].size <= _MOST_PIXELS:
-        return planes
-    height, width = np.minimum(planes.shape[1:3], _WINDOW)
-    grid = len(planes), planes.shape[1] // height, planes.shape[2] // width
-    cells = int(np.prod(grid))
-    # Steps of the golden ratio spread evenly over a grid of any shape.
-    chosen = np.unique(np.arange(_MOST_PIXELS // (height * width)) * 0.6180339887 % 1 * cells // 1)
-    corners = np.transpose(np.unravel_index(chosen.astype(int), grid)) * (1, height, width)
-    return np.stack([planes[z, y : y + height, x : x + width] for z, y, x in corners])
+CELL = 2 * BLOCK
+_BASIS = cosine_basis(BLOCK)
+_RINGS = AVERAGES.T.astype(np.float32)
+# The block's mean, and then the frequencies in squares of 2×2, which see direction too.
+_SQUARE = np.r_[0, 1 + np.add.outer(np.arange(BLOCK) // 2 * 4, np.arange(BLOCK) // 2).ravel()[1:]]
+_SQUARES = (np.eye(17)[_SQUARE] / np.bincount(_SQUARE)).T.astype(np.float32)
+# Powers this far below that of a calm block are all alike.
+_FAINT = np.float32(1e-3)
+# The quantile of the blocks that counts as calm.
+_CALM = 0.2
+# The network learns from samples of up to this many pixels.
+_AMPLE_AREA = 128**2
 
 
 @dataclass(frozen=True)
 class Blocks:
-    """Overlapping blocks on the grid (windows, rows, columns)."""
+    """The last axis counts the blocks, so that sums over a block are quick."""
 
-    means: np.ndarray  # (..., C)
-    values: np.ndarray  # (..., C, 64): cosine coefficients
-    squares: np.ndarray
+    pixels: np.ndarray  # (C, 64, n), float32 of moderate size
+    places: np.ndarray  # (2, n): the row and the column, each from 0 to 1
+    cells: np.ndarray  # (n,): the number of the cell that each is from
 
     @classmethod
-    def of(cls, windows: np.ndarray) -> "Blocks":
-        values = np.stack([coefficients(cut_blocks(window, _STRIDE)) for window in windows])
-        return cls(values[..., 0] / BLOCK, values, values**2)
+    def of(cls, cells: np.ndarray, places: np.ndarray) -> "Blocks":
+        """From cells (n, 16, 16, C) at `places` (n, 2)."""
+        count, channels = len(cells), cells.shape[-1]
+        pixels = cells.reshape(count, 2, BLOCK, 2, BLOCK, channels).transpose(5, 2, 4, 0, 1, 3)
+        numbers = np.arange(count).repeat(4)
+        return cls(pixels.reshape(channels, BLOCK**2, -1), places.T[:, numbers], numbers)
+
+    def __getitem__(self, chosen: np.ndarray) -> "Blocks":
+        pixels = self.pixels.take(chosen, axis=-1)
+        return Blocks(pixels, self.places[:, chosen], self.cells[chosen])
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    @property
+    def means(self) -> np.ndarray:
+        return self.pixels.mean(axis=1)
+
+    def over_cell(self, values: np.ndarray) -> np.ndarray:
+        """For each block, the mean of `values` (..., n) over its cell."""
+        starts = np.flatnonzero(np.diff(self.cells, prepend=-1))
+        counts = np.diff(starts, append=len(self))
+        means = np.add.reduceat(values, starts, axis=-1) / counts.astype(np.float32)
+        return means.repeat(counts, axis=-1)
+
+    def coefficients(self) -> np.ndarray:
+        """The cosine transforms (C, 64, n). The first is the step from the rest of the cell."""
+        values = _BASIS @ self.pixels
+        values[:, 0] = (values[:, 0] - self.over_cell(values[:, 0])) * np.float32(4 / 3) ** 0.5
+        return values
 
 
-def share_in_blocks(marked: np.ndarray) -> np.ndarray:
-    """The share of marked pixels in each block of windows (n, h, w, C)."""
-    n, height, width, channels = marked.shape
-    rows, columns = height // _STRIDE, width // _STRIDE
-    cells = marked[:, : rows * _STRIDE, : columns * _STRIDE].astype(np.float32)
-    cells = cells.reshape(n, rows, _STRIDE, -1).sum(axis=2)
-    cells = np.einsum("nijkc->nijc", cells.reshape(n, rows, columns, _STRIDE, channels))
-    pairs = cells[:, 1:] + cells[:, :-1]
-    return (pairs[:, :, 1:] + pairs[:, :, :-1]) / BLOCK**2
+def traits(blocks: Blocks, area: int) -> tuple[np.ndarray, np.ndarray]:
+    """The traits (C, n, 62) of blocks from `area` pixels, and the power (C,) that is their unit.
+
+    The first trait is the logarithm of the block's power, and the second its brightness's rank.
+    """
+    values = blocks.coefficients()
+    power = np.einsum("ckn,ckn->cn", values[:, 1:], values[:, 1:]) / (BLOCK**2 - 1)
+    fine = (BAND > 0).astype(np.float32) @ values**2 / np.float32((BAND > 0).sum())
+    unit = np.array(
+        [_calm(0.98 * some + 0.02 * every) for some, every in zip(fine, power, strict=True)]
+    )
+    spread = np.sqrt(unit)[:, None]
+    values /= spread[:, None]
+    squares, means = values**2, blocks.means / spread
+    rings = _log(_RINGS @ squares)
+    ranks = means.argsort(axis=1, kind="stable").argsort(axis=1) / max(len(blocks) - 1, 1)
+    single = [
+        _log(power / unit[:, None]),
+        ranks,
+        np.log1p(means - means.min(axis=1, keepdims=True)),
+        np.log1p(means.max(axis=1, keepdims=True) - means),
+        np.full_like(means, np.log(min(area, len(blocks) * BLOCK**2, _AMPLE_AREA) / _AMPLE_AREA)),
+        _burstiness(squares[:, BAND == 1]),
+        *_pixel_traits(blocks.pixels, spread),
+    ]
+    parts = [
+        np.stack(single, axis=1, dtype=np.float32),
+        _log(_SQUARES @ squares),
+        blocks.over_cell(rings),
+    ]
+    colour = _colour_traits(blocks, values, spread[:, 0])
+    parts.append(np.broadcast_to(colour, (len(values), *colour.shape)))
+    return np.concatenate(parts, axis=1).swapaxes(1, 2), unit
 
 
-def around(energy: np.ndarray) -> np.ndarray:
-    """The mean of `energy` (windows, rows, columns) over the eight blocks that touch each."""
-    rows, columns = energy.shape[1:]
-    padded = np.pad(energy, ((0, 0), (2, 2), (2, 2)), "reflect")
-    return np.mean([padded[:, i : i + rows, j : j + columns] for i, j in _NEIGHBOURS], axis=0)
+def _calm(powers: np.ndarray) -> np.float32:
+    """Blocks that only rounding has touched do not count."""
+    some = powers[powers > np.finfo(np.float32).eps ** 2 * powers.max()]
+    at = int(_CALM * len(some))
+    return np.partition(some, at)[at] if len(some) else np.float32(1)
 
 
-def lowest(scores: np.ndarray, share: float, at_least: int) -> np.ndarray:
-    """The indices of the lowest of some scores."""
-    count = min(max(round(share * len(scores)), at_least), len(scores))
-    return np.argpartition(scores, count - 1)[:count]
+def _log(powers: np.ndarray) -> np.ndarray:
+    return np.log(powers + _FAINT)
+
+
+def _burstiness(squares: np.ndarray) -> np.ndarray:
+    """The log kurtosis along axis 1. An edge has its energy in few values, and noise in many."""
+    shares = (squares + _FAINT) / (squares.mean(axis=1, keepdims=True) + _FAINT)
+    return np.log(np.einsum("ckn,ckn->cn", shares, shares) / squares.shape[1])
+
+
+def _pixel_traits(pixels: np.ndarray, spread: np.ndarray) -> list[np.ndarray]:
+    """What a spectrum hides: clipping, equal neighbours, lone photons, gaps between lines."""
+    found = []
+    for end in np.min, np.max:
+        at_end = pixels == end(pixels, axis=(1, 2), keepdims=True)
+        found.append(np.sqrt(at_end.mean(axis=1, dtype=np.float32)))
+    centred = (pixels - pixels.mean(axis=1, keepdims=True)) / spread[:, None]
+    squares = centred**2
+    third = np.einsum("ckn,ckn->cn", squares, centred) / BLOCK**2
+    found += [third / (squares.mean(axis=1) + _FAINT) ** 1.5 / 2, _burstiness(squares)]
+    grid = centred.reshape(len(pixels), BLOCK, BLOCK, -1)
+    for lines in grid, grid.swapaxes(1, 2):
+        steps = np.diff(lines, axis=2) ** 2
+        ties = (steps == 0).mean(axis=(1, 2), dtype=np.float32)
+        found += [3 * ties, _log(steps.mean(axis=2).min(axis=1))]
+    return found
+
+
+def _colour_traits(blocks: Blocks, values: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """The rings of the opponent channels, and how far detail in colour follows brightness."""
+    if len(values) == 1:
+        return np.zeros((27, len(blocks)), np.float32)
+    turned = (opponent_axes(spread) @ values.reshape(3, -1)).reshape(values.shape)
+    rings = _log(_RINGS @ turned**2).reshape(12, -1)
+    coarse = turned[:, np.isin(BAND, (0, 1))]
+    products = np.einsum("kn,ckn->cn", coarse[0], coarse)
+    energies = np.einsum("ckn,ckn->cn", coarse, coarse) + _FAINT
+    explained = (products[1:] / energies[0]) * (products[1:] / energies[1:])
+    return np.vstack([rings, blocks.over_cell(rings), 3 * explained, np.ones_like(rings[:1])])
+
+
+def sample_windows(image: np.ndarray) -> np.ndarray:
+    """Pixels spread over an image (H, W, C), about 600,000 at most."""
+    step = int((image[..., 0].size / 600_000) ** 0.5) + 1
+    return image[::step, ::step]

@@ -1,150 +1,144 @@
-"""Estimating the noise of one image, and choosing its model."""
+"""Estimating the noise of one grey or colour image from a sample of it."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from dictlearn_cli.noise.blocks import Blocks, sample_windows, share_in_blocks
-from dictlearn_cli.noise.camera import camera_powers
-from dictlearn_cli.noise.correlation import measure_spectrum
-from dictlearn_cli.noise.drawing import is_drawing, variance_between_lines
-from dictlearn_cli.noise.intensity import Channel
+from dictlearn_cli.noise import network
+from dictlearn_cli.noise.blocks import CELL, Blocks, traits
+from dictlearn_cli.noise.colours import opponent_axes
+from dictlearn_cli.noise.defects import MEDIAN_SIZE
+from dictlearn_cli.noise.fitting import Fitter, Line, Measured, choose, deviance, level, tones
 from dictlearn_cli.noise.model import Noise
-from dictlearn_cli.noise.spectrum import BLOCK, levels_of
+from dictlearn_cli.noise.sample import Sample
+from dictlearn_cli.noise.spectrum import levels_of
+from dictlearn_cli.settings.restoration import DenoiseSettings
 
 # Noise below this share of the contrast is float32's own.
-_RESOLUTION = 1e-6
-# The weakest channel counts as at least this share of the strongest, as in tuning.
+RESOLUTION = 1e-6
+# The log odds past which a picture is taken to have no noise. Leaving noise in is the lesser harm,
+# and it is said.
+_CLEAN_ODDS = 0.5
+# The deviance from a flat spectrum past which noise is correlated: about 10% in its bands' levels.
+_LEAST_CORRELATION = 0.02
+# The weakest opponent channel counts as at least this share of the strongest, as in tuning.
 _LEAST_BALANCE = 0.1
-_FEWEST_COUNTS = 2
+_FEWEST_BLOCKS = 4
+
+
+class Estimate(NamedTuple):
+    noise: Noise | None
+    error: float = 0  # the expected error of its level, as a share
+
+
+def estimate(sample: Sample, settings: DenoiseSettings) -> Estimate:
+    """The noise of channels that belong together, among the models that the settings allow."""
+    if settings.sigma is not None:
+        felt = settings.sigma > RESOLUTION * sample.scale.max()
+        sigma = np.full(len(sample.scale), settings.sigma)
+        return Estimate(Noise.white(sigma, sample.typical) if felt else None)
+    may_be_clean = settings.noise == "auto" and settings.gain is None
+    if not sample.scale.any() or (may_be_clean and sample.has_two_levels()):
+        return Estimate(None)
+    if min(sample.cells.shape[1:3]) < CELL:
+        return _from_differences(sample)
+    blocks, shares = sample.blocks()
+    if len(blocks) < _FEWEST_BLOCKS:
+        return Estimate(None, 1)
+    seen, unit = traits(blocks, sample.area)
+    groups = network.memberships(seen[..., 1], np.stack([blocks.places] * len(seen)))
+    reading = network.forward(network.shipped_weights(), seen, groups)
+    if may_be_clean and reading.clean.mean() > _CLEAN_ODDS:
+        return Estimate(None)
+    powers = np.exp(reading.powers.astype(float)) * unit[:, None] / shares
+    logs = reading.spectrum.mean(axis=0) if len(seen) == 3 else reading.spectrum[:, 0]
+    noise = _fitted(sample, blocks, powers, np.exp(logs.astype(float)), settings)
+    return Estimate(noise, float(np.exp(reading.error).mean()) / 2)
+
+
+def estimate_noise(image: np.ndarray, model: str = "auto") -> Noise | None:
+    """The noise of all the channels of (..., H, W, C) together; None if it has none."""
+    return _one_noise(image, DenoiseSettings(noise=model))
 
 
 def given_noise(image: np.ndarray, sigma: float) -> Noise | None:
     """White noise of a known level; None if that is too weak to tell from rounding."""
-    if sigma == 0 or sigma < _RESOLUTION * (float(image.max()) - float(image.min())):
-        return None
-    return Noise.white(np.full(image.shape[-1], sigma), _channel_means(sample_windows(image)))
+    return _one_noise(image, DenoiseSettings(sigma))
 
 
-def estimate_noise(image: np.ndarray, model: str = "auto") -> Noise | None:
-    """The noise of a finite image (H, W, C) or volume (Z, H, W, C); None if it has none."""
-    windows = sample_windows(image).astype(float)
-    typical = _channel_means(windows)
-    windows -= typical
-    contrast = np.abs(windows).max()
-    if not np.ptp(windows, axis=(0, 1, 2)).any():
-        return None
-    unit = (windows / contrast).astype(np.float32)
-    thin = min(unit.shape[1:3]) < BLOCK
-    noise = _from_differences(unit) if thin else _from_blocks(unit, model)
-    if noise is None:
-        return None
-    gain = noise.gain * contrast
-    return Noise(gain, noise.floor * contrast**2 - gain * typical, typical, noise.powers)
+def _one_noise(image: np.ndarray, settings: DenoiseSettings) -> Noise | None:
+    noise, _ = estimate(Sample.of(image.reshape(-1, *image.shape[-3:])), settings)
+    return noise and replace(noise, frame=(image.shape[-3], image.shape[-2]))
 
 
-def _channel_means(windows: np.ndarray) -> np.ndarray:
-    return np.array([windows[..., at].mean(dtype=float) for at in range(windows.shape[-1])])
+def true_noise(noisy: np.ndarray, clean: np.ndarray) -> Noise:
+    """The model that fits the difference of two finite pictures (H, W, C) that differ."""
+    both = Sample.of(np.concatenate([noisy, noisy - clean], axis=2)[None])
+    sample, errors = map(both.channels, np.arange(len(both.scale)).reshape(2, -1).tolist())
+    values = Blocks.of(errors.cells, errors.places).coefficients()
+    values = values * (errors.scale / sample.scale)[:, None, None]
+    blocks = Blocks.of(sample.cells, sample.places)
+    lively = np.flatnonzero(np.ptp(blocks.pixels, axis=1).any(axis=0))
+    powers, spectrum = powers_of(values[..., lively], sample.scale)
+    noise = _fitted(sample, blocks[lively], powers, spectrum, DenoiseSettings())
+    return replace(noise, frame=noisy.shape[:2])
 
 
-def _white(variances: np.ndarray) -> Noise | None:
-    sigma = np.sqrt(variances)
-    if sigma.max() < _RESOLUTION:
-        return None
-    return Noise.white(np.maximum(sigma, _LEAST_BALANCE * sigma.max()), np.zeros(len(sigma)))
+def powers_of(values: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """What the network is to find in noise with the coefficients `scale · values` (C, 64, n)."""
+    powers = (values[:, 1:] ** 2).mean(axis=1) + RESOLUTION**2
+    spread = np.sqrt(powers.mean(axis=1))
+    turned = np.tensordot(opponent_axes(spread * scale), values / spread[:, None, None], 1)
+    return powers, (turned**2).mean(axis=2) + RESOLUTION
 
 
-def _from_differences(windows: np.ndarray) -> Noise | None:
-    """For an image too thin for a block: the median second difference along its longer side."""
-    axis = 1 + int(np.argmax(windows.shape[1:3]))
-    if windows.shape[axis] < 2 * BLOCK:
-        return None
-    sizes = np.abs(np.diff(windows, 2, axis))
-    return _white((np.median(sizes, axis=(0, 1, 2)).astype(float) / 0.6745) ** 2 / 6)
-
-
-def _from_blocks(windows: np.ndarray, model: str) -> Noise | None:
-    noise, usable = as_if_uncorrelated(windows, model)
-    if noise is None or model in ("white", "poisson"):
-        return noise
-    noise = _with_spectrum(noise, windows, usable, forced=model != "auto")
-    between = variance_between_lines(windows, noise) if model == "auto" else None
-    return noise if between is None else _white(between)
-
-
-def as_if_uncorrelated(windows: np.ndarray, model: str) -> tuple[Noise | None, np.ndarray]:
-    """The noise of the high band, and the blocks in which its spectrum can be measured."""
-    blocks, usable = Blocks.of(windows), _unclipped(windows)
-    if model == "auto" and is_drawing(windows, blocks, usable):
-        return None, usable
-    channels = [
-        Channel(blocks.means[..., at], blocks.squares[..., at, :], usable)
-        for at in range(windows.shape[-1])
-    ]
-    noise = _white(np.array([channel.variance() for channel in channels]))
-    if model == "auto" or "poisson" in model:
-        noise = _with_curves(noise, channels, forced=model != "auto")
-    return noise, usable if noise is None else _enough(usable & _well_lit(noise, blocks), usable)
-
-
-def alike_in_channels(noise: Noise) -> Noise:
-    """Camera noise is shared among R, G and B; scaling those apart would turn grey into colour."""
-    if noise.gain.any():
-        return noise
-    return replace(noise, floor=np.full_like(noise.floor, noise.floor.mean()))
-
-
-def _with_curves(noise: Noise | None, channels: list[Channel], *, forced: bool) -> Noise | None:
-    """Give each channel whose noise grows with intensity its line."""
-    for at, curve in enumerate(channel.curve() for channel in channels):
-        if curve is None or curve.floor < _RESOLUTION**2:
-            continue
-        if curve.is_convincing or (forced and curve.growth > 1.1):
-            noise = noise or Noise.white(
-                np.full(len(channels), curve.floor**0.5), np.zeros(len(channels))
-            )
-            noise.gain[at], noise.floor[at] = curve.gain, curve.floor
-    return noise
-
-
-def _with_spectrum(noise: Noise, windows: np.ndarray, usable: np.ndarray, *, forced: bool) -> Noise:
-    """Give the noise its spectrum, if that is not flat."""
-    even = alike_in_channels(noise)
-    blocks = Blocks.of(even.stabilise(windows))
-    spectrum = measure_spectrum(blocks, usable)
-    if not (forced or spectrum.is_correlated):
-        return noise
-    powers = (
-        camera_powers(blocks, usable, spectrum)
-        if windows.shape[-1] == 3
-        else spectrum.without_texture()
+def _fitted(
+    sample: Sample,
+    blocks: Blocks,
+    powers: np.ndarray,
+    spectrum: np.ndarray,
+    settings: DenoiseSettings,
+) -> Noise:
+    """The model for the `powers` (C, n) of the noise in some blocks, and its `spectrum` (C, 64)."""
+    model, gain, offset = settings.noise, settings.gain, settings.offset
+    means = blocks.means.astype(float)
+    centre = means.mean(axis=1)
+    typical = sample.typical + sample.scale * centre
+    spectrum = spectrum / spectrum[:, 1:].mean()
+    correlated = deviance(levels_of(spectrum) ** 2).mean() > _LEAST_CORRELATION
+    if correlated := "correlated" in model or (correlated and model == "auto"):
+        low = levels_of(spectrum)[:, :1]
+        spectrum *= np.maximum(_LEAST_BALANCE * low.max() / low, 1) ** 2
+    # All channels in one unit, so that a gain means the same in each.
+    unit = sample.scale.max()
+    ratios = np.maximum(sample.scale / unit, RESOLUTION)[:, None]
+    channels = list(map(Measured, (means - centre[:, None]) * ratios, powers * ratios**2))
+    fitters: list[Fitter] = [level]
+    if gain is not None:
+        fitters = [Line(gain / unit, None if offset is None else (offset - typical.min()) / unit)]
+    elif "poisson" in model:
+        fitters = [Line()]
+    elif model == "auto":
+        fitters = [level, Line(), tones]
+    _, fits, field = choose(
+        channels, blocks.places if model == "auto" and not gain else None, fitters
     )
-    if forced:
-        powers = np.maximum(powers, spectrum.powers)
-    low, _, high = levels_of(powers).T
-    if noise.gain.any() and windows.shape[-1] != 3:
-        # The lines were fitted to the high band of far more blocks than the spectrum was.
-        powers = powers / min(np.mean(high**2), 1)
-    return replace(
-        even, powers=powers * np.maximum(_LEAST_BALANCE * low.max() / low, 1)[:, None] ** 2
+    spread = unit * np.array([fit.spread for fit in fits])
+    curves = tuple(fit.curve for fit in fits)
+    return Noise(typical, spread, curves, spectrum if correlated else np.ones_like(spectrum), field)
+
+
+def _from_differences(sample: Sample) -> Estimate:
+    """For an image too thin for a cell: the median second difference along its longer side."""
+    axis = 1 + int(np.argmax(sample.cells.shape[1:3]))
+    sizes = np.abs(np.diff(sample.cells, 2, axis))
+    if sizes[..., 0].size < CELL:
+        return Estimate(None)
+    sigma = np.median(sizes, axis=(0, 1, 2)) / MEDIAN_SIZE / 6**0.5
+    if sigma.max() < RESOLUTION:
+        return Estimate(None)
+    spread = sigma * sample.scale
+    return Estimate(
+        Noise.white(np.maximum(spread, _LEAST_BALANCE * spread.max()), sample.typical), 1
     )
-
-
-def _well_lit(noise: Noise, blocks: Blocks) -> np.ndarray:
-    """Where there are enough photons for the Anscombe transform to even out their noise."""
-    return (noise.gain * blocks.means + noise.floor >= _FEWEST_COUNTS * noise.gain**2).all(axis=-1)
-
-
-def _enough(chosen: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
-    return chosen if chosen.sum() >= max(0.03 * chosen.size, 16) else otherwise
-
-
-def _unclipped(windows: np.ndarray) -> np.ndarray:
-    """The blocks away from black and white, where clipping hides noise; all, if there are few."""
-    clipped = np.zeros(windows.shape, bool)
-    for at in range(windows.shape[-1]):
-        values = windows[..., at]
-        if (low := values.min()) < (high := values.max()):
-            clipped[..., at] = (values == low) | (values == high)
-    usable = share_in_blocks(clipped).max(axis=-1) < 0.1
-    return _enough(usable, np.ones_like(usable))

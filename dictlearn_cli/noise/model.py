@@ -1,38 +1,47 @@
 """A description of noise, and the change of variables that brings it to unit strength.
 
-In each channel the variance at intensity x is `gain · x + floor`. Where the gain is zero, dividing
-by √floor evens it out. Otherwise the generalised Anscombe transform does, and its inverse here is
-the unbiased one of Mäkitalo and Foi (2013). What is left has a spectrum, in opponent colours.
+In each channel the standard deviation at a pixel is `spread`, times a factor for its brightness,
+times one for its place. Dividing by the first and the last, and integrating one over the second,
+evens it out. For photons that integral is the Anscombe transform, whose inverse here is the
+unbiased one of Mäkitalo and Foi (2013). What is left has a spectrum, in opponent colours.
+
+Nothing is squared in the image's own units, so any scale that a float holds will do.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 
-from dictlearn_cli.arrays.colour import OPPONENT, from_opponent, to_opponent
-from dictlearn_cli.noise.spectrum import BLOCK, levels_of
+from dictlearn_cli.noise.colours import opponent_axes
+from dictlearn_cli.noise.curves import Curve, Level, Photons, curve_from_values, tents
+from dictlearn_cli.noise.spectrum import BLOCK, coloured, levels_of
 
-_ROOT = 1.5**0.5
+# In deviations of the noise. Further out than this, float32 cannot hold the noise beside the value.
+FARTHEST = 1e7
 
 
 @dataclass(frozen=True)
 class Noise:
-    """The noise of an image, in which three channels are R, G and B."""
+    """The noise of images (..., H, W, C), in which three channels are R, G and B."""
 
-    gain: np.ndarray  # (C,)
-    floor: np.ndarray  # (C,)
     typical: np.ndarray  # (C,): a middling intensity, which the transform takes to zero
+    spread: np.ndarray  # (C,): the standard deviation there
+    curves: tuple[Curve, ...]  # how it changes with brightness, in units of `spread`
     powers: np.ndarray  # (C, 64): the variance of each cosine coefficient after the transform
+    field: np.ndarray | None = None  # (n, n): its log factor at places spread over the frame
+    frame: tuple[int, int] = (1, 1)  # the size of the whole picture
+    corner: tuple[int, int] = (0, 0)  # where in it the arrays that are passed begin
 
     @classmethod
     def white(cls, sigma: np.ndarray, typical: np.ndarray) -> "Noise":
-        return cls(np.zeros(len(sigma)), sigma**2, typical, np.ones((len(sigma), BLOCK**2)))
+        return cls(typical, sigma, (Level(),) * len(sigma), np.ones((len(sigma), BLOCK**2)))
 
     @property
-    def spread(self) -> np.ndarray:
-        """The standard deviation at the typical intensity that the transform divides by."""
-        return np.sqrt(self.gain * self.typical + self.floor)
+    def gain(self) -> np.ndarray:
+        """What one photon adds to a pixel; zero in a channel that does not count them."""
+        sizes = [curve.size if isinstance(curve, Photons) else 0 for curve in self.curves]
+        return self.spread * sizes
 
     @property
     def levels(self) -> np.ndarray:
@@ -50,47 +59,98 @@ class Noise:
     def scaled(self, strength: float) -> "Noise":
         return replace(self, powers=self.powers * strength**2)
 
-    def describe(self) -> dict[str, Any]:
-        """For reports. `sigma` is the RMS noise at the typical intensity, in the image's units."""
-        variance = self.powers.mean(axis=1)
-        variance = variance @ OPPONENT**2 if len(variance) == 3 else variance
-        kinds = ["poisson"] * bool(self.gain.any()) + ["correlated"] * self.is_correlated
-        found = {"model": "-".join(kinds) or "white", "sigma": self.spread * np.sqrt(variance)}
-        if self.gain.any():
-            found |= {"gain": self.gain * variance, "floor": self.floor * variance}
-        if self.is_correlated:
-            found["bands"] = self.levels * self.spread.mean()
-        return {name: np.asarray(value).tolist() for name, value in found.items()}
+    def at(self, corner: tuple[int, int]) -> "Noise":
+        """The same noise, for a region that begins at `corner`."""
+        return replace(self, corner=(self.corner[0] + corner[0], self.corner[1] + corner[1]))
+
+    def deviation(self, clean: np.ndarray) -> np.ndarray:
+        """The standard deviation at each pixel, for a spectrum of unit power."""
+        return self.spread * self._each("deviation", self._centred(clean)) * self._by_place(clean)
 
     def stabilise(self, image: np.ndarray) -> np.ndarray:
-        """(..., C) pixels as float32 opponent colours in which the noise is the same everywhere."""
-        even = np.empty(image.shape, np.float32)
-        for channel, (gain, spread) in enumerate(zip(self.gain, self.spread, strict=True)):
-            values = (image[..., channel] - self.typical[channel]) / spread
-            if gain:
-                counts = spread / gain  # the square root of the typical count
-                values = 2 * (np.sqrt(np.maximum(values * counts + counts**2 + 3 / 8, 0)) - counts)
-            even[..., channel] = values
-        return to_opponent(even)
+        """Float32 channels in which the noise is the same everywhere."""
+        even = self._each("even", self._centred(image)) / self._by_place(image)
+        return even.clip(-FARTHEST, FARTHEST).astype(np.float32)
+
+    def balance(self, stabilised: np.ndarray) -> np.ndarray:
+        """Opponent colours, each with noise of the level one in the low band."""
+        turned = _turned(stabilised, opponent_axes(self.spread).T)
+        return turned / self.levels[:, 0].astype(np.float32)
 
     def normalise(self, image: np.ndarray) -> np.ndarray:
-        """`stabilise`, and then give the noise of each channel the level one in the low band."""
-        return self.stabilise(image) / self.levels[:, 0].astype(np.float32)
-
-    def normalise_atoms(self, atoms: np.ndarray) -> np.ndarray:
-        """Atoms with their channels last, turned as `normalise` turns small changes of colour."""
-        colours = to_opponent(atoms.reshape(-1, len(self.gain)) / self.spread) / self.levels[:, 0]
-        return (colours / np.abs(colours).max()).reshape(atoms.shape).astype(np.float32)
+        return self.balance(self.stabilise(image))
 
     def restore(self, denoised: np.ndarray) -> np.ndarray:
         """From a denoised `normalise(image)` back to the image's units, as float64."""
-        image = from_opponent(denoised * self.levels[:, 0])
-        for channel, (gain, spread) in enumerate(zip(self.gain, self.spread, strict=True)):
-            values = image[..., channel]
-            if gain:
-                counts = spread / gain
-                root = np.maximum(values + 2 * counts, _ROOT)
-                bias = _ROOT / 4 / root - 11 / 8 / root**2 + 5 / 8 * _ROOT / root**3 - 1 / 8
-                values = (root**2 / 4 + bias - counts**2) / counts
-            image[..., channel] = values * spread + self.typical[channel]
-        return image
+        even = _turned(denoised * self.levels[:, 0], opponent_axes(self.spread))
+        return self._each("back", even * self._by_place(even)) * self.spread + self.typical
+
+    def normalise_atoms(self, atoms: np.ndarray) -> np.ndarray:
+        """Atoms with their channels last, turned as `normalise` turns small changes of colour."""
+        colours = atoms.reshape(-1, len(self.spread)) * (self.spread.min() / self.spread)
+        colours = colours @ opponent_axes(self.spread).T / self.levels[:, 0]
+        return (colours / np.abs(colours).max()).reshape(atoms.shape).astype(np.float32)
+
+    def draw(self, clean: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """An image (H, W, C) with fresh noise of this kind."""
+        if self.is_correlated:
+            unit = coloured(rng.standard_normal(clean.shape), self.powers)
+            return clean + self.deviation(clean) * (unit @ opponent_axes(self.spread))
+        drawn = self._each("draw", self._centred(clean), rng) * self._by_place(clean)
+        return clean + self.spread * np.sqrt(self.powers[:, 0]) * drawn
+
+    def describe(self) -> dict[str, Any]:
+        """For reports. `sigma` is the RMS noise at the typical intensity, in the image's units."""
+        variance = self.powers.mean(axis=1) @ opponent_axes(self.spread).astype(float) ** 2
+        sigma = self.spread * np.sqrt(variance if self.is_correlated else self.powers[:, 0])
+        kinds = ["poisson"] * bool(self.gain.any()) + ["correlated"] * self.is_correlated
+        found = {"model": "-".join(kinds) or "white", "sigma": sigma}
+        if self.gain.any():
+            gain, most = self.gain * (sigma / self.spread) ** 2, np.finfo(float).max
+            with np.errstate(over="ignore"):
+                floor = sigma * (sigma - gain / sigma * self.typical)
+            found |= {"gain": gain, "floor": floor.clip(-most, most)}
+        if self.is_correlated:
+            found["bands"] = self.levels * self.spread.mean()
+        varies = ["brightness"] * any(curve != Level() for curve in self.curves)
+        if varies := varies + ["place"] * (self.field is not None):
+            found["varies_with"] = varies
+        return {name: np.asarray(value).tolist() for name, value in found.items()}
+
+    def as_values(self) -> dict[str, Any]:
+        """Lists, numbers and words that `from_values` reads back exactly."""
+        plain = {one.name: np.asarray(getattr(self, one.name)).tolist() for one in fields(self)}
+        return plain | {"curves": [curve.as_values() for curve in self.curves]}
+
+    @classmethod
+    def from_values(cls, values: dict[str, Any]) -> "Noise":
+        typical, spread, powers = (np.array(values[key]) for key in ("typical", "spread", "powers"))
+        curves = tuple(map(curve_from_values, values["curves"]))
+        field = None if values["field"] is None else np.array(values["field"])
+        frame, corner = tuple(values["frame"]), tuple(values["corner"])
+        return cls(typical, spread, curves, powers, field, frame, corner)
+
+    def _centred(self, image: np.ndarray) -> np.ndarray:
+        return (image - self.typical) / self.spread
+
+    def _each(self, method: str, values: np.ndarray, *more: Any) -> np.ndarray:
+        """Each channel through that method of its own curve."""
+        channels = enumerate(self.curves)
+        return np.stack(
+            [getattr(curve, method)(values[..., at], *more) for at, curve in channels], -1
+        )
+
+    def _by_place(self, image: np.ndarray) -> np.ndarray | float:
+        if self.field is None:
+            return 1.0
+        down, across = (
+            tents(((start + 0.5 + np.arange(length)) / whole).clip(0, 1), len(self.field))
+            for start, length, whole in zip(
+                self.corner, image.shape[-3:-1], self.frame, strict=True
+            )
+        )
+        return np.exp(down.T @ self.field @ across)[..., None]
+
+
+def _turned(image: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    return image if len(axes) == 1 else image @ axes

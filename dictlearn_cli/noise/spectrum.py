@@ -57,3 +57,17 @@ def patch_covariance(powers: np.ndarray, size: int) -> np.ndarray:
     """The covariance (C, size², size²) of such noise in a patch no larger than a block."""
     atoms = _BASIS.reshape(-1, BLOCK, BLOCK)[:, :size, :size].reshape(BLOCK**2, -1)
     return atoms.T @ (powers[:, :, None] * atoms)
+
+
+def coloured(white: np.ndarray, powers: np.ndarray) -> np.ndarray:
+    """White noise (H, W, C) filtered to about the spectrum `powers` (C, 64)."""
+
+    def between(frequencies: np.ndarray) -> np.ndarray:
+        places = 2 * BLOCK * np.abs(frequencies)
+        return np.array([np.interp(places, np.arange(BLOCK), one) for one in np.eye(BLOCK)])
+
+    height, width, _ = white.shape
+    down, across = between(np.fft.fftfreq(height)), between(np.fft.rfftfreq(width))
+    response = np.sqrt(down.T @ powers.reshape(-1, BLOCK, BLOCK) @ across)
+    spectrum = np.fft.rfft2(np.moveaxis(white, 2, 0)) * response
+    return np.moveaxis(np.fft.irfft2(spectrum, (height, width)), 0, 2)

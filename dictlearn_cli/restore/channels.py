@@ -6,12 +6,8 @@ from dictlearn_cli.models.prior import Prior
 from dictlearn_cli.settings.errors import InputError
 
 
-def channel_groups(pixels: np.ndarray, prior: Prior, colour: bool) -> list[tuple[slice, slice]]:
-    """The channels that are restored together, each with the channels that the result goes to.
-
-    `colour` says that three channels are R, G and B.
-    """
-    channels, every = pixels.shape[-1], slice(None)
+def check_fit(pixels: np.ndarray, prior: Prior) -> None:
+    channels = pixels.shape[-1]
     if prior.axes != pixels.ndim - 1:
         kind = "a volume" if pixels.ndim == 4 else "a plane"
         raise InputError(
@@ -23,6 +19,15 @@ def channel_groups(pixels: np.ndarray, prior: Prior, colour: bool) -> list[tuple
             f"the dictionary is for {prior.channels} channels, but the image has "
             f"{channels}; use a grey one, which fits any image"
         )
+
+
+def channel_groups(pixels: np.ndarray, prior: Prior, colour: bool) -> list[tuple[slice, slice]]:
+    """The channels that are restored together, each with the channels that the result goes to.
+
+    `colour` says that three channels are R, G and B.
+    """
+    channels, every = pixels.shape[-1], slice(None)
+    check_fit(pixels, prior)
     if prior.channels > 1:
         return [(every, every)]
     if channels == 3 and colour:

@@ -1,5 +1,6 @@
-"""Denoising a plane or volume: find the noise, even it out, and estimate tile by tile."""
+"""Denoising a plane or volume: survey it, even its noise out, and estimate tile by tile."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,21 @@ from dictlearn_cli.arrays.tiles import tiles
 from dictlearn_cli.compute.devices import namespace_for
 from dictlearn_cli.compute.parallel import single_threaded_blas
 from dictlearn_cli.models.prior import Effort, Prior
-from dictlearn_cli.noise.estimate import estimate_noise, given_noise
+from dictlearn_cli.noise.defects import join_mosaic, split_mosaic, stripes
 from dictlearn_cli.noise.model import Noise
-from dictlearn_cli.restore.channels import as_floats, channel_groups
+from dictlearn_cli.noise.survey import Survey, survey
+from dictlearn_cli.noise.validity import invalid_pixels, still_pixels
+from dictlearn_cli.restore.channels import as_floats, check_fit
+from dictlearn_cli.restore.evening import Evened
+from dictlearn_cli.restore.light import Steadying
 from dictlearn_cli.restore.passes import denoise_tile
-from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.restoration import DenoiseSettings
+
+# In a picture without noise, a hot pixel is measured against this share of the range.
+_FAINT = 1e-3
+# The side of the region that sets how sparse counts are mixed, in every tile alike.
+_MIDDLE = 512
+HOT = "it has hot or dead pixels, which are left as they are; --hot-pixels mend replaces them"
 
 
 def denoise_pixels(
@@ -24,48 +34,143 @@ def denoise_pixels(
     threads: int,
     device: str = "cpu",
     colour: bool = True,
+    invalid: np.ndarray | None = None,
+    found: Survey | None = None,
+    corner: tuple[int, int] = (0, 0),
 ) -> tuple[np.ndarray, dict[str, Any]]:
-    """Denoise (H, W, C), or (Z, H, W, C) with a 3-D prior. Returns floats, and the noise."""
+    """Denoise (H, W, C), or (Z, H, W, C) with a 3-D prior. Returns floats, and what was found.
+
+    `invalid` pixels, and those that are not finite, affect nothing and come out as they went in.
+    `found` is the survey of a larger whole, in which these pixels begin at the even `corner`.
+    """
     effort = Effort(settings.quality, threads, device, settings.adapt)
     prior.check(effort)
     namespace_for(device)
-    groups = channel_groups(pixels, prior, colour)
-    if settings.sigma != 0 and not np.isfinite([pixels.min(), pixels.max()]).all():
-        raise InputError("it holds NaN or infinity; fill those pixels with inpaint first")
-    out, found = as_floats(pixels), []
+    check_fit(pixels, prior)
+    if invalid is not None:
+        invalid = np.broadcast_to(invalid, pixels.shape)
+
+    def look(image: np.ndarray) -> Survey:
+        together = prior.channels > 1
+        return found or survey(image, settings, invalid=invalid, colour=colour, together=together)
+
     with single_threaded_blas():
-        for source, target in groups:
-            noise = _denoise(pixels[..., source], settings, prior, effort, out[..., target])
-            found += [noise] * (out[..., target].shape[-1] // len(noise["sigma"]))
-    if len(found) == 1:
-        return out, found[0]
-    model = max((noise["model"] for noise in found), key=lambda name: (name != "white", name))
-    sigma = [level for noise in found for level in noise["sigma"]]
-    return out, {"model": model, "sigma": sigma, "channels": found}
+        seen = look(pixels)
+        if settings.destripe:
+            pixels = destriped(pixels, invalid, seen.mosaic)
+            seen = look(pixels)
+        out = as_floats(pixels)
+        if seen.mosaic:
+            gaps = None if invalid is None else split_mosaic(invalid)
+            phases, half = split_mosaic(out), (corner[0] // 2, corner[1] // 2)
+            hot = _denoise_parts(phases.copy(), gaps, half, seen, settings, prior, effort, phases)
+            join_mosaic(phases, out)
+        else:
+            hot = _denoise_parts(pixels, invalid, corner, seen, settings, prior, effort, out)
+    if hot and settings.hot_pixels == "keep":
+        seen = replace(seen, doubts=(*seen.doubts, HOT))
+    return out, seen.describe() | ({"hot_pixels": hot} if hot else {})
 
 
-def _denoise(
-    image: np.ndarray, settings: DenoiseSettings, prior: Prior, effort: Effort, out: np.ndarray
-) -> dict[str, Any]:
-    if settings.sigma is None:
-        noise = estimate_noise(image, settings.noise)
-    else:
-        noise = given_noise(image, settings.sigma)
-    if noise is None:
-        return {"model": "white", "sigma": [0.0] * image.shape[-1]}
-    if settings.strength > 0:
-        denoise_into(image, noise.scaled(settings.strength), prior, effort, out)
-    return noise.describe()
+def _denoise_parts(
+    pixels: np.ndarray,
+    invalid: np.ndarray | None,
+    corner: tuple[int, int],
+    found: Survey,
+    settings: DenoiseSettings,
+    prior: Prior,
+    effort: Effort,
+    out: np.ndarray,
+) -> int:
+    """Write each part to `out`, which holds the pixels, and count the hot ones."""
+    mend, hot, done = settings.hot_pixels == "mend", 0, list[int]()
+    for channels, noise in found.parts:
+        at = _index(channels)
+        image, gaps = pixels[..., at], None if invalid is None else invalid[..., at]
+        twin = next((one for one in done if _is_copy(pixels, invalid, channels, one)), None)
+        if twin is not None:
+            out[..., at] = out[..., twin, None]
+            continue
+        result = out[..., at]
+        if noise is not None and settings.strength > 0:
+            noise = noise.scaled(settings.strength).at(corner)
+            hot += denoise_into(image, noise, prior, effort, result, invalid=gaps, mend=mend)
+        elif mend:
+            hot += _mend_into(image, noise and noise.at(corner), gaps, result)
+        if not isinstance(at, slice):  # The two pictures of a mosaic share red and blue.
+            shared = np.isin(channels, done)
+            out[..., at] = np.where(shared, out[..., at] / 2 + result / 2, result)
+        done += channels
+    return hot
+
+
+def _index(channels: list[int]) -> slice | list[int]:
+    """A slice where one will do, since that copies nothing."""
+    run = channels == list(range(channels[0], channels[-1] + 1))
+    return slice(channels[0], channels[-1] + 1) if run else channels
+
+
+def _is_copy(pixels: np.ndarray, invalid: np.ndarray | None, channels: list[int], of: int) -> bool:
+    """Grey stored as RGB is denoised once."""
+    arrays = [pixels] if invalid is None else [pixels, invalid]
+    same = (np.array_equal(one[..., channels[0]], one[..., of], equal_nan=True) for one in arrays)
+    return len(channels) == 1 and all(same)
 
 
 def denoise_into(
-    image: np.ndarray, noise: Noise, prior: Prior, effort: Effort, out: np.ndarray
-) -> None:
-    """Denoise channels that belong together, and whose noise is known."""
-    prior = prior.fitted(image, noise, effort)
+    image: np.ndarray,
+    noise: Noise,
+    prior: Prior,
+    effort: Effort,
+    out: np.ndarray,
+    *,
+    invalid: np.ndarray | None = None,
+    mend: bool = False,
+) -> int:
+    """Denoise channels that belong together and whose noise is known. Counts the hot pixels."""
+
+    def evened(region: tuple[Any, ...], steadying: Steadying | None = None) -> Evened:
+        gaps, corner = (
+            None if invalid is None else invalid[region],
+            (region[1].start, region[2].start),
+        )
+        return Evened.of(image[region], noise, gaps, corner, mend, steadying=steadying)
+
+    example, steadying, hot = image, None, 0
+    if effort.adapt or Steadying.may_help(noise):
+        side = max(image.shape) if effort.adapt else _MIDDLE
+        top, left = np.maximum(np.array(image.shape[-3:-1]) - side, 0) // 2
+        example = evened(np.s_[..., top : top + side, left : left + side, :]).filled
+        steadying = Steadying.for_counts(example, noise)
+    prior = prior.fitted(example, replace(noise, field=None), effort)
     for tile in tiles(image.shape):
-        estimate = denoise_tile(noise.normalise(image[tile.outer]), noise, prior, effort)
-        out[tile.inner] = noise.restore(estimate[tile.core])
-    for channel in range(image.shape[-1]):  # An empty channel takes no trace of the others.
-        if (level := image[..., channel].min()) == image[..., channel].max():
-            out[..., channel] = level
+        work = evened(tile.outer, steadying)
+        out[tile.inner] = work.back(denoise_tile(work.noisy, work.noise, prior, effort))[tile.core]
+        hot += int(work.hot[tile.core].any(axis=-1).sum()) if work.hot.any() else 0
+    return hot
+
+
+def _mend_into(
+    image: np.ndarray, noise: Noise | None, invalid: np.ndarray | None, out: np.ndarray
+) -> int:
+    """Replace the hot pixels, and change nothing else."""
+    known = image[~invalid_pixels(image, invalid)].astype(float)
+    if noise is None:
+        if not len(known) or not (sigma := _FAINT * known.max() - _FAINT * known.min()):
+            return 0
+        noise = Noise.white(*(np.full(image.shape[-1], one) for one in (sigma, np.median(known))))
+    work = Evened.of(image, noise, invalid)
+    np.copyto(out, work.filled, where=work.hot, casting="same_kind")
+    return int(work.hot.any(axis=-1).sum())
+
+
+def destriped(pixels: np.ndarray, invalid: np.ndarray | None, mosaic: bool) -> np.ndarray:
+    """Floats (..., H, W, C) without the offsets of the rows and columns of each plane."""
+    out, gaps = as_floats(pixels), invalid_pixels(pixels, invalid)
+    phases = [np.s_[y::2, x::2] for y in (0, 1) for x in (0, 1)] if mosaic else [np.s_[:, :]]
+    for *plane, channel in np.ndindex(*pixels.shape[:-3], pixels.shape[-1]):
+        for phase in phases:
+            at = *plane, *phase, channel
+            fixed = gaps[at] | still_pixels(out[at][..., None])[..., 0]
+            out[at] -= np.where(fixed, 0, stripes(np.where(fixed, np.nan, out[at].astype(float))))
+    return out

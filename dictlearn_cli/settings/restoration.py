@@ -1,5 +1,6 @@
 """Settings of denoising and inpainting."""
 
+import math
 from dataclasses import dataclass
 
 from dictlearn_cli.settings.errors import SettingsError
@@ -24,8 +25,30 @@ class DenoiseSettings(Settings):
     strength: float = setting(1.0, Number(0, 100), "Factor on the noise level.")
     quality: str = quality_setting()
     adapt: bool = setting(False, switch, "Learn the dictionary from each noisy image itself.")
+    gain: float | None = setting(
+        None,
+        Number(0, open_low=True),
+        "What one photon adds to a pixel of a calibrated camera. Estimated if left out.",
+    )
+    offset: float | None = setting(
+        None, Number(-math.inf), "That camera's pixel value with no light; needs --gain."
+    )
+    hot_pixels: str = setting(
+        "keep",
+        Choice(("keep", "mend")),
+        "Hot and dead pixels come out as they went in, or are replaced. Neither spoils the rest.",
+    )
+    destripe: bool = setting(False, switch, "Remove the offsets of whole rows and columns.")
 
     def check(self) -> None:
+        if self.offset is not None and self.gain is None:
+            raise SettingsError("offset means nothing without gain; give both, or neither")
+        if self.gain is not None and self.sigma is not None:
+            raise SettingsError("gain describes photon noise and sigma white noise; leave one out")
+        if self.gain is not None and self.noise in ("white", "correlated"):
+            raise SettingsError(
+                f"gain describes photon noise, but noise is {self.noise}; leave one out"
+            )
         if self.sigma is not None and self.noise not in ("auto", "white"):
             raise SettingsError(
                 f"sigma describes white noise, but noise is {self.noise}; "

@@ -20,14 +20,13 @@ def grain(colour, rng):
     return gaussian_filter(rng.normal(0, 20, colour.shape), (0.7, 0.7, 0))
 
 
-def test_a_cameras_mid_tones_count_and_not_only_its_quiet_shadows(rng):
-    ramp = np.linspace(10, 245, 320)[:, None, None] * np.ones((320, 320, 3))
+def test_a_cameras_mid_tones_are_noisier_than_its_shadows(rng):
+    ramp = np.linspace(10, 245, 192)[:, None, None] * np.ones((192, 192, 3))
     grain = gaussian_filter(rng.normal(0, 20, ramp.shape), (0.7, 0.7, 0))
-    noise = grain * (0.45 + 0.55 * np.sin(np.pi * ramp / 255) ** 2)
-    found = estimate_noise(ramp + noise).describe()
-    assert found["model"] == "correlated"
-    expected = band_levels(to_opponent(noise))
-    np.testing.assert_allclose(np.array(found["bands"])[:, 0], expected[:, 0], rtol=0.2)
+    factors = 0.45 + 0.55 * np.sin(np.pi * ramp / 255) ** 2
+    noise = estimate_noise(ramp + grain * factors)
+    assert noise.describe()["model"] == "correlated"
+    np.testing.assert_allclose(noise.deviation(ramp), grain.std() * factors, rtol=0.25)
 
 
 def test_colour_grain_gives_its_band_levels(colour, grain):

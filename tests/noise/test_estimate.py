@@ -4,6 +4,7 @@ from PIL import Image, ImageDraw, ImageFont
 from scipy.ndimage import gaussian_filter
 
 from dictlearn_cli import denoise
+from dictlearn_cli.noise.curves import Photons
 from dictlearn_cli.noise.estimate import estimate_noise
 from dictlearn_cli.noise.model import Noise
 from dictlearn_cli.noise.spectrum import band_levels
@@ -63,7 +64,7 @@ def test_pictures_without_noise_have_none():
 
 @pytest.mark.parametrize("mean", [0.5, 2, 10, 300])
 def test_the_anscombe_transform_evens_out_counts_and_its_inverse_is_unbiased(rng, mean):
-    noise = Noise(np.array([3.0]), np.zeros(1), np.array([20.0]), np.ones((1, 64)))
+    noise = Noise(np.array([12.0]), np.array([6.0]), (Photons(0.5),), np.ones((1, 64)))
     even = noise.normalise(3.0 * rng.poisson(mean, (200_000, 1)))
     assert noise.restore(even.mean(axis=0, dtype=float))[0] == pytest.approx(3 * mean, rel=0.02)
     assert even.std() == pytest.approx(1, abs=0.05 if mean > 1 else 0.35)

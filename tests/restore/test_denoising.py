@@ -112,8 +112,6 @@ def test_plain_dictionaries_and_adapting_to_the_image(grey, colour, rng, psnr, c
 @pytest.mark.parametrize(
     ("image", "options", "words"),
     [
-        (np.array([[1, np.nan]] * 9), {}, "NaN"),
-        (np.array([[1, np.inf]] * 9), {"sigma": 1}, "infinity"),
         (np.ones(9), {}, "shape"),
         (np.ones((0, 9)), {}, "shape"),
         (np.ones((9, 9), complex), {}, "real numbers"),

@@ -1,0 +1,118 @@
+"""What a sensor adds that is no noise: hot and dead pixels, stripes, and a colour mosaic."""
+
+import numpy as np
+
+# In deviations of the noise. Chance takes a pixel this far past its neighbours once in 10⁹.
+_LEAST_EXCESS = 5.5
+# Times the range of its neighbours. A star of σ 0.7 pixels, the sharpest that optics give, has 2.8.
+_LEAST_SHARPNESS = 4
+_AROUND = np.array(
+    [(down, across) for down in (-1, 0, 1) for across in (-1, 0, 1) if down or across]
+)
+# The power at the highest frequency over that just below it, where photographs have one.
+_MOSAIC_RATIO = 4
+# In deviations of a line's own error. Without stripes the halves of a line agree no more than that.
+_STRIPE_AGREEMENT = 0.5
+_FEWEST_LINES = 32
+# The median size of a standard normal variable.
+MEDIAN_SIZE = 0.6745
+
+
+def lone_pixels(even: np.ndarray) -> np.ndarray:
+    """Marks the hot and dead pixels of (..., H, W, C), which has unit noise.
+
+    They stand out from their neighbours, one of which may be bad too, by more than noise does and
+    more sharply than anything that came through a lens.
+    """
+    padded = np.pad(even, [(0, 0)] * (even.ndim - 3) + [(1, 1), (1, 1), (0, 0)], "reflect")
+    sides = padded[..., 1:-1, :-2, :] + padded[..., 1:-1, 2:, :]
+    sides += padded[..., :-2, 1:-1, :] + padded[..., 2:, 1:-1, :]
+    suspects = np.flatnonzero(np.abs(4 * even - sides) > 3 * _LEAST_EXCESS)
+    places = *planes, rows, columns, channels = np.unravel_index(suspects, even.shape)
+    around = rows + 1 + _AROUND[:, :1], columns + 1 + _AROUND[:, 1:]
+    ranked = np.sort(padded[*planes, *around, channels], axis=0)
+    excess = np.maximum(even[places] - ranked[-2], ranked[1] - even[places])
+    lone = np.zeros(even.shape, bool)
+    lone[places] = excess > np.maximum(_LEAST_EXCESS, _LEAST_SHARPNESS * (ranked[-2] - ranked[1]))
+    return lone
+
+
+def is_mosaic(cells: np.ndarray) -> bool:
+    """Whether grey cells (n, h, w) repeat every two pixels, as behind colour filters."""
+    down, across = ((-1.0) ** np.arange(side) for side in cells.shape[1:])
+    waves = np.stack([np.outer(down, across**0), np.outer(down**0, across), np.outer(down, across)])
+    slow = [
+        np.cos(np.pi * (np.arange(len(one)) // 2 + 0.5) * 4 / len(one)) for one in (down, across)
+    ]
+    beside = 2**0.5 * np.stack([waves * slow[0][:, None], waves * slow[1]])
+    filters = np.concatenate([waves[None], beside]).reshape(9, -1).astype(np.float32)
+    flat = cells.reshape(len(cells), -1)
+    sizes = np.abs(filters @ (flat - flat.mean(axis=1, keepdims=True)).T).reshape(3, 3, -1)
+    exact, nearby = sizes[0], sizes[1:].max(axis=0)
+    # Green fills a chequerboard. Stripes and edges raise one of the other two frequencies alone.
+    total = exact + nearby + np.finfo(np.float32).tiny
+    stands_out = (exact / total).sum(axis=1) > _MOSAIC_RATIO**0.5 * (nearby / total).sum(axis=1)
+    return len(cells) >= 4 and bool(stands_out[2] or stands_out[:2].all())
+
+
+def split_mosaic(pixels: np.ndarray) -> np.ndarray:
+    """(..., H, W, 1) as the four channels of a picture of half the size."""
+    *planes, height, width, _ = pixels.shape
+    widths = [(0, 0)] * len(planes) + [(0, height % 2), (0, width % 2), (0, 0)]
+    even = np.pad(pixels, widths, "reflect")
+    return np.concatenate([even[..., y::2, x::2, :] for y in (0, 1) for x in (0, 1)], axis=-1)
+
+
+def join_mosaic(phases: np.ndarray, out: np.ndarray) -> None:
+    for at in range(4):
+        sites = out[..., at // 2 :: 2, at % 2 :: 2, 0]
+        sites[...] = phases[..., : sites.shape[-2], : sites.shape[-1], at]
+
+
+def _steps(plane: np.ndarray) -> np.ndarray:
+    """The typical step from each row of (H, W) to the next: the mean of the middle half."""
+    steps = np.sort(np.diff(plane, axis=0), axis=1)  # NaN sorts last.
+    counts = np.isfinite(steps).sum(axis=1, keepdims=True)
+    ranks = np.arange(steps.shape[1]) + 0.5
+    middle = np.abs(ranks - counts / 2) <= np.maximum(counts / 4, counts.clip(0, 1) / 2)
+    return np.where(middle, steps, 0).sum(axis=1) / np.maximum(middle.sum(axis=1), 1)
+
+
+def _row_stripes(plane: np.ndarray) -> tuple[np.ndarray, float]:
+    """The steps between rows, and the variance of the offsets that both halves of the rows show."""
+    if min(plane.shape) < _FEWEST_LINES:
+        return np.zeros(len(plane) - 1), 0.0
+    left, right = map(_steps, np.array_split(plane, 2, axis=1))
+    shared, error = (np.median(np.abs(np.diff(left + sign * right))) for sign in (1, -1))
+    return (left + right) / 2, max(shared**2 - error**2, 0) / MEDIAN_SIZE**2 / 24
+
+
+def stripe_level(plane: np.ndarray) -> float:
+    """The RMS offset of the rows or the columns of (H, W), in which NaN is invalid."""
+    return max(_row_stripes(view)[1] for view in (plane, plane.T)) ** 0.5
+
+
+def stripes(plane: np.ndarray) -> np.ndarray:
+    """The offsets (H, W) of the rows and the columns of a plane, in which NaN is invalid."""
+    return _row_offsets(plane)[:, None] + _row_offsets(plane.T)
+
+
+def _row_offsets(plane: np.ndarray) -> np.ndarray:
+    """Split the steps between rows into independent offsets and the picture's own steps.
+
+    The latter are heavy-tailed, so an edge across the whole picture stays an edge.
+    """
+    from scipy.linalg import solveh_banded
+    from scipy.ndimage import gaussian_filter1d
+
+    steps, variance = _row_stripes(plane)
+    if variance == 0:
+        return np.zeros(len(plane))
+    left, right = map(_steps, np.array_split(plane, 2, axis=1))
+    error = (np.median(np.abs(left - right)) / MEDIAN_SIZE / 2) ** 2 + variance / 1000
+    own = np.full(len(steps), error + variance)
+    for _ in range(8):
+        bands = [np.full(len(steps), -variance), own + 2 * variance]
+        solved = solveh_banded(bands, steps)
+        own = error + gaussian_filter1d((own * solved) ** 2, 1.5)
+    return -variance * np.diff(solved, prepend=0, append=0)

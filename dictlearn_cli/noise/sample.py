@@ -1,0 +1,135 @@
+"""A bounded sample of the valid pixels of a picture or a stack, in moderate units."""
+
+from dataclasses import dataclass, replace
+from itertools import starmap
+
+import numpy as np
+
+from dictlearn_cli.noise.blocks import CELL, Blocks
+from dictlearn_cli.noise.defects import lone_pixels
+from dictlearn_cli.noise.validity import invalid_pixels, still_pixels
+
+# Small pictures give overlapping cells, and large ones a share that falls with their size.
+_FEWEST_CELLS, _PLENTY_OF_CELLS, _MOST_CELLS = 64, 256, 2048
+# A block counts if it has this share of the valid pixels that the best blocks have.
+_LEAST_VALID = 0.9
+# The range of 64 normal variables is 4.7 deviations. Among sparse counts it is a single photon, of
+# which three or four can fall together, so a hot pixel is measured against rather more.
+_DEVIATIONS_IN_RANGE = 1.5
+_LEAST_CLEAR = 0.7
+_CALM = 0.2
+# In calm cells' ranges. Values further out are cut back, so that float32 holds their fourth power.
+_FARTHEST = 1e5
+_GOLDEN = (5**0.5 - 1) / 2
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Pixels are `typical + scale · cells`. Invalid ones hold the mean of their cell."""
+
+    cells: np.ndarray  # (n, h, w, C), float32; smaller than 16×16 only if the picture is
+    valid: np.ndarray  # (n, h, w, C)
+    places: np.ndarray  # (n, 2): shares of the frame
+    typical: np.ndarray  # (C,)
+    scale: np.ndarray  # (C,): the range of a calm cell; zero if all are constant
+    area: int
+
+    @classmethod
+    def of(
+        cls,
+        planes: np.ndarray,
+        invalid: np.ndarray | None = None,
+        corners: np.ndarray | None = None,
+        frame: tuple[int, ...] | None = None,
+    ) -> "Sample":
+        """From `planes` (n, H, W, C), which may be regions at `corners` (n, 2) of a `frame`."""
+        size = np.minimum(planes.shape[1:3], CELL)
+        numbers, tops, lefts = _spread_out(planes.shape[:3], size)
+        starts = np.c_[tops, lefts] + (0 if corners is None else corners[numbers])
+        places = ((starts + size / 2) / (frame or planes.shape[1:3])).astype(np.float32)
+
+        def cut(array: np.ndarray) -> np.ndarray:
+            windows = np.lib.stride_tricks.sliding_window_view(array, tuple(size), axis=(1, 2))
+            return windows[numbers, tops, lefts]
+
+        cells = cut(planes)
+        valid = ~invalid_pixels(cells, None if invalid is None else cut(invalid))
+        channels = zip(cells.swapaxes(0, 1), valid.swapaxes(0, 1), strict=True)
+        unit, typical, scale = map(np.array, zip(*starmap(_moderate, channels), strict=True))
+        unit, valid = np.moveaxis(unit, 0, 3), np.moveaxis(valid, 1, 3)
+        return cls(unit, valid, places, typical, scale, planes[..., 0].size)._filled(valid)
+
+    def _filled(self, valid: np.ndarray) -> "Sample":
+        if valid.all():
+            return self
+        sums, counts = (
+            part.sum(axis=(1, 2), keepdims=True) for part in (self.cells * valid, valid)
+        )
+        means = (sums / np.maximum(counts, 1)).astype(np.float32)
+        return replace(self, cells=np.where(valid, self.cells, means), valid=valid)
+
+    def channels(self, chosen: list[int]) -> "Sample":
+        cells, valid = self.cells[..., chosen], self.valid[..., chosen]
+        return Sample(
+            cells, valid, self.places, self.typical[chosen], self.scale[chosen], self.area
+        )
+
+    def has_two_levels(self) -> bool:
+        """Whether it is dithered or thresholded."""
+        for at in range(len(self.scale)):
+            values = self.cells[..., at][self.valid[..., at]]
+            if len(values) and np.any((values > values.min()) & (values < values.max())):
+                return False
+        return True
+
+    def blocks(self) -> tuple[Blocks, np.ndarray]:
+        """The blocks in which noise can be measured, and the valid share of each."""
+        # Before the noise is known, the range of a calm cell stands in for it.
+        sample = self._filled(self.valid & ~lone_pixels(_DEVIATIONS_IN_RANGE * self.cells))
+        blocks = Blocks.of(sample.cells, self.places)
+        shares = np.ones(len(blocks), np.float32)
+        if not sample.valid.all():
+            shares = Blocks.of(sample.valid, self.places).means.min(axis=0)
+        usable = np.ptp(blocks.pixels, axis=1).any(axis=0) & (shares > 0)
+        if usable.any():
+            usable &= shares >= _LEAST_VALID * np.quantile(shares[usable], 0.75)
+        # Those on the rim of a mat mislead. But drawings and sparse counts have little else.
+        if (still := still_pixels(self.cells)).any():
+            clear = usable & ~Blocks.of(still, self.places).pixels.all(axis=0).any(axis=0)
+            usable = clear if clear.sum() > _LEAST_CLEAR * usable.sum() else usable
+        chosen = np.flatnonzero(usable)
+        return blocks[chosen], shares[chosen]
+
+
+def _moderate(cells: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, float, float]:
+    """Cells (n, h, w) of one channel in units that no outlier sets, with their zero and unit."""
+    halves = np.where(valid, cells, np.nan).reshape(len(cells), -1) / np.float64(2)
+    low, high = np.fmin.reduce(halves, axis=1), np.fmax.reduce(halves, axis=1)
+    if not (lively := high > low).any():
+        return np.zeros(cells.shape, np.float32), 2 * np.nan_to_num(np.fmin.reduce(low)), 0
+    ranges = (high - low)[lively]
+    middle = np.quantile(low[lively], 0.5, method="lower")
+    unit = np.quantile(ranges, _CALM, method="lower")
+    moderate = np.fmax((halves - middle).clip(None, _FARTHEST * unit), -_FARTHEST * unit) / unit
+    return moderate.astype(np.float32).reshape(cells.shape), 2 * middle, 2 * unit
+
+
+def _spread_out(shape: tuple[int, ...], size: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The plane, the top and the left of each cell. Both are even, as a mosaic needs."""
+    planes, room = shape[0], np.array(shape[1:]) - size
+    grid = room // size + 1
+    while planes * grid.prod() < _FEWEST_CELLS and (grid <= room // 2).any():
+        grid = np.minimum(grid + 1, room // 2 + 1)
+    total = planes * int(grid.prod())
+    wanted = min(total, int((total * _PLENTY_OF_CELLS) ** 0.5), _MOST_CELLS)
+    # One from each run of the grid, moved along by the golden ratio so that no pattern is met.
+    steps = np.arange(wanted)
+    chosen = ((steps + steps * _GOLDEN % 1) * total / wanted).astype(int)
+    numbers, *cells = np.unravel_index(chosen, (planes, *grid))
+    # Off the grid as well, because JPEG's blocks are smoother than those that straddle them.
+    shifts = 2 * (steps % 4) - 2, 2 * (steps // 4 % 4) - 2
+    starts = (
+        (index * free // max(count - 1, 1) + shift).clip(0, free) // 2 * 2
+        for index, free, count, shift in zip(cells, room, grid, shifts, strict=True)
+    )
+    return numbers, *starts

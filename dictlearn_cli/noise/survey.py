@@ -1,0 +1,163 @@
+"""All that one look at a picture or a stack finds: its noise, its defects, and what is in doubt."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dictlearn_cli.noise.defects import is_mosaic, split_mosaic, stripe_level
+from dictlearn_cli.noise.estimate import estimate
+from dictlearn_cli.noise.model import Noise
+from dictlearn_cli.noise.sample import Sample
+from dictlearn_cli.noise.validity import invalid_pixels
+from dictlearn_cli.settings.restoration import DenoiseSettings
+
+# An error in the level that costs about a decibel.
+_UNSURE = 0.25
+# Levels that differ by this share give the same result to a tenth of a decibel.
+_ALIKE = 0.1
+# Stripes of this share of the noise are plain to see once the noise is gone.
+_PLAIN_STRIPES = 0.3
+_STRIPE_WINDOW = 192
+NO_NOISE = "no noise was found, so it is left as it is; --sigma gives a level to remove"
+UNSURE = (
+    "its noise is hard to tell from its detail, so the level is unsure; "
+    "--sigma, --noise or --strength settles it"
+)
+UNLIKE = (
+    "its noise is unlike that which the denoiser was tuned on, so its own estimate is used; "
+    "tune on pictures like it, or leave out -d"
+)
+STRIPED = "its rows or columns seem to have offsets of their own; --destripe removes them"
+
+
+class Part(NamedTuple):
+    """Channels that are denoised together. With no noise they are left alone."""
+
+    channels: list[int]
+    noise: Noise | None
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The parts of a mosaic count the channels of `split_mosaic`, and share red and blue."""
+
+    parts: tuple[Part, ...]
+    mosaic: bool = False
+    doubts: tuple[str, ...] = ()
+
+    def describe(self) -> dict[str, Any]:
+        """For reports: the noise, and that of each channel if they are apart."""
+        each = [
+            noise.describe() if noise else {"model": "white", "sigma": [0.0] * len(channels)}
+            for channels, noise in self.parts
+        ]
+        found = each[0]
+        if self.mosaic:
+            found = found | {"sigma": found["sigma"][1:2], "mosaic": True, "colours": found}
+        elif len(each) > 1:
+            model = max((one["model"] for one in each), key=lambda name: (name != "white", name))
+            sigma = [level for one in each for level in one["sigma"]]
+            found = {"model": model, "sigma": sigma, "channels": each}
+        return found | ({"doubts": list(self.doubts)} if self.doubts else {})
+
+
+def survey(
+    pixels: np.ndarray,
+    settings: DenoiseSettings,
+    *,
+    invalid: np.ndarray | None = None,
+    colour: bool = True,
+    together: bool = False,
+    corners: np.ndarray | None = None,
+    frame: tuple[int, int] | None = None,
+    remembered: Noise | None = None,
+) -> Survey:
+    """One model for (..., H, W, C): a plane, planes of a stack, or equal regions of a picture.
+
+    Regions begin at even `corners` (n, 2) of a picture of the size `frame`. `colour` says that
+    three channels are R, G and B, and `together` that the channels must make one part.
+    `remembered` is the noise of the same instrument, which is taken unless the pixels or the
+    settings plainly say otherwise.
+    """
+    planes = pixels.reshape(-1, *pixels.shape[-3:])
+    if invalid is not None:
+        invalid = np.broadcast_to(invalid, pixels.shape).reshape(planes.shape)
+    frame = frame or (planes.shape[1], planes.shape[2])
+    sample = Sample.of(planes, invalid, corners, frame)
+    if mosaic := _is_mosaic(sample):
+        planes, invalid = split_mosaic(planes), None if invalid is None else split_mosaic(invalid)
+        frame = -(-frame[0] // 2), -(-frame[1] // 2)
+        sample = Sample.of(planes, invalid, None if corners is None else corners // 2, frame)
+    groups = _mosaic_groups(sample) if mosaic else _groups(sample, colour, together)
+    parts, doubts = [], []
+    for channels in groups:
+        some = sample.channels(channels)
+        noise, error = estimate(some, settings)
+        if remembered and _is_blind(settings) and len(remembered.spread) == len(channels):
+            if _agrees(remembered, noise, error, some):
+                field = remembered.field if remembered.frame == frame else None
+                noise, error = replace(remembered, field=field), 0
+            elif noise:
+                doubts.append(UNLIKE)
+        parts.append(Part(channels, noise and replace(noise, frame=frame)))
+        if noise is None and some.scale.any() and settings.sigma is None:
+            apart = len(groups) > 1 and not mosaic
+            doubts.append(f"in channel {channels[0]}, " * apart + NO_NOISE)
+        if noise and error > _UNSURE:
+            doubts.append(UNSURE)
+        if noise and not settings.destripe and _is_striped(planes[0], invalid, channels, noise):
+            doubts.append(STRIPED)
+    if not any(noise for _, noise in parts):
+        doubts = [NO_NOISE] * bool(doubts)
+    return Survey(tuple(parts), mosaic, tuple(dict.fromkeys(doubts)))
+
+
+def _is_blind(settings: DenoiseSettings) -> bool:
+    return settings.sigma is None and settings.gain is None and settings.noise == "auto"
+
+
+def _agrees(remembered: Noise, own: Noise | None, error: float, sample: Sample) -> bool:
+    """Whether their levels, at the sample's brightnesses, differ by what the error explains."""
+    if own is None:
+        return error > _UNSURE
+    means = sample.typical + sample.scale * sample.cells.mean(axis=(1, 2))[None]
+    first, second = (
+        replace(noise, field=None).deviation(means)[0].mean(axis=0)[:, None] * noise.levels
+        for noise in (remembered, own)
+    )
+    ratios = np.maximum(first / second, np.finfo(float).tiny)
+    return bool(np.abs(np.log(ratios)).mean() < _ALIKE + 2 * error)
+
+
+def _is_mosaic(sample: Sample) -> bool:
+    if sample.cells.shape[1:] != (16, 16, 1):
+        return False
+    return is_mosaic(sample.cells[sample.valid.mean(axis=(1, 2, 3)) > 0.9, ..., 0])
+
+
+def _groups(sample: Sample, colour: bool, together: bool) -> list[list[int]]:
+    """Colour needs three channels with noise of their own: none empty, and none a copy."""
+    every = list(range(len(sample.scale)))
+    if colour and len(every) == 3 and sample.scale.all():
+        pairs = (sample.cells[..., at] == sample.cells[..., at - 1] for at in every)
+        together |= not any(same.all() for same in pairs)
+    return [every] if together else [[at] for at in every]
+
+
+def _mosaic_groups(sample: Sample) -> list[list[int]]:
+    """Two colour pictures, one for each green. The greens are the diagonal that is more alike."""
+    means = sample.typical + sample.scale * np.median(sample.cells, axis=(1, 2))
+    falling, rising = np.abs(means[:, :2] - means[:, :1:-1]).mean(axis=0)
+    return [[1, 0, 2], [1, 3, 2]] if falling < rising else [[0, 1, 3], [0, 2, 3]]
+
+
+def _is_striped(
+    plane: np.ndarray, invalid: np.ndarray | None, channels: list[int], noise: Noise
+) -> bool:
+    top, left = np.maximum(np.array(plane.shape[:2]) - _STRIPE_WINDOW, 0) // 2
+    window = np.s_[top : top + _STRIPE_WINDOW, left : left + _STRIPE_WINDOW]
+    pixels = plane[window][..., channels]
+    gaps = invalid_pixels(pixels, None if invalid is None else invalid[0][window][..., channels])
+    even = noise.at((top, left)).stabilise(np.where(gaps, np.nan, pixels))
+    return stripe_level(even[..., len(channels) // 2]) > _PLAIN_STRIPES
