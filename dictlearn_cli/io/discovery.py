@@ -7,12 +7,21 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from dictlearn_cli.io.formats import UNSUPPORTED_SUFFIXES, format_of_name, listed_formats
+from dictlearn_cli.io.formats import (
+    UNSUPPORTED_SUFFIXES,
+    format_of_name,
+    is_zarr,
+    listed_formats,
+    missing_extra,
+    split_dataset,
+)
 from dictlearn_cli.io.streams import input_name, is_standard_stream, readable_path, unreadable
-from dictlearn_cli.settings.errors import InputError, SettingsError
+from dictlearn_cli.settings.errors import InputError, SettingsError, UrgentWarning
 
 # Folders that operating systems and network drives fill with thumbnails and deleted files.
 SYSTEM_FOLDERS = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "#recycle", "lost+found"})
+
+Identity = tuple[int, int] | None  # of a file, under whatever name
 
 
 class Input(NamedTuple):
@@ -28,23 +37,28 @@ def find_inputs(
     files_from: Path | str | None = None,
     null: bool = False,
     exclude: Path | str | None = None,
+    suffixes: tuple[str, ...] | None = None,
 ) -> list[Input]:
     """Expand files, folders and a list of either, in order, taking each path once.
 
     A file that is named is taken whatever it is, even if missing, so that it fails alone when it
-    is opened. Folders are searched for images, leaving out the output `exclude`. Finding nothing
-    is an error, unless the only source is an empty list.
+    is opened. Folders are searched for images, or for `suffixes`, leaving out the output `exclude`.
+    Finding nothing is an error, unless the only source is an empty list.
     """
     if sum(map(is_standard_stream, [*arguments, files_from or ""])) > 1:
         raise SettingsError("- is given twice, but standard input can be read only once")
     excluded = _identity(exclude) if exclude is not None else None
-    named = _unique([found for path in arguments for found in _expand(Path(path), excluded)])
+    search = _Search(excluded, suffixes)
+    named = _unique([found for path in arguments for found in search.expand(Path(path))])
     if len({found.name for found in named}) < len(named):
         named = _named_from_common_folder([found.path for found in named])
     entries = [] if files_from is None else read_file_list(files_from, null=null)
-    listed = [found.path for path in entries for found in _expand(path, excluded)]
+    listed = [found.path for path in entries for found in search.expand(path)]
     inputs = _unique(named + _named_as_listed(listed))
+    search.warn()
     if not inputs and (folders := [*arguments, *entries]):
+        if suffixes:
+            raise InputError(f"{folders[0]}: no {' or '.join(suffixes)} files found")
         raise InputError(f"{folders[0]}: no images found; the formats are {listed_formats('and')}")
     return inputs
 
@@ -64,7 +78,7 @@ def read_file_list(path: Path | str, *, null: bool = False) -> list[Path]:
     return [Path(os.fsdecode(entry)) for entry in entries if entry.strip()]
 
 
-def _identity(path: Path | str) -> tuple[int, int] | None:
+def _identity(path: Path | str) -> Identity:
     try:
         status = Path(path).stat()
     except OSError:
@@ -72,38 +86,70 @@ def _identity(path: Path | str) -> tuple[int, int] | None:
     return status.st_dev, status.st_ino
 
 
-def _expand(path: Path, excluded: tuple[int, int] | None) -> Iterator[Input]:
-    if os.path.isdir(path) and not is_standard_stream(path):  # noqa: PTH112  (this never raises)
-        yield from _search(path, "", {excluded, _identity(path)})
-    else:
-        yield Input(path, path.name)
+class _Search:
+    """Walks folders, and remembers the pictures that it has to pass over."""
 
+    def __init__(self, excluded: Identity, suffixes: tuple[str, ...] | None) -> None:
+        self._excluded, self._suffixes = excluded, suffixes
+        self._passed_over: dict[Path, str] = {}
 
-def _search(folder: Path, prefix: str, visited: set[tuple[int, int] | None]) -> Iterator[Input]:
-    try:
-        with os.scandir(folder) as listing:
-            entries = sorted(listing, key=lambda entry: entry.name)
-    except OSError:
-        yield Input(folder, prefix.rstrip("/") or folder.name)  # Opening it reports the cause.
-        return
-    for entry in entries:
-        if entry.name.startswith(".") or entry.name in SYSTEM_FOLDERS:
-            continue
+    def expand(self, path: Path) -> Iterator[Input]:
+        is_folder = os.path.isdir(path) and not is_standard_stream(path)  # noqa: PTH112  (never raises)
+        if is_folder and not is_zarr(path):
+            yield from self._walk(path, "", {self._excluded, _identity(path)})
+        else:
+            file, dataset = split_dataset(path)
+            yield Input(path, f"{file.name}:{dataset}" if dataset else path.name)
+
+    def warn(self) -> None:
+        """Name each image that an install would bring in, and the first of any other kind."""
+        unsupported: dict[str, list[Path]] = {}
+        for path, advice in self._passed_over.items():
+            if advice:
+                warnings.warn(f"{path} is passed over: {advice}", UrgentWarning, stacklevel=1)
+            else:
+                unsupported.setdefault(path.suffix.lower(), []).append(path)
+        for suffix, (first, *others) in unsupported.items():
+            names = f"{first} and {len(others)} more" if others else first
+            message = f"{suffix} files are passed over ({names}); convert them to TIFF"
+            warnings.warn(message, UrgentWarning, stacklevel=1)
+
+    def _walk(self, folder: Path, prefix: str, visited: set[Identity]) -> Iterator[Input]:
         try:
-            is_folder, is_file = entry.is_dir(), entry.is_file()
-        except OSError:  # A link that leads to itself.
-            continue
-        if is_folder and (identity := _identity(entry.path)) not in visited:
-            # A link to a folder that is searched anyway must not claim its files' names.
-            if entry.is_symlink() and _leads_inside(folder / entry.name, prefix):
+            with os.scandir(folder) as listing:
+                entries = sorted(listing, key=lambda entry: entry.name)
+        except OSError:
+            yield Input(folder, prefix.rstrip("/") or folder.name)  # Opening it reports the cause.
+            return
+        for entry in entries:
+            if entry.name.startswith(".") or entry.name in SYSTEM_FOLDERS:
                 continue
-            visited.add(identity)
-            yield from _search(folder / entry.name, f"{prefix}{entry.name}/", visited)
-        elif is_file and format_of_name(entry.name):
-            yield Input(folder / entry.name, prefix + entry.name)
-        elif is_file and entry.name.lower().endswith(UNSUPPORTED_SUFFIXES):
-            suffix = Path(entry.name).suffix.lower()  # Python shows each message once.
-            warnings.warn(f"{suffix} files are passed over; convert them to TIFF", stacklevel=1)
+            try:
+                is_folder, is_file = entry.is_dir(), entry.is_file()
+            except OSError:  # A link that leads to itself.
+                continue
+            path = folder / entry.name
+            if is_folder and (identity := _identity(entry.path)) not in visited:
+                # A link to a folder that is searched anyway must not claim its files' names.
+                if entry.is_symlink() and _leads_inside(path, prefix):
+                    continue
+                visited.add(identity)
+                if not is_zarr(entry.path):
+                    yield from self._walk(path, f"{prefix}{entry.name}/", visited)
+                elif self._takes(path, "zarr"):
+                    yield Input(path, prefix + entry.name)
+            elif is_file and self._takes(path, format_of_name(entry.name)):
+                yield Input(path, prefix + entry.name)
+
+    def _takes(self, path: Path, format: str | None) -> bool:
+        if self._suffixes:
+            return path.name.lower().endswith(self._suffixes)
+        if format and (advice := missing_extra(format)):
+            self._passed_over[path] = advice
+            return False
+        if not format and path.name.lower().endswith(UNSUPPORTED_SUFFIXES):
+            self._passed_over[path] = ""
+        return format is not None
 
 
 def _leads_inside(link: Path, prefix: str) -> bool:
@@ -123,13 +169,13 @@ def _named_as_listed(paths: list[Path]) -> list[Input]:
     """Relative paths are kept whole, as by rsync, so a name does not depend on the others."""
     if any(path.is_absolute() or ".." in path.parts for path in paths):
         return _named_from_common_folder(paths)
-    return [Input(path, str(path)) for path in paths]
+    return [Input(path, path.as_posix()) for path in paths]
 
 
 def _named_from_common_folder(paths: list[Path]) -> list[Input]:
-    absolute = [os.path.normpath(path.absolute()) for path in paths]
-    common = os.path.commonpath({name.rpartition("/")[0] or "/" for name in absolute})
+    absolute = [Path(os.path.normpath(path.absolute())) for path in paths]
+    common = os.path.commonpath({split_dataset(path)[0].parent for path in absolute})
     return [
-        Input(path, name[len(common) :].lstrip("/"))
-        for path, name in zip(paths, absolute, strict=True)
+        Input(path, whole.relative_to(common).as_posix())
+        for path, whole in zip(paths, absolute, strict=True)
     ]

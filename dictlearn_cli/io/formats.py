@@ -1,10 +1,17 @@
 """Telling file formats apart: inputs by their first bytes, outputs by their names."""
 
+import gzip
+import os
 import re
+import zlib
+from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
-from dictlearn_cli.io.streams import first_bytes
+from dictlearn_cli.io.streams import first_bytes, is_standard_stream, readable_path
+from dictlearn_cli.settings.errors import SettingsError
+from dictlearn_cli.settings.files import SUFFIX_OF_FORMAT, WriteSettings
 
 
 class Capacity(NamedTuple):
@@ -16,15 +23,31 @@ class Capacity(NamedTuple):
     animated: bool = False
 
 
+class Extra(NamedTuple):
+    """An optional part of the install, and a module that it brings."""
+
+    name: str
+    module: str
+
+
 class ImageFormat(NamedTuple):
     label: str  # in messages
     suffixes: tuple[str, ...]  # the first is the one that we give it
-    signature: bytes  # a pattern for its first bytes
+    signature: bytes | None  # a pattern for its first bytes
     capacity: Capacity | None = None  # None holds any array
+    extra: Extra | None = None
+    vendor: bool = False  # read by `io/images/vendor.py`, and written as OME-TIFF
+
+
+def _vendor(name: str, signature: bytes) -> ImageFormat:
+    extra = Extra(name, f"bioio_{name}")
+    return ImageFormat(name.upper(), (f".{name}",), signature, extra=extra, vendor=True)
 
 
 _BYTES, _WORDS = ("uint8",), ("uint8", "uint16")
-# Each has a module of its name in `io/images/`.
+# A NIfTI file begins with the length of its header, 348 or 540, in either byte order.
+_NIFTI = rb"\x5c\x01\0\0|\0\0\x01\x5c|\x1c\x02\0\0|\0\0\x02\x1c"
+# Each but a vendor's has a module of its name in `io/images/`.
 IMAGE_FORMATS = {
     "png": ImageFormat(
         "PNG", (".png", ".apng"), rb"\x89PNG\r\n\x1a\n", Capacity(_WORDS, 10**6, animated=True)
@@ -45,33 +68,119 @@ IMAGE_FORMATS = {
         "PNM", (".pnm", ".pbm", ".pgm", ".ppm"), rb"P[1-6]\s", Capacity(_WORDS, 2**31, alpha=False)
     ),
     "npy": ImageFormat(".npy", (".npy",), rb"\x93NUMPY"),
+    "zarr": ImageFormat("OME-Zarr", (".zarr",), None, extra=Extra("zarr", "zarr")),
+    "nifti": ImageFormat("NIfTI", (".nii", ".nii.gz"), _NIFTI, extra=Extra("nifti", "nibabel")),
+    "hdf5_dataset": ImageFormat("FILE.h5:/DATASET", (".h5:/image",), None),
+    "czi": _vendor("czi", rb"ZISRAWFILE"),
+    "nd2": _vendor("nd2", rb"\xda\xce\xbe\x0a"),
+    "lif": _vendor("lif", rb"\x70\0\0\0....\x2a"),
 }
+# TIFFs in the dialects of microscopes and slide scanners, which we read and cannot write.
+DIALECT_SUFFIXES = (".lsm", ".stk", ".svs")
 FORMAT_OF_SUFFIX = {suffix: name for name, its in IMAGE_FORMATS.items() for suffix in its.suffixes}
+FORMAT_OF_SUFFIX |= dict.fromkeys(DIALECT_SUFFIXES, "tiff")
 # Pictures that cannot be read, and whose owner would miss them.
 UNSUPPORTED_SUFFIXES = (
     *(".heic", ".heif", ".avif", ".jxl", ".jp2", ".exr", ".psd", ".tga"),
     *(".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2"),
-    *(".czi", ".lif", ".lsm", ".nd2", ".oib", ".oir", ".dm3", ".dm4", ".mrc", ".dcm", ".fits"),
+    *(".oib", ".oir", ".vsi", ".ims", ".dm3", ".dm4", ".mrc", ".dcm", ".fits", ".nrrd"),
+    *(".ndpi", ".scn", ".mrxs", ".qptiff"),
 )
+ZARR_DOCUMENTS = ("zarr.json", ".zgroup", ".zarray")
 
-SIGNATURES = {name: format.signature for name, format in IMAGE_FORMATS.items()}
+SIGNATURES = {name: its.signature for name, its in IMAGE_FORMATS.items() if its.signature}
 SIGNATURES |= {"hdf5": rb"\x89HDF\r\n\x1a\n", "mat": rb"MATLAB"}
+_DATASET = re.compile(r"(.*?\.(?:h5|hdf5|hdf|he5|nxs|ims)):(.+)", re.IGNORECASE | re.DOTALL)
+_SUFFIX = re.compile(r"(?:\.ome)?(\.nii\.gz|\.\w+)\Z", re.IGNORECASE)
 
 
 def listed_formats(conjunction: str, *, as_suffixes: bool = False) -> str:
-    """All the image formats, for a message."""
-    *words, last = (its.suffixes[0] if as_suffixes else its.label for its in IMAGE_FORMATS.values())
+    """The image formats, for a message. As suffixes, only those that can be written."""
+    formats = [its for its in IMAGE_FORMATS.values() if not (as_suffixes and its.vendor)]
+    *words, last = (its.suffixes[0] if as_suffixes else its.label for its in formats)
     return f"{', '.join(words)} {conjunction} {last}"
 
 
+def missing_extra(format: str) -> str | None:
+    """What to tell a user whose install lacks the library for a format."""
+    its = IMAGE_FORMATS[format]
+    if its.extra is None or find_spec(its.extra.module):
+        return None
+    return (
+        f"{its.label} needs an extra; in dictlearn's folder, run pip install '.[{its.extra.name}]'"
+    )
+
+
+def split_dataset(path: Path | str) -> tuple[Path, str | None]:
+    """`file.h5:/path` as the file and the dataset in it. Any other path has no dataset."""
+    if ":" in (text := str(path)) and (match := _DATASET.fullmatch(text)):
+        return Path(match[1]), "/" + match[2].replace(os.sep, "/").strip("/")
+    return Path(path), None
+
+
+def is_zarr(path: Path | str) -> bool:
+    """Whether a path is a folder that holds one Zarr array or group."""
+    documents = (f"{path}/{name}" for name in ZARR_DOCUMENTS)
+    return os.path.isdir(path) and any(map(os.path.isfile, documents))  # noqa: PTH112  (quicker)
+
+
 def format_of_contents(path: Path | str) -> str | None:
-    """A key of `SIGNATURES`, whatever the file is called; None for any other kind of file."""
+    """A key of `IMAGE_FORMATS` or `SIGNATURES`, whatever the file is called; or else None."""
+    if split_dataset(path)[1]:
+        return "hdf5_dataset"
+    if is_zarr(path):
+        return "zarr"
     start = first_bytes(path)
+    with suppress(OSError, EOFError, zlib.error):
+        if start.startswith(b"\x1f\x8b"):
+            with gzip.open(readable_path(path)) as file:
+                return "nifti" if re.match(_NIFTI, file.read(4)) else None
     matches = (name for name, pattern in SIGNATURES.items() if re.match(pattern, start, re.DOTALL))
     return next(matches, None)
 
 
 def format_of_name(path: Path | str) -> str | None:
-    """The image format that a name asks for, if any."""
-    _, dot, suffix = str(path).rpartition(".")
-    return FORMAT_OF_SUFFIX.get(dot + suffix.lower())
+    """The image format that a name stands for, if any."""
+    name = str(path).rstrip("/").lower()
+    if ":" in name and _DATASET.fullmatch(name):
+        return "hdf5_dataset"
+    _, dot, suffix = name.rpartition(".")
+    return "nifti" if name.endswith(".nii.gz") else FORMAT_OF_SUFFIX.get(dot + suffix)
+
+
+def is_only_read(path: Path | str) -> bool:
+    """Whether a name stands for a format that is read and never written."""
+    format = format_of_name(path)
+    return bool(format and IMAGE_FORMATS[format].vendor) or str(path).lower().endswith(
+        DIALECT_SUFFIXES
+    )
+
+
+def output_name(name: str, format: str | None = None) -> str:
+    """The name that an input takes in an output folder, under `--format` if that is given."""
+    if format is None and not is_only_read(name):
+        return name
+    suffix = SUFFIX_OF_FORMAT[format or "ome-tiff"]
+    if _is_named_as(name, suffix):
+        return name
+    file, dataset = split_dataset(name)
+    if dataset:
+        return file.with_suffix("").as_posix() + dataset.replace("/", "-") + suffix
+    return (_SUFFIX.sub("", name) if format_of_name(name) else name) + suffix
+
+
+def check_output_name(path: Path | str, writing: WriteSettings) -> None:
+    """Refuse, before any work, the name of one output that the settings contradict."""
+    format = None if is_standard_stream(path) else format_of_name(path)
+    if writing.format and format not in (None, format_of_name(SUFFIX_OF_FORMAT[writing.format])):
+        raise SettingsError(
+            f"format is {writing.format}, but the output is {path}; name a folder, or drop format"
+        )
+    if writing.jpeg_quality is not None and format not in (None, "jpeg"):
+        raise SettingsError(f"jpeg-quality is given, but {path} is no JPEG; leave it out")
+
+
+def _is_named_as(path: Path | str, suffix: str) -> bool:
+    if suffix in (".ome.tif", ".nii", ".nii.gz"):  # Two kinds share each of these formats.
+        return str(path).lower().endswith((suffix, suffix.replace(".tif", ".tiff")))
+    return format_of_name(path) == format_of_name(suffix) and not is_only_read(path)

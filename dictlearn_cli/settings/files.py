@@ -1,11 +1,32 @@
 """Settings of reading and writing images."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
-from dictlearn_cli.settings.fields import COUNT, Choice, Settings, setting
+from dictlearn_cli.settings.errors import SettingsError
+from dictlearn_cli.settings.fields import COUNT, Choice, Number, Settings, setting
 
 SAMPLE_TYPES = ("uint8", "uint16", "uint32", "int8", "int16", "int32", "float32", "float64")
+MAX_PIXELS = 500_000_000
+# A plane that is read by region takes no memory, so this only catches a header that is nonsense.
+MAX_PIXELS_BY_REGION = 8_000_000_000
+JPEG_QUALITY = 95
+SUFFIX_OF_FORMAT = {
+    **{"png": ".png", "jpeg": ".jpg", "tiff": ".tif", "ome-tiff": ".ome.tif", "webp": ".webp"},
+    **{"bmp": ".bmp", "gif": ".gif", "pnm": ".pnm", "npy": ".npy"},
+    **{"zarr": ".ome.zarr", "zarr-0.4": ".ome.zarr", "zarr-0.5": ".ome.zarr"},
+    **{"nii": ".nii", "nifti": ".nii.gz"},
+}
+
+
+class FormatChoice(Choice):
+    """A format, by its word or by its suffix."""
+
+    def __call__(self, value: Any) -> str:
+        word = re.sub(r"^ome[-_]", "ome.", str(value).strip().lower().removeprefix("."))
+        fitting = (name for name, suffix in SUFFIX_OF_FORMAT.items() if suffix == f".{word}")
+        return super().__call__(next(fitting, word.replace("ome.", "ome-")))
 
 
 def axis_letters(value: Any) -> str:
@@ -21,7 +42,7 @@ def axis_letters(value: Any) -> str:
 class LimitSettings(Settings):
     """Limits"""
 
-    max_pixels: int = setting(500_000_000, COUNT, "Refuse an image with more pixels per plane.")
+    max_pixels: int = setting(MAX_PIXELS, COUNT, "Refuse an image with more pixels per plane.")
 
 
 @dataclass(frozen=True)
@@ -44,3 +65,15 @@ class WriteSettings(Settings):
         Choice(SAMPLE_TYPES),
         "Sample type of the output, if not the input's. Values are not rescaled.",
     )
+    format: str | None = setting(
+        None,
+        FormatChoice(tuple(SUFFIX_OF_FORMAT)),
+        "Format of the outputs in a folder, or on standard output, if not each input's.",
+    )
+    jpeg_quality: int | None = setting(
+        None, Number(1, 100, whole=True), f"Quality of JPEG outputs, if not {JPEG_QUALITY}."
+    )
+
+    def check(self) -> None:
+        if self.jpeg_quality is not None and self.format not in (None, "jpeg"):
+            raise SettingsError(f"jpeg-quality is given, but format is {self.format}; drop one")

@@ -1,5 +1,6 @@
 """The per-file work of sampling: counting a file's patches, and cutting some of them."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -12,7 +13,7 @@ from dictlearn_cli.arrays.colour import with_channels
 from dictlearn_cli.arrays.dictionary import describe_patches
 from dictlearn_cli.arrays.patches import PatchGrid, extract
 from dictlearn_cli.io.formats import format_of_contents
-from dictlearn_cli.io.images import ImageSource, Layout, open_image, read_layout
+from dictlearn_cli.io.images import ImageSource, Layout, open_image
 from dictlearn_cli.io.patch_file import CutPatches, read_header, read_rows
 from dictlearn_cli.models.dictionary.sampling import Draw
 from dictlearn_cli.settings.files import ReadSettings
@@ -20,6 +21,8 @@ from dictlearn_cli.settings.patches import DEFAULT_PATCH_SIZE, SamplingSettings
 
 # Float images mark missing pixels with NaN, infinity, or the ends of the float32 range.
 _NO_DATA = 1e34
+# A large plane is read in cells: as high as a usual tile, and wide, as strips span the plane.
+_CELL_ROWS, _CELL_SAMPLES = 512, 2**24
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ class Source(NamedTuple):
     channels: int
     reading: str  # how the file was understood, in words
     planes: int = 0  # none in a patch file
-    plane_samples: int = 0
+    plane_samples: int = 0  # read at a time
 
 
 def survey(path: Path, rules: SamplingRules, _threads: int) -> Source:
@@ -53,10 +56,11 @@ def survey(path: Path, rules: SamplingRules, _threads: int) -> Source:
     if format_of_contents(path) == "hdf5":
         count, size, channels = read_header(path, rules.sampling.patch_size)
         return Source(path, count, size, channels, f"{count:,} {describe_patches(size, channels)}")
-    layout = read_layout(path, rules.reading)
+    with open_image(path, rules.reading) as image:
+        layout, (rows, columns) = image.layout, _cell(image)
     grid = _plane_grid(layout, rules)
     count = len(_slabs(layout, rules)) * grid.count if grid.padded_shape == grid.shape else 0
-    samples = layout.height * layout.width * layout.channels
+    samples = rows * columns * layout.channels
     return Source(
         path, count, rules.size, layout.channels, layout.describe(), layout.plane_count, samples
     )
@@ -83,13 +87,33 @@ def cut(task: tuple[Source, Draw], rules: SamplingRules, _threads: int) -> CutPa
 def _cut_image(
     image: ImageSource, numbers: np.ndarray, rules: SamplingRules
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """Slab by slab, so that no more planes are in memory than a patch is deep."""
+    """Slab by slab and cell by cell, so that no more is in memory than a patch is deep."""
     grid, slabs = _plane_grid(image.layout, rules), _slabs(image.layout, rules)
-    plane = lru_cache(slabs.shape[1])(image.plane)
+    cell = np.array(_cell(image))
+
+    @lru_cache(slabs.shape[1])
+    def read(index: int, top: int, left: int) -> np.ndarray:
+        bottom, right = np.add((top, left), cell) + grid.size - 1
+        return image.plane(index, (slice(top, bottom), slice(left, right))).pixels
+
     for group in np.split(numbers, np.flatnonzero(np.diff(numbers // grid.count)) + 1):
         slab, corners = slabs[group[0] // grid.count].tolist(), grid.corners(group % grid.count)
-        layers = [extract(plane(index).pixels, corners, grid.size) for index in slab]
-        yield np.hstack(layers), np.full(len(group), slab[0]), corners
+        values = len(slab) * math.prod(grid.size) * image.layout.channels
+        patches = np.empty((len(group), values), np.float32)
+        origins = corners // cell * cell
+        keys = origins[:, 0] * image.layout.width + origins[:, 1]
+        for key in np.unique(keys).tolist():
+            inside, origin = keys == key, divmod(key, image.layout.width)
+            at = corners[inside] - origin
+            patches[inside] = np.hstack([extract(read(z, *origin), at, grid.size) for z in slab])
+        yield patches, np.full(len(group), slab[0]), corners
+
+
+def _cell(image: ImageSource) -> tuple[int, int]:
+    height, width, channels = image.layout.height, image.layout.width, image.layout.channels
+    if not image.by_region or height * width * channels <= _CELL_SAMPLES:
+        return height, width
+    return min(height, _CELL_ROWS), min(width, max(_CELL_SAMPLES // (_CELL_ROWS * channels), 1))
 
 
 def _plane_grid(layout: Layout, rules: SamplingRules) -> PatchGrid:

@@ -2,10 +2,13 @@
 
 import tempfile
 from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from dictlearn_cli.io.images.layout import Layout, guess_axes
+from dictlearn_cli.io.images.frames import Frame, FrameReader, bands
+from dictlearn_cli.io.images.layout import Layout, Region, guess_axes
 from dictlearn_cli.settings.errors import InputError
 
 
@@ -20,21 +23,37 @@ def choose_axes(shape: tuple[int, ...], given: str | None) -> str:
     return given
 
 
-class ArrayFrames:
-    """`load` maps the array anew for each frame, so pages once read do not stay in memory."""
+class ArrayFrames(FrameReader):
+    """`load` gives anything that is sliced like an array, such as a dataset or a mapped file.
 
-    def __init__(self, layout: Layout, load: Callable[[], np.ndarray]) -> None:
-        self.layout = layout
+    It is called for each read, so that a file can be mapped anew and does not stay in memory.
+    """
+
+    def __init__(self, layout: Layout, load: Callable[[], Any], *, by_region: bool = True) -> None:
+        self.layout, self.by_region = layout, by_region
         self._load = load
 
-    def read_frame(self, index: int) -> np.ndarray:
-        layout = self.layout
-        array = self._load().transpose([layout.axes.index(axis) for axis in _frame_order(layout)])
-        position = np.unravel_index(index, array.shape[: len(layout.frame_axes)])
-        return np.array(array[position], layout.dtype, order="C")
+    def read_region(self, index: int, region: Region) -> np.ndarray:
+        stored = self._load()[frame_index(self.layout, index, region)]
+        kept = [axis for axis in self.layout.axes if axis not in self.layout.frame_axes]
+        order = [kept.index(axis) for axis in "YX" + self.layout.sample_axis if axis in kept]
+        return np.array(np.atleast_3d(stored.transpose(order)), self.layout.dtype, order="C")
 
-    def close(self) -> None:
-        pass
+    def read_frames(self, indices: np.ndarray) -> np.ndarray:
+        layout, array = self.layout, self._load()
+        if not isinstance(array, np.ndarray) or not layout.frame_axes:
+            return super().read_frames(indices)
+        array = array.transpose([layout.axes.index(axis) for axis in _frame_order(layout)])
+        return np.asarray(array[np.unravel_index(indices, array.shape[: len(layout.frame_axes)])])
+
+
+def frame_index(layout: Layout, number: int, region: Region) -> tuple[int | slice, ...]:
+    """Where a region of a frame lies in the array of `layout`."""
+    position = np.unravel_index(number, [layout.size(axis) for axis in layout.frame_axes])
+    places: dict[str, Any] = dict(
+        zip(layout.frame_axes + "YX", (*map(int, position), *region), strict=True)
+    )
+    return tuple(places.get(axis, slice(None)) for axis in layout.axes)
 
 
 def frames_are_contiguous(layout: Layout) -> bool:
@@ -42,16 +61,17 @@ def frames_are_contiguous(layout: Layout) -> bool:
     return layout.axes.startswith(layout.frame_axes) and "YX" in layout.axes
 
 
-def in_array_order(layout: Layout, frames: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+def in_array_order(layout: Layout, frames: Iterator[Frame], scratch: Path) -> Iterator[np.ndarray]:
     """Contiguous pieces which, end to end, are the array of `layout`."""
     if frames_are_contiguous(layout):
         planar = layout.axes.endswith("SYX")
         for frame in frames:
-            yield np.ascontiguousarray(np.moveaxis(frame, 2, 0)) if planar else frame
+            for samples in range(frame.shape[2]) if planar else [slice(None)]:
+                yield from (np.ascontiguousarray(band[..., samples]) for _, band in bands(frame))
         return
     order = _frame_order(layout)
-    with tempfile.TemporaryFile() as spool:
-        spool.writelines(frame.data for frame in frames)
+    with tempfile.TemporaryFile(dir=scratch) as spool:
+        spool.writelines(band.data for frame in frames for _, band in bands(frame))
         spool.flush()
         for index in range(layout.shape[0]):
             stored = np.memmap(spool, layout.dtype, "r", shape=tuple(map(layout.size, order)))

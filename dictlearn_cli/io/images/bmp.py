@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from dictlearn_cli.io.images.frames import Writing
 from dictlearn_cli.io.images.layout import Layout
 from dictlearn_cli.io.images.pillow import PillowFrames, save, to_pillow
 from dictlearn_cli.settings.files import ReadSettings
@@ -14,7 +15,9 @@ def open_frames(path: Path, settings: ReadSettings) -> PillowFrames:
     return PillowFrames(path, "bmp", settings)
 
 
-def write_frames(path: Path, layout: Layout, frames: Iterator[np.ndarray], name: str) -> None:
+def write_frames(
+    path: Path, layout: Layout, frames: Iterator[np.ndarray], writing: Writing
+) -> None:
     images = [to_pillow(frame) for frame in frames]
     if layout.alpha:  # Pillow writes a header in which readers ignore the fourth sample.
         import imagecodecs

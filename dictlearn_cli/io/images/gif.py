@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from dictlearn_cli.io.images.frames import Writing
 from dictlearn_cli.io.images.layout import Layout
 from dictlearn_cli.io.images.pillow import PillowFrames, save, to_pillow
 from dictlearn_cli.settings.files import ReadSettings
@@ -15,7 +16,9 @@ def open_frames(path: Path, settings: ReadSettings) -> PillowFrames:
     return PillowFrames(path, "gif", settings)
 
 
-def write_frames(path: Path, layout: Layout, frames: Iterator[np.ndarray], name: str) -> None:
+def write_frames(
+    path: Path, layout: Layout, frames: Iterator[np.ndarray], writing: Writing
+) -> None:
     images = [_indexed(frame, layout.alpha) for frame in frames]
     # Disposal 2 clears each frame, so that it does not show through the next one's holes.
     save(path, layout, images, disposal=2 if layout.alpha else 1, optimize=False)

@@ -18,10 +18,21 @@ from dictlearn_cli.io.formats import IMAGE_FORMATS
 # An array whose last axis is no longer than this is taken to end in channels.
 MAX_GUESSED_CHANNELS = 7
 
+Region = tuple[slice, slice]  # rows and columns
+
 
 class Slab(NamedTuple):
     """A plane `(H, W, C)` or a volume `(Z, H, W, C)`; and its alpha, with one channel, if any."""
 
+    pixels: np.ndarray
+    alpha: np.ndarray | None = None
+
+
+class Piece(NamedTuple):
+    """A region of the plane or volume `index`, for writing one that is too large to hold."""
+
+    index: int  # type: ignore[assignment]
+    region: Region
     pixels: np.ndarray
     alpha: np.ndarray | None = None
 
@@ -78,7 +89,27 @@ class Layout:
     def colour(self) -> bool:
         """Whether the channels are red, green and blue, rather than a microscope's, say."""
         scientific = "imagej" in self.metadata or "ome" in self.metadata
-        return self.channels == 3 and (self.channel_axis == "S" or not scientific)
+        usual = self.channel_axis == "S" or not scientific
+        return self.channels == 3 and self.metadata.get("colour", usual)
+
+    @property
+    def nodata(self) -> float | None:
+        """The value that the file declares for pixels without data. It may be NaN.
+
+        It is rounded as the samples are, so `pixels == nodata` holds for float32 too.
+        """
+        return self.metadata.get("nodata")
+
+    @property
+    def whole(self) -> Region:
+        return slice(0, self.height), slice(0, self.width)
+
+    def clip(self, region: Region | None) -> Region:
+        """A region with a start and a stop inside the plane, as slicing an array would take it."""
+        rows, columns = region or self.whole
+        if {rows.step, columns.step} - {None, 1}:
+            raise ValueError("a region has no steps")
+        return slice(*rows.indices(self.height)[:2]), slice(*columns.indices(self.width)[:2])
 
     @property
     def stack_axes(self) -> str:
@@ -122,19 +153,24 @@ class Layout:
     def frame_count(self) -> int:
         return math.prod(map(self.size, self.frame_axes))
 
-    def frames_of(self, index: int, *, volume: bool = False) -> np.ndarray:
-        """The frame numbers of one plane or volume, as a table of depths by separate channels."""
+    def frames_of(self, index: int | np.ndarray, *, volume: bool = False) -> np.ndarray:
+        """The frame numbers of one plane or volume, as a table of depths by separate channels.
+
+        For an array of planes, the table has a row for each.
+        """
         axes = self.frame_axes
         steps = {axis: math.prod(map(self.size, axes[at + 1 :])) for at, axis in enumerate(axes)}
         depth_axis = self.depth_axis if volume else ""
         outer = [axis for axis in self.stack_axes if axis != depth_axis]
-        position = np.unravel_index(index, [self.size(axis) for axis in outer])
-        first = sum(int(at) * steps[axis] for axis, at in zip(outer, position, strict=True))
+        position = np.unravel_index(index, [1, *map(self.size, outer)])
+        first = sum(
+            (at * steps[axis] for axis, at in zip(outer, position[1:], strict=True)), position[0]
+        )
 
         def along(axis: str) -> np.ndarray:
             return np.arange(self.size(axis) if axis in steps else 1) * steps.get(axis, 0)
 
-        return first + along(depth_axis)[:, None] + along(self.channel_axis)
+        return np.reshape(first, (-1, 1)) + along(depth_axis)[:, None] + along(self.channel_axis)
 
     def describe(self) -> str:
         """The reading that was taken, in words."""
@@ -167,6 +203,11 @@ def picture_layout(
     sizes = dict(zip("TYXS", (frames, *frame_shape), strict=True))
     axes = "".join(axis for axis, size in sizes.items() if size != 1 or axis in "YX")
     return Layout(tuple(sizes[axis] for axis in axes), axes, dtype, format, alpha, metadata or {})
+
+
+def region_shape(region: Region) -> tuple[int, int]:
+    rows, columns = region
+    return rows.stop - rows.start, columns.stop - columns.start
 
 
 def guess_axes(shape: tuple[int, ...]) -> str:

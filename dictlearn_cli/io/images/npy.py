@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from dictlearn_cli.io.images.arrays import ArrayFrames, choose_axes, in_array_order
+from dictlearn_cli.io.images.frames import Frame, Writing
 from dictlearn_cli.io.images.layout import Layout
 from dictlearn_cli.settings.files import ReadSettings
 
@@ -21,8 +22,8 @@ def open_frames(path: Path, settings: ReadSettings) -> ArrayFrames:
     return ArrayFrames(Layout(array.shape, axes, dtype, "npy", metadata=metadata), load)
 
 
-def write_frames(path: Path, layout: Layout, frames: Iterator[np.ndarray], name: str) -> None:
+def write_frames(path: Path, layout: Layout, frames: Iterator[Frame], writing: Writing) -> None:
     header = {"descr": np.dtype(layout.dtype).str, "fortran_order": False, "shape": layout.shape}
     with path.open("wb") as file:
         np.lib.format.write_array_header_1_0(file, header)
-        file.writelines(piece.data for piece in in_array_order(layout, frames))
+        file.writelines(piece.data for piece in in_array_order(layout, frames, path.parent))

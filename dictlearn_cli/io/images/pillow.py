@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageSequence
 
+from dictlearn_cli.io.images.frames import FrameReader
 from dictlearn_cli.io.images.layout import Layout, picture_layout
 from dictlearn_cli.io.images.orientation import take_orientation, upright, upright_size
+from dictlearn_cli.io.stored_provenance import MARK
 from dictlearn_cli.settings.files import ReadSettings
 
 EXIF_PREFIX = b"Exif\0\0"
@@ -19,7 +21,7 @@ PILLOW_NAMES = {"icc": "icc_profile", "exif": "exif", "xmp": "xmp", "comment": "
 Image.MAX_IMAGE_PIXELS = None
 
 
-class PillowFrames:
+class PillowFrames(FrameReader):
     """A picture or animation as grey or RGB, with alpha if anything is transparent."""
 
     def __init__(self, path: Path, format: str, settings: ReadSettings) -> None:
@@ -96,6 +98,8 @@ def _metadata(info: dict[Any, Any]) -> dict[str, Any]:
         for key, name in PILLOW_NAMES.items()
         if info.get(name) and isinstance(info[name], bytes)
     }
+    if comment := metadata.pop("comment", b"").partition(MARK)[0]:
+        metadata["comment"] = comment
     if "exif" in metadata:
         metadata["exif"] = metadata["exif"].removeprefix(EXIF_PREFIX)
     dpi = [float(dots) for dots in info.get("dpi", ())]

@@ -13,9 +13,10 @@ from typing import Any
 import imagecodecs
 import numpy as np
 
+from dictlearn_cli.io.images.frames import FrameReader, Writing
 from dictlearn_cli.io.images.layout import Layout, picture_layout
 from dictlearn_cli.io.images.orientation import take_orientation, upright, upright_size
-from dictlearn_cli.io.images.reading import FrameReader
+from dictlearn_cli.io.stored_provenance import PNG_KEYWORD
 from dictlearn_cli.settings.files import ReadSettings
 
 SIGNATURE_BYTES, HEADER_END = 8, 33
@@ -30,7 +31,7 @@ MAX_PROFILE_BYTES = 2**24
 logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
 
 
-class PngFrames:
+class PngFrames(FrameReader):
     """A still PNG. Palettes, depths below 8 and transparent colours are expanded."""
 
     def __init__(self, path: Path, chunks: list[tuple[str, bytes]]) -> None:
@@ -53,9 +54,6 @@ class PngFrames:
     def read_frame(self, index: int) -> np.ndarray:
         return upright(imagecodecs.png_decode(self._path.read_bytes()), self._orientation)
 
-    def close(self) -> None:
-        pass
-
 
 def open_frames(path: Path, settings: ReadSettings) -> FrameReader:
     chunks = list(_chunks_without_pixels(path))
@@ -66,7 +64,9 @@ def open_frames(path: Path, settings: ReadSettings) -> FrameReader:
     return PngFrames(path, chunks)
 
 
-def write_frames(path: Path, layout: Layout, frames: Iterator[np.ndarray], name: str) -> None:
+def write_frames(
+    path: Path, layout: Layout, frames: Iterator[np.ndarray], writing: Writing
+) -> None:
     if layout.frame_count > 1:
         from dictlearn_cli.io.images.pillow import save, to_pillow
 
@@ -115,7 +115,7 @@ def _metadata(chunks: list[tuple[str, bytes]]) -> dict[str, Any]:
             metadata["xmp"] = contents.removeprefix(XMP_PREFIX)
         elif kind == "pHYs" and contents.endswith(b"\1"):
             metadata["dpi"] = [n * METRES_PER_INCH for n in struct.unpack_from(">II", contents)]
-        elif kind in COPIED_CHUNKS:
+        elif kind in COPIED_CHUNKS and not contents.startswith(PNG_KEYWORD):
             metadata.setdefault("png_chunks", []).append([kind, contents])
     return metadata
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from dictlearn_cli.io.images.frames import FrameReader, Writing
 from dictlearn_cli.io.images.layout import Layout, picture_layout
 from dictlearn_cli.io.images.samples import convert_samples
 from dictlearn_cli.settings.errors import InputError
@@ -20,7 +21,7 @@ COMMENT = rb"#[^\r\n]*+"
 NUMBER = rb"(?:\s|" + COMMENT + rb")++(\d{1,10})"
 
 
-class PnmFrames:
+class PnmFrames(FrameReader):
     def __init__(self, path: Path) -> None:
         self._path = path
         with path.open("rb") as file:
@@ -51,9 +52,6 @@ class PnmFrames:
             samples = 1 - samples  # In a bitmap, 1 is ink.
         return convert_samples(samples, self.layout.dtype, max(1, 255 / self._white))
 
-    def close(self) -> None:
-        pass
-
     def _from_text(self, body: memoryview) -> np.ndarray:
         words = re.sub(COMMENT, b"", body).split()
         if self._bitmap:  # Its digits need no spaces between them.
@@ -76,11 +74,13 @@ def open_frames(path: Path, settings: ReadSettings) -> PnmFrames:
     return PnmFrames(path)
 
 
-def write_frames(path: Path, layout: Layout, frames: Iterator[np.ndarray], name: str) -> None:
+def write_frames(
+    path: Path, layout: Layout, frames: Iterator[np.ndarray], writing: Writing
+) -> None:
     (frame,) = frames
     white = 255 if layout.dtype == "uint8" else layout.metadata.get("white", 65535)
     size = f"{layout.width} {layout.height}"
-    if name.endswith(".pbm") and layout.channels == 1:
+    if writing.name.endswith(".pbm") and layout.channels == 1:
         header, samples = f"P4\n{size}\n", np.packbits(frame[..., 0] <= white // 2, axis=1)
     else:
         header = f"P{5 if layout.channels == 1 else 6}\n{size}\n{white}\n"

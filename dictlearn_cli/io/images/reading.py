@@ -1,54 +1,62 @@
-"""Opening an image of any format, and reading it one plane or volume at a time."""
+"""Opening an image of any format, and reading it by plane, volume or region."""
 
 import math
 import threading
 from collections.abc import Iterator
-from importlib import import_module
 from pathlib import Path
-from typing import Protocol, Self
+from typing import Self
 
 import numpy as np
 
 from dictlearn_cli.io.damage import reporting_damage
 from dictlearn_cli.io.formats import IMAGE_FORMATS, format_of_contents, listed_formats
-from dictlearn_cli.io.images.layout import Layout, Slab
+from dictlearn_cli.io.images.frames import FrameReader, format_module
+from dictlearn_cli.io.images.layout import Layout, Region, Slab, region_shape
 from dictlearn_cli.io.streams import input_name, readable_path
 from dictlearn_cli.settings.errors import InputError
-from dictlearn_cli.settings.files import ReadSettings
+from dictlearn_cli.settings.files import MAX_PIXELS, MAX_PIXELS_BY_REGION, ReadSettings
 
 # A plane of the largest size may have this many channels; a smaller plane may have more.
 SAMPLES_PER_ALLOWED_PIXEL = 4
 
 
-class FrameReader(Protocol):
-    """What the module of each format provides, from `open_frames(path, settings)`."""
-
-    layout: Layout
-
-    def read_frame(self, index: int) -> np.ndarray:
-        """One frame, which can be reshaped to `layout.frame_shape`."""
-
-    def close(self) -> None: ...
-
-
 class ImageSource:
-    """An open image. Only its header has been read; threads may share it."""
+    """An open image. Only its header has been read; threads may share it.
+
+    Any image can be read by region. With `by_region`, that takes memory for the region alone;
+    without, the whole plane or volume is decoded, and kept until another is asked for.
+    """
 
     def __init__(self, path: Path | str, frames: FrameReader, max_pixels: int) -> None:
         self.path = path
         self.layout = frames.layout
+        self.by_region = frames.by_region
         self._frames = frames
         self._max_pixels = max_pixels
-        self._reading = threading.Lock()
+        self._reading = threading.RLock()
+        self._kept: dict[bytes, np.ndarray] = {}
 
-    def plane(self, index: int = 0) -> Slab:
+    def plane(self, index: int = 0, region: Region | None = None) -> Slab:
         """Plane `index` as `(H, W, C)`, in the image's own sample type. It may be read-only."""
-        return self._split_alpha(self._gather(self.layout.frames_of(index))[0])
+        return self._split_alpha(self._read(self.layout.frames_of(index), region)[0])
 
-    def volume(self, index: int = 0) -> Slab:
+    def planes(self, indices: np.ndarray) -> Slab:
+        """Many small planes in one read, as `(n, H, W, C)`."""
+        numbers, (height, width, samples) = self.layout.frames_of(indices), self.layout.frame_shape
+        _check_pixels(self.path, (1, height, width), self.layout.channels, self._max_pixels)
+        with self._reading, reporting_damage(self.path):
+            frames = self._frames.read_frames(numbers.ravel())
+        frames = np.moveaxis(frames.reshape(*numbers.shape, height, width, samples), 1, 3)
+        planes = np.ascontiguousarray(frames, self.layout.dtype)
+        return self._split_alpha(planes.reshape(len(numbers), height, width, -1))
+
+    def volume(self, index: int = 0, region: Region | None = None) -> Slab:
         """Volume `index` as `(Z, H, W, C)`. A single picture is a volume of depth 1."""
-        check_size(self.path, self.layout, self._max_pixels, self.layout.depth)
-        return self._split_alpha(self._gather(self.layout.frames_of(index, volume=True)))
+        return self._split_alpha(self._read(self.layout.frames_of(index, volume=True), region))
+
+    def frame(self, number: int, region: Region | None = None) -> np.ndarray:
+        """A frame `(H, W, S)` as the file orders them, with its alpha."""
+        return self._read(np.array([[number]]), region)[0]
 
     def parts(self, *, volumes: bool = False) -> Iterator[Slab]:
         """Every plane, or every volume, in the order that `write_image` takes them."""
@@ -65,17 +73,26 @@ class ImageSource:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _gather(self, numbers: np.ndarray) -> np.ndarray:
-        height, width, samples = shape = self.layout.frame_shape
+    def _read(self, numbers: np.ndarray, region: Region | None) -> np.ndarray:
+        region = self.layout.clip(region)
         with self._reading, reporting_damage(self.path):
-            if numbers.size == 1:
-                frame = self._frames.read_frame(numbers.item()).reshape(shape)
-                return np.ascontiguousarray(frame, self.layout.dtype)[None]
-            depth, separate = numbers.shape
-            volume = np.empty((depth, height, width, separate, samples), self.layout.dtype)
-            for (z, channel), number in np.ndenumerate(numbers):
-                volume[z, :, :, channel] = self._frames.read_frame(int(number)).reshape(shape)
-            return volume.reshape(depth, height, width, -1)
+            if self.by_region or region == self.layout.whole:
+                return self._gather(numbers, region)
+            if (key := numbers.tobytes()) not in self._kept:
+                self._kept.clear()
+                self._kept[key] = self._gather(numbers, self.layout.whole)
+            return self._kept[key][:, *region].copy()
+
+    def _gather(self, numbers: np.ndarray, region: Region) -> np.ndarray:
+        (depth, separate), size = numbers.shape, region_shape(region)
+        _check_pixels(self.path, (depth, *size), self.layout.channels, self._max_pixels)
+        if numbers.size == 1:
+            frame = self._frames.read_region(numbers.item(), region)
+            return np.ascontiguousarray(frame, self.layout.dtype)[None]
+        volume = np.empty((depth, *size, separate, self.layout.frame_shape[2]), self.layout.dtype)
+        for (z, channel), number in np.ndenumerate(numbers):
+            volume[z, :, :, channel] = self._frames.read_region(int(number), region)
+        return volume.reshape(depth, *size, -1)
 
     def _split_alpha(self, samples: np.ndarray) -> Slab:
         if self.layout.alpha:
@@ -87,17 +104,24 @@ def open_image(path: Path | str, settings: ReadSettings | None = None) -> ImageS
     """Open a file, or `-`, by its contents. Use the result in a `with` statement."""
     settings = settings or ReadSettings()
     format = format_of_contents(path)
+    if format == "hdf5":
+        raise InputError(
+            f"{input_name(path)}: this is an HDF5 file, not an image; for an image in it, "
+            f"name the dataset, as in {Path(path).stem}.h5:/path"
+        )
     if format not in IMAGE_FORMATS:
-        what = f"an {format.upper()} file, not an image" if format == "hdf5" else "not an image"
-        raise InputError(f"{input_name(path)}: this is {what}; give {listed_formats('or')}")
+        raise InputError(f"{input_name(path)}: this is not an image; give {listed_formats('or')}")
+    readable = Path(path) if format == "hdf5_dataset" else readable_path(path)
     with reporting_damage(path):
         try:
-            module = import_module(f"{__package__}.{format}")
-            frames: FrameReader = module.open_frames(readable_path(path), settings)
+            frames: FrameReader = format_module(format).open_frames(readable, settings)
         except InputError as refusal:  # A format's module sees only a copy of standard input.
             raise InputError(f"{input_name(path)}: {refusal}") from None
+    limit = settings.max_pixels
+    if frames.by_region and limit >= MAX_PIXELS:
+        limit = max(limit, MAX_PIXELS_BY_REGION)
     try:
-        check_size(path, frames.layout, settings.max_pixels, 1)
+        check_size(path, frames.layout, limit, 1)
     except InputError:
         frames.close()
         raise
@@ -112,12 +136,16 @@ def read_layout(path: Path | str, settings: ReadSettings | None = None) -> Layou
 
 def check_size(path: Path | str, layout: Layout, max_pixels: int, depth: int) -> None:
     """Refuse, before anything is allocated, `depth` planes that are past the limit."""
-    sizes = (depth, layout.height, layout.width)[depth == 1 :]
+    _check_pixels(path, (depth, layout.height, layout.width), layout.channels, max_pixels)
+
+
+def _check_pixels(path: Path | str, shape: tuple[int, ...], channels: int, max_pixels: int) -> None:
+    sizes = shape[shape[0] == 1 :]
     pixels = math.prod(sizes)
-    needed = max(pixels, math.ceil(pixels * layout.channels / SAMPLES_PER_ALLOWED_PIXEL))
+    needed = max(pixels, math.ceil(pixels * channels / SAMPLES_PER_ALLOWED_PIXEL))
     if needed > max_pixels:
-        channels = f" of {layout.channels} channels" * (needed > pixels)
+        each = f" of {channels} channels" * (needed > pixels)
         raise InputError(
-            f"{input_name(path)}: {'x'.join(map(str, sizes))} pixels{channels} is past the limit "
+            f"{input_name(path)}: {'x'.join(map(str, sizes))} pixels{each} is past the limit "
             f"of {max_pixels:,}; if that size is right, raise --max-pixels to {needed}"
         )

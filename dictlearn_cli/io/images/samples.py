@@ -24,3 +24,17 @@ def convert_samples(pixels: np.ndarray, dtype: str, scale: float = 1.0) -> np.nd
         band[np.isnan(band)] = 0
         converted[start : start + rows] = band
     return converted
+
+
+def keep_nodata_apart(
+    converted: np.ndarray, pixels: np.ndarray, before: float, after: float | None
+) -> np.ndarray:
+    """Move by one level the integers that only rounding or clipping has made equal to nodata."""
+    if converted.dtype.kind == "f" or after is None:
+        return converted
+    valid = ~np.isnan(pixels) & (pixels != before)
+    if not (struck := valid & (converted == after)).any():
+        return converted
+    limits = np.iinfo(converted.dtype)
+    upward = ((pixels > after) | (after == limits.min)) & (after != limits.max)
+    return np.where(struck, int(after) + np.where(upward, 1, -1), converted).astype(converted.dtype)

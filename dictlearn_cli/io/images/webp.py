@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from dictlearn_cli.io.images.frames import Writing
 from dictlearn_cli.io.images.layout import Layout
 from dictlearn_cli.io.images.pillow import PillowFrames, save, to_pillow
 from dictlearn_cli.settings.files import ReadSettings
@@ -14,7 +15,9 @@ def open_frames(path: Path, settings: ReadSettings) -> PillowFrames:
     return PillowFrames(path, "webp", settings)
 
 
-def write_frames(path: Path, layout: Layout, frames: Iterator[np.ndarray], name: str) -> None:
+def write_frames(
+    path: Path, layout: Layout, frames: Iterator[np.ndarray], writing: Writing
+) -> None:
     images = [to_pillow(frame).convert("RGBA" if layout.alpha else "RGB") for frame in frames]
     # `exact` keeps the colour under transparent pixels; `method` and `quality` set the effort.
     save(path, layout, images, lossless=True, exact=True, method=1, quality=25)

@@ -1,44 +1,73 @@
-"""Writing an image from its layout and a stream of planes or volumes."""
+"""Writing an image from its layout and a stream of planes, volumes or regions."""
 
-import tempfile
+import math
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import closing
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 
 from dictlearn_cli.io.atomic import atomic_output
-from dictlearn_cli.io.formats import IMAGE_FORMATS, format_of_name, listed_formats
-from dictlearn_cli.io.images.layout import Layout, Slab, picture_layout
-from dictlearn_cli.io.images.samples import convert_samples
+from dictlearn_cli.io.formats import (
+    IMAGE_FORMATS,
+    format_of_name,
+    is_only_read,
+    listed_formats,
+    missing_extra,
+)
+from dictlearn_cli.io.images.frames import Frame, Writing, format_module
+from dictlearn_cli.io.images.layout import Layout, Piece, Region, Slab, picture_layout, region_shape
+from dictlearn_cli.io.images.samples import convert_samples, keep_nodata_apart
+from dictlearn_cli.io.images.spool import Spool, SpooledFrame
+from dictlearn_cli.io.stored_provenance import add_provenance
 from dictlearn_cli.settings.errors import InputError, SettingsError
+from dictlearn_cli.settings.files import SUFFIX_OF_FORMAT, WriteSettings
 
 FEWEST_LEVELS = 8
 
 
 def write_image(
-    path: Path | str, layout: Layout, parts: Iterable[Slab], dtype: str | None = None
+    path: Path | str,
+    layout: Layout,
+    parts: Iterable[Slab | Piece],
+    settings: WriteSettings | str | None = None,
+    *,
+    provenance: str | None = None,
 ) -> None:
-    """Write all the planes or volumes of `layout`, in order, holding one at a time.
+    """Write all of `layout`, holding one part at a time. `settings` may be just a sample type.
 
+    Slabs are the planes or volumes, in order. Pieces come in any order, and cover each pixel once.
     Pixels of any type are in the units of `layout.dtype`; they are rounded and clipped here. The
-    format is the one that the name asks for, or the layout's for `-`. A format that cannot hold
-    the image is refused before the first part is asked for.
+    format is the one that the name asks for, else that of the settings, else the layout's. One
+    that cannot hold the image is refused before the first part is asked for.
     """
-    output = output_layout(path, layout, dtype)
+    settings = settings if isinstance(settings, WriteSettings) else WriteSettings(settings)
+    output = output_layout(path, layout, settings)
     # An 8-bit format shows the same picture only if white stays white.
-    scale = 255 / 65535 if dtype is None and output.dtype != layout.dtype else 1.0
-    if layout.metadata.get("premultiplied") and IMAGE_FORMATS[output.format].capacity:
-        parts = (_straight(part, _opaque(layout.dtype)) for part in parts)
+    scale = 255 / 65535 if settings.dtype is None and output.dtype != layout.dtype else 1.0
+    pieces = _as_pieces(parts, layout)
+    is_picture = IMAGE_FORMATS[output.format].capacity is not None
+    if layout.metadata.get("premultiplied") and output.format != "tiff":
+        pieces = (_straight(piece, _opaque(layout.dtype)) for piece in pieces)
     if output.dtype != layout.dtype and np.dtype(output.dtype).kind != "f":
-        parts = _noticing_lost_levels(parts, path, layout.dtype, output.dtype, scale)
-    frames = _in_file_order(_numbered_frames(parts, output, scale, _opaque(layout.dtype)), output)
-    module = import_module(f"{__package__}.{output.format}")
-    with atomic_output(path) as temporary:
-        module.write_frames(temporary, output, frames, str(path).lower())
+        pieces = _noticing_lost_levels(pieces, path, layout.dtype, output.dtype, scale)
+    numbered = _numbered_frames(pieces, layout, output, scale)
+    name = _name_to_go_by(path, layout, settings).lower()
+    writing = Writing(name, settings.format, settings.jpeg_quality, provenance)
+    module = format_module(output.format)
+    with (
+        getattr(module, "atomic_output", atomic_output)(path) as temporary,
+        closing(Spool(temporary.parent, output.frame_shape, output.dtype)) as spool,
+    ):
+        frames = _in_file_order(numbered, output, spool)
+        arrays = (frame[:] for frame in frames)
+        module.write_frames(temporary, output, arrays if is_picture else frames, writing)
+        for _ in frames:  # A writer may stop at the last frame; let the source check itself.
+            raise ValueError("more frames were given than the layout has")
+        if provenance is not None and (is_picture or output.format == "npy"):
+            add_provenance(temporary, output.format, provenance)
 
 
 def write_picture(path: Path | str, pixels: np.ndarray) -> None:
@@ -47,15 +76,25 @@ def write_picture(path: Path | str, pixels: np.ndarray) -> None:
     write_image(path, picture_layout(pixels.shape, pixels.dtype.name, "png"), [Slab(pixels)])
 
 
-def output_layout(path: Path | str, layout: Layout, dtype: str | None = None) -> Layout:
+def output_layout(
+    path: Path | str, layout: Layout, settings: WriteSettings | str | None = None
+) -> Layout:
     """The layout that `write_image` would write, or an error that says why it cannot."""
-    format = format_of_name(path)
-    if format is None and (suffix := Path(path).suffix)[1:].isalpha():
+    settings = settings if isinstance(settings, WriteSettings) else WriteSettings(settings)
+    suffix, dtype = Path(path).suffix, settings.dtype
+    if is_only_read(path) or (format_of_name(path) is None and suffix[1:].isalpha()):
         raise SettingsError(
             f"{path}: {suffix} is not an image format that can be written; "
             f"use {listed_formats('or', as_suffixes=True)}"
         )
-    output = replace(layout, format=format or layout.format, dtype=dtype or layout.dtype)
+    format = format_of_name(_name_to_go_by(path, layout, settings)) or layout.format
+    if advice := missing_extra(format):
+        raise SettingsError(f"{path}: {advice}")
+    output = replace(layout, format=format, dtype=dtype or layout.dtype)
+    if layout.nodata is not None and output.dtype != layout.dtype:
+        with np.errstate(over="ignore"):
+            nodata = convert_samples(np.array([layout.nodata], float), output.dtype).item()
+        output = replace(output, metadata=layout.metadata | {"nodata": nodata})
     if (capacity := IMAGE_FORMATS[output.format].capacity) is None:
         return output
     types, longest_side, holds_alpha, animated = capacity
@@ -81,13 +120,31 @@ def output_layout(path: Path | str, layout: Layout, dtype: str | None = None) ->
     return replace(output, shape=picture.shape, axes=picture.axes)
 
 
+def _name_to_go_by(path: Path | str, layout: Layout, settings: WriteSettings) -> str:
+    """The name, or a suffix in its place if it says nothing of the format, as `-` does not."""
+    if format_of_name(path):
+        return str(path)
+    if settings.format or IMAGE_FORMATS[layout.format].vendor:
+        return SUFFIX_OF_FORMAT[settings.format or "ome-tiff"]
+    # A folder or a part of a file cannot travel through a pipe.
+    return ".tif" if layout.format in ("zarr", "hdf5_dataset") else ""
+
+
+def _as_pieces(parts: Iterable[Slab | Piece], layout: Layout) -> Iterator[Piece]:
+    index = 0  # `enumerate` would hold on to a part while the next one is computed.
+    for part in parts:
+        yield part if isinstance(part, Piece) else Piece(index, layout.whole, *part)
+        index += 1  # noqa: SIM113
+        del part
+
+
 def _is_film(layout: Layout) -> bool:
     return "durations" in layout.metadata and layout.dtype == "uint8"
 
 
 def _noticing_lost_levels(
-    parts: Iterable[Slab], path: Path | str, source: str, dtype: str, scale: float
-) -> Iterator[Slab]:
+    parts: Iterable[Piece], path: Path | str, source: str, dtype: str, scale: float
+) -> Iterator[Piece]:
     """Warn if the picture is rounded or clipped away, as floats from 0 to 1 are in 8 bits."""
     low, high = np.inf, -np.inf
     for part in parts:
@@ -108,30 +165,33 @@ def _noticing_lost_levels(
 
 
 def _numbered_frames(
-    parts: Iterable[Slab], layout: Layout, scale: float, opaque: int
-) -> Iterator[tuple[int, np.ndarray]]:
+    pieces: Iterable[Piece], source: Layout, layout: Layout, scale: float
+) -> Iterator[tuple[int, Region, np.ndarray]]:
     samples, dtype = layout.frame_shape[2] - layout.alpha, layout.dtype
-    for index, (pixels, alpha) in enumerate(parts):
-        numbers = layout.frames_of(index, volume=pixels.ndim == 4)
-        expected = (len(numbers), layout.height, layout.width, layout.channels)
+    for index, region, pixels, alpha in pieces:
+        numbers, region = layout.frames_of(index, volume=pixels.ndim == 4), layout.clip(region)
+        expected = (len(numbers), *region_shape(region), layout.channels)
         if pixels.shape != expected[-pixels.ndim :] or layout.alpha != (alpha is not None):
             raise ValueError(f"a part of shape {pixels.shape} does not fit {layout.describe()}")
         pixels = pixels.reshape(expected)
         for (z, channel), number in np.ndenumerate(numbers):
-            frame = convert_samples(pixels[z, :, :, channel : channel + samples], dtype, scale)
+            values = pixels[z, :, :, channel : channel + samples]
+            frame = convert_samples(values, dtype, scale)
+            if layout.format == "tiff" and source.nodata is not None:
+                frame = keep_nodata_apart(frame, values, source.nodata, layout.nodata)
             if alpha is not None:
                 opacity = alpha.reshape(*expected[:3], 1)[z]
-                opacity = convert_samples(opacity, dtype, _opaque(dtype) / opaque)
+                opacity = convert_samples(opacity, dtype, _opaque(dtype) / _opaque(source.dtype))
                 frame = np.concatenate([frame, opacity], axis=2)
-            yield int(number), frame
-        del pixels, alpha, frame  # Free this part before the next one is computed.
+            yield int(number), region, frame
+        del pixels, alpha, values, frame  # Free this part before the next one is computed.
 
 
-def _straight(part: Slab, opaque: int) -> Slab:
+def _straight(piece: Piece, opaque: int) -> Piece:
     """Only a TIFF can say that its colours have been multiplied by alpha."""
-    assert part.alpha is not None
-    opacity = np.where(part.alpha > 0, part.alpha, opaque) / np.float32(opaque)
-    return Slab(part.pixels / opacity, part.alpha)
+    assert piece.alpha is not None
+    opacity = np.where(piece.alpha > 0, piece.alpha, opaque) / np.float32(opaque)
+    return piece._replace(pixels=piece.pixels / opacity)
 
 
 def _opaque(dtype: str) -> int:
@@ -139,23 +199,26 @@ def _opaque(dtype: str) -> int:
 
 
 def _in_file_order(
-    numbered: Iterable[tuple[int, np.ndarray]], layout: Layout
-) -> Iterator[np.ndarray]:
-    """Frames that come early, as a later channel's do in a CZYX file, wait on disk."""
-    size = int(np.prod(layout.frame_shape)) * np.dtype(layout.dtype).itemsize
-    due, offsets, waiting = 0, {}, None
-    with ExitStack() as cleanup:
-        for number, frame in numbered:
-            if number != due:
-                waiting = waiting or cleanup.enter_context(tempfile.TemporaryFile())
-                offsets[number] = waiting.seek(0, 2)
-                waiting.write(frame.data)
-                continue
-            yield frame
+    numbered: Iterable[tuple[int, Region, np.ndarray]], layout: Layout, spool: Spool
+) -> Iterator[Frame]:
+    """Frames wait on disk if they come in pieces, or early, as a later channel's do in CZYX."""
+    due, area = 0, layout.height * layout.width
+    waiting: dict[int, SpooledFrame] = {}
+    filled: dict[int, int] = {}
+    for number, region, pixels in numbered:
+        if number == due and region == layout.whole:
+            yield pixels
             due += 1
-            while waiting and due in offsets:
-                waiting.seek(offsets.pop(due))
-                yield np.frombuffer(waiting.read(size), layout.dtype).reshape(layout.frame_shape)
-                due += 1
-    if due != layout.frame_count:
-        raise ValueError(f"{due} of {layout.frame_count} frames were given")
+        else:
+            if number not in waiting:
+                waiting[number], filled[number] = spool.take(), 0
+            waiting[number].put(region[0].start, region[1].start, pixels)
+            filled[number] += math.prod(region_shape(region))
+        del pixels
+        while filled.get(due) == area:
+            yield waiting[due]
+            spool.release(waiting.pop(due))
+            del filled[due]
+            due += 1
+    if due != layout.frame_count or waiting:
+        raise ValueError(f"{due} of {layout.frame_count} frames were given exactly once")

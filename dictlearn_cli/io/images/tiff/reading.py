@@ -9,6 +9,7 @@ import numpy as np
 from tifffile import TiffFile
 
 from dictlearn_cli.io.images.arrays import ArrayFrames, choose_axes
+from dictlearn_cli.io.images.frames import FrameReader
 from dictlearn_cli.io.images.layout import Layout
 from dictlearn_cli.io.images.orientation import (
     ORIENTATION_TAG,
@@ -27,7 +28,7 @@ UNKNOWN_AXES = frozenset("QI")
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
-class TiffFrames:
+class TiffFrames(FrameReader):
     def __init__(self, file: TiffFile, settings: ReadSettings) -> None:
         self._file = file
         self._structure = structure = find_structure(file)

@@ -1,8 +1,10 @@
 """The TIFF tags that survive. ImageJ and OME descriptions are copied, not interpreted."""
 
 import re
+from contextlib import suppress
 from typing import Any
 
+import numpy as np
 from tifffile import COMPRESSION, DATATYPE, EXTRASAMPLE, PHOTOMETRIC, RESUNIT, TiffFile
 
 from dictlearn_cli.io.images.layout import Layout
@@ -10,7 +12,7 @@ from dictlearn_cli.io.images.orientation import EXIF, GPS, ORIENTATION_TAG, SIDE
 from dictlearn_cli.io.images.tiff.colours import Colours
 from dictlearn_cli.io.images.tiff.structure import is_self_contained
 
-X_RESOLUTION, Y_RESOLUTION, SOFTWARE, XMP = 282, 283, 305, 700
+X_RESOLUTION, Y_RESOLUTION, XMP, GDAL_NODATA = 282, 283, 700, 42113
 # Document name, make, model, date, artist, white point, primaries, copyright.
 DESCRIPTIVE_TAGS = (269, 271, 272, 306, 315, 318, 319, 33432)
 # IPTC; GeoTIFF and GDAL; ImageJ's labels, lookup tables, display ranges and overlays.
@@ -47,6 +49,13 @@ def read_metadata(file: TiffFile, page: Any, colours: Colours) -> dict[str, Any]
         from dictlearn_cli.io.images.tiff.exif import read_exif
 
         metadata |= read_exif(file, page, (*DESCRIPTIVE_TAGS, EXIF, GPS))
+    with suppress(KeyError, ValueError, OverflowError):
+        nodata = float(page.tags[GDAL_NODATA].value.replace(",", "."))
+        if np.dtype(colours.dtype).kind == "f":  # GDAL's text may lie just past the type's range.
+            largest = float(np.finfo(colours.dtype).max) if np.isfinite(nodata) else np.inf
+            nodata = np.clip(nodata, -largest, largest).astype(colours.dtype).item()
+        if not colours.palette:
+            metadata["nodata"] = nodata
     _read_resolution(page, metadata)
     _read_description(file, page, metadata)
     return metadata

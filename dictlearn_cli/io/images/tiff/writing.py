@@ -10,8 +10,10 @@ import numpy as np
 from tifffile import TiffWriter
 
 from dictlearn_cli.io.images.arrays import frames_are_contiguous, in_array_order
+from dictlearn_cli.io.images.frames import Frame, Writing
 from dictlearn_cli.io.images.layout import Layout
 from dictlearn_cli.io.images.tiff.tags import XMP, description_for
+from dictlearn_cli.io.stored_provenance import KEY, provenance_line
 
 # Offsets in a classic TIFF have 32 bits; this leaves room for tags and for LZW's worst case.
 CLASSIC_BYTES = 2**32 - 2**26
@@ -25,12 +27,14 @@ class _CheckedFile(io.BufferedWriter):
         raise io.UnsupportedOperation
 
 
-def write_frames(path: Path, layout: Layout, frames: Iterator[np.ndarray], name: str) -> None:
+def write_frames(path: Path, layout: Layout, frames: Iterator[Frame], writing: Writing) -> None:
     tiff = layout.metadata.get("tiff", {})
-    pages = in_array_order(layout, frames)
+    pages = in_array_order(layout, frames, path.parent)
     options = _description_options(layout) | _resolution_options(layout.metadata)
     if frames_are_contiguous(layout):
         options |= _sample_options(layout)
+        planar = layout.axes.endswith("SYX")
+        pages = (np.moveaxis(frame[:], 2, 0) if planar else frame[:] for frame in frames)
     else:
         pages = (page for piece in pages for page in piece.reshape(-1, *layout.shape[-2:]))
         options["photometric"] = "minisblack"
@@ -64,14 +68,12 @@ def write_frames(path: Path, layout: Layout, frames: Iterator[np.ndarray], name:
             dtype=layout.dtype,
             iccprofile=layout.metadata.get("icc"),
             extratags=list(tags.values()),
-            software="dictlearn",
+            software=provenance_line(text).decode() if (text := writing.provenance) else KEY,
             maxworkers=1,
             **options,
         )
     if exif is not None:
         exif.finish(path)
-    for _ in frames:  # tifffile stops at the last page; let the source finish and check itself.
-        raise ValueError("more frames were given than the layout has")
 
 
 def _sample_options(layout: Layout) -> dict[str, Any]:

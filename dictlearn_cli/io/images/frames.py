@@ -1,0 +1,77 @@
+"""What the module of each format provides, and what it is given.
+
+open_frames(path, settings) -> FrameReader
+write_frames(path, layout, frames, writing)
+"""
+
+from collections.abc import Iterator
+from importlib import import_module
+from types import ModuleType
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from dictlearn_cli.io.formats import IMAGE_FORMATS, missing_extra
+from dictlearn_cli.io.images.layout import Layout, Region
+from dictlearn_cli.settings.errors import InputError
+
+# Large planes are copied in bands of about this many samples.
+BAND_SAMPLES = 2**22
+
+
+class FrameReader:
+    """An open file. A subclass gives `read_frame`, or `read_region` if it can read less."""
+
+    layout: Layout
+    by_region = False  # whether reading a small region takes little memory
+
+    def read_frame(self, index: int) -> np.ndarray:
+        """One frame, which can be reshaped to `layout.frame_shape`."""
+        return self.read_region(index, self.layout.whole)
+
+    def read_region(self, index: int, region: Region) -> np.ndarray:
+        """A part `(h, w, S)` of a frame. The slices have a start and a stop inside it."""
+        return self.read_frame(index).reshape(self.layout.frame_shape)[region]
+
+    def read_frames(self, indices: np.ndarray) -> np.ndarray:
+        """Many small frames, along a new first axis."""
+        return np.stack([self.read_frame(index) for index in indices.tolist()])
+
+    def close(self) -> None:
+        pass
+
+
+class Frame(Protocol):
+    """A frame `(H, W, S)` to write: an array, or one on disk. `frame[:]` is always an array.
+
+    It is valid until the next one is asked for. Formats with a `Capacity` only get arrays.
+    """
+
+    @property
+    def shape(self) -> tuple[Any, ...]: ...
+    def __getitem__(self, rows: slice, /) -> np.ndarray: ...
+
+
+class Writing(NamedTuple):
+    """How to write one file."""
+
+    name: str  # its final name, in lower case
+    format: str | None = None  # the word given to --format
+    jpeg_quality: int | None = None
+    provenance: str | None = None
+
+
+def format_module(format: str) -> ModuleType:
+    """It is imported only when a file of its format is met."""
+    if advice := missing_extra(format):
+        raise InputError(advice)
+    return import_module(f"{__package__}.{'vendor' if IMAGE_FORMATS[format].vendor else format}")
+
+
+def bands(frame: Frame, multiple: int = 1) -> Iterator[tuple[slice, np.ndarray]]:
+    """The rows of each band of a frame, and its pixels. Heights are a multiple of `multiple`."""
+    height, width, samples = frame.shape
+    step = max(1, BAND_SAMPLES // (width * samples * multiple)) * multiple
+    for top in range(0, height, step):
+        rows = slice(top, min(top + step, height))
+        yield rows, frame[rows]

@@ -1,0 +1,174 @@
+"""Where an image keeps its provenance, which is one line of ASCII.
+
+It is found without decoding the image or importing NumPy, since `--skip-existing` reads thousands.
+
+    PNG        a `tEXt` chunk with the keyword `dictlearn`, last before `IEND`
+    JPEG, PNM  a comment, first in the header
+    GIF, WebP  a comment, or a chunk `dlpv`, at the end
+    BMP, .npy  after the pixels, where no reader looks
+    TIFF       the Software tag
+    NIfTI      the first header extension, a comment
+    Zarr, HDF5 an attribute `dictlearn`
+"""
+
+import gzip
+import json
+import os
+import re
+import struct
+import zlib
+from pathlib import Path
+from typing import BinaryIO
+
+from dictlearn_cli.io.formats import split_dataset
+
+KEY = "dictlearn"
+MARK = b"dictlearn provenance: "
+PNG_KEYWORD = KEY.encode() + b"\0"
+SOFTWARE_TAG = 305
+# A JPEG segment holds 64 kB, and no format gets more.
+MAX_BYTES = 60_000
+_USUAL_BYTES = 4096
+_LINE = re.compile(re.escape(MARK) + rb"([ -~]*)\n")
+_GIF_BLOCK = 255
+_PNG_END = b"\0\0\0\0IEND\xaeB`\x82"
+
+
+def provenance_line(text: str) -> bytes:
+    """`text` as a comment that says what it is."""
+    line = MARK + text.encode("ascii") + b"\n"
+    if len(line) > MAX_BYTES or not _LINE.fullmatch(line):
+        raise ValueError(f"provenance is one printable line of at most {MAX_BYTES} bytes")
+    return line
+
+
+def add_provenance(path: Path, format: str, text: str) -> None:
+    """Put `text` into a finished file. The formats that are left out store it as they write."""
+    line = provenance_line(text)
+    with path.open("r+b") as file:
+        if format == "png":
+            body = b"tEXt" + PNG_KEYWORD + line
+            file.seek(-len(_PNG_END), os.SEEK_END)
+            file.write(struct.pack(f">I{len(body)}sI", len(body) - 4, body, zlib.crc32(body)))
+            file.write(_PNG_END)
+        elif format == "gif":
+            blocks = [line[at : at + _GIF_BLOCK] for at in range(0, len(line), _GIF_BLOCK)]
+            file.seek(-1, os.SEEK_END)
+            file.write(b"!\xfe" + b"".join(bytes([len(one)]) + one for one in blocks) + b"\0;")
+        elif format == "webp":
+            file.seek(0, os.SEEK_END)
+            file.write(b"dlpv" + struct.pack("<I", len(line)) + line + bytes(len(line) % 2))
+            size = file.tell()
+            file.seek(4)
+            file.write(struct.pack("<I", size - 8))
+        elif format == "jpeg":
+            comment = b"\xff\xfe" + struct.pack(">H", len(line) + 2) + line
+            _insert(file, _after_application_segments(file), comment)
+        elif format == "pnm":
+            _insert(file, len(b"P5\n"), b"# " + line)
+        elif format in ("bmp", "npy"):
+            file.seek(0, os.SEEK_END)
+            file.write(line)
+
+
+def read_provenance(path: Path | str) -> str | None:
+    """The text that was stored; None if there is none, or if the file cannot be read."""
+    try:
+        if ":" in str(path) and (dataset := split_dataset(path))[1]:
+            return _of_dataset(*dataset)
+        if os.path.isdir(path):  # noqa: PTH112  (quicker)
+            return _of_zarr(Path(path))
+        with open(path, "rb") as file:  # noqa: PTH123  (quicker)
+            found = _LINE.match(_from_mark(file))
+        return found[1].decode() if found else None
+    except (OSError, EOFError, ValueError, LookupError, TypeError, struct.error, zlib.error):
+        return None
+
+
+def _from_mark(file: BinaryIO) -> bytes:
+    """Bytes that begin with the line, if the file has one."""
+    start = file.read(16)
+    if start.startswith((b"II", b"MM")):
+        return _software_tag(file, start)
+    if start.startswith(b"\xff\xd8"):
+        file.seek(_after_application_segments(file) + 4)
+        return file.readline(MAX_BYTES)
+    if start.startswith((b"P4", b"P5", b"P6")):
+        file.seek(len(b"P5\n# "))
+        return file.readline(MAX_BYTES)
+    if start.startswith(b"GIF"):
+        return _joined_blocks(_tail_from_mark(file))
+    if start.startswith((b"\x89PNG", b"RIFF", b"BM", b"\x93NUMPY")):
+        return _tail_from_mark(file)
+    file.seek(0)
+    header = gzip.GzipFile(fileobj=file) if start.startswith(b"\x1f\x8b") else file
+    size = header.read(4)
+    length = min(int.from_bytes(size, "big"), int.from_bytes(size, "little"))
+    if length not in (348, 540):
+        return b""
+    header.seek(length + 12)  # Past the flag for extensions, and the first one's length and kind.
+    return header.readline(MAX_BYTES)
+
+
+def _tail_from_mark(file: BinaryIO) -> bytes:
+    size = file.seek(0, os.SEEK_END)
+    for length in (_USUAL_BYTES, MAX_BYTES + _USUAL_BYTES):
+        file.seek(max(size - length, 0))
+        tail = file.read()
+        if (at := tail.rfind(MARK)) >= 0:
+            return tail[at:]
+        if b"\n" not in tail[-20:]:  # No line ends here, so there is none to look further for.
+            break
+    return b""
+
+
+def _joined_blocks(blocks: bytes) -> bytes:
+    """A GIF has a byte of length between each two blocks."""
+    return b"".join(blocks[at : at + _GIF_BLOCK] for at in range(0, len(blocks), _GIF_BLOCK + 1))
+
+
+def _after_application_segments(file: BinaryIO) -> int:
+    """JFIF and EXIF have to come first."""
+    position = 2
+    while True:
+        file.seek(position)
+        marker, length = struct.unpack(">HH", file.read(4))
+        if marker >> 4 != 0xFFE:
+            return position
+        position += 2 + length
+
+
+def _software_tag(file: BinaryIO, start: bytes) -> bytes:
+    order, big = "<" if start.startswith(b"II") else ">", b"+" in start[2:4]
+    offset, count = (struct.Struct(order + code) for code in ("QQ" if big else "IH"))
+    entry = struct.Struct(order + ("HHQQ" if big else "HHII"))
+    file.seek(*offset.unpack_from(start, offset.size))
+    (entries,) = count.unpack(file.read(count.size))
+    for code, _, length, place in entry.iter_unpack(file.read(min(entries, 999) * entry.size)):
+        if code == SOFTWARE_TAG and length > len(MARK):
+            file.seek(place)
+            return file.read(min(length, MAX_BYTES))
+    return b""
+
+
+def _of_zarr(folder: Path) -> str | None:
+    if (document := folder / "zarr.json").exists():
+        text = json.loads(document.read_bytes())["attributes"][KEY]
+    else:
+        text = json.loads((folder / ".zattrs").read_bytes())[KEY]
+    return text if isinstance(text, str) else None
+
+
+def _of_dataset(path: Path, dataset: str | None) -> str | None:
+    import h5py
+
+    with h5py.File(path, "r", locking=False) as file:
+        text = file[dataset].attrs[KEY]
+    return text if isinstance(text, str) else None
+
+
+def _insert(file: BinaryIO, position: int, contents: bytes) -> None:
+    file.seek(position)
+    rest = file.read()
+    file.seek(position)
+    file.writelines((contents, rest))
