@@ -20,20 +20,21 @@ class Tile(NamedTuple):
     core: tuple[Any, ...]  # the tile itself, in `outer`
 
 
-def tiles(shape: tuple[int, ...]) -> Iterator[Tile]:
+def tiles(shape: tuple[int, ...], side: int = SIDE, margin: int = MARGIN) -> Iterator[Tile]:
     """Tiles of about equal size for an image (H, W, C), and narrower ones for a volume."""
     *depth, height, width, _ = shape
-    side = max(int(SIDE / math.sqrt(math.prod(depth))), 4 * MARGIN)
-    for rows, columns in product(_spans(height, side), _spans(width, side)):
+    margin = -(-margin // _GRID) * _GRID
+    side = max(int(side / math.sqrt(math.prod(depth))), 4 * margin)
+    for rows, columns in product(_spans(height, side, margin), _spans(width, side, margin)):
         yield Tile(*((..., a, b, slice(None)) for a, b in zip(rows, columns, strict=True)))
 
 
-def _spans(length: int, side: int) -> list[tuple[slice, slice, slice]]:
+def _spans(length: int, side: int, margin: int) -> list[tuple[slice, slice, slice]]:
     count = -(-length // side)
     cuts = [length * number // count // _GRID * _GRID for number in range(count)] + [length]
     spans = []
     for start, stop in pairwise(cuts):
-        first = max(start - MARGIN, 0)
-        outer = slice(first, min(stop + MARGIN, length))
+        first = max(start - margin, 0)
+        outer = slice(first, min(stop + margin, length))
         spans.append((outer, slice(start, stop), slice(start - first, stop - first)))
     return spans
