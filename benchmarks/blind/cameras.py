@@ -43,7 +43,7 @@ def sensed(light: np.ndarray, rng: Rng) -> np.ndarray:
     mixing = (mixing + np.diag(1 - mixing.sum(axis=1))).astype(np.float32)
     balance = np.array([between(1.2, 2.6, rng), 1, between(1.2, 2.8, rng)], np.float32)
     raw = (light @ mixing.T * sites).sum(axis=2, keepdims=True)
-    gain = between(2e-5, 6e-3, rng) * (sites @ balance)[..., None]
+    gain = between(8e-5, 6e-3, rng) * (sites @ balance)[..., None]
     variance = gain * raw + (between(0.3, 4, rng) * gain) ** 2
     raw = np.stack([raw, raw + np.sqrt(variance) * rng.standard_normal(raw.shape, np.float32)])
     return demosaiced(raw, sites, rng.uniform(0, 0.9)) @ np.linalg.inv(mixing).T
@@ -74,5 +74,7 @@ def faint_detail(pair: np.ndarray, width: float, rng: Rng) -> np.ndarray:
 
 
 def photographed(clean: np.ndarray, rng: Rng) -> np.ndarray:
+    """A lens comes first, and on a sensor with small pixels it blurs over a few of them."""
     gamma = rng.uniform(1.8, 2.6)
-    return developed(sensed(clean ** (gamma - rng.uniform(0.2, 0.7)), rng), gamma, rng)
+    light = blurred(clean ** (gamma - rng.uniform(0.2, 0.7)), between(0.4, 1.6, rng))
+    return developed(sensed(light, rng), gamma, rng)

@@ -109,7 +109,7 @@ def jpeg(clean: np.ndarray, rng: Rng) -> Pair:
 def camera(clean: np.ndarray, rng: Rng) -> Pair:
     colour = np.broadcast_to(clean / 255, (*clean.shape[:2], 3))
     truth, noisy = 255 * photographed(colour, rng).clip(0, 1)
-    if rng.random() < 0.8:
+    if rng.random() < 0.75:
         noisy = _compressed(noisy, round(100 - between(1, 15, rng)), rng)
     if clean.shape[-1] == 1:
         return truth.mean(axis=2, keepdims=True), noisy.mean(axis=2, keepdims=True)

@@ -112,9 +112,13 @@ def _along(values: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 def curve_from_values(values: dict[str, Any]) -> Curve:
-    match values["kind"]:
-        case "photons":
-            return Photons(values["size"])
-        case "tones":
-            return Tones(tuple(values["knots"]), tuple(values["logs"]))
-    return Level()
+    match values:
+        case {"kind": "level"}:
+            return Level()
+        case {"kind": "photons", "size": size} if 0 < size < np.inf:
+            return Photons(size)
+        case {"kind": "tones", "knots": knots, "logs": logs}:
+            table = np.asarray_chkfinite([knots, logs], float)
+            if np.diff(table[0]).min() > 0:
+                return Tones(*map(tuple, table.tolist()))
+    raise ValueError("no such curve")

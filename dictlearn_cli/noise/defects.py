@@ -9,8 +9,10 @@ _LEAST_SHARPNESS = 4
 _AROUND = np.array(
     [(down, across) for down in (-1, 0, 1) for across in (-1, 0, 1) if down or across]
 )
-# The power at the highest frequency over that just below it, where photographs have one.
-_MOSAIC_RATIO = 4
+# The highest frequency beside the two next to it. Its mean size is 0.87 in other pictures, and at
+# most 1.73. A pattern of a tenth of the noise has a steady mean of 0.9, and is worth keeping.
+_STEADY_PATTERN, _STRONG_PATTERN, _PLAIN_PATTERN = 0.75, 1.15, 1.55
+_CHANCE = 3
 # In deviations of a line's own error. Without stripes the halves of a line agree no more than that.
 _STRIPE_AGREEMENT = 0.5
 _FEWEST_LINES = 32
@@ -39,6 +41,8 @@ def lone_pixels(even: np.ndarray) -> np.ndarray:
 
 def is_mosaic(cells: np.ndarray) -> bool:
     """Whether grey cells (n, h, w) repeat every two pixels, as behind colour filters."""
+    if not len(cells):
+        return False
     down, across = ((-1.0) ** np.arange(side) for side in cells.shape[1:])
     waves = np.stack([np.outer(down, across**0), np.outer(down**0, across), np.outer(down, across)])
     slow = [
@@ -47,12 +51,16 @@ def is_mosaic(cells: np.ndarray) -> bool:
     beside = 2**0.5 * np.stack([waves * slow[0][:, None], waves * slow[1]])
     filters = np.concatenate([waves[None], beside]).reshape(9, -1).astype(np.float32)
     flat = cells.reshape(len(cells), -1)
-    sizes = np.abs(filters @ (flat - flat.mean(axis=1, keepdims=True)).T).reshape(3, 3, -1)
-    exact, nearby = sizes[0], sizes[1:].max(axis=0)
+    found = (filters @ (flat - flat.mean(axis=1, keepdims=True)).T).reshape(3, 3, -1)
+    # Each is in units of the three together, so that no cell has more say than another.
+    found /= np.sqrt(np.mean(found**2, axis=0)) + np.finfo(np.float32).tiny
+    chance = _CHANCE / np.sqrt(len(cells))
+    # Over a scene of one hue the pattern keeps its sign, and then even a faint one shows.
+    steady = np.abs(found[0].mean(axis=1)) > max(_STEADY_PATTERN, min(2 * chance, _PLAIN_PATTERN))
+    strong = np.abs(found[0]).mean(axis=1) > min(_STRONG_PATTERN + chance / 3, _PLAIN_PATTERN)
     # Green fills a chequerboard. Stripes and edges raise one of the other two frequencies alone.
-    total = exact + nearby + np.finfo(np.float32).tiny
-    stands_out = (exact / total).sum(axis=1) > _MOSAIC_RATIO**0.5 * (nearby / total).sum(axis=1)
-    return len(cells) >= 4 and bool(stands_out[2] or stands_out[:2].all())
+    rows, columns, chequer = steady | strong
+    return bool(chequer or (rows and columns))
 
 
 def split_mosaic(pixels: np.ndarray) -> np.ndarray:

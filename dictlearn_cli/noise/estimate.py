@@ -43,7 +43,7 @@ def estimate(sample: Sample, settings: DenoiseSettings) -> Estimate:
         return Estimate(None)
     if min(sample.cells.shape[1:3]) < CELL:
         return _from_differences(sample)
-    blocks, shares = sample.blocks()
+    blocks, _, shares = sample.blocks()
     if len(blocks) < _FEWEST_BLOCKS:
         return Estimate(None, 1)
     seen, unit = traits(blocks, sample.area)

@@ -24,6 +24,9 @@ _CHANCE = 0.1
 _MOST_RATIO = 6
 # The weight, in blocks, of the belief that a knot is like the others.
 _PRIOR_BLOCKS = 2
+# The most that σ may change over a step of σ in brightness. A noisy pixel says too little of its
+# own brightness for a steeper curve to even it out.
+_STEEPEST = 0.25
 _ROUNDS = 4
 
 
@@ -92,6 +95,9 @@ def tones(found: Measured) -> Fit:
     knots = ordered[(steps * (len(ordered) - 1)).astype(int)] + ordered[0] + steps * np.ptp(ordered)
     weights = tents(np.interp(found.means, knots / 2, steps), _KNOTS)
     logs = _smooth_logs(found.powers / flat.variances, weights)
+    most = _STEEPEST * np.diff(knots) / (flat.spread * np.exp((logs[1:] + logs[:-1]) / 4))
+    limited = np.r_[0, np.cumsum(np.diff(logs).clip(-most, most))]
+    logs = limited + ((logs - limited) @ weights).mean()
     middle = np.interp(0, knots / 2, logs)
     spread = flat.spread * np.exp(middle / 2)
     curve = Tones(tuple((knots / 2 / spread).tolist()), tuple(((logs - middle) / 2).tolist()))

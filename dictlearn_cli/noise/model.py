@@ -124,11 +124,19 @@ class Noise:
 
     @classmethod
     def from_values(cls, values: dict[str, Any]) -> "Noise":
-        typical, spread, powers = (np.array(values[key]) for key in ("typical", "spread", "powers"))
+        """Raises `KeyError`, `TypeError` or `ValueError` for values that are no such model."""
         curves = tuple(map(curve_from_values, values["curves"]))
-        field = None if values["field"] is None else np.array(values["field"])
-        frame, corner = tuple(values["frame"]), tuple(values["corner"])
-        return cls(typical, spread, curves, powers, field, frame, corner)
+
+        def numbers(key: str, *shape: int) -> np.ndarray:
+            return np.asarray_chkfinite(values[key], float).reshape(shape)
+
+        typical, spread = numbers("typical", len(curves)), numbers("spread", len(curves))
+        powers = numbers("powers", len(curves), BLOCK**2)
+        field = None if values["field"] is None else numbers("field", *[len(values["field"])] * 2)
+        height, width, top, left = map(int, (*values["frame"], *values["corner"]))
+        if min(spread.min(), powers.min(), height, width) <= 0:
+            raise ValueError("a level or a size is not positive")
+        return cls(typical, spread, curves, powers, field, (height, width), (top, left))
 
     def _centred(self, image: np.ndarray) -> np.ndarray:
         return (image - self.typical) / self.spread

@@ -25,7 +25,7 @@ _GOLDEN = (5**0.5 - 1) / 2
 
 @dataclass(frozen=True)
 class Sample:
-    """Pixels are `typical + scale · cells`. Invalid ones hold the mean of their cell."""
+    """Pixels are `typical + scale · cells`. Invalid ones hold the mean of their neighbours."""
 
     cells: np.ndarray  # (n, h, w, C), float32; smaller than 16×16 only if the picture is
     valid: np.ndarray  # (n, h, w, C)
@@ -62,11 +62,15 @@ class Sample:
     def _filled(self, valid: np.ndarray) -> "Sample":
         if valid.all():
             return self
-        sums, counts = (
-            part.sum(axis=(1, 2), keepdims=True) for part in (self.cells * valid, valid)
-        )
-        means = (sums / np.maximum(counts, 1)).astype(np.float32)
-        return replace(self, cells=np.where(valid, self.cells, means), valid=valid)
+        widths = (0, 0), (1, 1), (1, 1), (0, 0)
+        both = self.cells * valid, valid.astype(np.float32)
+        sums, counts = (part.sum(axis=(1, 2), keepdims=True) for part in both)
+        cells = np.where(valid, self.cells, sums / np.maximum(counts, 1))
+        numbers, rows, columns, channels = np.nonzero(~valid & (counts > 0))
+        beside = rows + np.c_[[0, 1, 1, 2]], columns + np.c_[[1, 0, 2, 1]]
+        around = np.pad(cells, widths, "reflect")[numbers, *beside, channels]
+        cells[numbers, rows, columns, channels] = around.mean(axis=0)
+        return replace(self, cells=cells, valid=valid)
 
     def channels(self, chosen: list[int]) -> "Sample":
         cells, valid = self.cells[..., chosen], self.valid[..., chosen]
@@ -82,8 +86,8 @@ class Sample:
                 return False
         return True
 
-    def blocks(self) -> tuple[Blocks, np.ndarray]:
-        """The blocks in which noise can be measured, and the valid share of each."""
+    def blocks(self) -> tuple[Blocks, np.ndarray, np.ndarray]:
+        """The blocks in which noise can be measured, their indices, and their valid shares."""
         # Before the noise is known, the range of a calm cell stands in for it.
         sample = self._filled(self.valid & ~lone_pixels(_DEVIATIONS_IN_RANGE * self.cells))
         blocks = Blocks.of(sample.cells, self.places)
@@ -98,7 +102,7 @@ class Sample:
             clear = usable & ~Blocks.of(still, self.places).pixels.all(axis=0).any(axis=0)
             usable = clear if clear.sum() > _LEAST_CLEAR * usable.sum() else usable
         chosen = np.flatnonzero(usable)
-        return blocks[chosen], shares[chosen]
+        return blocks[chosen], chosen, shares[chosen]
 
 
 def _moderate(cells: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, float, float]:

@@ -10,6 +10,7 @@ from dictlearn_cli.noise.estimate import estimate
 from dictlearn_cli.noise.model import Noise
 from dictlearn_cli.noise.sample import Sample
 from dictlearn_cli.noise.validity import invalid_pixels
+from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.restoration import DenoiseSettings
 
 # An error in the level that costs about a decibel.
@@ -61,6 +62,24 @@ class Survey:
             found = {"model": model, "sigma": sigma, "channels": each}
         return found | ({"doubts": list(self.doubts)} if self.doubts else {})
 
+    def as_values(self) -> dict[str, Any]:
+        """Lists, numbers and words from which `from_values` rebuilds all but the doubts."""
+        parts = [{"channels": at, "noise": noise and noise.as_values()} for at, noise in self.parts]
+        return {"parts": parts, "mosaic": self.mosaic}
+
+    @classmethod
+    def from_values(cls, values: dict[str, Any]) -> "Survey":
+        try:
+            parts = tuple(
+                Part(list(part["channels"]), part["noise"] and Noise.from_values(part["noise"]))
+                for part in values["parts"]
+            )
+            if any(noise and len(noise.spread) != len(channels) for channels, noise in parts):
+                raise ValueError("channels")
+            return cls(parts, bool(values["mosaic"]))
+        except (KeyError, TypeError, ValueError) as error:
+            raise InputError("the stored model of noise is damaged; make the file again") from error
+
 
 def survey(
     pixels: np.ndarray,
@@ -71,13 +90,13 @@ def survey(
     together: bool = False,
     corners: np.ndarray | None = None,
     frame: tuple[int, int] | None = None,
-    remembered: Noise | None = None,
+    remembered: Survey | None = None,
 ) -> Survey:
     """One model for (..., H, W, C): a plane, planes of a stack, or equal regions of a picture.
 
     Regions begin at even `corners` (n, 2) of a picture of the size `frame`. `colour` says that
     three channels are R, G and B, and `together` that the channels must make one part.
-    `remembered` is the noise of the same instrument, which is taken unless the pixels or the
+    `remembered` is a survey of the same instrument, whose noise is taken unless the pixels or the
     settings plainly say otherwise.
     """
     planes = pixels.reshape(-1, *pixels.shape[-3:])
@@ -94,10 +113,12 @@ def survey(
     for channels in groups:
         some = sample.channels(channels)
         noise, error = estimate(some, settings)
-        if remembered and _is_blind(settings) and len(remembered.spread) == len(channels):
-            if _agrees(remembered, noise, error, some):
-                field = remembered.field if remembered.frame == frame else None
-                noise, error = replace(remembered, field=field), 0
+        if known := _recalled(remembered, channels, mosaic, settings):
+            if _agrees(known, noise, error, some):
+                noise, error = (
+                    replace(known, field=known.field if known.frame == frame else None),
+                    0,
+                )
             elif noise:
                 doubts.append(UNLIKE)
         parts.append(Part(channels, noise and replace(noise, frame=frame)))
@@ -113,8 +134,13 @@ def survey(
     return Survey(tuple(parts), mosaic, tuple(dict.fromkeys(doubts)))
 
 
-def _is_blind(settings: DenoiseSettings) -> bool:
-    return settings.sigma is None and settings.gain is None and settings.noise == "auto"
+def _recalled(
+    remembered: Survey | None, channels: list[int], mosaic: bool, settings: DenoiseSettings
+) -> Noise | None:
+    blind = settings.sigma is None and settings.gain is None and settings.noise == "auto"
+    if not (blind and remembered and remembered.mosaic == mosaic):
+        return None
+    return next((part.noise for part in remembered.parts if part.channels == channels), None)
 
 
 def _agrees(remembered: Noise, own: Noise | None, error: float, sample: Sample) -> bool:

@@ -23,7 +23,14 @@ def still_pixels(pixels: np.ndarray) -> np.ndarray:
     marked = np.zeros(pixels.shape, bool)
     if still.any():
         marked[..., : still.shape[-3], : still.shape[-2], :] = still
-        for _ in range(_STILL - 1):
-            marked[..., 1:, :, :] |= marked[..., :-1, :, :]
-            marked[..., 1:, :] |= marked[..., :-1, :]
+        # Out to the far side of each square, and on into corners that no square fits.
+        down, across = (
+            pixels[..., 1:, :, :] == pixels[..., :-1, :, :],
+            pixels[..., 1:, :] == pixels[..., :-1, :],
+        )
+        for _ in range(2 * _STILL):
+            marked[..., 1:, :, :] |= marked[..., :-1, :, :] & down
+            marked[..., 1:, :] |= marked[..., :-1, :] & across
+            marked[..., :-1, :, :] |= marked[..., 1:, :, :] & down
+            marked[..., :-1, :] |= marked[..., 1:, :] & across
     return marked

@@ -1,5 +1,6 @@
 """Denoising a plane or volume: survey it, even its noise out, and estimate tile by tile."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -23,7 +24,6 @@ from dictlearn_cli.settings.restoration import DenoiseSettings
 _FAINT = 1e-3
 # The side of the region that sets how sparse counts are mixed, in every tile alike.
 _MIDDLE = 512
-HOT = "it has hot or dead pixels, which are left as they are; --hot-pixels mend replaces them"
 
 
 def denoise_pixels(
@@ -37,22 +37,24 @@ def denoise_pixels(
     invalid: np.ndarray | None = None,
     found: Survey | None = None,
     corner: tuple[int, int] = (0, 0),
+    into: Callable[..., int] | None = None,
 ) -> tuple[np.ndarray, dict[str, Any]]:
     """Denoise (H, W, C), or (Z, H, W, C) with a 3-D prior. Returns floats, and what was found.
 
     `invalid` pixels, and those that are not finite, affect nothing and come out as they went in.
     `found` is the survey of a larger whole, in which these pixels begin at the even `corner`.
+    `into` stands in for `denoise_into`, and then takes the planes (N, H, W, C) of a stack.
     """
     effort = Effort(settings.quality, threads, device, settings.adapt)
     prior.check(effort)
     namespace_for(device)
-    check_fit(pixels, prior)
+    check_fit(pixels[0] if into else pixels, prior)
+    how = settings, prior, effort, into or denoise_into
     if invalid is not None:
         invalid = np.broadcast_to(invalid, pixels.shape)
 
     def look(image: np.ndarray) -> Survey:
-        together = prior.channels > 1
-        return found or survey(image, settings, invalid=invalid, colour=colour, together=together)
+        return found or survey_for(prior, image, settings, invalid=invalid, colour=colour)
 
     with single_threaded_blas():
         seen = look(pixels)
@@ -63,13 +65,18 @@ def denoise_pixels(
         if seen.mosaic:
             gaps = None if invalid is None else split_mosaic(invalid)
             phases, half = split_mosaic(out), (corner[0] // 2, corner[1] // 2)
-            hot = _denoise_parts(phases.copy(), gaps, half, seen, settings, prior, effort, phases)
+            hot = _denoise_parts(phases.copy(), gaps, half, seen, *how, phases)
             join_mosaic(phases, out)
         else:
-            hot = _denoise_parts(pixels, invalid, corner, seen, settings, prior, effort, out)
-    if hot and settings.hot_pixels == "keep":
-        seen = replace(seen, doubts=(*seen.doubts, HOT))
+            hot = _denoise_parts(pixels, invalid, corner, seen, *how, out)
     return out, seen.describe() | ({"hot_pixels": hot} if hot else {})
+
+
+def survey_for(prior: Prior, pixels: np.ndarray, settings: DenoiseSettings, **how: Any) -> Survey:
+    """`survey`, with the channels that the prior takes together and the noise that it remembers."""
+    met = getattr(prior, "noise_met", None)
+    remembered = None if met is None else Survey.from_values(met)
+    return survey(pixels, settings, together=prior.channels > 1, remembered=remembered, **how)
 
 
 def _denoise_parts(
@@ -80,6 +87,7 @@ def _denoise_parts(
     settings: DenoiseSettings,
     prior: Prior,
     effort: Effort,
+    into: Callable[..., int],
     out: np.ndarray,
 ) -> int:
     """Write each part to `out`, which holds the pixels, and count the hot ones."""
@@ -94,7 +102,7 @@ def _denoise_parts(
         result = out[..., at]
         if noise is not None and settings.strength > 0:
             noise = noise.scaled(settings.strength).at(corner)
-            hot += denoise_into(image, noise, prior, effort, result, invalid=gaps, mend=mend)
+            hot += into(image, noise, prior, effort, result, invalid=gaps, mend=mend)
         elif mend:
             hot += _mend_into(image, noise and noise.at(corner), gaps, result)
         if not isinstance(at, slice):  # The two pictures of a mosaic share red and blue.

@@ -1,7 +1,7 @@
 """The way into a denoiser of unit noise and back, for pixels of which some are not to be trusted.
 
-On the way in, gaps and hot pixels are filled, so that they affect nothing. On the way back the
-light that denoising lost is returned, and what was filled or had no noise is put back as it was.
+On the way in, gaps, mats and hot pixels are filled, so that they affect nothing. On the way back
+the light that denoising lost is returned, and what was filled is put back as it was.
 """
 
 from dataclasses import dataclass
@@ -48,17 +48,16 @@ class Evened:
         found = lone_pixels(even / np.float32(np.sqrt(noise.powers.mean())))
         hot = (found if hot is None else found | hot) & ~gaps
         gaps |= (np.abs(even) >= FARTHEST) & ~hot
-        unknown = gaps | hot
-        if unknown.any():
+        gaps |= _without_noise(pixels, filled, noise)
+        if (unknown := gaps | hot).any():
             _fill(filled, unknown, noise)
         if steadying:
             mixed, noise = steadying.apply(filled, noise)
             even = noise.stabilise(mixed)
         elif unknown.any():
             even = noise.stabilise(filled)
-        still = _without_noise(pixels, filled, noise if not steadying else steadying.noise)
-        kept = (gaps if mend else unknown) | still
-        return cls(noise.balance(even), noise, pixels, filled, hot, unknown | still, kept)
+        kept = gaps if mend else unknown
+        return cls(noise.balance(even), noise, pixels, filled, hot & ~gaps, unknown, kept)
 
     def back(self, denoised: np.ndarray) -> np.ndarray:
         """From an estimate of `noisy` to the image's units, as float64, within its range."""

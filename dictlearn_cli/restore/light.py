@@ -28,7 +28,6 @@ class Steadying:
 
     share: float  # of the data
     width: float  # of the blur
-    noise: Noise  # before mixing
 
     @classmethod
     def for_counts(cls, image: np.ndarray, noise: Noise) -> "Steadying | None":
@@ -47,7 +46,7 @@ class Steadying:
         # The count that a typical photon lies among, since spots on black are not sparse.
         crowd = np.sum(blurred**2) / max(blurred.sum(), 1)
         share = max(_SHARE_BY_ROOT * crowd**0.5, _LEAST_MIX)
-        return cls(share, width, noise) if share < _MOST_MIX else None
+        return cls(share, width) if share < _MOST_MIX else None
 
     @staticmethod
     def may_help(noise: Noise) -> bool:

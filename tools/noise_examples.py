@@ -1,0 +1,93 @@
+"""Simulate what the noise network learns from: python -m tools.noise_examples FILE [FIRST LAST]
+
+An example is one channel of a simulated picture: the traits of its blocks, as the estimator sees
+them, beside the true power and spectrum of its noise. FIRST and LAST bound the seeds.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import skimage
+from PIL import Image
+
+from benchmarks.blind import nuisances
+from benchmarks.blind.cameras import Rng
+from benchmarks.blind.contents import Pictures, content
+from benchmarks.blind.noises import NOISES
+from dictlearn_cli.noise.blocks import CELL, Blocks, traits
+from dictlearn_cli.noise.estimate import powers_of
+from dictlearn_cli.noise.sample import Sample
+
+SEEDS = 0, 40_000
+SAMPLES = Path(__file__).parents[1] / "sample_data" / "images"
+# Public-domain pictures that come with scikit-image.
+MORE = "cell.png", "clock_motion.png", "hubble_deep_field.jpg", "retina.jpg"
+SIDE, SMALL_SIDES, BLOCKS = 8 * CELL + 8, (24, 32, 48, 64, 96), 256
+# How often each is drawn.
+CONTENTS = {"photograph": 50, "micrograph": 12, "spots": 8, "text": 7, "drawing": 7, "texture": 13}
+CONTENTS |= {"plain": 3}
+GREY = dict(zip(NOISES, (9, 22, 20, 8, 10, 13, 5, 13), strict=True))
+COLOUR = dict(zip(NOISES, (7, 14, 9, 46, 5, 8, 4, 7), strict=True))
+NUISANCES = {"nothing": 62, "clipping": 22, "border": 4, "nodata": 4, "stripes": 4, "hot_pixels": 4}
+
+
+def pick(weights: dict[str, int], rng: Rng) -> str:
+    return str(rng.choice(list(weights), p=np.divide([*weights.values()], sum(weights.values()))))
+
+
+def simulated(pictures: Pictures, rng: Rng) -> tuple[str, nuisances.Case]:
+    channels = 3 if rng.random() < 0.33 else 1
+    side = int(rng.choice(SMALL_SIDES)) if rng.random() < 0.1 else SIDE
+    kind, noise = pick(CONTENTS, rng), pick(GREY if channels == 1 else COLOUR, rng)
+    kind = "photograph" if noise == "camera" and rng.random() < 0.5 else kind
+    clean, noisy = NOISES[noise](content(kind, pictures, side, channels, rng), rng)
+    if channels == 3 and rng.random() < 0.04:  # Toned: all that is in the channels is shared.
+        tint = rng.uniform(0.6, 1, 3)
+        clean, noisy = clean[..., :1] * tint, np.rint(noisy[..., :1] * tint)
+    if np.std(noisy - clean) > 1 and rng.random() < 0.4:
+        noisy = np.rint(noisy)
+    case = nuisances.Case(clean, noisy, noisy, np.zeros(clean.shape, bool))
+    return noise, nuisances.NUISANCES[pick(NUISANCES, rng)](case, rng)
+
+
+def examples(pictures: Pictures, seed: int) -> dict[str, np.ndarray] | None:
+    noise, case = simulated(pictures, np.random.default_rng(seed))
+    sample, errors = Sample.of(case.noisy[None]), Sample.of((case.plain - case.clean)[None])
+    blocks, chosen, shares = sample.blocks()
+    if not (4 <= len(blocks) <= BLOCKS and sample.scale.all()):
+        return None
+    seen, unit = traits(blocks, sample.area)
+    values = Blocks.of(errors.cells, errors.places)[chosen].coefficients()
+    powers, spectrum = powers_of(
+        values * (errors.scale / sample.scale)[:, None, None], sample.scale
+    )
+    # Errors far below the noise do not matter, nor those of half a grey level in a clean picture.
+    slight = 0.03 * np.quantile(powers, 0.3, axis=1) + 1e-4 * powers.mean(axis=1)
+    slight = 0.3 / sample.scale**2 if noise == "none" else slight
+    channels, flat = len(seen), noise in ("none", "white", "photons") and np.ptp(spectrum) < 1
+
+    def padded(array: np.ndarray, kind: str) -> np.ndarray:
+        widths = [(0, 0), (0, BLOCKS - len(blocks))] + [(0, 0)] * (array.ndim - 2)
+        return np.pad(array, widths).astype(kind)
+
+    each = {
+        "places": padded(blocks.places, "f2"),
+        "spectrum": np.resize(1 if flat else spectrum, (3, 64)).astype("f4"),
+        "count": len(blocks),
+        "channels": channels,
+        "clean": noise == "none",
+    }
+    return {name: np.stack([value] * channels) for name, value in each.items()} | {
+        "traits": padded(seen, "f2"),
+        "powers": padded(powers * shares / unit[:, None], "f4"),
+        "slight": (slight / unit).astype("f4"),
+    }
+
+
+if __name__ == "__main__":
+    paths = [*sorted(SAMPLES.iterdir()), *(Path(skimage.data_dir) / name for name in MORE)]
+    pictures = [Image.open(path).copy() for path in paths]
+    seeds = range(*map(int, sys.argv[2:] or SEEDS))
+    found = list(filter(None, (examples(pictures, seed) for seed in seeds)))
+    np.savez(sys.argv[1], **{key: np.concatenate([one[key] for one in found]) for key in found[0]})
