@@ -5,7 +5,6 @@ import json
 import os
 import pickle
 import re
-import tempfile
 import time
 import uuid
 import warnings
@@ -15,15 +14,17 @@ from concurrent.futures import CancelledError, Future, wait
 from contextlib import closing, contextmanager, suppress
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from distributed import Client, KilledWorker
 from distributed.versions import VersionMismatchWarning
 
 from dictlearn_cli.batch.failures import ClusterError
 from dictlearn_cli.batch.runner import TASKS_PER_THREAD, ItemFunction, Outcome
-from dictlearn_cli.batch.worker import DISTRIBUTION, Payload, require_version, run_item
+from dictlearn_cli.batch.worker import Payload, require_version, require_visible, run_item
+from dictlearn_cli.io.temporary import temporary_file
 from dictlearn_cli.settings.errors import SettingsError
+from dictlearn_cli.settings.version import DISTRIBUTION
 
 CONNECT_SECONDS = 5
 WORKERLESS_SECONDS = 30  # long enough for a worker to start or restart
@@ -44,21 +45,30 @@ def connect(
         raise ClusterError(
             f"no Dask scheduler answers at {address}; start one, or correct --scheduler"
         ) from None
-    with client, closing(ClusterRunner(client)) as runner:
+    with client, _probes(reads, writes) as probes, closing(ClusterRunner(client, probes)) as runner:
         _check_versions(client)
-        _check_files(client, reads, writes)
+        for path, name in probes.items():
+            for worker, visible in client.run(os.access, path, os.R_OK, on_error="ignore").items():
+                require_visible(worker, name, visible)
         yield runner
+
+
+class _Sent(NamedTuple):
+    """An item that is under way."""
+
+    task: Any  # Dask's future
+    result: Future[bytes]
 
 
 class ClusterRunner:
     """Each worker thread takes one item at a time. Dask runs those of a lost worker again."""
 
-    def __init__(self, client: Client) -> None:
-        self.client = client
+    def __init__(self, client: Client, probes: dict[str, str]) -> None:
+        self.client, self._probes = client, probes
         self._loop: asyncio.AbstractEventLoop = client.loop.asyncio_loop  # type: ignore[union-attr]
         self._payloads: dict[str, Any] = {}
         self._unfetched: set[Future[bytes]] = set()
-        self._count_threads()
+        self._watch_workers()
 
     def map(
         self,
@@ -69,11 +79,19 @@ class ClusterRunner:
         size: Callable[[Any], int] | None = None,
     ) -> Iterator[Outcome]:
         name = self._send_once(payload)
-        pending: deque[Future[bytes]] = deque()
+        pending: deque[_Sent] = deque()
         for due, item in enumerate(items):
             while len(pending) < min(TASKS_PER_THREAD * self.threads, len(items) - due):
                 pending.append(self._submit(name, function, items[due + len(pending)]))
-            yield self._outcome(item, pending.popleft())
+            while True:
+                if time.monotonic() - self._watched_at > POLL_SECONDS:
+                    self._watch_workers()
+                    for place, sent in enumerate(list(pending)):
+                        if sent.task.key in self._stranded and sent.result.cancel():
+                            pending[place] = self._submit(name, function, items[due + place])
+                if wait([pending[0].result], POLL_SECONDS).done:
+                    break
+            yield self._outcome(item, pending.popleft().result)
 
     def close(self) -> None:
         """Drop the tasks that are left, and take the payloads off the workers."""
@@ -83,7 +101,7 @@ class ClusterRunner:
             with suppress(ClusterError), self._connected():
                 self.client.unregister_worker_plugin(name)
 
-    def _submit(self, payload_name: str, function: ItemFunction, item: Any) -> Future[bytes]:
+    def _submit(self, payload_name: str, function: ItemFunction, item: Any) -> _Sent:
         # Results are fetched as they come: one that waited on a worker would die with it.
         async def fetch(task: Awaitable[bytes]) -> bytes:
             return await task
@@ -94,19 +112,19 @@ class ClusterRunner:
             result = asyncio.run_coroutine_threadsafe(fetch(task), self._loop)
         self._unfetched.add(result)
         result.add_done_callback(self._unfetched.discard)
-        return result
+        return _Sent(task, result)
 
     def _outcome(self, item: Any, result: Future[bytes]) -> Outcome:
-        while True:
-            if time.monotonic() - self._counted_at > POLL_SECONDS:
-                self._count_threads()
-            if wait([result], POLL_SECONDS).done:
-                break
         with self._connected():
             try:
-                return Outcome(item, *pickle.loads(result.result()))
+                value, error, warned = pickle.loads(result.result())
             except KilledWorker:
                 return Outcome(item, error="every worker that tried it died; give them more memory")
+            except ImportError as missing:
+                raise ClusterError(f"a worker has no {missing.name}; install it there") from None
+        for warning in warned:
+            warnings.warn(warning, stacklevel=1)
+        return Outcome(item, value, error)
 
     def _send_once(self, payload: Any) -> str:
         for name, sent in self._payloads.items():
@@ -114,22 +132,35 @@ class ClusterRunner:
                 return name
         name = f"dictlearn-{uuid.uuid4().hex}"
         with self._connected():
-            self.client.register_plugin(Payload(payload), name=name)
+            self.client.register_plugin(Payload(payload, self._probes), name=name)
         self._payloads[name] = payload
         return name
 
-    def _count_threads(self) -> None:
-        """Workers come and go. With none, Dask would wait for ever."""
+    def _watch_workers(self) -> None:
+        """Workers come, go and pause. With none at work, Dask would wait for ever.
+
+        One that has paused for memory resumes only if a task ends and frees some. Those that are
+        waiting on an idle one are stranded, since Dask leaves them there.
+        """
         deadline = time.monotonic() + WORKERLESS_SECONDS
         while True:
             with self._connected():
-                self.threads: int = sum(self.client.nthreads().values())
-            self._counted_at = time.monotonic()
+                workers = self.client.scheduler_info(n_workers=-1)["workers"]
+                stuck = [address for address, state in workers.items() if _is_stuck(state)]
+                waiting = self.client.processing(stuck) if stuck else {}
+            self._stranded = {key for keys in waiting.values() for key in keys}
+            self._watched_at = time.monotonic()
+            for address in stuck:  # Python shows each message once.
+                warnings.warn(f"worker {address} has paused at its memory limit", stacklevel=1)
+            self.threads: int = sum(workers[at]["nthreads"] for at in workers if at not in stuck)
             if self.threads:
                 return
-            if self._counted_at > deadline:
+            if self._watched_at > deadline:
                 raise ClusterError(
-                    f"the scheduler has had no worker for {WORKERLESS_SECONDS} s; "
+                    f"every worker has been paused at its memory limit for {WORKERLESS_SECONDS} s; "
+                    "raise the --memory-limit of dask worker, or lower its --nthreads"
+                    if stuck
+                    else f"the scheduler has had no worker for {WORKERLESS_SECONDS} s; "
                     "start some with dask worker"
                 )
             time.sleep(POLL_SECONDS / 4)
@@ -171,22 +202,22 @@ def _check_versions(client: Client) -> None:
             require_version(f"worker {worker}", package, found, expected)
 
 
-def _check_files(client: Client, reads: Sequence[Path], writes: Path | None) -> None:
-    for path in reads[:: len(reads) // PROBED_FILES + 1]:
-        if os.access(path, os.R_OK):
-            _require_visible(client, path, path)
-    if writes is not None:
-        # A folder of the same name on a worker's own disk would swallow the outputs.
-        folder = next(path for path in (writes, *writes.parents) if path.is_dir())
-        with tempfile.NamedTemporaryFile(dir=folder, prefix=".dictlearn-") as marker:
-            _require_visible(client, Path(marker.name), folder)
+def _is_stuck(worker: dict[str, Any]) -> bool:
+    executing = worker["metrics"].get("task_counts", {}).get("executing")
+    return worker["status"] == "paused" and not executing
 
 
-def _require_visible(client: Client, path: Path, name: Path) -> None:
-    answers = client.run(os.access, str(path.absolute()), os.R_OK, on_error="ignore")
-    for worker, visible in answers.items():
-        if not visible:
-            raise ClusterError(
-                f"worker {worker} cannot see {name}; "
-                "use a file system that all workers share under the same path"
-            )
+@contextmanager
+def _probes(reads: Sequence[Path], writes: Path | None) -> Iterator[dict[str, str]]:
+    """Files that a worker must see, each with what a message calls it.
+
+    They are a few of the inputs, and a marker that lies where the outputs go while the run lasts.
+    """
+    inputs = filter(lambda path: os.access(path, os.R_OK), reads[:: len(reads) // PROBED_FILES + 1])
+    probes = {str(path.absolute()): str(path) for path in inputs}
+    if writes is None:
+        yield probes
+        return
+    folder = next(path for path in (writes, *writes.parents) if path.is_dir())
+    with temporary_file(folder, "cluster") as marker:
+        yield probes | {str(marker.absolute()): str(folder)}

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 import numpy as np
 
 from dictlearn_cli.batch.planning import Job
-from dictlearn_cli.io.images import ImageSource, Layout, Slab
+from dictlearn_cli.io.images import ImageSource, Layout, Piece, Slab
 
 Finding = dict[str, Any]  # what an edit learned, ready for JSON
 
@@ -34,7 +34,7 @@ class Survey:
 class Edited(NamedTuple):
     """One piece, done."""
 
-    slabs: Sequence[Slab]  # unrounded, as `write_image` takes them
+    slabs: Sequence[Slab | Piece]  # unrounded, as `write_image` takes them
     findings: Sequence[Finding] = ()  # for `--json` and `-v`; those of all pieces are joined
 
 

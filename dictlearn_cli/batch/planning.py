@@ -1,17 +1,22 @@
 """Deciding, before any work, which input becomes which output. Nothing here opens a file."""
 
 import os
-from collections.abc import Iterable, Sequence
+import sys
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
 from dictlearn_cli.io.discovery import Input
-from dictlearn_cli.io.formats import format_of_name
+from dictlearn_cli.io.fingerprints import file_of
+from dictlearn_cli.io.formats import format_of_name, output_name
 from dictlearn_cli.io.streams import is_standard_stream
 from dictlearn_cli.settings.errors import SettingsError
 
 Item = TypeVar("Item")
+
+# The usual file systems of these take `A.png` and `a.png` for one file.
+IGNORES_CASE = sys.platform in ("win32", "darwin")
 
 
 @dataclass(frozen=True)
@@ -23,19 +28,28 @@ class Job:
     name: str  # relative to the folder that was searched
     mask_source: Path | None = None
     mask_target: Path | None = None
+    frames: tuple["Job", ...] = ()  # of a sequence, whose other fields are those of the first
+
+    @property
+    def files(self) -> Sequence["Job"]:
+        """A job for each file: itself, or the frames of a sequence."""
+        return self.frames or (self,)
 
     @property
     def reads(self) -> list[Path]:
-        return [self.source, self.mask_source] if self.mask_source else [self.source]
+        sources = [file.source for file in self.files]
+        return [*sources, self.mask_source] if self.mask_source else sources
 
     @property
     def writes(self) -> list[Path]:
-        return [self.target, self.mask_target] if self.mask_target else [self.target]
+        targets = [file.target for file in self.files]
+        return [*targets, self.mask_target] if self.mask_target else targets
 
     def absolute(self) -> "Job":
         """The same job for a process with another working directory."""
         paths = {key: at.absolute() for key, at in vars(self).items() if isinstance(at, Path)}
-        return replace(self, **paths)  # type: ignore[arg-type]
+        frames = tuple(frame.absolute() for frame in self.frames)
+        return replace(self, frames=frames, **paths)  # type: ignore[arg-type]
 
     def as_typed(self, message: str) -> str:
         """A message about the absolute job, with the paths of this one."""
@@ -44,11 +58,28 @@ class Job:
         return message
 
 
+def as_sequence(frames: Sequence[Job]) -> Job:
+    """One job that reads these files, in this order, as one stack, and writes each as its own."""
+    return replace(frames[0], frames=tuple(frames))
+
+
+def renamed(job: Job, format: str | None) -> Job:
+    """A job of a mirrored tree, with the name that its output takes in `format`."""
+    name = output_name(job.name, format)
+    if name == job.name and not job.frames:
+        return job
+    folder = job.target.parents[len(Path(job.name).parts) - 1]
+    frames = tuple(renamed(frame, format) for frame in job.frames)
+    return replace(job, target=folder / name, frames=frames)
+
+
 def names_folder(output: str, *, several: bool) -> bool:
     """Whether `output` is a folder. `several` says that the inputs are, or may come to be, many."""
-    if is_standard_stream(output):
+    if is_standard_stream(output) or format_of_name(output) == "zarr":
         return False
-    return output.endswith("/") or Path(output).is_dir() or (several and not format_of_name(output))
+    if output.endswith(("/", os.sep)) or Path(output).is_dir():
+        return True
+    return several and not format_of_name(output)
 
 
 def plan_jobs(inputs: Sequence[Input], output: str, *, mirror: bool) -> list[Job]:
@@ -70,9 +101,9 @@ def plan_jobs(inputs: Sequence[Input], output: str, *, mirror: bool) -> list[Job
 def refuse_collisions(jobs: Sequence[Job]) -> None:
     """Two inputs never map to one output."""
     sources: dict[str, Path] = {}
-    for job in jobs:
+    for job in (file for whole in jobs for file in whole.files):
         for target in job.writes:
-            key = os.path.abspath(target)  # noqa: PTH100  (this also removes any `..`)
+            key = _location(target)
             if key in sources:
                 raise SettingsError(
                     f"{sources[key]} and {job.source} would both be written to {target}; "
@@ -83,24 +114,12 @@ def refuse_collisions(jobs: Sequence[Job]) -> None:
 
 def refuse_overwriting(outputs: Iterable[Path | str], inputs: Iterable[Path | str | None]) -> None:
     """An input is never overwritten, under whatever name or link it is reached."""
-    existing = {(at.st_dev, at.st_ino): path for path in outputs if (at := _status(path))}
+    existing = {identity: path for path in outputs if (identity := _identity(path))}
     for path in inputs if existing else ():
-        if path is not None and (at := _status(path)) and (at.st_dev, at.st_ino) in existing:
+        if path is not None and (identity := _identity(path)) in existing:
             raise SettingsError(
-                f"output {existing[at.st_dev, at.st_ino]} would overwrite the input {path}; "
-                "name another output"
+                f"output {existing[identity]} would overwrite the input {path}; name another output"
             )
-
-
-def is_up_to_date(outputs: Iterable[Path | str], inputs: Iterable[Path | str]) -> bool:
-    """Whether every output exists and no input is newer than any, as `make` would judge."""
-    written, read = (
-        [at.st_mtime_ns if (at := _status(path)) else None for path in paths]
-        for paths in (outputs, inputs)
-    )
-    return all(
-        old is not None and new is not None and old <= new for new in written for old in read
-    )
 
 
 def take_shard(items: Sequence[Item], shard: str | None) -> list[Item]:
@@ -109,8 +128,16 @@ def take_shard(items: Sequence[Item], shard: str | None) -> list[Item]:
     return list(items[(index - 1) % count :: count])
 
 
-def _status(path: Path | str) -> os.stat_result | None:
+def _location(path: Path | str) -> str:
+    location = os.path.abspath(file_of(path))  # noqa: PTH100  (this also removes any `..`)
+    return location.casefold() if IGNORES_CASE else location
+
+
+def _identity(path: Path | str) -> Hashable:
+    """What two names of one file have in common; None if there is no such file."""
     try:
-        return None if is_standard_stream(path) else os.stat(path)  # noqa: PTH116  (quicker)
+        status = None if is_standard_stream(path) else os.stat(file_of(path))  # noqa: PTH116  (quicker)
     except OSError:
         return None
+    # Some network drives number no files.
+    return status and (status.st_dev, status.st_ino or _location(os.path.realpath(path)))

@@ -2,21 +2,27 @@
 
 import math
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
+from itertools import groupby, starmap
+from operator import itemgetter
 from typing import Any
 
 from dictlearn_cli.batch.edits import Edit, Edited, Finding, Survey
 from dictlearn_cli.batch.planning import Job
+from dictlearn_cli.batch.provenance import Provenance, Record
 from dictlearn_cli.batch.request import Listener
 from dictlearn_cli.batch.runner import SAMPLES_PER_THREAD, LocalRunner, Outcome, Runner, attempt
 from dictlearn_cli.io.images import (
     ImageSource,
     Layout,
+    Piece,
     Slab,
     open_image,
+    open_sequence,
     output_layout,
+    read_layout,
     write_image,
 )
 from dictlearn_cli.settings.errors import DictlearnError, InputError, SettingsError
@@ -35,6 +41,7 @@ class Rewriting:
     edit: Edit
     reading: ReadSettings
     writing: WriteSettings
+    provenance: Provenance
     split_from: int | None = None  # an image of this many runs of pieces is shared among workers
     report: Listener | None = None  # absent on a cluster's workers
 
@@ -54,6 +61,7 @@ class Surveyed:
     job: Job
     layout: Layout
     survey: Survey
+    record: Record
 
     @property
     def samples_per_piece(self) -> int:
@@ -81,9 +89,10 @@ def rewrite_all(jobs: Sequence[Job], rewriting: Rewriting, runner: Runner) -> It
 
 def rewrite(job: Job, rewriting: Rewriting, threads: int) -> Rewritten | Surveyed:
     """The per-file function, the same on local threads and on a cluster."""
+    record = rewriting.provenance.begin(job.reads)
     with _open(job, rewriting) as image, closing(LocalRunner(threads)) as runner:
         _refuse_unwritable(job, image.layout, rewriting)
-        work = Surveyed(job, image.layout, rewriting.edit.survey(image, job, threads))
+        work = Surveyed(job, image.layout, rewriting.edit.survey(image, job, threads), record)
         if rewriting.split_from and len(work.runs) >= rewriting.split_from:
             return work
 
@@ -114,13 +123,16 @@ def _edit_run(
 
 
 def _open(job: Job, rewriting: Rewriting) -> ImageSource:
+    if job.frames:
+        return open_sequence([frame.source for frame in job.frames], rewriting.reading)
     return open_image(job.source, rewriting.reading)
 
 
 def _refuse_unwritable(job: Job, layout: Layout, rewriting: Rewriting) -> None:
     """Better told before the survey than after it."""
+    layout = read_layout(job.source, rewriting.reading) if job.frames else layout
     try:
-        output_layout(job.target, layout, rewriting.writing.dtype)
+        output_layout(job.target, layout, rewriting.writing)
     except SettingsError as error:
         if job.target.name != job.source.name:
             raise
@@ -128,9 +140,9 @@ def _refuse_unwritable(job: Job, layout: Layout, rewriting: Rewriting) -> None:
 
 
 def _write(work: Surveyed, rewriting: Rewriting, results: Iterator[Any]) -> Rewritten:
-    done = Rewritten(work.layout)
+    done, job, text = Rewritten(work.layout), work.job, work.record.text(**work.survey.found)
 
-    def slabs(advance: Callable[[Edited], Any]) -> Iterator[Slab]:
+    def parts(advance: Callable[[Edited], Any]) -> Iterator[Slab | Piece]:
         for piece in work.survey.join(results):
             done.findings.extend(piece.findings)
             advance(piece)
@@ -138,9 +150,31 @@ def _write(work: Surveyed, rewriting: Rewriting, results: Iterator[Any]) -> Rewr
             del piece  # Free it before the next is computed.
 
     with ExitStack() as bars:
-        advance = _progress(work, rewriting.report, bars)
-        write_image(work.job.target, work.layout, slabs(advance), rewriting.writing.dtype)
+        edited = parts(_progress(work, rewriting.report, bars))
+        if job.frames:
+            for frame, its_parts in _by_frame(work, edited):
+                layout = read_layout(frame.source, rewriting.reading)
+                write_image(frame.target, layout, its_parts, rewriting.writing, provenance=text)
+        else:
+            write_image(job.target, work.layout, edited, rewriting.writing, provenance=text)
+    work.record.finish(job.writes)
     return done
+
+
+def _by_frame(
+    work: Surveyed, parts: Iterable[Slab | Piece]
+) -> Iterator[tuple[Job, Iterator[Slab | Piece]]]:
+    """Share out the planes of a sequence, whole or in regions but in order, among its files."""
+    planes_per_file = work.layout.plane_count // len(work.job.frames)
+
+    def placed(count: int, part: Slab | Piece) -> tuple[int, Slab | Piece]:
+        if isinstance(part, Slab):
+            return count // planes_per_file, part
+        number, index = divmod(part.index, planes_per_file)
+        return number, part._replace(index=index)
+
+    for number, group in groupby(starmap(placed, enumerate(parts)), itemgetter(0)):
+        yield work.job.frames[number], map(itemgetter(1), group)
 
 
 def _progress(work: Surveyed, report: Listener | None, bars: ExitStack) -> Callable[[Edited], Any]:

@@ -10,12 +10,14 @@ from dictlearn_cli.batch.planning import Job
 from dictlearn_cli.batch.request import Request
 from dictlearn_cli.io import discovery
 from dictlearn_cli.io.discovery import Input
+from dictlearn_cli.io.formats import check_output_name, is_zarr
 from dictlearn_cli.io.streams import is_standard_stream
 from dictlearn_cli.settings.errors import SettingsError
+from dictlearn_cli.settings.files import WriteSettings
 from dictlearn_cli.settings.run import BatchSettings, ClusterSettings, ListSettings
 
 
-def find_inputs(request: Request) -> list[Input]:
+def find_inputs(request: Request, suffixes: tuple[str, ...] | None = None) -> list[Input]:
     """The files that `INPUT...` and `--files-from` stand for."""
     lists, arguments = request.settings(ListSettings), request.arguments["input"]
     output = None if is_standard_stream(request.output) else request.output
@@ -24,16 +26,16 @@ def find_inputs(request: Request) -> list[Input]:
         others = [word for word in arguments if os.path.normpath(word) != os.path.normpath(output)]
         arguments = others or arguments
     return discovery.find_inputs(
-        arguments, files_from=lists.files_from, null=lists.null, exclude=output
+        arguments, files_from=lists.files_from, null=lists.null, exclude=output, suffixes=suffixes
     )
 
 
-def inputs_of_one_output(request: Request) -> list[Input]:
+def inputs_of_one_output(request: Request, suffixes: tuple[str, ...] | None = None) -> list[Input]:
     """For a command that gathers its inputs into one file: those to read, or none to stop.
 
     It applies `--shard`, `--skip-existing` and `--dry-run`, where the command has them.
     """
-    batch, inputs = request.settings(BatchSettings), find_inputs(request)
+    batch, inputs = request.settings(BatchSettings), find_inputs(request, suffixes)
     planning.refuse_overwriting(
         [request.output], [*(found.path for found in inputs), *request.reads]
     )
@@ -41,7 +43,7 @@ def inputs_of_one_output(request: Request) -> list[Input]:
     paths = [found.path for found in inputs]
     if not inputs:
         request.report.note("there are no inputs, so nothing is written")
-    elif batch.skip_existing and planning.is_up_to_date([request.output], paths):
+    elif batch.skip_existing and request.provenance.is_up_to_date([request.output], paths):
         request.report.detail(f"{request.output}: up to date")
         request.report.record(output=request.output, status="skipped")
     elif batch.dry_run:
@@ -61,13 +63,26 @@ def refuse_streams_on_cluster(request: Request, paths: Sequence[Path]) -> None:
 def mirrors(request: Request) -> bool:
     """Whether the output is a folder, in which the tree of the inputs is mirrored."""
     first, *others = request.arguments["input"] or [None]
-    several = bool(others) or "files-from" in request.typed or Path(first).is_dir()
+    several = (
+        bool(others)
+        or "files-from" in request.typed
+        or (Path(first).is_dir() and not is_zarr(first))
+    )
     return planning.names_folder(request.output, several=several)
+
+
+def in_format(request: Request, jobs: Sequence[Job]) -> list[Job]:
+    """Outputs in a folder are named after `--format`; the name of a single one must agree."""
+    writing = request.settings(WriteSettings)
+    if len(jobs) == 1 and jobs[0].target == Path(request.output):
+        check_output_name(request.output, writing)
+        return list(jobs)
+    return [planning.renamed(job, writing.format) for job in jobs]
 
 
 def due_jobs(request: Request, jobs: Sequence[Job]) -> list[Job]:
     """Those of this shard that are neither up to date nor only planned."""
-    batch = request.settings(BatchSettings)
+    batch, jobs = request.settings(BatchSettings), in_format(request, jobs)
     # Every shard checks the whole plan, since it could overwrite the input of another.
     planning.refuse_collisions(jobs)
     planning.refuse_overwriting(
@@ -82,12 +97,14 @@ def due_jobs(request: Request, jobs: Sequence[Job]) -> list[Job]:
 def is_due(request: Request, job: Job, reads: Sequence[Path | str]) -> bool:
     """Whether a job is to be run. One that is up to date, or only planned, is reported instead."""
     batch = request.settings(BatchSettings)
-    if batch.skip_existing and planning.is_up_to_date(job.writes, reads):
-        request.report.detail(f"{job.target}: up to date")
-        request.report.record(input=job.source, output=job.target, status="skipped")
+    if batch.skip_existing and request.provenance.is_up_to_date(job.writes, reads):
+        for file in job.files:
+            request.report.detail(f"{file.target}: up to date")
+            request.report.record(input=file.source, output=file.target, status="skipped")
         return False
     if batch.dry_run:
-        announce(request, job, "planned")
+        for file in job.files:
+            announce(request, file, "planned")
     return not batch.dry_run
 
 

@@ -6,6 +6,9 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
+# Windows sends no SIGTERM. Ctrl+Break, and closing the console, are its SIGBREAK.
+STOPPING = [at for at in signal.Signals if at.name in ("SIGINT", "SIGTERM", "SIGBREAK")]
+
 
 class Interrupted(KeyboardInterrupt):
     """A signal asked the program to stop."""
@@ -46,7 +49,7 @@ def deferred_signals() -> Iterator[Callable[[], bool]]:
 @contextmanager
 def _handled_by(handler: Callable[[int, Any], None]) -> Iterator[None]:
     on_main_thread = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if on_main_thread else ()
+    numbers = STOPPING if on_main_thread else ()
     earlier = {number: signal.signal(number, handler) for number in numbers}
     try:
         yield

@@ -1,6 +1,10 @@
 """The part of a cluster run that lives on the Dask workers."""
 
+import os
 import pickle
+import threading
+import warnings
+from collections.abc import Mapping
 from functools import cache, cached_property
 from importlib.metadata import version
 from typing import Any
@@ -10,8 +14,9 @@ from threadpoolctl import threadpool_limits
 
 from dictlearn_cli.batch.failures import ClusterError
 from dictlearn_cli.batch.runner import attempt
+from dictlearn_cli.settings.version import DISTRIBUTION
 
-DISTRIBUTION = "dictlearn-cli"
+_running = threading.local()  # `warnings`: those of the item that this thread is working on
 
 
 def require_version(machine: str, package: str, found: object, expected: str) -> None:
@@ -21,37 +26,65 @@ def require_version(machine: str, package: str, found: object, expected: str) ->
         raise ClusterError(f"{machine} has {has}, but this is {expected}; install the same there")
 
 
+def require_visible(worker: str, name: str, visible: bool) -> None:
+    """A folder of the same name on a worker's own disk would swallow the outputs."""
+    if not visible:
+        raise ClusterError(
+            f"worker {worker} cannot see {name}; "
+            "use a file system that all workers share under the same path"
+        )
+
+
 class Payload(WorkerPlugin):
     """What all items share, sent once to each worker, also to those that join later.
 
     Scattered data would be lost with the workers that hold it, and would draw tasks to them.
     """
 
-    def __init__(self, payload: Any) -> None:
-        self.version = version(DISTRIBUTION)
+    def __init__(self, payload: Any, probes: Mapping[str, str]) -> None:
+        self.version, self.probes = version(DISTRIBUTION), probes
         # As bytes, the scheduler passes them on without importing NumPy or Numba.
         self.pickled = pickle.dumps(payload)
 
     @cached_property
     def contents(self) -> Any:
-        require_version("a worker", DISTRIBUTION, version(DISTRIBUTION), self.version)
+        """Handed out only on a worker that is fit for the work, however late it joined."""
+        worker = get_worker().address
+        require_version(f"worker {worker}", DISTRIBUTION, version(DISTRIBUTION), self.version)
+        for path, name in self.probes.items():
+            require_visible(worker, name, os.access(path, os.R_OK))
         return pickle.loads(self.pickled)
 
 
 def run_item(payload_name: str, task: bytes) -> bytes:
     """Run one item on one of the worker's threads, as a local run would."""
-    _hold_blas_to_one_thread()
+    _prepare_process()
     plugin = get_worker().plugins[payload_name]
     assert isinstance(plugin, Payload)
     payload = plugin.contents
     function, item = pickle.loads(task)
+    _running.warnings = []
     outcome = attempt(function, item, payload, 1)
-    return pickle.dumps((outcome.value, outcome.error))
+    return pickle.dumps((outcome.value, outcome.error, vars(_running).pop("warnings")))
 
 
 @cache
-def _hold_blas_to_one_thread() -> None:
-    """For good, as Dask's nanny does: tasks that overlap would undo each other's limits."""
+def _prepare_process() -> None:
+    """Hold BLAS to one thread, and gather warnings for the command to show.
+
+    Both are for good, since tasks that overlap would undo each other's changes.
+    """
     import scipy.linalg  # noqa: F401  (SciPy brings a second BLAS, which must be loaded first)
 
     threadpool_limits(1)
+    show = warnings.showwarning
+
+    def gather(message: Warning | str, *where: Any, **named: Any) -> None:
+        if hasattr(_running, "warnings"):
+            _running.warnings.append(message)
+        else:
+            show(message, *where, **named)
+
+    warnings.showwarning = gather  # type: ignore[assignment]
+    # A worker outlives a run, and Python would keep from the next run what it told this one.
+    warnings.filterwarnings("always", category=UserWarning, module="dictlearn_cli")

@@ -1,17 +1,25 @@
 """One run of a command: what was typed, what that resolves to, and where to report."""
 
+import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import Field, fields
+from functools import cached_property
 from typing import Any, Protocol
 
 import click
 
+from dictlearn_cli.batch.provenance import Provenance
 from dictlearn_cli.batch.request import Group
 from dictlearn_cli.cli.reporter import Reporter
 from dictlearn_cli.compute.parallel import thread_count
+from dictlearn_cli.io.fingerprints import file_states, sha256
 from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.fields import Settings, name_of
 from dictlearn_cli.settings.run import RunSettings
+
+# A mask counts among the inputs or outputs of each job; the others only say where and how to work.
+NOT_RECORDED = ("output", "mask", "save-mask", "max-pixels", "device")
 
 
 class Declaration(Protocol):
@@ -43,15 +51,18 @@ class Call:
         self.config = config
         self.printing_config = print_config
         self._stored: dict[str, Any] = {}
+        self._resolved: dict[type[Settings], Any] = {}
         self.report = Reporter(self.settings(RunSettings), piping=self._value("output") == "-")
         if self.report.piping and self.report.settings.json and not print_config:
             raise SettingsError("json and output - both need standard output; write to a file")
 
     def settings(self, group: type[Group]) -> Group:
         """One group of settings, resolved."""
-        names = {entry.name: name_of(entry) for entry in fields(group)}
-        offered = self.command.entries
-        return group(**{key: self._value(name) for key, name in names.items() if name in offered})
+        if group not in self._resolved:  # Skipping asks for each of thousands of files.
+            names = {entry.name: name_of(entry) for entry in fields(group)}
+            offered = {key: name for key, name in names.items() if name in self.command.entries}
+            self._resolved[group] = group(**{key: self._value(at) for key, at in offered.items()})
+        return self._resolved[group]
 
     def file(self, name: str) -> Any:
         """The text given for one of the command's `files`; None for an optional one left out."""
@@ -73,6 +84,19 @@ class Call:
         """The cap on threads."""
         return thread_count(self.report.settings.threads)
 
+    @cached_property
+    def provenance(self) -> Provenance:
+        """The command and the settings that shape its outputs. Ask after `inherit`."""
+        shaping = {
+            name: entry
+            for group in self.command.groups
+            for entry in fields(group)
+            if group.shapes_outputs and (name := name_of(entry)) not in NOT_RECORDED
+        }
+        settings = {name: _recorded(entry, self._value(name)) for name, entry in shaping.items()}
+        defaults = {name: self.command.defaults[name] for name in shaping}
+        return Provenance(str(self.command.name), _as_json(settings), _as_json(defaults))
+
     def inherit(self, stored: Mapping[str, Any]) -> None:
         """Lay the settings that a dictionary stored, by YAML key, over the defaults.
 
@@ -80,6 +104,7 @@ class Call:
         where `--print-config` ends the run.
         """
         self._stored = {key.replace("_", "-"): value for key, value in stored.items()}
+        self._resolved.clear()
         groups = [self.settings(group) for group in self.command.groups]
         if self.printing_config:
             self._print_config(groups)
@@ -103,3 +128,17 @@ class Call:
 
             text = yaml.safe_dump(values, sort_keys=False, allow_unicode=True, encoding="utf-8")
             self.report.write(text)
+
+
+def _recorded(entry: Field[Any], value: Any) -> Any:
+    """A setting that names a file, such as a dictionary, stands for what the file holds."""
+    parse = entry.metadata["parse"]
+    if isinstance(value, str) and value not in getattr(parse, "words", ()):
+        with suppress(OSError, ValueError):  # It is no file, or its reader will say what is wrong.
+            return sha256(file_states([value], pipes=True))
+    return value
+
+
+def _as_json(values: dict[str, Any]) -> dict[str, Any]:
+    """Under YAML keys, and as they come back from a record."""
+    return json.loads(json.dumps({name.replace("-", "_"): at for name, at in values.items()}))

@@ -20,6 +20,18 @@ COMMANDS = (
     "degrade",
 )
 
+# The flags that most people need, which a command's help shows first, after its files.
+FIRST_FLAGS = {
+    "denoise": ("quality", "sigma", "skip-existing"),
+    "inpaint": ("grow", "find"),
+    "deblur": ("psf", "sigma"),
+    "extract-patches": ("patch-size", "max-patches"),
+    "train": ("atoms", "patch-size", "penalty", "lambda", "sparsity", "resume"),
+    "tune": ("noisy", "steps", "resume"),
+    "encode": ("lambda", "sparsity", "stride"),
+    "degrade": ("sigma", "missing"),
+}
+
 
 def load_command(name: str) -> Any:
     """Import one `Command`, so that running it does not wait for the others."""

@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from dictlearn_cli.cli.call import Call
+from dictlearn_cli.cli.catalogue import FIRST_FLAGS
 from dictlearn_cli.cli.options import Text, help_row, option_for
 from dictlearn_cli.settings.errors import AllFailed, SettingsError
 from dictlearn_cli.settings.fields import Settings, file_name, name_of, parsed, setting
@@ -134,22 +135,26 @@ class Command(click.Command):
                 flag = f"-{SHORT_FLAGS[name]} (--{name})" if name in SHORT_FLAGS else f"--{name}"
                 raise SettingsError(f"{flag} is missing; {example}")
 
-    def help_sections(self) -> dict[str, list[tuple[str, str]]]:
-        """Rows of flag and explanation, under each heading."""
-        sections: dict[str, list[tuple[str, str]]] = {}
+    def help_sections(self, first: Sequence[str] = ()) -> dict[str, list[tuple[str, str]]]:
+        """Rows of flag and explanation, under each heading. Those named `first` get their own."""
+
+        def row(name: str) -> tuple[str, str]:
+            return help_row(self.entries[name], self.defaults[name])
+
+        sections = {"Most used": [row(name) for name in first if name in self.entries]}
         for group in self.groups:
-            for entry in fields(group):
-                row = help_row(entry, self.defaults[name_of(entry)])
-                sections.setdefault(_heading(group), []).append(row)
+            others = (name for name in map(name_of, fields(group)) if name not in first)
+            sections.setdefault(_heading(group), []).extend(map(row, others))
         sections[_heading(RunSettings)] += CONFIG_ROWS
-        return sections
+        return {heading: rows for heading, rows in sections.items() if rows}
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for heading, rows in self.help_sections().items():
-            with formatter.section(heading):
-                formatter.write_dl(rows, col_max=26)
         with formatter.section("Example"):
             formatter.write("".join(f"  {line}\n" for line in self.example.splitlines()))
+        first = [*self.files, *FIRST_FLAGS.get(str(self.name), ())]
+        for heading, rows in self.help_sections(first).items():
+            with formatter.section(heading):
+                formatter.write_dl(rows, col_max=26)
 
 
 def _key(word: str) -> str:

@@ -1,6 +1,7 @@
 """The entry point, and the one place that turns errors and signals into messages and statuses."""
 
 import gc
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -58,11 +59,13 @@ def main() -> None:
     """Run as a process."""
     # All threads are our own, so that --threads caps them. BLAS reads this when it is loaded.
     os.environ.update(dict.fromkeys(BLAS_VARIABLES, "1"))
-    # A site's setting would overrule ours, and HDF5 would trip over our lock on a temporary file.
+    # A site's setting would overrule ours, and some file systems have no locks.
     os.environ["HDF5_USE_FILE_LOCKING"] = "FALSE"
     for name, mode in {"stdin": "r", "stdout": "w", "stderr": "w"}.items():
         if getattr(sys, name) is None:  # closed by whatever started us
             setattr(sys, name, Path(os.devnull).open(mode))  # noqa: SIM115
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows has no σ for the help.
+        sys.stdout.reconfigure(encoding="utf-8")
     if instruction := os.environ.get(COMPLETION_VARIABLE):
         from click.shell_completion import shell_complete
 

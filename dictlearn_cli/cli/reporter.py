@@ -126,7 +126,7 @@ class Reporter:
 
 
 class _LogHandler(logging.Handler):
-    """Our notices, such as that of compiling, are for a terminal; those of libraries for `-v`."""
+    """Our notices, such as that of compiling, are for all but `-q`; those of libraries for `-v`."""
 
     def __init__(self, reporter: Reporter) -> None:
         super().__init__()
@@ -137,7 +137,7 @@ class _LogHandler(logging.Handler):
         if ours and record.levelno >= logging.WARNING:
             self.reporter.warn(record.getMessage())
         elif ours:
-            self.reporter.aside(record.getMessage())
+            self.reporter.note(record.getMessage())
         else:
             self.reporter.detail(record.getMessage())
 

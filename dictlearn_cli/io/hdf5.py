@@ -21,6 +21,7 @@ from dictlearn_cli.io.damage import reporting_damage
 from dictlearn_cli.io.formats import format_of_contents
 from dictlearn_cli.io.streams import input_name, readable_path
 from dictlearn_cli.settings.errors import InputError
+from dictlearn_cli.settings.version import program_version
 
 FORMAT_PREFIX = "dictlearn."
 # The most that is read in one piece. Larger datasets are read in slices.
@@ -30,13 +31,18 @@ MAX_EXPANSION = 2000
 
 
 @contextmanager
-def create_hdf5(path: Path | str, kind: str, version: int) -> Iterator[h5py.File]:
+def create_hdf5(
+    path: Path | str, kind: str, version: int, provenance: str | None = None
+) -> Iterator[h5py.File]:
     """Write a file of the format `dictlearn.<kind>` atomically, or to standard output."""
     with atomic_output(path) as temporary, _system_errors():
         file = _create_unbuffered(temporary)
         try:
             file.attrs["format"] = FORMAT_PREFIX + kind
             file.attrs["format_version"] = version
+            file.attrs["program_version"] = program_version()
+            if provenance is not None:  # Of fixed length, it is covered by the root's checksum.
+                file.attrs["provenance"] = np.bytes_(provenance)
             yield file
         except BaseException:
             with suppress(Exception):
@@ -80,6 +86,15 @@ def hdf5_kind(path: Path | str) -> str | None:
     """`patches`, `dictionary`, `codes` and so on; None for an HDF5 file that is not ours."""
     with open_any_hdf5(path) as file:
         return stored_kind(file)
+
+
+def hdf5_provenance(path: Path | str) -> str | None:
+    """The record of how one of our files was made, if it has one."""
+    with open_any_hdf5(path) as file:
+        if stored_kind(file) is None:
+            return None
+        check_tail(file)
+        return text(file.attrs["provenance"]) if "provenance" in file.attrs else None
 
 
 def stored_kind(file: h5py.File) -> str | None:

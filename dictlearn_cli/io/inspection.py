@@ -8,20 +8,29 @@ import numpy as np
 
 from dictlearn_cli.arrays.dictionary import Dictionary, patch_shape
 from dictlearn_cli.io.dictionary_file import load_dictionary
-from dictlearn_cli.io.formats import format_of_contents
-from dictlearn_cli.io.hdf5 import FORMAT_PREFIX, open_any_hdf5, stored_kind
+from dictlearn_cli.io.formats import format_of_contents, split_dataset
+from dictlearn_cli.io.hdf5 import FORMAT_PREFIX, open_any_hdf5, stored_kind, text
 from dictlearn_cli.io.images import Layout, read_layout
 from dictlearn_cli.io.patch_file import read_header
-from dictlearn_cli.io.streams import input_name
+from dictlearn_cli.io.provenance import stored_record
+from dictlearn_cli.io.streams import input_name, readable_path
 from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.files import ReadSettings
 
 Facts = dict[str, Any]
 METADATA_KINDS = ("icc", "exif", "xmp", "imagej", "ome")
+METADATA_SHOWN = ("dpi", "nodata", "calibration", "channel_names", "levels")
 
 
 def inspect_file(path: Path | str, reading: ReadSettings) -> Facts:
     """Plain values under fixed keys, of which `format` is always one."""
+    facts = _facts(path, reading)
+    if record := stored_record(path if split_dataset(path)[1] else readable_path(path)):
+        facts["provenance"] = record
+    return facts
+
+
+def _facts(path: Path | str, reading: ReadSettings) -> Facts:
     format = format_of_contents(path)
     if format == "mat":
         return {"format": format, **dictionary_facts(load_dictionary(path))}
@@ -29,6 +38,7 @@ def inspect_file(path: Path | str, reading: ReadSettings) -> Facts:
         return _image_facts(read_layout(path, reading))
     with open_any_hdf5(path) as file:
         kind, version = stored_kind(file), file.attrs.get("format_version")
+        made_by = file.attrs.get("program_version")
         if kind is None and "patches" in file:
             return {"format": format, **_patch_facts(path)}
     if kind not in READERS:
@@ -36,7 +46,7 @@ def inspect_file(path: Path | str, reading: ReadSettings) -> Facts:
             f"{input_name(path)}: an HDF5 file of no kind that this dictlearn knows; "
             "list its contents with h5ls"
         )
-    facts = READERS[kind](path)
+    facts = READERS[kind](path) | ({"provenance": {"version": text(made_by)}} if made_by else {})
     return {"format": f"{FORMAT_PREFIX}{kind}", "format_version": version, **facts}
 
 
@@ -76,7 +86,7 @@ def _image_facts(layout: Layout) -> Facts:
         "alpha": layout.alpha,
         "metadata": [kind for kind in METADATA_KINDS if kind in layout.metadata],
     }
-    return facts | ({"dpi": layout.metadata["dpi"]} if "dpi" in layout.metadata else {})
+    return facts | {key: layout.metadata[key] for key in METADATA_SHOWN if key in layout.metadata}
 
 
 def _patch_facts(path: Path | str) -> Facts:

@@ -43,10 +43,11 @@ def write_patches(
     source_names: Sequence[str],
     pieces: Iterable[CutPatches],
     most: int,
+    provenance: str | None = None,
 ) -> int:
     """Write at most `most` patches as they arrive, and return their number."""
     shape = patch_shape(size, channels)
-    with create_hdf5(path, KIND, VERSION) as file:
+    with create_hdf5(path, KIND, VERSION, provenance) as file:
         write_geometry(file, size, channels)
         names = [os.fsencode(name).decode(errors="backslashreplace") for name in source_names]
         file.create_dataset("source_names", data=names, dtype=h5py.string_dtype())

@@ -33,7 +33,7 @@ def input_name(path: Path | str) -> str:
 
 def scratch_file() -> AbstractContextManager[Path]:
     """A private temporary file in the system's temporary folder."""
-    return temporary_file(Path(tempfile.gettempdir()), "pipe")
+    return temporary_file(Path(tempfile.gettempdir()), "pipe", 0o700)
 
 
 def readable_path(path: Path | str) -> Path:

@@ -14,26 +14,24 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 SLOTS_ALWAYS_SWEPT = 4
 # Where the file system has no locks, only its age shows that a folder was abandoned.
 ABANDONED_AFTER_SECONDS = 24 * 3600
 
 
 @contextmanager
-def temporary_file(parent: Path, purpose: str) -> Iterator[Path]:
-    """A new, empty file in a hidden, private folder in `parent`, which is removed at the end."""
+def temporary_file(parent: Path, purpose: str, mode: int = 0o777) -> Iterator[Path]:
+    """A new, empty file in a hidden folder of `mode` in `parent`, which is removed at the end."""
     key = hashlib.sha256(os.fsencode(purpose)).hexdigest()[:16]
 
     def slot(number: int) -> Path:
         return parent / f".dictlearn-{key}-{number}.partial"
 
     for folder in filter(Path.exists, map(slot, range(1, SLOTS_ALWAYS_SWEPT))):
-        with _claim(folder):
+        with _claim(folder, mode):
             pass
     for folder in map(slot, itertools.count()):
-        with _claim(folder) as claimed:
+        with _claim(folder, mode) as claimed:
             if claimed:
                 # Unique, so that no run takes another's file for its own if a slot is swept.
                 path = folder / os.urandom(8).hex()
@@ -43,8 +41,10 @@ def temporary_file(parent: Path, purpose: str) -> Iterator[Path]:
 
 
 @contextmanager
-def _claim(folder: Path) -> Iterator[bool]:
+def _claim(folder: Path, mode: int) -> Iterator[bool]:
     """Make `folder` afresh for the length of the block, unless a live run is using it."""
+    from filelock import FileLock, Timeout  # Too slow to import for `--help`.
+
     lock = FileLock(folder.with_suffix(".lock"), blocking=False, fallback_to_soft=False)
     in_use = made = False
     try:
@@ -59,7 +59,7 @@ def _claim(folder: Path) -> Iterator[bool]:
                 if lock.is_locked or time.time() - folder.stat().st_mtime > ABANDONED_AFTER_SECONDS:
                     shutil.rmtree(folder, ignore_errors=True)
             with suppress(FileExistsError):
-                folder.mkdir(mode=0o700)
+                folder.mkdir(mode)
                 made = True
         yield made
     finally:

@@ -9,7 +9,7 @@ import math
 import os
 from collections.abc import Callable
 from dataclasses import Field, dataclass, field, fields
-from typing import Any
+from typing import Any, ClassVar
 
 from dictlearn_cli.settings.errors import SettingsError
 
@@ -131,6 +131,8 @@ def parsed(entry: Field[Any], value: Any) -> Any:
 @dataclass(frozen=True)
 class Settings:
     """The base of every group of settings."""
+
+    shapes_outputs: ClassVar[bool] = True  # so it is recorded in them
 
     def __post_init__(self) -> None:
         for entry in fields(self):

@@ -15,8 +15,12 @@ def shard(value: Any) -> str:
     return f"{int(index)}/{int(count)}"
 
 
+class _OfTheRun(Settings):
+    shapes_outputs = False
+
+
 @dataclass(frozen=True)
-class RunSettings(Settings):
+class RunSettings(_OfTheRun):
     """On every command"""
 
     threads: int | None = setting(
@@ -30,7 +34,7 @@ class RunSettings(Settings):
 
 
 @dataclass(frozen=True)
-class ListSettings(Settings):
+class ListSettings(_OfTheRun):
     """Lists of inputs"""
 
     files_from: str | None = setting(
@@ -40,11 +44,11 @@ class ListSettings(Settings):
 
 
 @dataclass(frozen=True)
-class BatchSettings(Settings):
+class BatchSettings(_OfTheRun):
     """Batch jobs"""
 
     skip_existing: bool = setting(
-        False, switch, "Pass over inputs whose output exists and is newer."
+        False, switch, "Pass over inputs whose output is up to date: same contents, same settings."
     )
     shard: str | None = setting(
         None, shard, "Do only part I of N, for job arrays. Count from 1 or from 0.", metavar="I/N"
@@ -53,7 +57,7 @@ class BatchSettings(Settings):
 
 
 @dataclass(frozen=True)
-class ClusterSettings(Settings):
+class ClusterSettings(_OfTheRun):
     """Cluster"""
 
     scheduler: str | None = setting(

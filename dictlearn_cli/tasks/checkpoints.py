@@ -6,6 +6,7 @@ A checkpoint never replaces the output, so an older output survives a run that f
 from contextlib import suppress
 from pathlib import Path
 
+from dictlearn_cli.batch.planning import names_folder
 from dictlearn_cli.io.streams import is_standard_stream
 from dictlearn_cli.io.temporary import temporary_file
 from dictlearn_cli.settings.errors import SettingsError
@@ -14,7 +15,7 @@ from dictlearn_cli.settings.training import CheckpointSettings
 
 def checkpoint_path(settings: CheckpointSettings, output: str) -> Path | None:
     """None for an output that is a stream or a device, unless a checkpoint is named."""
-    if output.endswith("/") or Path(output).is_dir():  # better told now than after the training
+    if names_folder(output, several=False):  # better told now than after the training
         raise SettingsError(f"output {output} is a folder; name a file")
     if settings.checkpoint is None:
         on_disk = not is_standard_stream(output) and (

@@ -8,7 +8,7 @@ from dictlearn_cli.batch.choice import open_runner
 from dictlearn_cli.batch.edits import EachPlane, Edit, Finding, PlaneEdit
 from dictlearn_cli.batch.planning import Job
 from dictlearn_cli.batch.request import Request
-from dictlearn_cli.batch.rewriting import Rewriting, rewrite_all
+from dictlearn_cli.batch.rewriting import Rewriting, Rewritten, rewrite_all
 from dictlearn_cli.batch.selection import announce
 from dictlearn_cli.settings.files import ReadSettings, WriteSettings
 from dictlearn_cli.settings.run import ClusterSettings
@@ -24,23 +24,35 @@ def run_edit(
     """Rewrite images, on threads or on a cluster."""
     edit = edit if isinstance(edit, Edit) else EachPlane(edit)
     reading, writing = request.settings(ReadSettings), request.settings(WriteSettings)
-    rewriting = Rewriting(edit, reading, writing, report=request.report)
-    scheduler, reads = request.settings(ClusterSettings).scheduler, [job.source for job in jobs]
+    rewriting = Rewriting(edit, reading, writing, request.provenance, report=request.report)
+    scheduler, reads = (
+        request.settings(ClusterSettings).scheduler,
+        [file.source for job in jobs for file in job.files],
+    )
     with (
         open_runner(request.threads, scheduler, reads=reads, writes=Path(request.output)) as runner,
-        request.report.progress(len(jobs), "file") as bar,
+        request.report.progress(len(reads), "file") as bar,
     ):
         for outcome in rewrite_all(jobs, rewriting, runner):
-            job = outcome.item
             if outcome.error is None:
-                layout, (fields, words) = outcome.value.layout, summarise(outcome.value.findings)
-                request.report.detail(f"{job.source}: {layout.describe()}; {words}")
-                for doubt in fields.get("warnings", ()):
-                    request.report.warn(f"{job.source}: {doubt}")
-                announce(request, job, "written", axes=layout.axes, shape=layout.shape, **fields)
+                _report(request, outcome.item, outcome.value, summarise)
             else:
-                request.report.failure(job.source, outcome.error)
-            bar.update()
+                request.report.failure(outcome.item.source, outcome.error)
+            bar.update(len(outcome.item.files))
+
+
+def _report(request: Request, job: Job, done: Rewritten, summarise: Summary) -> None:
+    fields, words = summarise(done.findings)
+    request.report.detail(f"{job.source}: {done.layout.describe()}; {words}")
+    for doubt in fields.get("warnings", ()):
+        request.report.warn(f"{job.source}: {doubt}")
+    # The files of a sequence each have their share of the findings, and lack its first axis.
+    share, axes = len(done.findings) // len(job.files), slice(int(bool(job.frames)), None)
+    for number, file in enumerate(job.files):
+        if job.frames and share:
+            fields, _ = summarise(done.findings[number * share : (number + 1) * share])
+        shown = {"axes": done.layout.axes[axes], "shape": done.layout.shape[axes]}
+        announce(request, file, "written", **shown, **fields)
 
 
 def count_missing(findings: list[Finding]) -> tuple[dict[str, Any], str]:

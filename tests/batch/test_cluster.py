@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import time
+import warnings
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -223,3 +224,64 @@ def test_losing_the_last_worker_or_the_scheduler_ends_the_run(tmp_path, monkeypa
         with open_runner(1, str(alone.file)) as runner:
             for _ in runner.map(max, range(1000), 7):
                 (alone.scheduler if lost == "scheduler" else alone.workers[0]).kill()
+
+
+class Slowly:
+    """A task that workers can unpickle without importing this module."""
+
+    def __reduce__(self):
+        return eval, ("lambda item, *_: __import__('time').sleep(0.15) or item",)
+
+
+def set_pause_limit(client, worker, share):
+    """Dask's own monitor then finds the worker over its limit, or under it again."""
+
+    def set_limit(dask_worker):
+        dask_worker.memory_manager.memory_pause_fraction = share
+
+    client.run(set_limit, workers=[worker])
+    while (client.scheduler_info()["workers"][worker]["status"] == "paused") != (share < 0.5):
+        time.sleep(0.02)
+
+
+@pytest.mark.parametrize("paused", [1, 2])
+def test_workers_that_pause_for_memory_hang_nothing(cluster, monkeypatch, paused):
+    monkeypatch.setattr(cluster_module, "WORKERLESS_SECONDS", 0.2)
+    # Each item takes a moment, so that tasks wait on the workers as they pause.
+    with cluster.client() as client, open_runner(1, str(cluster.file)) as runner:
+        workers = list(client.nthreads())[:paused]
+        outcomes = runner.map(Slowly(), range(16))
+        first = next(outcomes)
+        try:
+            for worker in workers:
+                set_pause_limit(client, worker, 1e-9)
+            with pytest.warns(UserWarning, match="paused at its memory limit"):
+                if paused == 1:
+                    assert [at.value for at in (first, *outcomes)] == list(range(16))
+                else:
+                    with pytest.raises(ClusterError, match="--memory-limit"):
+                        list(outcomes)
+        finally:
+            for worker in workers:
+                set_pause_limit(client, worker, 0.8)
+
+
+@pytest.mark.skipif(not Path("/proc/self/cwd").exists(), reason="needs a path per process")
+def test_a_late_worker_that_cannot_see_the_output_folder_runs_nothing(
+    cluster, monkeypatch, tmp_path
+):
+    monkeypatch.chdir(cluster.folder)  # where the workers are, so that they see what we see
+    with open_runner(1, str(cluster.file), writes=Path("/proc/self/cwd/out")) as runner:
+        with monkeypatch.context() as elsewhere:
+            elsewhere.setattr(cluster, "folder", tmp_path)
+            cluster.keep_workers(3)
+        try:
+            with pytest.raises(ClusterError, match="cannot see /proc/self/cwd"):
+                list(runner.map(max, range(100), 7))
+        finally:
+            cluster.kill_last_worker()
+
+
+def test_a_warning_on_a_worker_is_shown_by_the_command(cluster):
+    with open_runner(1, str(cluster.file)) as runner, pytest.warns(UserWarning, match="doubt"):
+        list(runner.map(warnings.warn, ["a doubt"], UserWarning))

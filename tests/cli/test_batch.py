@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from dictlearn_cli.batch import planning
+
 
 @pytest.fixture
 def copy(dictlearn, folder):
@@ -126,7 +128,7 @@ def test_skipping_everything_does_not_import_numpy(copy, picture, start):
     picture("in/a.png")
     copy("in", "-o", "out")
     environment = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
-    process = start("denoise", "in", "-o", "out", "--skip-existing", env=environment)
+    process = start("degrade", "--sigma", 0, "in", "-o", "out", "--skip-existing", env=environment)
     imports = process.communicate()[1]
     assert (process.returncode, b"click" in imports, b"numpy" in imports) == (0, True, False)
 
@@ -172,3 +174,22 @@ def test_quiet_prints_nothing_and_verbose_tells_the_reading(copy):
     assert quiet.stdout + quiet.stderr == ""
     assert "read as ZYX" in copy("a.npy", "-o", "b.npy", "-v").stderr
     assert "read as CYX" in copy("a.npy", "-o", "b.npy", "-v", "--axes", "cyx").stderr
+
+
+def test_format_names_and_writes_a_folder_of_outputs(copy, picture):
+    pixels = picture("in/sub/a.1.png")
+    picture("in/b.JPG")
+    line = ("in", "-o", "out", "--format", "tif", "--skip-existing")
+    assert [copy(*line).stdout for _ in range(2)] == ["out/b.tif\nout/sub/a.1.tif\n", ""]
+    with Image.open("out/sub/a.1.tif") as image:
+        assert image.format == "TIFF" and np.array_equal(image, pixels)
+    picture("in/b.png")
+    assert "would both be written to out/b.tif" in copy(*line, status=2).stderr
+    assert "format is tiff" in copy("in/b.png", "-o", "c.png", "--format", "tif", status=2).stderr
+    assert copy("in/b.png", "-o", "-", "--format", "tif").data.startswith(b"II")
+
+
+def test_names_that_differ_in_case_alone_collide_where_they_are_one(copy, picture, monkeypatch):
+    picture("in/A.png"), picture("in/a.jpg")
+    monkeypatch.setattr(planning, "IGNORES_CASE", True)
+    assert "would both be written" in copy("in", "-o", "out", "--format", "png", status=2).stderr

@@ -135,3 +135,10 @@ def test_a_real_terminal_shows_a_bar(start, folder, picture):
     os.write(terminal, b"\n")
     assert b"0/1" in os.read(screen, 4096)
     os.close(screen), os.close(terminal)
+
+
+def test_help_opens_with_an_example_and_the_few_flags_that_most_people_need(dictlearn):
+    example, most_used = dictlearn("denoise", "--help").stdout.split("Most used:")
+    first = most_used.partition("\n\n")[0]
+    assert "Example:" in example and "--threads" not in first
+    assert all(flag in first for flag in ("--output", "--quality", "--sigma"))

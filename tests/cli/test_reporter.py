@@ -24,9 +24,9 @@ def say_everything(**settings):
         bar.update()
 
 
-def test_off_a_terminal_there_are_results_and_warnings_only(capsys):
+def test_off_a_terminal_there_are_results_notices_and_warnings_only(capsys):
     say_everything()
-    assert capsys.readouterr() == ("a.png\n", "warning: logged\nwarning: warned\n")
+    assert capsys.readouterr() == ("a.png\n", "compiling\nwarning: logged\nwarning: warned\n")
 
 
 def test_verbose_adds_the_rest(capsys):

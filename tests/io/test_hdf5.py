@@ -18,7 +18,7 @@ def test_a_file_is_plain_hdf5_and_needs_no_lock(folder):
     with create_hdf5("a.h5", "codes", 1) as file:
         file["values"] = [1, 2]
     with h5py.File("a.h5") as file:
-        assert dict(file.attrs) == {"format": "dictlearn.codes", "format_version": 1}
+        assert (file.attrs["format"], file.attrs["format_version"]) == ("dictlearn.codes", 1)
     with Path("a.h5").open("rb") as locked:
         fcntl.flock(locked, fcntl.LOCK_EX)
         assert read().tolist() == [1, 2]

@@ -1,0 +1,83 @@
+"""Telling whether files still hold what they held: quickly and nearly, or slowly and surely."""
+
+import hashlib
+import os
+import stat
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from dictlearn_cli.io.formats import is_zarr, split_dataset
+from dictlearn_cli.io.streams import is_standard_stream, readable_path
+
+# A glimpse reads this much at the start, in the middle and at the end of a file.
+GLIMPSE_BYTES = 4096
+
+
+class FileState(NamedTuple):
+    """What the file system tells of a file without opening it."""
+
+    path: str
+    size: int
+    modified: int  # in nanoseconds, as a copy may have set it
+    touched: int  # when its contents, name or owner last changed, which no copy can set
+
+
+def file_of(path: Path | str) -> str:
+    """The file or folder behind a path, which may name a dataset inside it."""
+    name = os.fspath(path)
+    return os.fspath(split_dataset(name)[0]) if ":" in name else name
+
+
+def file_states(paths: Sequence[Path | str], *, pipes: bool = False) -> list[FileState]:
+    """The states of files, and of all the files in an image that is a folder.
+
+    With `pipes`, one counts as the copy that is made to read it. Otherwise it raises `OSError`, as
+    a missing file does.
+    """
+    files: Iterable[Path | str] = map(file_of, paths)
+    if pipes:
+        files = map(readable_path, files)
+    return [state for path in files for state in _states(os.fspath(path))]
+
+
+def glimpse(states: Sequence[FileState]) -> str:
+    """A digest of the sizes of files and of three blocks of each."""
+    digest = hashlib.sha256()
+    for path, size, _, _ in states:
+        digest.update(size.to_bytes(8))
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123  (quicker)
+            for start in sorted(
+                {0, max(size - GLIMPSE_BYTES, 0) // 2, max(size - GLIMPSE_BYTES, 0)}
+            ):
+                file.seek(start)
+                digest.update(file.read(GLIMPSE_BYTES))
+    return digest.hexdigest()[:16]
+
+
+def sha256(states: Sequence[FileState]) -> str:
+    """For one file, what `sha256sum` prints; for several, the digest of those digests."""
+    digests = list(map(_file_sha256, states))
+    return (
+        digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
+    )
+
+
+@lru_cache(maxsize=64)
+def _file_sha256(state: FileState) -> str:
+    """A mask or a codes file that many outputs share is read once."""
+    with Path(state.path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _states(path: str) -> Iterator[FileState]:
+    status = None if is_standard_stream(path) else os.stat(path)  # noqa: PTH116  (quicker)
+    if status and stat.S_ISREG(status.st_mode):
+        yield FileState(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    elif status and is_zarr(path):
+        for member in sorted(Path(path).rglob("*")):
+            if member.is_file():
+                yield from _states(os.fspath(member))
+    else:
+        raise OSError(f"{path} is no file")
