@@ -1,21 +1,48 @@
 """Dictionary learning from Python."""
 
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from dictlearn_cli.api.arrays import checked_matrix
+from dictlearn_cli.batch.request import Group
 from dictlearn_cli.compute.parallel import thread_count
-from dictlearn_cli.models.dictionary.learner import learn
+from dictlearn_cli.models.dictionary.learner import Learner
+from dictlearn_cli.optimise.loop import Watcher
+from dictlearn_cli.optimise.state import TrainingState
 from dictlearn_cli.settings.coding import CodingSettings
+from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.patches import SamplingSettings
 from dictlearn_cli.settings.run import RunSettings
 from dictlearn_cli.settings.training import (
     DEFAULT_STEPS,
+    STARTS,
     LearningPlan,
     LearningSettings,
     OptimiserSettings,
     StoppingSettings,
 )
+
+
+class _Default(int):
+    """A number that the caller did not give."""
+
+
+_STEPS = _Default(DEFAULT_STEPS)
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What a callback is told after a step."""
+
+    step: int  # from 1
+    steps: int  # as planned
+    atoms: np.ndarray  # a copy
+    measures: dict[str, float]  # objective, relative_error and nonzeros; after an evaluation, more
 
 
 def learn_atoms(
@@ -26,22 +53,51 @@ def learn_atoms(
     lam: float | None = None,
     sparsity: int | None = None,
     solver: str | None = None,
+    max_error: float | None = None,
+    ridge: float = 0,
+    group_size: int | None = None,
     positive_codes: bool = False,
     positive_atoms: bool = False,
-    steps: int = DEFAULT_STEPS,
+    coding_iterations: int = CodingSettings.coding_iterations,
+    coding_tol: float = CodingSettings.coding_tol,
+    init: ArrayLike | str | os.PathLike[str] = LearningSettings.init,
+    callback: Callable[[Progress], object] | None = None,
+    steps: int | None = _STEPS,
+    epochs: int | None = None,
+    max_time: float | None = None,
+    tol: float = StoppingSettings.tol,
+    patience: int | None = None,
+    evaluate_every: int | None = None,
+    held_out: float = 0,
     batch_size: int = OptimiserSettings.batch_size,
+    learning_rate: float = OptimiserSettings.learning_rate,
+    schedule: str = OptimiserSettings.schedule,
+    learning_rate_decay: float | None = None,
+    min_learning_rate: float = OptimiserSettings.min_learning_rate,
+    momentum: float = OptimiserSettings.momentum,
+    momentum_gain: float = OptimiserSettings.momentum_gain,
+    max_momentum: float | None = None,
+    nesterov: bool = OptimiserSettings.nesterov,
+    min_gain: float = OptimiserSettings.min_gain,
+    max_gain: float = OptimiserSettings.max_gain,
     seed: int = SamplingSettings.seed,
     threads: int | None = None,
 ) -> np.ndarray:
     """Learn atoms in which `signals` have sparse codes.
 
+    Each keyword that is not listed here is the flag of `dictlearn train` with that name.
+
     Args:
         signals: (n_signals, n_features), taken as they are, with no preprocessing.
         n_atoms: the number of atoms to learn.
-        penalty, lam, sparsity, solver, positive_codes: as in `sparse_encode`.
-        positive_atoms: allow no negative value in an atom.
-        steps: the number of mini-batches. The schedules fit themselves to it.
-        batch_size: the number of signals in each.
+        penalty, lam, sparsity, solver, max_error, ridge, group_size, positive_codes: as in
+            `sparse_encode`.
+        init: the first atoms, as an array (n_atoms, n_features) or a dictionary's file; or
+            "patches" (some of the signals), "dct" or "noise".
+        callback: called after each step with a record of `step`, `steps`, `atoms` and `measures`.
+            To end the run there, it raises `StopIteration`.
+        steps: the number of mini-batches, unless only `epochs` is given. The schedules fit
+            themselves to it.
         seed: decides every random choice.
         threads: by default, the CPUs that this process may use. The result does not depend on it.
 
@@ -50,13 +106,56 @@ def learn_atoms(
 
     Raises:
         ValueError: for an array or a setting that cannot be used.
+        ArithmeticError: if training diverges.
     """
+    given = locals() | {"atoms": n_atoms, "steps": None if steps is _STEPS else steps}
+    start = init.strip().lower() if isinstance(init, str) else None
     plan = LearningPlan(
-        LearningSettings(atoms=n_atoms, positive_atoms=positive_atoms, held_out=0),
-        CodingSettings(penalty, lam, sparsity, solver, positive_codes=positive_codes),
-        OptimiserSettings(batch_size=batch_size),
-        StoppingSettings(steps=steps),
+        _group(LearningSettings, given | {"init": start if start in STARTS else STARTS[0]}),
+        _group(CodingSettings, given),
+        _group(OptimiserSettings, given),
+        _group(StoppingSettings, given),
         SamplingSettings(seed=seed).seed,
     )
     threads = thread_count(RunSettings(threads).threads)
-    return learn(checked_matrix(signals, "signals"), plan, threads)
+    signals = checked_matrix(signals, "signals")
+    first = None if start in STARTS else _first_atoms(init, (plan.n_atoms, signals.shape[1]))
+    learner = Learner(signals, plan, threads)
+    state = learner.start(first)
+    learner.training.run(state, _Caller(callback) if callback is not None else None)
+    return state.weights
+
+
+def _group(group: type[Group], given: dict[str, Any]) -> Group:
+    return group(**{at.name: given[at.name] for at in fields(group) if at.name in given})
+
+
+def _first_atoms(init: Any, shape: tuple[int, int]) -> np.ndarray:
+    if isinstance(init, str | os.PathLike):
+        from dictlearn_cli.io.dictionary_file import load_dictionary
+        from dictlearn_cli.tasks.starts import init_file
+
+        init = load_dictionary(init_file(os.fspath(init), STARTS) or os.fspath(init)).atoms
+    atoms = checked_matrix(init, "init")
+    if atoms.shape != shape:
+        raise InputError(
+            f"init has the shape {atoms.shape}; pass {shape[0]} atoms of {shape[1]} values as rows"
+        )
+    return atoms
+
+
+@dataclass
+class _Caller(Watcher):
+    callback: Callable[[Progress], object]
+    stopped: bool = False
+
+    def after_step(self, state: TrainingState, steps: int) -> None:
+        # An evaluation moves the measures of the recent batches into a row of the history.
+        measures = {name: column[-1] for name, column in (state.recent or state.history).items()}
+        try:
+            self.callback(Progress(state.step, steps, state.weights.copy(), measures))
+        except StopIteration:
+            self.stopped = True
+
+    def wants_to_stop(self) -> bool:
+        return self.stopped

@@ -1,11 +1,17 @@
+import inspect
+from dataclasses import fields
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
+import yaml
 from PIL import Image
 from sklearn.feature_extraction.image import extract_patches_2d
 
 from dictlearn_cli import learn_atoms, sparse_encode
+from dictlearn_cli.settings.coding import CodingSettings
+from dictlearn_cli.settings.training import LearningSettings, OptimiserSettings, StoppingSettings
 
 CAMERA = Path(__file__).parents[2] / "sample_data/images/camera.png"
 
@@ -135,8 +141,59 @@ def test_any_array_is_accepted_and_left_unchanged(convert):
         (np.ones((9, 4)), {"lam": 2.5}, "every code would be zero"),
         (np.ones((9, 4)), {"steps": 0}, "steps"),
         (np.ones((9, 4)), {"seed": -1}, "seed"),
+        (np.ones((9, 4)), {"group_size": 3}, "does not divide"),
+        (np.ones((9, 4)), {"init": np.ones((4, 5))}, "pass 4 atoms of 4 values"),
+        (np.ones((9, 4)), {"init": np.full((4, 4), np.nan)}, "init holds NaN"),
+        (np.ones((9, 4)), {"init": "dtc"}, "patches, dct, noise"),
+        (np.ones((9, 4)), {"min_gain": 2}, "above max-gain"),
     ],
 )
 def test_refusals(signals, options, message):
     with pytest.raises(ValueError, match=message):
         learn_atoms(signals, 4, **options)
+
+
+def test_it_takes_every_setting_of_training():
+    groups = OptimiserSettings, StoppingSettings, LearningSettings, CodingSettings
+    names = {entry.name for group in groups for entry in fields(group)} - {"atoms", "refit"}
+    assert names <= inspect.signature(learn_atoms).parameters.keys()
+
+
+def test_the_same_settings_give_the_atoms_of_the_command(dictlearn, folder):
+    signals = planted(0, 300)[0].astype(np.float32)
+    options = {"epochs": 4, "batch_size": 64, "learning_rate": 0.2, "learning_rate_decay": 0.9}
+    options |= {"momentum": 0.5, "momentum_gain": 0.01, "nesterov": True, "max_gain": 3}
+    options |= {"ridge": 0.1, "group_size": 2, "held_out": 0.1, "init": "noise", "seed": 3}
+    with h5py.File("signals.h5", "w") as file:
+        file["patches"] = signals
+    Path("c.yaml").write_text(yaml.safe_dump(options))
+    dictlearn("train", "signals.h5", "--atoms", 8, "-c", "c.yaml")
+    with h5py.File("dictionary.h5") as file:
+        np.testing.assert_array_equal(learn_atoms(signals, 8, **options), file["atoms"])
+    again = learn_atoms(signals, 8, init="dictionary.h5", steps=1, learning_rate=1e-9)
+    np.testing.assert_allclose(again, learn_atoms(signals, 8, **options), atol=1e-6)
+
+
+def test_init_is_the_start_and_is_left_unchanged():
+    signals, truth = planted(0)
+    start = 7 * truth
+    atoms = learn_atoms(signals, 50, sparsity=3, init=start, steps=3)
+    assert (atoms * truth).sum(axis=1).min() > 0.98
+    np.testing.assert_array_equal(start, 7 * truth)
+
+
+def test_a_callback_sees_each_step_and_can_end_the_run():
+    signals, seen = planted(0)[0], []
+    atoms = learn_atoms(signals, 30, steps=9, callback=seen.append)
+    np.testing.assert_array_equal(atoms, learn_atoms(signals, 30, steps=9))
+    np.testing.assert_array_equal(atoms, seen[-1].atoms)
+    assert [(at.step, at.steps) for at in seen] == [(step, 9) for step in range(1, 10)]
+    assert max(at.measures["objective"] for at in seen[4:]) < seen[0].measures["objective"]
+
+    def stop(progress):
+        assert progress.steps == 3 * 2000  # The default number of steps does not cap the epochs.
+        if progress.step == 2:
+            raise StopIteration
+
+    stopped = learn_atoms(signals, 30, epochs=2000, callback=stop)
+    np.testing.assert_allclose(stopped, seen[1].atoms, atol=0.1)

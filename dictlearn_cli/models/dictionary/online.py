@@ -1,0 +1,95 @@
+"""Learning from batches as they arrive, in a run whose length nobody knows.
+
+A planned run lowers its rate to zero at its last step. This one has no last step, so its rate falls
+as 1/t (Robbins and Monro 1951).
+"""
+
+import math
+from functools import partial
+from typing import cast
+
+import numpy as np
+
+from dictlearn_cli.arrays.preprocessing import row_norms
+from dictlearn_cli.models.dictionary.batches import Batches
+from dictlearn_cli.models.dictionary.fit import sparse_fit
+from dictlearn_cli.models.dictionary.problem import DictionaryProblem
+from dictlearn_cli.models.dictionary.upkeep import normalized
+from dictlearn_cli.optimise.mbsgd import MBSGD
+from dictlearn_cli.optimise.state import NamedArrays
+from dictlearn_cli.settings.coding import CodingSettings
+from dictlearn_cli.settings.training import DEFAULT_STEPS, OptimiserSettings
+
+# The rate has halved after this many signals per atom, or the fewest. A slower fall did worse on
+# digits and on patches of photographs, and a faster one recovered fewer planted atoms.
+_SIGNALS_PER_ATOM, _FEWEST_SIGNALS = 30, 5000
+# As in scikit-learn, no rule ends a run in its first epoch, or in this many steps if fewer.
+_UNJUDGED_STEPS = 100
+
+
+class _Latest:
+    """What a problem uses of `Batches`, for the one batch at hand."""
+
+    def __init__(self, signals: np.ndarray, unit: float, size: int) -> None:
+        self.signals, self.unit, self.size = signals / np.float32(unit), unit, size
+
+    def draw(self, step: int) -> np.ndarray:
+        return self.signals
+
+
+class OnlineLearner:
+    """MBSGD from the non-zero float32 `atoms`. It holds no signals, and can be pickled."""
+
+    def __init__(self, atoms: np.ndarray, positive_atoms: bool) -> None:
+        self.atoms = normalized(atoms / row_norms(atoms)[:, None], positive_atoms)
+        self.positive_atoms, self.optimiser = positive_atoms, MBSGD(OptimiserSettings())
+        self.motion = self.optimiser.start(self.atoms)
+        self.memory: NamedArrays = {}
+        self.steps = self.seen = self.largest_batch = 0
+        self.unit: float | None = None
+
+    def step(self, signals: np.ndarray, coding: CodingSettings, threads: int) -> float:
+        """Learn from one batch with resolved settings, and return its mean objective."""
+        if not signals.any():
+            return 0.0
+        if self.unit is None:  # As in `Batches`; the memory is in this unit, so it must stay.
+            self.unit = 2.0 ** round(math.log2(row_norms(signals).max()))
+        self.largest_batch = max(self.largest_batch, len(signals))
+        problem = DictionaryProblem(
+            cast(Batches, _Latest(signals, self.unit, self.largest_batch)),
+            partial(sparse_fit, threads=threads),
+            coding,
+            len(self.atoms),
+            self.positive_atoms,
+            DEFAULT_STEPS,
+        )
+        settings = self.optimiser.settings
+        halving = max(_SIGNALS_PER_ATOM * len(self.atoms), _FEWEST_SIGNALS)
+        rate = settings.learning_rate / (1 + self.seen / halving)
+        gradient, measures = problem.gradient(self.atoms, self.steps, self.memory)
+        change, self.motion = self.optimiser.update(gradient, self.motion, rate, settings.momentum)
+        self.atoms = problem.constrain(self.atoms + change, self.steps, self.memory)
+        self.steps, self.seen = self.steps + 1, self.seen + len(signals)
+        return measures["objective"]
+
+
+class Convergence:
+    """The two stopping rules of scikit-learn's mini-batch learner, for `count` signals."""
+
+    def __init__(self, count: int, tol: float, patience: int | None) -> None:
+        self.count, self.tol, self.patience = count, tol, patience
+        self.steps = self.since_best = 0
+        self.smoothed, self.best = 0.0, math.inf
+
+    def is_reached(self, batch_size: int, objective: float, change: np.ndarray) -> bool:
+        """Whether the atoms hardly moved, or the objective over about an epoch stopped falling."""
+        self.steps += 1
+        if self.steps <= min(_UNJUDGED_STEPS, self.count / batch_size):
+            # Starting from their mean, no lucky batch sets a mark that takes long to reach again.
+            self.smoothed += (objective - self.smoothed) / self.steps
+            return False
+        self.smoothed += (objective - self.smoothed) * batch_size / (self.count + 1)
+        self.since_best = 0 if self.smoothed < self.best else self.since_best + 1
+        self.best = min(self.best, self.smoothed)
+        stalled = self.patience is not None and self.since_best >= self.patience
+        return stalled or bool(self.tol and np.linalg.norm(change) / len(change) <= self.tol)

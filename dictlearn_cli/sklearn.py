@@ -1,0 +1,257 @@
+"""scikit-learn's `MiniBatchDictionaryLearning` and `SparseCoder`, on the solvers of this package.
+
+The parameters keep their names, defaults and meanings; `docs/guides/research.md` lists what
+differs. Both classes add `ridge`, `group_size` and `refit`, as `sparse_encode` has them.
+"""
+
+import math
+import warnings
+from collections.abc import Callable
+from itertools import cycle, islice
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+try:
+    from sklearn import decomposition
+except ModuleNotFoundError as missing:
+    missing.add_note('Run pip install ".[sklearn]" in the dictlearn source folder.')
+    raise
+from joblib import effective_n_jobs  # type: ignore[import-untyped]
+from sklearn.utils import check_array, check_random_state, gen_batches
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from dictlearn_cli.api.arrays import checked_matrix
+from dictlearn_cli.api.coding import sparse_encode
+from dictlearn_cli.arrays.preprocessing import row_norms
+from dictlearn_cli.compute.parallel import single_threaded_blas
+from dictlearn_cli.models.dictionary.first_atoms import filled_up
+from dictlearn_cli.models.dictionary.online import Convergence, OnlineLearner
+from dictlearn_cli.settings.coding import CodingSettings
+from dictlearn_cli.settings.errors import InputError, SettingsError
+
+__all__ = ["DictionaryLearning", "MiniBatchDictionaryLearning", "SparseCoder"]
+
+_FLOATS = [np.float64, np.float32]
+_LASSOS = ("lasso_lars", "lasso_cd")
+_ADDED = ("ridge", "group_size", "refit")
+
+
+class SparseCoder(decomposition.SparseCoder):
+    """Codes samples with a fixed `dictionary`, (n_components, n_features).
+
+    Without one the atoms are the unit vectors, so the features themselves are thresholded.
+    """
+
+    _parameter_constraints: ClassVar[dict] = decomposition.SparseCoder._parameter_constraints | {
+        "dictionary": ["array-like", None]
+    }
+
+    def __init__(
+        self,
+        dictionary: ArrayLike | None = None,
+        *,
+        transform_algorithm: str = "omp",
+        transform_n_nonzero_coefs: int | None = None,
+        transform_alpha: float | None = None,
+        split_sign: bool = False,
+        n_jobs: int | None = None,
+        positive_code: bool = False,
+        transform_max_iter: int = 1000,
+        ridge: float = 0,
+        group_size: int | None = None,
+        refit: bool = False,
+    ) -> None:
+        _store_parameters(**locals())
+
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Check the parameters and the width of `X`. There is nothing to learn."""
+        self._validate_params()
+        self.n_components_ = len(self._atoms_for(validate_data(self, X)))
+        return self
+
+    def transform(self, X: ArrayLike, y: object = None) -> np.ndarray:
+        """Dense codes, (n_samples, n_components), or twice as wide with `split_sign`."""
+        samples = validate_data(self, X, dtype=_FLOATS, reset=False)
+        return _codes(self, samples, self._atoms_for(samples), 1)
+
+    def inverse_transform(self, X: ArrayLike) -> np.ndarray:
+        """The samples that the codes `X` stand for."""
+        atoms = self._atoms(check_array(X).shape[1] // (1 + self.split_sign))
+        return decomposition.SparseCoder(atoms, split_sign=self.split_sign).inverse_transform(X)
+
+    def _atoms(self, n_features: int) -> np.ndarray:
+        if self.dictionary is None:
+            return np.eye(n_features, dtype=np.float32)
+        return check_array(self.dictionary, dtype=_FLOATS, input_name="dictionary")
+
+    def _atoms_for(self, samples: np.ndarray) -> np.ndarray:
+        atoms = self._atoms(samples.shape[1])
+        if atoms.shape[1] != samples.shape[1]:
+            raise InputError(
+                "Dictionary and X have different numbers of features: "
+                f"their shapes are {atoms.shape} and {samples.shape}"
+            )
+        return atoms
+
+
+class DictionaryLearning(decomposition.MiniBatchDictionaryLearning):
+    """Learns `components_` of unit norm from mini-batches, by `fit` or by `partial_fit`."""
+
+    components_: np.ndarray
+    n_steps_: int
+    _learner: OnlineLearner
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        alpha: float = 1,
+        max_iter: int = 1000,
+        fit_algorithm: str = "lars",
+        n_jobs: int | None = None,
+        batch_size: int = 256,
+        shuffle: bool = True,
+        dict_init: np.ndarray | None = None,
+        transform_algorithm: str = "omp",
+        transform_n_nonzero_coefs: int | None = None,
+        transform_alpha: float | None = None,
+        verbose: bool | int = False,
+        split_sign: bool = False,
+        random_state: int | np.random.RandomState | None = None,
+        positive_code: bool = False,
+        positive_dict: bool = False,
+        transform_max_iter: int = 1000,
+        callback: Callable[[dict[str, Any]], object] | None = None,
+        tol: float = 1e-3,
+        max_no_improvement: int | None = 10,
+        ridge: float = 0,
+        group_size: int | None = None,
+        refit: bool = False,
+    ) -> None:
+        _store_parameters(**locals())
+
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Learn afresh, for `max_iter` passes over `X` or until a stopping rule is met."""
+        self._validate_params()
+        samples = validate_data(self, X, dtype=_FLOATS)
+        signals, random = checked_matrix(samples, "X"), check_random_state(self.random_state)
+        self._start(samples, signals, random)
+        order = random.permutation(len(signals)) if self.shuffle else np.arange(len(signals))
+        batches = [order[rows] for rows in gen_batches(len(signals), self.batch_size)]
+        convergence = Convergence(len(signals), self.tol, self.max_no_improvement)
+        n_steps = self.max_iter * len(batches)
+        with single_threaded_blas():
+            for step, rows in enumerate(islice(cycle(batches), n_steps)):
+                before = self._learner.atoms
+                cost = self._step(signals[rows])
+                if self.verbose:
+                    print(f"step {step + 1} of at most {n_steps}: objective {cost:.6g}")
+                if convergence.is_reached(len(rows), cost, self._learner.atoms - before):
+                    break
+                if self.callback is not None:
+                    state = {"dictionary": self.components_, "i": step, "batch_cost": cost}
+                    self.callback(state | {"self": self, "X": samples, "n_steps": n_steps})
+        self.n_iter_ = math.ceil(self.n_steps_ / len(batches))
+        return self
+
+    def partial_fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Take one step, with all of `X` as its batch."""
+        self._validate_params()
+        first = not hasattr(self, "components_")
+        samples = validate_data(self, X, dtype=_FLOATS, reset=first)
+        signals = checked_matrix(samples, "X")
+        if first:
+            self._start(samples, signals, check_random_state(self.random_state))
+        elif not np.array_equal(self.components_, self._learner.atoms):  # They were set by hand.
+            atoms = filled_up(checked_matrix(self.components_, "components_"), self._learner.atoms)
+            self._learner = OnlineLearner(atoms, self.positive_dict)
+        with single_threaded_blas():
+            self._step(signals)
+        return self
+
+    def transform(self, X: ArrayLike) -> np.ndarray:
+        """Dense codes, (n_samples, n_components), or twice as wide with `split_sign`."""
+        check_is_fitted(self)
+        samples = validate_data(self, X, dtype=_FLOATS, reset=False)
+        return _codes(self, samples, self.components_, self.alpha)
+
+    def _start(
+        self, samples: np.ndarray, signals: np.ndarray, random: np.random.RandomState
+    ) -> None:
+        count, n_features = self.n_components or signals.shape[1], signals.shape[1]
+        self._coding(count, n_features)  # Wrong settings are refused before any work.
+        if self.alpha >= row_norms(signals).max() * math.sqrt(self.group_size or 1) > 0:
+            warnings.warn(
+                f"alpha is {self.alpha:g}, but no sample has a larger norm, so every code is zero "
+                "and nothing is learned; lower alpha",
+                stacklevel=3,
+            )
+        atoms = random.standard_normal((count, n_features)).astype(samples.dtype)
+        atoms = filled_up(samples[random.permutation(len(samples))[:count]], atoms)
+        if self.dict_init is not None:
+            given = check_array(self.dict_init, input_name="dict_init")[:count]
+            if given.shape[1] != n_features:
+                raise InputError(f"dict_init has {given.shape[1]} features, but X has {n_features}")
+            atoms = filled_up(given, atoms)
+        self._learner = OnlineLearner(checked_matrix(atoms, "dict_init"), self.positive_dict)
+        unlearned = self._learner.atoms if self.dict_init is None else atoms
+        self.components_, self.n_steps_ = unlearned.astype(samples.dtype), 0
+
+    def _step(self, signals: np.ndarray) -> float:
+        coding = self._coding(*self.components_.shape)
+        cost = self._learner.step(signals, coding, effective_n_jobs(self.n_jobs))
+        self.components_ = self._learner.atoms.astype(self.components_.dtype)
+        self.n_steps_ += 1
+        return cost
+
+    def _coding(self, n_atoms: int, n_features: int) -> CodingSettings:
+        added = {name: getattr(self, name) for name in _ADDED}
+        settings = CodingSettings(lam=self.alpha, positive_codes=self.positive_code, **added)
+        return settings.resolved(n_atoms, n_features, 0)
+
+
+MiniBatchDictionaryLearning = DictionaryLearning
+
+
+def _store_parameters(self: object, **parameters: object) -> None:
+    """All that scikit-learn allows a constructor to do."""
+    for name, value in parameters.items():
+        setattr(self, name, value)
+
+
+def _codes(model: Any, samples: np.ndarray, atoms: np.ndarray, default_alpha: float) -> np.ndarray:
+    model._validate_params()  # Neither `fit` nor `set_params` need have checked them.
+    algorithm, sparsity = model.transform_algorithm, model.transform_n_nonzero_coefs
+    alpha = default_alpha if model.transform_alpha is None else model.transform_alpha
+    added = {name: getattr(model, name) for name in _ADDED if getattr(model, name)}
+    if added and algorithm not in _LASSOS:
+        raise SettingsError(
+            f"{' and '.join(added)} would have no effect with transform_algorithm {algorithm!r}; "
+            "choose 'lasso_lars'"
+        )
+
+    def by_scikit_learn(rows: np.ndarray) -> np.ndarray:
+        limits = {"alpha": alpha, "n_nonzero_coefs": sparsity, "max_iter": model.transform_max_iter}
+        return decomposition.sparse_encode(
+            rows, atoms, algorithm=algorithm, positive=model.positive_code, **limits
+        )
+
+    def by_us(**settings: Any) -> np.ndarray:
+        settings |= {"positive_codes": model.positive_code, **added}
+        threads = effective_n_jobs(model.n_jobs)
+        return sparse_encode(samples, atoms, threads=threads, **settings).toarray()
+
+    if algorithm == "omp":
+        codes = by_us(solver="omp", sparsity=sparsity or min(atoms.shape[1] // 10 or 1, len(atoms)))
+    elif algorithm in _LASSOS:
+        codes = by_us(solver="fista" if model.group_size else "active-set", lam=alpha)
+        # The exact solver takes a step for each non-zero, so only there does the limit bind.
+        cut_short = np.count_nonzero(codes, axis=1) > model.transform_max_iter
+        if cut_short.any() and not added:
+            codes[cut_short] = by_scikit_learn(samples[cut_short])
+    else:
+        codes = by_scikit_learn(samples)
+    codes = codes.astype(samples.dtype, copy=False)
+    return np.hstack([codes.clip(0), (-codes).clip(0)]) if model.split_sign else codes
