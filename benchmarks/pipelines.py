@@ -91,8 +91,8 @@ def large_inputs(clean: np.ndarray) -> Rows:
 
     write_noisy_files("many", clean[200:264, 200:264], MANY_FILES)
     yield row(f"`train` on {MANY_FILES:,} files of 64×64", "train many -o many.h5")
-    write_noisy_files("done", clean[:1, :1], MANY_FILES)  # all that matters is their age
-    line = "denoise many -o done --skip-existing"
+    measure("denoise many -o done --sigma 0")  # which is quick, and records as any other run does
+    line = "denoise many -o done --sigma 0 --skip-existing"
     yield row(f"`denoise --skip-existing`, {MANY_FILES:,} files already done", line)
 
     patches = np.lib.stride_tricks.sliding_window_view(clean, (8, 8)).reshape(-1, 8, 8)[:250_000]
