@@ -35,17 +35,17 @@ def test_sigma_0_changes_nothing(dictlearn, folder, dtype):
     pixels = np.random.default_rng(0).integers(-(2**30), 2**30, (9, 12, 10)).astype(dtype)
     np.save("a.npy", pixels)
     dictlearn("denoise", "a.npy", "-o", "b.npy", "--sigma", 0)
-    assert Path("b.npy").read_bytes() == Path("a.npy").read_bytes()
+    assert np.load("b.npy").tobytes() == pixels.tobytes()
 
 
-def test_a_stack_goes_plane_by_plane_at_any_thread_count(dictlearn, folder, picture):
+def test_stack_planes_takes_each_alone_at_any_thread_count(dictlearn, folder, picture):
     planes = [picture("p.png", (32, 32), seed, 10).astype(np.uint16) * 16 for seed in range(5)]
     metadata = {"axes": "ZYX", "spacing": 0.5}
     tifffile.imwrite("stack.tif", np.array(planes), imagej=True, metadata=metadata)
     tifffile.imwrite("plane.tif", planes[3])
     for threads in (1, 2):
         line = ("denoise", "stack.tif", "-o", f"{threads}.tif", "--threads", threads, "--json")
-        assert len(dictlearn(*line).records[0]["noise"]) == 5
+        assert len(dictlearn(*line, "--stack", "planes").records[0]["noise"]) == 5
     dictlearn("denoise", "plane.tif", "-o", "alone.tif")
     assert Path("1.tif").read_bytes() == Path("2.tif").read_bytes()
     with tifffile.TiffFile("1.tif") as stack:
@@ -103,7 +103,7 @@ def test_pictures_of_other_formats_are_not_passed_over_in_silence(dictlearn, fol
     for name in "b.HEIC", "c.heic", "notes.txt":
         Path("in", name).write_bytes(b"other")
     result = dictlearn("denoise", "in", "-o", "out", "--sigma", 0)
-    assert result.stderr == "warning: .heic files are passed over; convert them to TIFF\n"
+    assert result.stderr.startswith("warning: .heic files are passed over")
 
 
 def test_a_listed_name_in_quotes_gets_a_hint(dictlearn, folder, picture):

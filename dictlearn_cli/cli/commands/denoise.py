@@ -1,7 +1,7 @@
 """`dictlearn denoise`."""
 
-from dictlearn_cli.batch.planning import plan_jobs
-from dictlearn_cli.batch.selection import due_jobs, find_inputs, mirrors
+from dictlearn_cli.batch.selection import due_jobs
+from dictlearn_cli.batch.sequences import restoring_jobs
 from dictlearn_cli.cli.call import Call
 from dictlearn_cli.cli.command import IMAGE_OUTPUT, File, command
 from dictlearn_cli.settings.coding import DeviceSettings
@@ -9,18 +9,27 @@ from dictlearn_cli.settings.files import ReadSettings, WriteSettings
 from dictlearn_cli.settings.patches import ImportSettings
 from dictlearn_cli.settings.restoration import DenoiseSettings
 from dictlearn_cli.settings.run import BatchSettings, ClusterSettings
+from dictlearn_cli.settings.stacks import StackSettings
+from dictlearn_cli.settings.validity import NodataSettings
 
 
 @command(
     "INPUT...",
     example="dictlearn denoise photos/ -o clean/\n"
-    "dictlearn denoise noisy.png -o clean.png --sigma 25 --quality fast",
+    "dictlearn denoise noisy.png -o clean.png --sigma 25 --quality fast\n"
+    "dictlearn denoise frames/ -o clean/ --sequence",
     files={
         "output": IMAGE_OUTPUT,
         "dictionary": File("A dictionary or tuned denoiser to use in place of the shipped one."),
+        "mask": File(
+            "An image whose non-zero pixels are left as they are and affect nothing; or a folder "
+            "with a mask for each input, named like it."
+        ),
     },
     groups=[
         DenoiseSettings,
+        StackSettings,
+        NodataSettings,
         ImportSettings,
         ReadSettings,
         WriteSettings,
@@ -32,10 +41,10 @@ from dictlearn_cli.settings.run import BatchSettings, ClusterSettings
 def denoise(call: Call) -> None:
     """Remove noise from images and stacks.
 
-    The noise is estimated for each image unless --sigma gives it. Stacks go plane by plane, or
-    volume by volume with a 3-D dictionary.
+    The noise is estimated for each image unless --sigma or --gain gives it. A stack has one model
+    of its noise, and its planes are denoised with their neighbours in time and depth.
     """
-    if jobs := due_jobs(call, plan_jobs(find_inputs(call), call.output, mirror=mirrors(call))):
+    if jobs := due_jobs(call, restoring_jobs(call)):
         from dictlearn_cli.tasks.denoise import denoise_files
 
         denoise_files(call, jobs)

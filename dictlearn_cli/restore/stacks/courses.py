@@ -13,22 +13,15 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.fft import dct
 
 from dictlearn_cli.compute.parallel import run_all
 from dictlearn_cli.noise.spectrum import BLOCK
+from dictlearn_cli.restore.stacks.levels import FREQUENCIES, whitened_blocks
 
-_COSINES = dct(np.eye(BLOCK, dtype=np.float32), norm="ortho", axis=0)
-_FREQUENCIES = np.hypot(*np.indices((BLOCK, BLOCK))).ravel()
 # Courses are learned from the low frequencies, where a weak one stands out of the noise.
-_LOW = _FREQUENCIES < 5
+_LOW = FREQUENCIES < 5
 # Rings of coefficients that share one variance; the first is the block's mean.
-_RINGS = np.eye(6, dtype=np.float32)[np.digitize(_FREQUENCIES, [0.5, 2.1, 3.7, 5.5, 7.5])]
-# Weaker noise is not whitened any further: its level is a guess.
-_LEAST_POWER = 0.05
-# Noise that is a tenth too low would cost 5 dB in a still scene. So its level is measured again,
-# and raised by up to this factor.
-_MOST_LEVEL = 1.2
+_RINGS = np.eye(6, dtype=np.float32)[np.digitize(FREQUENCIES, [0.5, 2.1, 3.7, 5.5, 7.5])]
 # Cosines miss what a tuned denoiser finds in an unmixed plane, so a plan's cost is raised by this
 # share for each doubling of the planes that it mixes.
 _MIXING = 0.12
@@ -68,8 +61,6 @@ def ranked_plans(planes: np.ndarray, path: np.ndarray, powers: np.ndarray) -> li
     cuts = sorted({min(2**power, count) for power in range(count.bit_length() + 1)})
     for aligned in (False, True)[: 1 + int(np.ptp(path, axis=0).max() > _STILL)]:
         blocks = whitened_blocks(_shifted(planes, -path * aligned), powers)
-        level = float(np.clip(np.median(changing_noise(blocks)) ** 0.5, 1, _MOST_LEVEL))
-        blocks /= level
         low = blocks[..., _LOW].reshape(count, -1)
         covariance = (low @ low.T).astype(float) / low.shape[1]
         for runs in cuts[: len(cuts) - aligned]:  # Single planes gain nothing by aligning.
@@ -77,7 +68,7 @@ def ranked_plans(planes: np.ndarray, path: np.ndarray, powers: np.ndarray) -> li
             norms = np.linalg.norm(frame, axis=1).clip(1e-6)
             costs = [_cost(row @ blocks.reshape(count, -1)) for row in frame / norms[:, None]]
             cost = float(costs @ norms**2) * (1 + _MIXING * np.log2(count / runs))
-            scales = (norms * strengths * level)[:, None]
+            scales = (norms * strengths)[:, None]
             plans.append(Plan(cost, path * aligned, frame / scales, (frame * scales).T))
     return sorted(plans, key=lambda plan: plan.cost)
 
@@ -93,26 +84,6 @@ def follow(plan: Plan, noisy: np.ndarray, denoise: PlaneDenoiser, threads: int) 
 
     run_all(restore, range(images.shape[1]), threads)
     return _shifted((plan.synthesis @ images).reshape(noisy.shape), plan.path)
-
-
-def whitened_blocks(planes: np.ndarray, powers: np.ndarray) -> np.ndarray:
-    """The cosine coefficients (N, blocks, 64) of `planes` (N, H, W), in units of their noise."""
-    count, rows, columns = len(planes), *(side // BLOCK for side in planes.shape[1:])
-    blocks = planes[:, : rows * BLOCK, : columns * BLOCK].reshape(count, rows, BLOCK, -1, BLOCK)
-    transform = np.kron(_COSINES, _COSINES).T / np.sqrt(powers.clip(_LEAST_POWER), dtype="f4")
-    return blocks.swapaxes(2, 3).reshape(count, -1, BLOCK**2) @ transform
-
-
-def finest_variances(blocks: np.ndarray) -> np.ndarray:
-    """Of each block, where a scene has the least. Their median is one for pure noise."""
-    finest = blocks[..., _RINGS[:, -1] > 0]
-    median_of_noise = (1 - 2 / 9 / finest.shape[-1]) ** 3  # Wilson and Hilferty's, for χ²
-    return np.mean(finest**2, axis=-1) / median_of_noise
-
-
-def changing_noise(blocks: np.ndarray) -> np.ndarray:
-    """`finest_variances` of what differs from one plane to the next, in which texture cancels."""
-    return np.array([finest_variances(after - before) / 2 for before, after in pairwise(blocks)])
 
 
 def _frame_of_runs(covariance: np.ndarray, runs: int, samples: int) -> tuple[np.ndarray, ...]:

@@ -17,6 +17,7 @@ from dictlearn_cli.restore.passes import denoise_tile
 from dictlearn_cli.restore.stacks.cells import CELL, around, by_pixel, cell_means
 from dictlearn_cli.restore.stacks.courses import follow, ranked_plans
 from dictlearn_cli.restore.stacks.groups import Grouping, group_pass
+from dictlearn_cli.restore.stacks.levels import Levels
 from dictlearn_cli.restore.stacks.motion import links
 
 # The rounds of group passes. Those of one round refine the same estimate, and are averaged: flat
@@ -44,31 +45,39 @@ _LEAST_SHARE = 0.1
 _EVENT_ENERGY, _EVENT_RARITY = 5, 3
 
 
-def denoise_window(noisy: np.ndarray, noise: Noise, prior: Prior, effort: Effort) -> np.ndarray:
+def denoise_window(
+    noisy: np.ndarray, noise: Noise, prior: Prior, effort: Effort, strength: float | None = None
+) -> np.ndarray:
     """An estimate of `noisy` (N, H, W, C), which is `noise.normalise` of neighbouring planes.
 
-    Nothing passes a cut, and a plane between two cuts is denoised as a picture is.
+    Nothing passes a cut, and a plane between two cuts is denoised as a picture is. A level that is
+    a tenth too low would cost a still scene 5 dB. So noise that was estimated, and then scaled by
+    `strength`, is measured again in each scene.
     """
-    if min(noisy.shape[1:3]) < BLOCK:
+    if len(noisy) == 1 or min(noisy.shape[1:3]) < BLOCK:
         return np.array([denoise_tile(plane, noise, prior, effort) for plane in noisy])
     with single_threaded_blas():
-        found = links(noisy[..., 0], noise.relative_powers[0])
+        powers = noise.relative_powers[0]
+        found = links(noisy[..., 0], powers)
+        levels = Levels(noisy[..., 0] * (strength or 1), powers)
         path = np.rint(np.cumsum([(0, 0)] + [link.shift for link in found], axis=0)).astype(int)
-        cuts = [number for number, link in enumerate(found, 1) if not link.related]
-        scenes = [
-            _denoise_scene(noisy[start:stop], path[start:stop] - path[start], noise, prior, effort)
-            for start, stop in pairwise([0, *cuts, len(noisy)])
-        ]
-    return np.concatenate(scenes)
+        cuts = np.flatnonzero(np.array([not link.related for link in found]) | levels.breaks()) + 1
+        estimate = np.empty(noisy.shape, np.float32)
+        for start, stop in pairwise([0, *cuts, len(noisy)]):
+            level = levels.level(start, stop) if strength and not noise.is_correlated else 1.0
+            scene = np.divide(np.moveaxis(noisy[start:stop], 3, 0), level, dtype="f4", order="C")
+            scene = _denoise_scene(scene, path[start:stop] - path[start], noise, prior, effort)
+            np.multiply(np.moveaxis(scene, 0, 3), level, out=estimate[start:stop])
+    return estimate
 
 
 def _denoise_scene(
-    planes: np.ndarray, path: np.ndarray, noise: Noise, prior: Prior, effort: Effort
+    noisy: np.ndarray, path: np.ndarray, noise: Noise, prior: Prior, effort: Effort
 ) -> np.ndarray:
-    """`path` (N, 2) is the scene's place in each plane. Every plane keeps its mean."""
-    if len(planes) == 1:
-        return denoise_tile(planes[0], noise, prior, effort)[None]
-    noisy = np.array(np.moveaxis(planes, 3, 0), np.float32, order="C")
+    """(C, N, H, W), which is used up. `path` (N, 2) is the scene's place in each plane."""
+    if noisy.shape[1] == 1:
+        plane = denoise_tile(np.moveaxis(noisy[:, 0], 0, 2), noise, prior, effort)
+        return np.moveaxis(plane, 2, 0)[:, None]
     means = noisy.mean(axis=(2, 3), keepdims=True)
     noisy -= means
     estimate = _pilot(noisy, path, noise, prior, effort)
@@ -76,7 +85,7 @@ def _denoise_scene(
     for channel, its_noisy in zip(estimate, noisy, strict=True):
         _refit_events(channel, its_noisy)
     estimate += means - estimate.mean(axis=(2, 3), keepdims=True)
-    return np.moveaxis(estimate, 0, 3)
+    return estimate
 
 
 def _pilot(

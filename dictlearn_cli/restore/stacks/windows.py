@@ -76,9 +76,12 @@ def cross_fade(
     waiting: dict[int, tuple[np.ndarray, float]] = {}
     for window in every:
         for number, weight, plane in zip(*window, next(results), strict=True):
-            mean, total = waiting.get(number) or (plane.copy(), 0.0)
-            differs = (plane != mean) & np.isfinite(mean)
-            mean[differs] += weight / (total + weight) * (plane[differs] - mean[differs])
+            mean, total = waiting.get(number, (plane, 0.0))
+            if total:
+                step = np.subtract(plane, mean, out=np.zeros_like(mean), where=np.isfinite(mean))
+                mean += weight / (total + weight) * step
+            elif len(window.planes) > 1:
+                mean = plane.copy()  # A view would keep the whole result in memory.
             waiting[number] = mean, total + weight
             due[number] -= 1
         del plane  # It holds the whole result, while the next is computed.

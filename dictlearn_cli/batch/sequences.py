@@ -1,0 +1,56 @@
+"""Planning the jobs of a command that restores images: their masks, and numbered frames."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from dictlearn_cli.batch.masks import match_masks
+from dictlearn_cli.batch.planning import Job, as_sequence, plan_jobs
+from dictlearn_cli.batch.request import Request
+from dictlearn_cli.batch.selection import find_inputs, mirrors
+from dictlearn_cli.settings.errors import SettingsError
+from dictlearn_cli.settings.stacks import StackSettings
+
+_NUMBER = re.compile("[0-9]+")
+
+
+def restoring_jobs(request: Request) -> list[Job]:
+    """A job for each input with its `--mask`, or with `--sequence` for each run of frames."""
+    masks = match_masks(find_inputs(request), request.file("mask"))
+    jobs = plan_jobs(list(masks), request.output, mirror=mirrors(request))
+    jobs = [replace(job, mask_source=mask) for job, mask in zip(jobs, masks.values(), strict=True)]
+    if not (jobs and request.settings(StackSettings).sequence):
+        return jobs
+    runs = list(numbered_runs(jobs))
+    if any(job.mask_source != run[0].mask_source for run in runs for job in run):
+        raise SettingsError("the frames of a sequence share one mask; give mask as one file")
+    if len(runs) == len(jobs) > 1:
+        raise SettingsError(
+            "sequence found no images whose names differ by a number alone, as t1.tif and t2.tif "
+            "do; rename them, or leave sequence out"
+        )
+    return [as_sequence(run) if len(run) > 1 else run[0] for run in runs]
+
+
+def numbered_runs(jobs: Sequence[Job]) -> Iterator[list[Job]]:
+    """The files of each folder whose names differ by their frame's number, in its order.
+
+    That is the number which takes the most values. Another one that repeats, as the position does
+    in `s1_t07.tif`, starts a run of its own; one that does not, such as a time stamp, is ignored.
+    """
+    alike: dict[tuple[Path, str], list[tuple[list[int], Job]]] = defaultdict(list)
+    for job in jobs:
+        numbers = [int(digits) for digits in _NUMBER.findall(job.source.name)]
+        alike[job.source.parent, _NUMBER.sub("0", job.source.name)].append((numbers, job))
+    for files in alike.values():
+        counts = [len(set(field)) for field in zip(*(numbers for numbers, _ in files), strict=True)]
+        frame = counts.index(max(counts)) if counts else None
+        repeating = [
+            at for at, count in enumerate(counts) if at != frame and 2 * count <= len(files)
+        ]
+        runs = defaultdict(list)
+        for numbers, job in sorted(files, key=lambda file: file[0]):
+            runs[*(numbers[at] for at in repeating)].append(job)
+        yield from runs.values()

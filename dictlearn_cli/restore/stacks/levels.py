@@ -1,0 +1,84 @@
+"""The noise of neighbouring planes, measured in their differences, where still texture cancels."""
+
+from itertools import pairwise
+
+import numpy as np
+from scipy.fft import dct
+
+from dictlearn_cli.noise.spectrum import BLOCK
+
+_COSINES = dct(np.eye(BLOCK, dtype=np.float32), norm="ortho", axis=0)
+FREQUENCIES = np.hypot(*np.indices((BLOCK, BLOCK))).ravel()
+# The twelve highest, in which a scene has the least.
+_FINEST = FREQUENCIES > 7.5
+# Weaker noise is not whitened any further: its level is a guess.
+_LEAST_POWER = 0.05
+# Blocks with less than this share of the noise are padding, or were filled in.
+_BLANK = 0.01
+# Moving detail raises the variance of some blocks, and clipping lowers that of others. So the level
+# is raised only as far as the quieter ones say, and lowered only as far as the louder ones do.
+_QUANTILES = 0.3, 0.5, 0.8
+_OF_NOISE = np.array([9.034, 11.340, 15.812]) / 12  # those quantiles of χ² with 12 degrees
+# A plane repeats another's noise if their difference has under this share of what it should have.
+_REPEATED = 0.7
+# A copy differs from its original by less than this share of its own variance.
+_COPIED = 0.05
+# Planes this far apart are taken to have noise of their own.
+_FAR = 4
+# A step in the noise's variance by this factor is another camera or exposure.
+_JUMP = 1.8
+# Fewer blocks than this do not measure noise as well as the survey of the whole stack did.
+_FEWEST_BLOCKS = 32
+
+
+def whitened_blocks(planes: np.ndarray, powers: np.ndarray) -> np.ndarray:
+    """The cosine coefficients (N, blocks, 64) of `planes` (N, H, W), in units of their noise."""
+    count, rows, columns = len(planes), *(side // BLOCK for side in planes.shape[1:])
+    blocks = planes[:, : rows * BLOCK, : columns * BLOCK].reshape(count, rows, BLOCK, -1, BLOCK)
+    transform = np.kron(_COSINES, _COSINES).T / np.sqrt(powers.clip(_LEAST_POWER), dtype="f4")
+    return blocks.swapaxes(2, 3).reshape(count, -1, BLOCK**2) @ transform
+
+
+class Levels:
+    """Variances in `planes` (N, H, W), in units of the noise whose spectrum is `powers` (64,)."""
+
+    def __init__(self, planes: np.ndarray, powers: np.ndarray) -> None:
+        finest, far = whitened_blocks(planes, powers)[..., _FINEST], min(_FAR, len(planes) - 1)
+        own = np.mean(finest**2, axis=2)
+        self._own = np.where(own > _BLANK, own, np.nan)
+        self._near, self._far = (self._changes(finest, lag) for lag in (1, max(far, 1)))
+
+    def breaks(self) -> list[bool]:
+        """For each plane but the last, whether the next has the same noise again, or another kind.
+
+        Frames repeat in animations, and share noise after averaging or resampling along the stack.
+        """
+        far = _quantiles(self._far)[1] if len(self._own) > 2 else 1
+        own = [_quantiles(plane)[1] for plane in self._own]
+        return [
+            near < max(_REPEATED * min(*both, far, 1), _COPIED * min(both))
+            or max(both) > _JUMP * min(both)
+            for near, both in zip(self._medians(self._near), pairwise(own), strict=True)
+        ]
+
+    def level(self, start: int, stop: int) -> float:
+        """The standard deviation of the noise in some planes; one, where nothing says otherwise."""
+        variances = self._near[start : stop - 1] if stop - start > 1 else self._own[start]
+        low, _, high = _quantiles(variances)
+        return 1.0 if np.isnan(low) else float(max(low, min(high, 1))) ** 0.5
+
+    def _changes(self, finest: np.ndarray, lag: int) -> np.ndarray:
+        changes = np.mean((finest[lag:] - finest[:-lag]) ** 2, axis=2) / 2
+        return np.where(np.isnan(self._own[lag:] + self._own[:-lag]), np.nan, changes)
+
+    @staticmethod
+    def _medians(variances: np.ndarray) -> list[float]:
+        return [_quantiles(plane)[1] for plane in variances]
+
+
+def _quantiles(variances: np.ndarray) -> np.ndarray:
+    """All are one for pure noise, and NaN if too few blocks have any."""
+    measured = np.sort(variances[np.isfinite(variances)])
+    if len(measured) < _FEWEST_BLOCKS:
+        return np.full(len(_QUANTILES), np.nan)
+    return measured[(np.array(_QUANTILES) * len(measured)).astype(int)] / _OF_NOISE
