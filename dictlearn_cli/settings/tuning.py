@@ -1,6 +1,8 @@
 """Settings of tuning a denoiser."""
 
-from dataclasses import dataclass
+import warnings
+from dataclasses import dataclass, field, fields
+from typing import Any
 
 from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.fields import (
@@ -9,9 +11,13 @@ from dictlearn_cli.settings.fields import (
     Number,
     Settings,
     WordOrFile,
+    file_name,
+    name_of,
     setting,
     switch,
 )
+from dictlearn_cli.settings.restoration import DenoiseSettings
+from dictlearn_cli.settings.training import OptimiserSettings
 
 STARTS = ("shipped", "dct")
 # The noise levels, for an image whose values span 255.
@@ -40,7 +46,9 @@ class TuningSettings(Settings):
     patch_size: int | None = setting(
         None, Number(2, MAX_PATCH_SIZE, whole=True), "Side of a new denoiser's patches; even."
     )
-    optimizer: str = setting("adam", Choice(("adam", "mbsgd")), "What turns gradients into steps.")
+    optimizer: str = setting(
+        "adam", Choice(("adam", "mbsgd")), "What turns gradients into steps; adam is run as SOAP."
+    )
 
     def check(self) -> None:
         if self.init != "dct" and (self.iterations or self.atoms or self.patch_size):
@@ -83,3 +91,64 @@ class ExampleSettings(Settings):
         if self.min_sigma and self.max_sigma:
             return self.min_sigma, self.max_sigma
         return DEFAULT_SIGMAS
+
+
+def _as_in_denoise(name: str) -> Any:
+    (entry,) = (entry for entry in fields(DenoiseSettings) if entry.name == name)
+    return field(default=entry.default, metadata=entry.metadata)
+
+
+@dataclass(frozen=True)
+class NoisySettings(Settings):
+    """Tuning without clean images"""
+
+    noisy: bool = setting(False, switch, "The inputs are noisy: learn from them alone.")
+    pairs: str | None = setting(
+        None,
+        file_name,
+        "A folder with a second exposure of each input, named like it. It implies --noisy.",
+        metavar="FOLDER",
+    )
+    sigma: float | None = _as_in_denoise("sigma")
+    noise: str = _as_in_denoise("noise")
+    gain: float | None = _as_in_denoise("gain")
+    offset: float | None = _as_in_denoise("offset")
+
+    @property
+    def is_on(self) -> bool:
+        return self.noisy or self.pairs is not None
+
+    @property
+    def denoising(self) -> DenoiseSettings:
+        return DenoiseSettings(
+            sigma=self.sigma, noise=self.noise, gain=self.gain, offset=self.offset
+        )
+
+    def check(self) -> None:
+        if self.denoising.sigma == 0 and self.is_on:
+            raise SettingsError("sigma is 0, so the inputs are clean; leave out noisy and pairs")
+
+
+def refuse_ignored(
+    tuning: TuningSettings,
+    examples: ExampleSettings,
+    noisy: NoisySettings,
+    optimiser: OptimiserSettings,
+) -> None:
+    """Settings that this kind of tuning would pass over."""
+    if tuning.optimizer == "adam" and (name := _changed(optimiser, "nesterov min_gain max_gain")):
+        raise SettingsError(
+            f"{name} belongs to optimizer mbsgd, but optimizer is adam; set that, or leave it out "
+            "(in YAML, indent it under train:)"
+        )
+    if noisy.is_on and (name := _changed(examples, "min_sigma correlated recolor")):
+        raise SettingsError(f"{name} is for clean inputs, but they are noisy; leave it out")
+    if not noisy.is_on and (name := _changed(noisy, "sigma noise gain")):
+        # No error, since a YAML file may have it at the top level for denoise.
+        warnings.warn(f"{name} has no effect without noisy", stacklevel=2)
+
+
+def _changed(group: Settings, names: str) -> str | None:
+    """The flag of the first of these settings that is not at its default."""
+    entries = (entry for entry in fields(group) if entry.name in names.split())
+    return next((name_of(one) for one in entries if getattr(group, one.name) != one.default), None)

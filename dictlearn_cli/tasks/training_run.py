@@ -28,6 +28,13 @@ class TrainingRun:
     identity: str  # in words, what a resumed run must share with the one before
     write: Callable[[Path | str, Progress], None]  # as a file of the output's own format
 
+    # Writes the output in place of `write`, and returns what it has to report.
+    conclude: Callable[[str, Progress], dict[str, Any]] | None = None
+
+    def finish(self, path: str, state: TrainingState) -> dict[str, Any]:
+        progress = Progress(state, self.fingerprint)
+        return (self.conclude or self.write)(path, progress) or {}
+
     def save(self, path: Path | str, state: TrainingState) -> None:
         self.write(path, Progress(state, self.fingerprint))
 
@@ -52,17 +59,19 @@ def train_and_report(
         request.report.note(
             f"resuming at step {state.step}" if state.step else "nothing to resume yet"
         )
-    reason = _train_and_save(request, run, state)
+    reason, verdict = _train_and_save(request, run, state)
     measures = _latest_measures(state)
     request.report.aside(f"step {state.step}, after {state.seconds:.1f} s: {_in_words(measures)}")
     end = {"steps": state.step, "seconds": state.seconds, "stopped_by": reason}
     request.report.result(
-        request.output, output=request.output, status="written", **facts | end | measures
+        request.output, output=request.output, status="written", **facts | end | measures | verdict
     )
 
 
-def _train_and_save(request: Request, run: TrainingRun, state: TrainingState) -> str:
-    """Run to a stop, write the output, and return the setting that ended the run.
+def _train_and_save(
+    request: Request, run: TrainingRun, state: TrainingState
+) -> tuple[str, dict[str, Any]]:
+    """Run to a stop and write the output. Returns the setting that ended it, and any verdict.
 
     After SIGINT or SIGTERM it writes a checkpoint instead, and raises `Interrupted`.
     """
@@ -75,13 +84,13 @@ def _train_and_save(request: Request, run: TrainingRun, state: TrainingState) ->
             )
             reason = training.run(state, watcher)
         if reason != INTERRUPTED:
-            save(request.output, state)
+            verdict = run.finish(request.output, state)
             if checkpoint:
                 remove_checkpoint(checkpoint)
         elif checkpoint:
             save(checkpoint, state)
             request.report.note(f"step {state.step} is saved in {checkpoint}; go on with --resume")
-    return reason
+    return reason, verdict
 
 
 def _latest_measures(state: TrainingState) -> dict[str, float]:

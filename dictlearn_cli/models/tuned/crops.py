@@ -24,7 +24,7 @@ class Example(NamedTuple):
     clean: np.ndarray
     noisy: np.ndarray
     descriptor: np.ndarray
-    weight: float
+    weight: float | np.ndarray  # one for all, or (CROP, CROP, 1)
 
 
 @dataclass(frozen=True)

@@ -116,7 +116,8 @@ def _strip(examples: Sequence[Example]) -> tuple[np.ndarray, ...]:
     """
     clean, noisy, descriptors, weights = zip(*examples, strict=True)
     shift = examples[0].noisy[0, :2, 0] > examples[0].clean[0, :2, 0]
-    images = [np.roll(np.vstack(crops), shift.astype(int), (0, 1)) for crops in (clean, noisy)]
-    per_patch = np.repeat(np.transpose(descriptors), CROP**2 // 4, axis=1)
-    per_row = np.repeat(np.array(weights, np.float32), CROP)[:, None, None]
-    return *images, per_patch, per_row
+    weights = tuple(np.broadcast_to(np.float32(weight), (CROP, CROP, 1)) for weight in weights)
+    clean, noisy, weights = (
+        np.roll(np.vstack(crops), shift.astype(int), (0, 1)) for crops in (clean, noisy, weights)
+    )
+    return clean, noisy, np.repeat(np.transpose(descriptors), CROP**2 // 4, axis=1), weights
