@@ -2,6 +2,7 @@
 
 import io
 import json
+import logging
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -26,6 +27,8 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("repeatable")
+# Whether a test meets a kernel that is yet to be compiled depends on those before it.
+logging.getLogger("dictlearn_cli.compute.kernel_cache").disabled = True
 
 
 @dataclass(frozen=True)

@@ -103,21 +103,18 @@ def _from_clean(request: Request, paths: list[Path]) -> Lesson:
 
 def _from_noisy(request: Request) -> Lesson:
     pictures, met = noisy_pictures(request)
-    # Grey that is stored as RGB gives grey pictures, which a colour denoiser cannot take.
-    channels = max((picture.noisy.shape[2] for picture in pictures), default=1)
-    kept, aside = hold_out([one for one in pictures if one.noisy.shape[2] == channels])
+    kept, aside = hold_out(pictures)
     if not kept:
         raise InputError(
             "there is too little noisy picture to learn from and to judge by; give more images, "
             "or leave out noisy if they are clean"
         )
-    model = _first_denoiser(request, channels)
-    if model.channels != channels:
-        raise SettingsError("init is a grey denoiser, but the inputs are in colour; add --gray")
+    model = _first_denoiser(request, min(picture.noisy.shape[2] for picture in pictures))
     model = replace(model, settings=model.settings | {"noise_met": met.as_values()})
     data = [picture.noisy for picture in kept]
     steps, seed = _steps(request, data), request.settings(ExampleSettings).seed
-    examples = Recorrupted(kept, aside, steps, request.settings(OptimiserSettings).batch_size, seed)
+    batch_size = request.settings(OptimiserSettings).batch_size
+    examples = Recorrupted(kept, aside, model.channels, steps, batch_size, seed)
     return Lesson(model, examples, steps, data, aside)
 
 

@@ -1,16 +1,17 @@
 """Tuning a denoiser, briefly, on the very image that it is to denoise."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from dictlearn_cli.compute.devices import namespace_for, to_host
-from dictlearn_cli.models.prior import Effort
-from dictlearn_cli.models.tuned.apply import tuned_pass
+from dictlearn_cli.models.prior import Effort, Prior
 from dictlearn_cli.models.tuned.crops import CROP
 from dictlearn_cli.models.tuned.model import TunedDenoiser
 from dictlearn_cli.models.tuned.recorrupted import NoisyPicture, Recorrupted, hold_out
-from dictlearn_cli.models.tuned.scoring import Denoise, expected_gain
+from dictlearn_cli.models.tuned.scoring import expected_gain
 from dictlearn_cli.models.tuned.tuning import Tuning, soap_for
 from dictlearn_cli.noise.model import Noise
 from dictlearn_cli.optimise.loop import Training
@@ -23,26 +24,25 @@ _SIDE = 1024
 
 
 def adapted_denoiser(
-    image: np.ndarray, noise: Noise, model: TunedDenoiser, effort: Effort
-) -> TunedDenoiser | None:
-    """None unless it does better than `model` on the parts of the image that it did not see."""
-    if min(image.shape[:2]) < CROP or model.channels != image.shape[2]:
-        return None
+    image: np.ndarray,
+    noise: Noise,
+    model: TunedDenoiser,
+    effort: Effort,
+    prior_of: Callable[[TunedDenoiser], Prior],
+) -> TunedDenoiser:
+    """It stays `model` unless it does better on the parts of the image that it did not see."""
+    if min(image.shape[:2]) < CROP:
+        return model
     top, left = np.maximum(np.array(image.shape[:2]) - _SIDE, 0) // 2
     kept, aside = hold_out([NoisyPicture.of(image[top : top + _SIDE, left : left + _SIDE], noise)])
     if not kept:
-        return None
-    examples = Recorrupted(kept, aside, STEPS, _OPTIMISER.batch_size, seed=0)
+        return model
+    examples = Recorrupted(kept, aside, model.channels, STEPS, _OPTIMISER.batch_size, seed=0)
     problem = Tuning(model, examples, effort.threads)
     training = Training(problem, soap_for(model), _OPTIMISER, StoppingSettings(), STEPS)
     state = training.start(namespace_for(effort.device).array(model.weights))
     for _ in range(STEPS):
         training.step(state)
     adapted = replace(model, weights=to_host(state.weights))
-
-    def denoising(model: TunedDenoiser) -> Denoise:
-        return lambda noisy, its: tuned_pass(
-            noisy, model, its.levels, effort.threads, effort.device
-        )
-
-    return adapted if expected_gain(denoising(model), denoising(adapted), aside).is_real else None
+    before, after = (partial(prior_of(one).denoise, effort=effort) for one in (model, adapted))
+    return adapted if expected_gain(before, after, aside).is_real else model

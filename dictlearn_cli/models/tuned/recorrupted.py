@@ -97,10 +97,11 @@ def _spans(length: int, side: int) -> list[slice]:
 
 @dataclass(frozen=True)
 class Recorrupted:
-    """`Examples` for a run of `steps`."""
+    """`Examples` for a run of `steps`. A grey denoiser gets one opponent colour at a time."""
 
     pictures: Sequence[NoisyPicture]
     aside: Sequence[NoisyPicture]
+    channels: int
     steps: int
     batch_size: int
     seed: int
@@ -108,27 +109,31 @@ class Recorrupted:
     def draw(self, step: int) -> list[Example]:
         rng = np.random.default_rng([self.seed, 0, step])
         alpha = np.interp(step, (0, self.steps), (FIRST_ALPHA, LAST_ALPHA))
-        return [_example(self.pictures, float(alpha), rng) for _ in range(self.batch_size)]
+        return [self._example(self.pictures, float(alpha), rng) for _ in range(self.batch_size)]
 
     @cached_property
     def held_out(self) -> list[Example]:
         rng = np.random.default_rng([self.seed, 1])
-        return [_example(self.aside, LAST_ALPHA, rng) for _ in range(_HELD_OUT_EXAMPLES)]
+        return [self._example(self.aside, LAST_ALPHA, rng) for _ in range(_HELD_OUT_EXAMPLES)]
 
-
-def _example(pictures: Sequence[NoisyPicture], alpha: float, rng: np.random.Generator) -> Example:
-    picture = pictures[int(rng.integers(len(pictures)))]
-    # Corners are drawn from beyond the edges too, or few crops would hold the outer pixels.
-    last = np.array(picture.noisy.shape[:2]) - CROP
-    top, left = rng.integers(-CROP // 2, last + CROP // 2 + 1).clip(0, last).tolist()
-    crop = picture.region(slice(top, top + CROP), slice(left, left + CROP))
-    if crop.twin is None:
-        z, unit = crop.fresh_noise(rng) * crop.trusted, (1 + alpha**2) ** 0.5
-        given, target = (crop.noisy + alpha * z) / unit, (crop.noisy - z / alpha) / unit
-    else:
-        given, target = (crop.noisy, crop.twin)[:: rng.choice([-1, 1])]
-    mean, turns, flip = given.mean(axis=(0, 1)), int(rng.integers(4)), rng.choice([-1, 1])
-    target, given, trusted = (
-        np.rot90(array, turns)[::flip] for array in (target - mean, given - mean, crop.trusted)
-    )
-    return Example(target, given, describe_noise(crop.noise.levels), trusted)
+    def _example(
+        self, pictures: Sequence[NoisyPicture], alpha: float, rng: np.random.Generator
+    ) -> Example:
+        picture = pictures[int(rng.integers(len(pictures)))]
+        # Corners are drawn from beyond the edges too, or few crops would hold the outer pixels.
+        last = np.array(picture.noisy.shape[:2]) - CROP
+        top, left = rng.integers(-CROP // 2, last + CROP // 2 + 1).clip(0, last).tolist()
+        crop = picture.region(slice(top, top + CROP), slice(left, left + CROP))
+        if crop.twin is None:
+            z, unit = crop.fresh_noise(rng) * crop.trusted, (1 + alpha**2) ** 0.5
+            given, target = (crop.noisy + alpha * z) / unit, (crop.noisy - z / alpha) / unit
+        else:
+            given, target = (crop.noisy, crop.twin)[:: rng.choice([-1, 1])]
+        first = int(rng.integers(given.shape[2] - self.channels + 1))
+        some = slice(first, first + self.channels)
+        given, target = given[..., some], target[..., some]
+        mean, turns, flip = given.mean(axis=(0, 1)), int(rng.integers(4)), rng.choice([-1, 1])
+        target, given, trusted = (
+            np.rot90(array, turns)[::flip] for array in (target - mean, given - mean, crop.trusted)
+        )
+        return Example(target, given, describe_noise(crop.noise.levels[some]), trusted)
