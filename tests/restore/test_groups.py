@@ -10,16 +10,15 @@ from dictlearn_cli.restore.groups.wiener import WIDTH, filter_groups, wiener_est
 @pytest.mark.parametrize(("top", "left"), [(0, 0), (25, 30), (43, 53)])
 def test_a_group_is_the_nearest_patches_in_its_window(rng, top, left):
     guide = rng.normal(0, 50, (1, 50, 60)).astype(np.float32)
-    members, counts = find_groups(guide, 7, np.array([top]), np.array([left]), 20)
+    members = find_groups(guide[0], 7, top, np.array([left]), 20)
     patches = np.lib.stride_tricks.sliding_window_view(guide[0], (7, 7))
     distances = ((patches - patches[top, left]) ** 2).sum(axis=(2, 3))
     row, column = np.clip(
         np.array([top, left]) - WINDOW // 2, 0, np.array(distances.shape) - WINDOW
     )
     nearest = np.sort(distances[row : row + WINDOW, column : column + WINDOW], axis=None)
-    found = distances[np.divmod(members[0, : counts[0]], 60)]
-    assert 18 <= counts[0] <= 20
-    np.testing.assert_array_equal(np.sort(found), nearest[: counts[0]])
+    found = distances[np.divmod(members[0], 60)]
+    np.testing.assert_allclose(np.sort(found), nearest[:20], rtol=2e-4)
 
 
 @pytest.mark.parametrize("white", [True, False])
@@ -30,11 +29,9 @@ def test_the_kernel_is_the_wiener_formula(rng, white, count):
     powers = np.ones((1, 64)) if white else rng.uniform(0.2, 2, (1, 64))
     noise = np.zeros((WIDTH, WIDTH), np.float32)
     noise[:49, :49] = patch_covariance(powers, 7)[0]
-    members, counts = np.arange(count, dtype=np.int32)[None] * 49, np.array([count], np.int32)
+    places = np.arange(49, dtype=np.uint64), np.arange(count, dtype=np.uint64)[None] * 49
     sums, work = np.zeros(first.size, np.float32), np.zeros((3, WIDTH, WIDTH), np.float32)
-    filter_groups(
-        noisy.ravel(), first.ravel(), noise, white, np.arange(49), members, counts, sums, work
-    )
+    filter_groups(noisy.ravel(), first.ravel(), noise, white, *places, sums, *work)
     expected = wiener_estimates(noisy, first, noise[:49, :49])
     np.testing.assert_allclose(noisy - sums.reshape(-1, 49), expected, atol=0.02)
 

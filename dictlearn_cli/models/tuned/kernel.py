@@ -97,6 +97,7 @@ def _iterate(
     sums: np.ndarray,
 ) -> None:
     """One iteration for the patches from `first` to `last`. The last three are scratch."""
+    zero = np.int64(0)  # A plain 0 would have `_product` compiled a second time.
     for start in range(first, last, CHUNK):
         _product(analysis, image, patch, start, u)
         for k in range(len(bias)):
@@ -106,7 +107,7 @@ def _iterate(
                 prefetch(earlier, nearby + at + CHUNK + LANES)
                 heard = max(load(earlier, nearby + at), 0)
                 store(features, k * CHUNK + at, abs(load(u, k * CHUNK + at)) + heard)
-        _product(mixing, features, rows, 0, sums)
+        _product(mixing, features, rows, zero, sums)
         for k in range(len(bias)):
             here, offset, kept = item(own, k) + start, item(bias, k), item(memory, k)
             for at in range(0, CHUNK, LANES):
@@ -120,7 +121,7 @@ def _iterate(
             for k in range(len(bias)):
                 for at in range(last - start, CHUNK):
                     u[k * CHUNK + at] = 0
-        _product(synthesis, u, rows, 0, sums)
+        _product(synthesis, u, rows, zero, sums)
         for at in range(0, CHUNK, LANES):
             for k in range(len(patch)):
                 pixel = item(patch, k) + start + at

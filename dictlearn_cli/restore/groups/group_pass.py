@@ -37,15 +37,17 @@ def group_pass(
     covariances[:, : len(offsets), : len(offsets)] = patch_covariance(powers, PATCH_SIZE)
 
     def filter_rows(rows: np.ndarray) -> tuple[slice, np.ndarray, np.ndarray]:
-        members, counts = find_groups(first[:1], PATCH_SIZE, rows, lefts, GROUP_SIZE)
-        used = members[np.arange(GROUP_SIZE) < counts[:, None]]
-        span = slice(used.min(), used.max() + offsets[-1] + 1)
+        members = np.vstack([find_groups(first[0], PATCH_SIZE, t, lefts, GROUP_SIZE) for t in rows])
+        span = slice(members.min(), members.max() + offsets[-1] + 1)
+        members -= span.start
         sums = np.zeros((channels, span.stop - span.start), np.float32)
-        work, members = aligned_zeros((3, WIDTH, WIDTH)), members - span.start
+        places = offsets.astype(np.uint64), members.view(np.uint64)
         for at, (covariance, power) in enumerate(zip(covariances, powers, strict=True)):
             images, white = (noisy[at].ravel()[span], first[at].ravel()[span]), (power == 1).all()
-            filter_groups(*images, covariance, white, offsets, members, counts, sums[at], work)
-        return span, sums, np.bincount(used - span.start, minlength=sums.shape[1])
+            filter_groups(
+                *images, covariance, white, *places, sums[at], *aligned_zeros((3, WIDTH, WIDTH))
+            )
+        return span, sums, np.bincount(members.ravel(), minlength=sums.shape[1])
 
     removed, corners = np.zeros_like(noisy), np.zeros(noisy.shape[1:], np.float32)
     tasks = [tops[at : at + _ROWS_PER_TASK] for at in range(0, len(tops), _ROWS_PER_TASK)]
