@@ -39,14 +39,19 @@ class Record:
         """What to store in the output, with what was found in the input."""
         return json.dumps(self.fields | found, default=lambda value: value.tolist())
 
-    def finish(self, writes: Paths) -> None:
-        """An output is younger than an input that was replaced in mid-run, but must not look so."""
+    def finish(self, writes: Paths, *, complete: bool = True) -> None:
+        """Date outputs back if they lack an input that failed, or one was replaced in mid-run.
+
+        They would otherwise look up to date, since they are younger than all their inputs.
+        """
         with suppress(OSError):  # A pipe, or a file that is gone.
             now = file_states(self.reads) if self.states else []
             changed = min(set(now) - set(self.states), default=None)
             if changed and sha256(now) != self.fields["input"]["sha256"]:
                 warnings.warn(f"{changed.path} changed while it was read; run again", stacklevel=1)
-                moment = min(changed.modified, changed.touched) - COARSEST_TIME_NANOSECONDS
+                complete = False
+            if now and not complete:
+                moment = max(state.modified for state in now) - COARSEST_TIME_NANOSECONDS
                 for state in file_states(writes):
                     os.utime(state.path, ns=(moment, moment))
 

@@ -1,7 +1,8 @@
 """What commands over many files share: finding inputs, and choosing the work that is due."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +53,14 @@ def inputs_of_one_output(request: Request, suffixes: tuple[str, ...] | None = No
         refuse_streams_on_cluster(request, paths)
         return inputs
     return []
+
+
+@contextmanager
+def recording_one_output(request: Request, paths: Sequence[Path]) -> Iterator[str]:
+    """Around the reading of `paths` and the writing of the output, whose provenance it gives."""
+    record, failures = request.provenance.begin(paths), request.report.failures
+    yield record.text()
+    record.finish([request.output], complete=request.report.failures == failures)
 
 
 def refuse_streams_on_cluster(request: Request, paths: Sequence[Path]) -> None:

@@ -16,7 +16,7 @@ from dictlearn_cli.io.hdf5 import create_hdf5, dataset, open_hdf5
 from dictlearn_cli.io.patch_geometry import read_geometry, write_geometry
 
 KIND, VERSION = "patches", 1
-_VALUES_PER_READ = 2**20
+_VALUES_AT_ONCE = 2**20
 
 
 class PatchHeader(NamedTuple):
@@ -61,12 +61,16 @@ def write_patches(
             )
         ]
         count = 0
-        for patches, source, planes, positions in pieces:
-            rows = (patches.reshape(-1, *shape), np.full(len(patches), source), planes, positions)
-            for column, values in zip(columns, rows, strict=True):
-                column.resize(count + len(patches), axis=0)
-                column[count:] = values
-            count += len(patches)
+        for run in _in_runs(pieces):
+            rows = [
+                (patches.reshape(-1, *shape), np.full(len(patches), source), planes, positions)
+                for patches, source, planes, positions in run
+            ]
+            added = sum(len(piece.patches) for piece in run)
+            for column, values in zip(columns, zip(*rows, strict=True), strict=True):
+                column.resize(count + added, axis=0)
+                column[count:] = np.concatenate(values) if len(values) > 1 else values[0]
+            count += added
     return count
 
 
@@ -85,7 +89,7 @@ def read_rows(path: Path | str, rows: np.ndarray) -> np.ndarray:
         # Reading a whole span and dropping the rest beats HDF5's own selection of rows.
         while first < len(rows):
             start = rows[first]
-            last = int(np.searchsorted(rows, start + max(_VALUES_PER_READ // length, 1)))
+            last = int(np.searchsorted(rows, start + max(_VALUES_AT_ONCE // length, 1)))
             span = patches[start : rows[last - 1] + 1]
             taken[first:last] = span[rows[first:last] - start].reshape(-1, length)
             first = last
@@ -98,3 +102,16 @@ def _opened(path: Path | str) -> Iterator[h5py.Dataset]:
         patches = dataset(file, "patches")
         read_geometry(file, patches.shape)
         yield patches
+
+
+def _in_runs(pieces: Iterable[CutPatches]) -> Iterator[list[CutPatches]]:
+    """Each write rewrites a whole chunk with its checksum, so few patches wait for more."""
+    run, values = [], 0
+    for piece in pieces:
+        run.append(piece)
+        values += piece.patches.size
+        if values >= _VALUES_AT_ONCE:
+            yield run
+            run, values = [], 0
+    if run:
+        yield run

@@ -162,3 +162,12 @@ def test_images_rebuilt_from_other_codes(dictlearn, run, cosines):
     assert [len(dictlearn(*line).stdout.split()) for _ in range(2)] == [2, 0]
     shutil.copy2("older.h5", "codes.h5")
     assert [len(dictlearn(*line).stdout.split()) for _ in range(2)] == [2, 0]
+
+
+@pytest.mark.parametrize("line", ["extract-patches", "encode -d atoms.npy"])
+def test_one_output_that_lacks_a_failed_input_is_done_again(dictlearn, run, cosines, line):
+    np.save("atoms.npy", cosines)
+    os.truncate("in/b.png", 60)
+    for _ in range(2):
+        done = dictlearn(*line.split(), "in", "-o", "all.h5", "--skip-existing", status=1)
+        assert done.stdout == "all.h5\n"
