@@ -16,6 +16,7 @@ from benchmarks.blind.cameras import Rng
 from benchmarks.blind.contents import Pictures, content
 from benchmarks.blind.noises import NOISES
 from dictlearn_cli.noise.blocks import CELL, Blocks, traits
+from dictlearn_cli.noise.defects import split_mosaic
 from dictlearn_cli.noise.estimate import powers_of
 from dictlearn_cli.noise.sample import Sample
 
@@ -29,6 +30,7 @@ CONTENTS = {"photograph": 50, "micrograph": 12, "spots": 8, "text": 7, "drawing"
 CONTENTS |= {"plain": 3}
 GREY = dict(zip(NOISES, (9, 22, 20, 8, 10, 13, 5, 13), strict=True))
 COLOUR = dict(zip(NOISES, (7, 14, 9, 46, 5, 8, 4, 7), strict=True))
+MOSAICS = 0.1
 NUISANCES = {"nothing": 62, "clipping": 22, "border": 4, "nodata": 4, "stripes": 4, "hot_pixels": 4}
 
 
@@ -41,7 +43,16 @@ def simulated(pictures: Pictures, rng: Rng) -> tuple[str, nuisances.Case]:
     side = int(rng.choice(SMALL_SIDES)) if rng.random() < 0.1 else SIDE
     kind, noise = pick(CONTENTS, rng), pick(GREY if channels == 1 else COLOUR, rng)
     kind = "photograph" if noise == "camera" and rng.random() < 0.5 else kind
-    clean, noisy = NOISES[noise](content(kind, pictures, side, channels, rng), rng)
+    if channels == 3 and rng.random() < MOSAICS:
+        noise = rng.choice(["white", "photons", "photons"])
+        clean = split_mosaic(nuisances.mosaic(content(kind, pictures, 2 * side, 3, rng), rng))
+        green = (
+            0 if abs(np.mean(clean @ [1, 0, 0, -1])) < abs(np.mean(clean @ [0, 1, -1, 0])) else 1
+        )
+        clean = clean[..., [1 - green, green, 2 + green]]
+    else:
+        clean = content(kind, pictures, side, channels, rng)
+    clean, noisy = NOISES[noise](clean, rng)
     if channels == 3 and rng.random() < 0.04:  # Toned: all that is in the channels is shared.
         tint = rng.uniform(0.6, 1, 3)
         clean, noisy = clean[..., :1] * tint, np.rint(noisy[..., :1] * tint)

@@ -96,9 +96,8 @@ def spots(pictures: Pictures, side: int, rng: Rng) -> np.ndarray:
 
 def micrograph(pictures: Pictures, side: int, rng: Rng) -> np.ndarray:
     """Cells with grainy insides, and filaments, through a lens."""
-    cells = 1 / (
-        1 + np.exp(-between(3, 20, rng) * (field(side, rng.integers(3, 16), rng) - rng.random()))
-    )
+    ground = field(side, rng.integers(3, 16), rng) - rng.random()
+    cells = (1 + np.tanh(between(1.5, 10, rng) * ground)) / 2
     inside = np.exp(rng.uniform(0, 0.7) * field(side, rng.integers(4, 60), rng))
     threads = np.exp(-((field(side, rng.integers(4, 24), rng) / between(0.03, 0.3, rng)) ** 2))
     threads *= np.exp(field(side, 6, rng)) * rng.choice([0, between(0.1, 2, rng)])

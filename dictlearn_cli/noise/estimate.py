@@ -13,6 +13,7 @@ from dictlearn_cli.noise.fitting import Fitter, Line, Measured, choose, deviance
 from dictlearn_cli.noise.model import Noise
 from dictlearn_cli.noise.sample import Sample
 from dictlearn_cli.noise.spectrum import levels_of
+from dictlearn_cli.noise.validity import is_drawn
 from dictlearn_cli.settings.restoration import DenoiseSettings
 
 # Noise below this share of the contrast is float32's own.
@@ -39,7 +40,7 @@ def estimate(sample: Sample, settings: DenoiseSettings) -> Estimate:
         sigma = np.full(len(sample.scale), settings.sigma)
         return Estimate(Noise.white(sigma, sample.typical) if felt else None)
     may_be_clean = settings.noise == "auto" and settings.gain is None
-    if not sample.scale.any() or (may_be_clean and sample.has_two_levels()):
+    if not sample.scale.any() or (may_be_clean and is_drawn(sample.cells, sample.valid)):
         return Estimate(None)
     if min(sample.cells.shape[1:3]) < CELL:
         return _from_differences(sample)

@@ -16,7 +16,9 @@ _LEAST_VALID = 0.9
 # The range of 64 normal variables is 4.7 deviations. Among sparse counts it is a single photon, of
 # which three or four can fall together, so a hot pixel is measured against rather more.
 _DEVIATIONS_IN_RANGE = 1.5
-_LEAST_CLEAR = 0.7
+# The share of the blocks that must be clear of mats, for the others to be dropped.
+_LEAST_CLEAR = 0.5
+# The quantile of the cells that counts as calm.
 _CALM = 0.2
 # In calm cells' ranges. Values further out are cut back, so that float32 holds their fourth power.
 _FARTHEST = 1e5
@@ -78,14 +80,6 @@ class Sample:
             cells, valid, self.places, self.typical[chosen], self.scale[chosen], self.area
         )
 
-    def has_two_levels(self) -> bool:
-        """Whether it is dithered or thresholded."""
-        for at in range(len(self.scale)):
-            values = self.cells[..., at][self.valid[..., at]]
-            if len(values) and np.any((values > values.min()) & (values < values.max())):
-                return False
-        return True
-
     def blocks(self) -> tuple[Blocks, np.ndarray, np.ndarray]:
         """The blocks in which noise can be measured, their indices, and their valid shares."""
         # Before the noise is known, the range of a calm cell stands in for it.
@@ -112,8 +106,8 @@ def _moderate(cells: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, float, 
     if not (lively := high > low).any():
         return np.zeros(cells.shape, np.float32), 2 * np.nan_to_num(np.fmin.reduce(low)), 0
     ranges = (high - low)[lively]
-    middle = np.quantile(low[lively], 0.5, method="lower")
     unit = np.quantile(ranges, _CALM, method="lower")
+    middle = np.quantile(low[lively][ranges <= unit], 0.5, method="lower")
     moderate = np.fmax((halves - middle).clip(None, _FARTHEST * unit), -_FARTHEST * unit) / unit
     return moderate.astype(np.float32).reshape(cells.shape), 2 * middle, 2 * unit
 

@@ -17,6 +17,7 @@ from dictlearn_cli.noise.validity import invalid_pixels, still_pixels
 from dictlearn_cli.restore.channels import as_floats, check_fit
 from dictlearn_cli.restore.evening import Evened
 from dictlearn_cli.restore.light import Steadying
+from dictlearn_cli.restore.mosaics import noise_of_sites, refine_mosaic
 from dictlearn_cli.restore.passes import denoise_tile
 from dictlearn_cli.settings.restoration import DenoiseSettings
 
@@ -65,8 +66,13 @@ def denoise_pixels(
         if seen.mosaic:
             gaps = None if invalid is None else split_mosaic(invalid)
             phases, half = split_mosaic(out), (corner[0] // 2, corner[1] // 2)
-            hot = _denoise_parts(phases.copy(), gaps, half, seen, *how, phases)
-            join_mosaic(phases, out)
+            estimate = phases.copy()
+            hot = _denoise_parts(phases, gaps, half, seen, *how, estimate)
+            if phases.ndim == 3 and settings.strength and (noise := noise_of_sites(seen)):
+                noise = noise.scaled(settings.strength).at(half)
+                greens = [part.channels[1] for part in seen.parts]
+                refine_mosaic(phases, gaps, noise, greens, prior, effort, estimate)
+            join_mosaic(estimate, out)
         else:
             hot = _denoise_parts(pixels, invalid, corner, seen, *how, out)
     return out, seen.describe() | ({"hot_pixels": hot} if hot else {})

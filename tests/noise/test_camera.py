@@ -53,5 +53,5 @@ def test_noise_that_went_through_jpeg_is_removed(colour, grain, psnr):
     assert psnr(denoise(noisy), colour) > psnr(noisy, colour) + 2
 
 
-def test_a_clean_colour_picture_is_left_nearly_alone(colour, psnr):
-    assert psnr(denoise(colour), colour) > 40
+def test_a_clean_colour_picture_is_left_nearly_alone(colour):
+    assert np.std(denoise(colour) - colour) < 2.5

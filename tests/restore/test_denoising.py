@@ -10,6 +10,16 @@ from dictlearn_cli.arrays import tiles
 from dictlearn_cli.models.dictionary.first_atoms import dct_atoms
 
 
+@pytest.fixture
+def colour(unseen):
+    return unseen[20:180, 300:500]
+
+
+@pytest.fixture
+def grey(colour):
+    return colour.mean(axis=2)
+
+
 @pytest.mark.parametrize("kind", ["grey", "colour"])
 def test_it_beats_non_local_means_and_best_beats_fast(request, rng, psnr, kind):
     clean = request.getfixturevalue(kind)
@@ -29,9 +39,9 @@ def test_knowing_the_kind_of_noise_helps(grey, rng, psnr):
         assert psnr(denoise(noisy, quality="fast"), grey) > psnr(as_white, grey) + 1
 
 
-def test_a_clean_picture_is_hardly_changed(grey, colour, psnr):
-    assert psnr(denoise(grey), grey) > 40
-    assert psnr(denoise(colour), colour) > 40
+def test_a_clean_picture_is_hardly_changed(grey, colour):
+    assert np.std(denoise(grey) - grey) < 2.5
+    assert np.std(denoise(colour) - colour) < 2.5
 
 
 @pytest.mark.parametrize("sigma", [0.01, 0.5, 300])

@@ -1,0 +1,81 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dictlearn_cli.noise.colours import opponent_axes
+from dictlearn_cli.noise.curves import Level, Photons, Tones
+from dictlearn_cli.noise.estimate import true_noise
+from dictlearn_cli.noise.model import Noise
+from dictlearn_cli.noise.spectrum import BAND
+from dictlearn_cli.noise.survey import UNLIKE, Part, Survey, survey
+from dictlearn_cli.settings.errors import InputError
+from dictlearn_cli.settings.restoration import DenoiseSettings
+
+WHITE = Noise.white(np.array([4.0, 6.0, 9.0]), np.full(3, 120.0))
+HUMP = Tones((-20.0, 0.0, 20.0), (-0.6, 0.0, -0.5))
+MODELS = {
+    "white": WHITE,
+    "photons": replace(WHITE, curves=tuple(Photons(spread / 120) for spread in WHITE.spread)),
+    "tones": replace(WHITE, curves=(HUMP,) * 3),
+    "field": replace(WHITE, field=np.array([[-0.5, 0.5], [0, 0.3]]), frame=(192, 192)),
+    "grain": replace(WHITE, powers=np.tile(np.choose(BAND + 1, [3, 3, 1.5, 0.5]), (3, 1))),
+}
+RAMP = np.linspace(20, 220, 192)[:, None, None] * np.ones((192, 192, 3))
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_drawn_noise_is_evened_out_and_fitted_back(name, rng):
+    noise = MODELS[name]
+    noisy = noise.draw(RAMP, rng)
+    even = noise.stabilise(noisy) - noise.stabilise(RAMP)
+    level = np.sqrt(noise.powers.mean())
+    np.testing.assert_allclose(even.reshape(4, 48, 4, 48, 3).std(axis=(1, 3)), level, rtol=0.15)
+    fitted = true_noise(noisy, RAMP)
+    assert fitted.describe()["model"] == noise.describe()["model"]
+    assert np.abs(np.log(fitted.deviation(RAMP) / noise.deviation(RAMP) / level)).mean() < 0.06
+
+
+@pytest.mark.parametrize("name", ["white", "tones", "field", "grain"])
+def test_restore_undoes_normalise_in_any_region(name):
+    noise, region = MODELS[name], RAMP[40:90, 100:]
+    part = noise.at((40, 100)).normalise(region)
+    np.testing.assert_allclose(part, noise.normalise(RAMP)[40:90, 100:], atol=1e-4)
+    np.testing.assert_allclose(noise.at((40, 100)).restore(part), region, atol=1e-3)
+
+
+@given(st.lists(st.floats(0.01, 100), min_size=3, max_size=3))
+def test_grey_stays_in_the_first_opponent_channel(spread):
+    axes, grey = opponent_axes(np.array(spread)), 1 / np.array(spread)
+    np.testing.assert_allclose(axes @ axes.T, np.eye(3), atol=1e-5)
+    np.testing.assert_allclose(axes @ grey / np.linalg.norm(grey), [1, 0, 0], atol=1e-5)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_survey_goes_through_json_unchanged(name):
+    stored = json.dumps(Survey((Part([0, 1, 2], MODELS[name]), Part([3], None))).as_values())
+    (_, noise), (_, nothing) = Survey.from_values(json.loads(stored)).parts
+    np.testing.assert_array_equal(noise.normalise(RAMP), MODELS[name].normalise(RAMP))
+    assert nothing is None
+
+
+@pytest.mark.parametrize(
+    "damage", [{"spread": [1, 0, 1]}, {"powers": [1]}, {"curves": [{"kind": "x"}]}, {"frame": None}]
+)
+def test_a_damaged_model_is_refused(damage):
+    part = {"channels": [0, 1, 2], "noise": WHITE.as_values() | damage}
+    with pytest.raises(InputError, match="damaged"):
+        Survey.from_values({"parts": [part], "mosaic": False})
+
+
+def test_remembered_noise_is_taken_unless_the_picture_disagrees(rng):
+    remembered = Survey((Part([0, 1, 2], WHITE),))
+    like = survey(WHITE.scaled(1.04).draw(RAMP, rng), DenoiseSettings(), remembered=remembered)
+    np.testing.assert_array_equal(like.parts[0].noise.spread, WHITE.spread)
+    unlike = survey(WHITE.scaled(2).draw(RAMP, rng), DenoiseSettings(), remembered=remembered)
+    np.testing.assert_allclose(unlike.parts[0].noise.spread, 2 * WHITE.spread, rtol=0.05)
+    assert unlike.doubts == (UNLIKE,)
+    assert unlike.parts[0].noise.curves == (Level(),) * 3

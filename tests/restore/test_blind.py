@@ -1,0 +1,225 @@
+"""Denoising with no flags, on a photograph that nothing shipped was trained on."""
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw, ImageFont
+from scipy.ndimage import gaussian_filter, zoom
+
+from dictlearn_cli.io.shipped import ShippedPrior
+from dictlearn_cli.restore.denoising import denoise_pixels
+from dictlearn_cli.restore.rounding import keep_light
+from dictlearn_cli.settings.errors import SettingsError
+from dictlearn_cli.settings.restoration import DenoiseSettings
+
+SIDE = 128
+ROWS, COLUMNS = np.indices((SIDE, SIDE, 1))[:2]
+
+
+def denoised(noisy, invalid=None, **settings):
+    settings = DenoiseSettings(quality="fast", **settings)
+    return denoise_pixels(noisy, settings, ShippedPrior(), threads=1, invalid=invalid)
+
+
+def gain(result, noisy, clean, where=...):
+    before, after = (np.mean((one[where] - clean[where]) ** 2) for one in (noisy, result))
+    return 10 * np.log10(before / after)
+
+
+def spots(rng, count, width):
+    points = np.zeros((SIDE, SIDE, 1))
+    points[*rng.integers(4, SIDE - 4, (2, count))] = 2 * np.pi * width**2
+    return gaussian_filter(points, width, axes=(0, 1))
+
+
+@pytest.fixture(scope="module")
+def scene(unseen):
+    return unseen[20 : 20 + SIDE, 300 : 300 + SIDE]
+
+
+@pytest.fixture(scope="module")
+def clean(scene):
+    return scene.mean(axis=2, keepdims=True)
+
+
+@pytest.fixture(scope="module")
+def noisy(clean):
+    return clean + np.random.default_rng(1).normal(0, 20, clean.shape)
+
+
+@pytest.fixture(scope="module")
+def plain(noisy):
+    return denoised(noisy)[0]
+
+
+@pytest.mark.parametrize("value", [0, 128, -9999, -3.4e38, np.nan, np.inf])
+def test_a_mat_of_any_value_comes_out_as_it_went_in_and_harms_nothing(clean, noisy, plain, value):
+    mat = np.hypot(ROWS - 64, COLUMNS - 64) > 52
+    covered = np.where(mat, value, noisy)
+    result, found = denoised(covered)
+    np.testing.assert_array_equal(result[mat], covered[mat])
+    assert found["sigma"] == [pytest.approx(20, rel=0.06)]
+    assert gain(result, noisy, clean, ~mat) > gain(plain, noisy, clean, ~mat) - 0.5
+
+
+def test_what_invalid_pixels_hold_changes_no_other_byte(clean, noisy, plain, rng):
+    invalid = (rng.random(noisy.shape) < 0.05) | (COLUMNS < 20)
+    junk = np.where(invalid, rng.normal(0, 1e4, noisy.shape), noisy)
+    result = denoised(junk, invalid)[0]
+    np.testing.assert_array_equal(result[invalid], junk[invalid])
+    np.testing.assert_array_equal(
+        result[~invalid], denoised(np.where(invalid, np.nan, noisy))[0][~invalid]
+    )
+    assert gain(result, noisy, clean, ~invalid) > gain(plain, noisy, clean, ~invalid) - 0.5
+
+
+@pytest.mark.parametrize("sigma", [None, 5])
+def test_a_picture_with_no_valid_pixel_is_returned(sigma):
+    assert np.isnan(denoised(np.full((40, 40, 3), np.nan), sigma=sigma)[0]).all()
+
+
+@pytest.mark.parametrize("value", [60000, -1000, 1e30])
+def test_hot_and_dead_pixels_are_kept_or_mended_and_spoil_nothing(clean, noisy, plain, rng, value):
+    hot = rng.random(noisy.shape) < 0.003
+    kept, found = denoised(np.where(hot, value, noisy))
+    assert (kept[hot] == value).all()
+    assert found["hot_pixels"] == hot.sum()
+    assert gain(kept, noisy, clean, ~hot) > gain(plain, noisy, clean, ~hot) - 0.1
+    mended, _ = denoised(np.where(hot, value, noisy), hot_pixels="mend")
+    assert gain(mended, noisy, clean) > gain(plain, noisy, clean) - 0.1
+
+
+@pytest.mark.parametrize("sigma", [None, 0])
+def test_stars_survive_the_mending_of_hot_pixels(rng, sigma):
+    sky = 100 + 2000 * spots(rng, 20, 0.75)
+    seen = rng.poisson(sky).astype(float)
+    seen[2, 70] = 1500
+    mended, _ = denoised(seen, hot_pixels="mend", sigma=sigma)
+    assert mended[2, 70] < 150
+    np.testing.assert_allclose(mended[sky > 1000], sky[sky > 1000], rtol=0.15)
+
+
+def test_stripes_are_named_and_removed_and_a_horizon_is_not(clean, rng):
+    clean = clean + 80 * (ROWS > 70)
+    noisy = clean + rng.normal(0, 8, clean.shape)
+    striped = noisy + rng.normal(0, 8, (SIDE, 1, 1)) + rng.normal(0, 8, (SIDE, 1))
+    kept, found = denoised(striped)
+    assert "--destripe" in " ".join(found["doubts"])
+    removed, found = denoised(striped, destripe=True)
+    assert "doubts" not in found
+    assert gain(removed, kept, clean) > 2
+    assert gain(denoised(noisy, destripe=True)[0], denoised(noisy)[0], clean) > -0.3
+
+
+@pytest.mark.parametrize(("down", "across"), [(0, 0), (0, 1)])
+def test_a_mosaic_of_any_phase_and_odd_size_gains(scene, rng, down, across):
+    colours = (ROWS + down) % 2 + (COLUMNS + across) % 2
+    raw = np.take_along_axis(scene * [0.5, 1, 0.4], colours, 2)[:-1, :-3]
+    counts = 4.0 * rng.poisson(raw / 4)
+    result, found = denoised(counts)
+    assert found["mosaic"]
+    assert gain(result, counts, raw) > 4
+
+
+def test_a_quiet_channel_beside_noisy_ones_is_not_harmed(scene, rng):
+    noisy = scene + rng.normal(0, [3, 10, 25], scene.shape)
+    result, _ = denoised(noisy)
+    assert all(
+        gain(result, noisy, scene, np.s_[..., at]) > least for at, least in enumerate((0, 3, 6))
+    )
+
+
+@pytest.mark.parametrize("factors", [(3, 1, 1), (1, 3, 1), (2, 2, 1)])
+def test_noise_that_was_enlarged_is_removed(rng, factors):
+    cells = 100 + 200 * spots(rng, 40, 3)
+    clean, noisy = (
+        zoom(one, factors, order=1)[:SIDE, :SIDE] for one in (cells, rng.normal(cells, 20))
+    )
+    assert gain(denoised(noisy)[0], noisy, clean) > 5
+
+
+def test_noise_that_varies_over_the_frame_is_followed(clean, rng):
+    noisy = clean + rng.normal(0, 5 + 35 * COLUMNS / SIDE)
+    result, found = denoised(noisy)
+    assert "place" in found["varies_with"]
+    assert gain(result, denoised(noisy, noise="white")[0], clean) > 1
+
+
+@pytest.mark.parametrize("photons", [0.05, 0.2, 2])
+@pytest.mark.parametrize("content", ["flat", "photograph", "spots"])
+def test_few_photons_keep_their_light_and_match_the_best_blur(clean, rng, content, photons):
+    light = {"flat": 1 + 0 * clean, "photograph": clean, "spots": spots(rng, 30, 2)}[content]
+    light = photons * light / light.mean()
+    counts = rng.poisson(light)
+    result, _ = denoised(100 + 3 * counts)
+    result = (result - 100) / 3
+    assert result.sum() == pytest.approx(counts.sum(), rel=0.005)
+    blurs = (gaussian_filter(1.0 * counts, width, axes=(0, 1)) for width in (0.7, 1, 1.5, 2, 3))
+    assert gain(result, counts, light) > max(gain(blur, counts, light) for blur in blurs) - 0.5
+
+
+def test_a_calibrated_camera_is_believed(rng):
+    seen = 100 + 2 * rng.poisson(3, (SIDE, SIDE, 1)) + rng.normal(0, 1.5, (SIDE, SIDE, 1))
+    _, found = denoised(seen, gain=2, offset=100)
+    assert found["gain"] == [pytest.approx(2)]
+    assert found["floor"] == [pytest.approx(1.5**2 - 2 * 100, abs=0.7)]
+
+
+@pytest.mark.parametrize(
+    "settings", [{"offset": 100}, {"gain": 2, "sigma": 3}, {"gain": 2, "noise": "white"}]
+)
+def test_settings_that_would_be_ignored_are_refused(settings):
+    with pytest.raises(SettingsError, match="gain"):
+        DenoiseSettings(**settings)
+
+
+def test_rounding_keeps_local_means_where_it_must(noisy, plain, rng):
+    light = 0.2 + 1.5 * COLUMNS / SIDE
+    counts = rng.poisson(light)
+    whole, doubt = keep_light(light, counts)
+    assert "--dtype float32" in doubt
+    assert np.isin(whole, (0, 1, 2)).all()
+    assert np.abs((whole - light).reshape(8, 16, 8, 16).mean(axis=(1, 3))).max() < 0.02
+    np.testing.assert_array_equal(
+        keep_light(light[8:, 6:], counts[8:, 6:], corner=(8, 6))[0], whole[8:, 6:]
+    )
+    result, doubt = keep_light(plain, noisy)
+    assert result is plain
+    assert doubt is None
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1e200, 0), (1e-200, 0), (1, 1e9), (2000, -7)])
+def test_counts_follow_any_scale_and_offset(clean, rng, scale, offset):
+    counts = rng.poisson(clean / 8).astype(float)
+    moved, found = denoised(scale * counts + offset)
+    assert np.isfinite(found["floor"]).all()
+    np.testing.assert_allclose((moved - offset) / scale, denoised(counts)[0], atol=0.01)
+
+
+def test_clipped_floats_stay_in_their_range(clean, rng):
+    result, _ = denoised(rng.normal(clean / 100 - 0.5, 0.1).clip(0, 1).astype(np.float32))
+    assert 0 <= result.min() < result.max() <= 1
+
+
+def noiseless(kind, rng):
+    if kind == "pixel art":
+        return (
+            rng.integers(0, 255, (8, 3))[rng.integers(8, size=(32, 32))].repeat(4, 0).repeat(4, 1)
+        )
+    if kind == "zone plate":
+        return np.cos(((ROWS - 64) ** 2 + (COLUMNS - 64) ** 2) / 90)
+    page = Image.new("L", (SIDE, SIDE), 255)
+    for top in range(0, SIDE, 14):
+        ImageDraw.Draw(page).text(
+            (0, top), "Sphinx of black quartz, judge"[top % 5 :], 0, ImageFont.load_default(12)
+        )
+    if kind == "two colours":
+        return np.array([(60, 30, 0), (255, 240, 200)])[np.asarray(page.convert("1"), int)]
+    return np.asarray(page)[..., None]
+
+
+@pytest.mark.parametrize("kind", ["pixel art", "zone plate", "text", "two colours"])
+def test_pictures_without_noise_are_left_alone_and_that_is_said(rng, kind):
+    picture = noiseless(kind, rng)
+    result, found = denoised(picture)
+    np.testing.assert_array_equal(result, picture)
+    assert "--sigma" in found["doubts"][0]
