@@ -11,8 +11,8 @@ _AROUND = np.array(
 )
 # The highest frequency beside the two next to it. Its mean size is 0.87 in other pictures, and at
 # most 1.73. A pattern of a tenth of the noise has a steady mean of 0.9, and is worth keeping.
-_STEADY_PATTERN, _STRONG_PATTERN, _PLAIN_PATTERN = 0.75, 1.15, 1.55
-_CHANCE = 3
+_STEADY_PATTERN, _STRONG_PATTERN, _PLAIN_PATTERN = 0.75, 1.15, 1.6
+_CHANCE, _FEWEST_CELLS = 3, 4
 # In deviations of a line's own error. Without stripes the halves of a line agree no more than that.
 _STRIPE_AGREEMENT = 0.5
 _FEWEST_LINES = 32
@@ -39,9 +39,9 @@ def lone_pixels(even: np.ndarray) -> np.ndarray:
     return lone
 
 
-def is_mosaic(cells: np.ndarray) -> bool:
-    """Whether grey cells (n, h, w) repeat every two pixels, as behind colour filters."""
-    if not len(cells):
+def is_mosaic(cells: np.ndarray, area: int) -> bool:
+    """Whether grey cells (n, h, w) from `area` pixels repeat every two, as raw ones do."""
+    if (apart := min(len(cells), area / np.prod(cells.shape[1:]))) < _FEWEST_CELLS:
         return False
     down, across = ((-1.0) ** np.arange(side) for side in cells.shape[1:])
     waves = np.stack([np.outer(down, across**0), np.outer(down**0, across), np.outer(down, across)])
@@ -54,7 +54,7 @@ def is_mosaic(cells: np.ndarray) -> bool:
     found = (filters @ (flat - flat.mean(axis=1, keepdims=True)).T).reshape(3, 3, -1)
     # Each is in units of the three together, so that no cell has more say than another.
     found /= np.sqrt(np.mean(found**2, axis=0)) + np.finfo(np.float32).tiny
-    chance = _CHANCE / np.sqrt(len(cells))
+    chance = _CHANCE / np.sqrt(apart)
     # Over a scene of one hue the pattern keeps its sign, and then even a faint one shows.
     steady = np.abs(found[0].mean(axis=1)) > max(_STEADY_PATTERN, min(2 * chance, _PLAIN_PATTERN))
     strong = np.abs(found[0]).mean(axis=1) > min(_STRONG_PATTERN + chance / 3, _PLAIN_PATTERN)

@@ -8,6 +8,7 @@ import numpy as np
 from dictlearn_cli.noise import network
 from dictlearn_cli.noise.blocks import CELL, Blocks, traits
 from dictlearn_cli.noise.colours import opponent_axes
+from dictlearn_cli.noise.curves import Photons
 from dictlearn_cli.noise.defects import MEDIAN_SIZE
 from dictlearn_cli.noise.fitting import Fitter, Line, Measured, choose, deviance, level, tones
 from dictlearn_cli.noise.model import Noise
@@ -43,7 +44,7 @@ def estimate(sample: Sample, settings: DenoiseSettings) -> Estimate:
     if not sample.scale.any() or (may_be_clean and is_drawn(sample.cells, sample.valid)):
         return Estimate(None)
     if min(sample.cells.shape[1:3]) < CELL:
-        return _from_differences(sample)
+        return _from_differences(sample, settings.gain)
     blocks, _, shares = sample.blocks()
     if len(blocks) < _FEWEST_BLOCKS:
         return Estimate(None, 1)
@@ -60,16 +61,8 @@ def estimate(sample: Sample, settings: DenoiseSettings) -> Estimate:
 
 def estimate_noise(image: np.ndarray, model: str = "auto") -> Noise | None:
     """The noise of all the channels of (..., H, W, C) together; None if it has none."""
-    return _one_noise(image, DenoiseSettings(noise=model))
-
-
-def given_noise(image: np.ndarray, sigma: float) -> Noise | None:
-    """White noise of a known level; None if that is too weak to tell from rounding."""
-    return _one_noise(image, DenoiseSettings(sigma))
-
-
-def _one_noise(image: np.ndarray, settings: DenoiseSettings) -> Noise | None:
-    noise, _ = estimate(Sample.of(image.reshape(-1, *image.shape[-3:])), settings)
+    sample = Sample.of(image.reshape(-1, *image.shape[-3:]))
+    noise, _ = estimate(sample, DenoiseSettings(noise=model))
     return noise and replace(noise, frame=(image.shape[-3], image.shape[-2]))
 
 
@@ -114,32 +107,31 @@ def _fitted(
     # All channels in one unit, so that a gain means the same in each.
     unit = sample.scale.max()
     ratios = np.maximum(sample.scale / unit, RESOLUTION)[:, None]
-    channels = list(map(Measured, (means - centre[:, None]) * ratios, powers * ratios**2))
+    darks = [None if offset is None else (offset - middle) / unit for middle in typical]
+    channels = list(map(Measured, (means - centre[:, None]) * ratios, powers * ratios**2, darks))
     fitters: list[Fitter] = [level]
-    if gain is not None:
-        fitters = [Line(gain / unit, None if offset is None else (offset - typical.min()) / unit)]
-    elif "poisson" in model:
-        fitters = [Line()]
+    places = None
+    if gain or "poisson" in model:
+        fitters = [Line(gain and gain / unit)]
     elif model == "auto":
-        fitters = [level, Line(), tones]
-    _, fits, field = choose(
-        channels, blocks.places if model == "auto" and not gain else None, fitters
-    )
+        fitters, places = [level, Line(), tones], blocks.places
+    _, fits, field = choose(channels, places, fitters)
     spread = unit * np.array([fit.spread for fit in fits])
     curves = tuple(fit.curve for fit in fits)
     return Noise(typical, spread, curves, spectrum if correlated else np.ones_like(spectrum), field)
 
 
-def _from_differences(sample: Sample) -> Estimate:
-    """For an image too thin for a cell: the median second difference along its longer side."""
+def _from_differences(sample: Sample, gain: float | None) -> Estimate:
+    """For an image too thin for a cell: the typical second difference along its longer side."""
     axis = 1 + int(np.argmax(sample.cells.shape[1:3]))
-    sizes = np.abs(np.diff(sample.cells, 2, axis))
+    sizes = np.abs(np.diff(sample.cells, 2, axis)) / 6**0.5
     if sizes[..., 0].size < CELL:
-        return Estimate(None)
-    sigma = np.median(sizes, axis=(0, 1, 2)) / MEDIAN_SIZE / 6**0.5
+        return Estimate(None, 1)
+    sigma = np.median(sizes, axis=(0, 1, 2)) / MEDIAN_SIZE
+    if gain:  # Most differences of sparse counts are zero.
+        sigma = np.where(sigma > 0, sigma, np.sqrt(np.mean(sizes**2, axis=(0, 1, 2))))
     if sigma.max() < RESOLUTION:
         return Estimate(None)
-    spread = sigma * sample.scale
-    return Estimate(
-        Noise.white(np.maximum(spread, _LEAST_BALANCE * spread.max()), sample.typical), 1
-    )
+    spread = np.maximum(sigma * sample.scale, _LEAST_BALANCE * np.max(sigma * sample.scale))
+    noise = Noise.white(spread, sample.typical + sample.scale * sample.cells.mean(axis=(0, 1, 2)))
+    return Estimate(replace(noise, curves=tuple(map(Photons, gain / spread))) if gain else noise, 1)

@@ -43,6 +43,7 @@ class Measured(NamedTuple):
 
     means: np.ndarray
     powers: np.ndarray
+    dark: float | None = None  # the mean with no light, if that is known
 
 
 Fitter = Callable[[Measured], Fit]
@@ -60,11 +61,10 @@ class Line:
     """The variance `gain · (x − zero)`, by reweighted least squares; a level if it falls."""
 
     gain: float | None = None
-    offset: float | None = None  # a pixel with no light, whose variance is that of the read noise
 
     def __call__(self, found: Measured) -> Fit:
-        means, powers = found
-        darkest = min(means.min(), 0) if self.offset is None else min(self.offset, 0)
+        means, powers, dark = found
+        darkest = min(means.min() if dark is None else dark, 0)
         variances, least = powers, powers.min() / 2
         for _ in range(_ROUNDS + 1):
             weights = (variances.mean() / variances) ** 2
@@ -140,7 +140,7 @@ def choose(channels: list[Measured], places: np.ndarray | None, fitters: list[Fi
         return WORTHWHILE * min(parameters, 2) + _CHANCE * parameters / count
 
     def judged(fitter: Fitter, factors: np.ndarray | float, field: np.ndarray | None) -> Choice:
-        fits = [fitter(Measured(means, its / factors)) for means, its in channels]
+        fits = [fitter(found._replace(powers=found.powers / factors)) for found in channels]
         misfit = deviance(powers / factors / [fit.variances for fit in fits]).mean()
         extra = price(0 if fitter is level else _KNOTS - 1 if fitter is tones else 1)
         return Choice(misfit + extra + price(0 if field is None else field.size), fits, field)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from itertools import starmap
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from dictlearn_cli.noise.blocks import CELL, Blocks
 from dictlearn_cli.noise.defects import lone_pixels
@@ -13,14 +14,14 @@ from dictlearn_cli.noise.validity import invalid_pixels, still_pixels
 _FEWEST_CELLS, _PLENTY_OF_CELLS, _MOST_CELLS = 64, 256, 2048
 # A block counts if it has this share of the valid pixels that the best blocks have.
 _LEAST_VALID = 0.9
-# The range of 64 normal variables is 4.7 deviations. Among sparse counts it is a single photon, of
-# which three or four can fall together, so a hot pixel is measured against rather more.
+# The range of a cell is 5.6 deviations. But among sparse counts it is a single photon, of which
+# three can fall together, so a hot pixel must stand out by nearly four such ranges.
 _DEVIATIONS_IN_RANGE = 1.5
 # The share of the blocks that must be clear of mats, for the others to be dropped.
 _LEAST_CLEAR = 0.5
 # The quantile of the cells that counts as calm.
 _CALM = 0.2
-# In calm cells' ranges. Values further out are cut back, so that float32 holds their fourth power.
+# In calm cells' ranges. Values further out count as invalid, since float32 must hold their powers.
 _FARTHEST = 1e5
 _GOLDEN = (5**0.5 - 1) / 2
 
@@ -46,19 +47,13 @@ class Sample:
     ) -> "Sample":
         """From `planes` (n, H, W, C), which may be regions at `corners` (n, 2) of a `frame`."""
         size = np.minimum(planes.shape[1:3], CELL)
-        numbers, tops, lefts = _spread_out(planes.shape[:3], size)
+        cells, valid, (numbers, tops, lefts) = _drawn(planes, invalid, size)
         starts = np.c_[tops, lefts] + (0 if corners is None else corners[numbers])
         places = ((starts + size / 2) / (frame or planes.shape[1:3])).astype(np.float32)
-
-        def cut(array: np.ndarray) -> np.ndarray:
-            windows = np.lib.stride_tricks.sliding_window_view(array, tuple(size), axis=(1, 2))
-            return windows[numbers, tops, lefts]
-
-        cells = cut(planes)
-        valid = ~invalid_pixels(cells, None if invalid is None else cut(invalid))
         channels = zip(cells.swapaxes(0, 1), valid.swapaxes(0, 1), strict=True)
         unit, typical, scale = map(np.array, zip(*starmap(_moderate, channels), strict=True))
         unit, valid = np.moveaxis(unit, 0, 3), np.moveaxis(valid, 1, 3)
+        valid &= np.abs(unit) < _FARTHEST
         return cls(unit, valid, places, typical, scale, planes[..., 0].size)._filled(valid)
 
     def _filled(self, valid: np.ndarray) -> "Sample":
@@ -108,26 +103,52 @@ def _moderate(cells: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, float, 
     ranges = (high - low)[lively]
     unit = np.quantile(ranges, _CALM, method="lower")
     middle = np.quantile(low[lively][ranges <= unit], 0.5, method="lower")
-    moderate = np.fmax((halves - middle).clip(None, _FARTHEST * unit), -_FARTHEST * unit) / unit
+    with np.errstate(over="ignore"):
+        moderate = np.fmax(((halves - middle) / unit).clip(None, _FARTHEST), -_FARTHEST)
     return moderate.astype(np.float32).reshape(cells.shape), 2 * middle, 2 * unit
 
 
-def _spread_out(shape: tuple[int, ...], size: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The plane, the top and the left of each cell. Both are even, as a mosaic needs."""
-    planes, room = shape[0], np.array(shape[1:]) - size
+def _drawn(
+    planes: np.ndarray, invalid: np.ndarray | None, size: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, tuple[np.ndarray, ...]]:
+    """Cells (n, C, h, w), which of their pixels are valid, and the plane, top and left of each."""
+    room = np.array(planes.shape[1:3]) - size
     grid = room // size + 1
-    while planes * grid.prod() < _FEWEST_CELLS and (grid <= room // 2).any():
+    while len(planes) * grid.prod() < _FEWEST_CELLS and (grid <= room // 2).any():
         grid = np.minimum(grid + 1, room // 2 + 1)
-    total = planes * int(grid.prod())
-    wanted = min(total, int((total * _PLENTY_OF_CELLS) ** 0.5), _MOST_CELLS)
-    # One from each run of the grid, moved along by the golden ratio so that no pattern is met.
-    steps = np.arange(wanted)
-    chosen = ((steps + steps * _GOLDEN % 1) * total / wanted).astype(int)
-    numbers, *cells = np.unravel_index(chosen, (planes, *grid))
-    # Off the grid as well, because JPEG's blocks are smoother than those that straddle them.
-    shifts = 2 * (steps % 4) - 2, 2 * (steps // 4 % 4) - 2
-    starts = (
-        (index * free // max(count - 1, 1) + shift).clip(0, free) // 2 * 2
-        for index, free, count, shift in zip(cells, room, grid, shifts, strict=True)
-    )
-    return numbers, *starts
+    starts = [np.arange(n) * free // max(n - 1, 1) for n, free in zip(grid, room, strict=True)]
+
+    def among(candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray, tuple[np.ndarray, ...]]:
+        wanted = min(len(candidates), int((len(candidates) * _PLENTY_OF_CELLS) ** 0.5), _MOST_CELLS)
+        # One from each run of them, moved along by the golden ratio so that no pattern is met.
+        steps = np.arange(wanted)
+        chosen = candidates[((steps + steps * _GOLDEN % 1) * len(candidates) / wanted).astype(int)]
+        numbers, rows, columns = np.unravel_index(chosen, (len(planes), *grid))
+        # Off the grid too, since JPEG's blocks are smoother than those that straddle them. But at
+        # even places, as a mosaic needs.
+        tops = (starts[0][rows] + 2 * (steps % 4) - 2).clip(0, room[0]) // 2 * 2
+        lefts = (starts[1][columns] + 2 * (steps // 4 % 4) - 2).clip(0, room[1]) // 2 * 2
+
+        def cut(array: np.ndarray) -> np.ndarray:
+            return sliding_window_view(array, tuple(size), axis=(1, 2))[numbers, tops, lefts]
+
+        cells = cut(planes)
+        valid = ~invalid_pixels(cells, None if invalid is None else cut(invalid))
+        return cells, valid, (numbers, tops, lefts)
+
+    cells, valid, _ = found = among(everywhere := np.arange(len(planes) * grid.prod()))
+    lively = _changes(cells.swapaxes(1, 3), valid.swapaxes(1, 3)).any(axis=(1, 2, 3))
+    if lively.sum() >= _FEWEST_CELLS or len(cells) == len(everywhere):
+        return found
+    # Most of it is empty or invalid, so it takes a look at every pixel to find the rest.
+    changes = _changes(planes, ~invalid_pixels(planes, invalid))
+    for axis, firsts in enumerate(starts, 1):
+        changes = np.logical_or.reduceat(changes, firsts, axis=axis)
+    return among(np.flatnonzero(changes.any(axis=3))) if changes.any() else found
+
+
+def _changes(pixels: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """Where a valid pixel of (n, H, W, C) differs from a valid one below it."""
+    changes = np.zeros(pixels.shape, bool)
+    changes[:, :-1] = (pixels[:, 1:] != pixels[:, :-1]) & valid[:, 1:] & valid[:, :-1]
+    return changes

@@ -60,6 +60,10 @@ class Survey:
             model = max((one["model"] for one in each), key=lambda name: (name != "white", name))
             sigma = [level for one in each for level in one["sigma"]]
             found = {"model": model, "sigma": sigma, "channels": each}
+        if not any(noise for _, noise in self.parts):
+            found["unchanged"] = (
+                "no noise was found" if self.doubts else "it is constant, or σ is 0"
+            )
         return found | ({"doubts": list(self.doubts)} if self.doubts else {})
 
     def as_values(self) -> dict[str, Any]:
@@ -159,7 +163,7 @@ def _agrees(remembered: Noise, own: Noise | None, error: float, sample: Sample) 
 def _is_mosaic(sample: Sample) -> bool:
     if sample.cells.shape[1:] != (16, 16, 1):
         return False
-    return is_mosaic(sample.cells[sample.valid.mean(axis=(1, 2, 3)) > 0.9, ..., 0])
+    return is_mosaic(sample.cells[sample.valid.mean(axis=(1, 2, 3)) > 0.9, ..., 0], sample.area)
 
 
 def _groups(sample: Sample, colour: bool, together: bool) -> list[list[int]]:

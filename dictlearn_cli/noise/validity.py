@@ -28,7 +28,7 @@ def still_pixels(pixels: np.ndarray) -> np.ndarray:
     marked = np.zeros(pixels.shape, bool)
     if still.any():
         marked[..., : still.shape[-3], : still.shape[-2], :] = still
-        # Out to the far side of each square, and on into corners that no square fits.
+        # Out to the far side of each square, and some way into corners that no square fits.
         down, across = (
             pixels[..., 1:, :, :] == pixels[..., :-1, :, :],
             pixels[..., 1:, :] == pixels[..., :-1, :],

@@ -80,8 +80,7 @@ def denoise_pixels(
 
 def survey_for(prior: Prior, pixels: np.ndarray, settings: DenoiseSettings, **how: Any) -> Survey:
     """`survey`, with the channels that the prior takes together and the noise that it remembers."""
-    met = getattr(prior, "noise_met", None)
-    remembered = None if met is None else Survey.from_values(met)
+    remembered = None if prior.noise_met is None else Survey.from_values(prior.noise_met)
     return survey(pixels, settings, together=prior.channels > 1, remembered=remembered, **how)
 
 

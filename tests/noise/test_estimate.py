@@ -107,3 +107,10 @@ def test_spots_on_black_are_poisson_at_any_count(rng, brightest):
     found = estimate_noise(counts[..., None]).describe()
     assert found["model"].startswith("poisson")
     assert np.std(denoise(counts) - mean) < np.std(counts - mean) / 2
+
+
+@pytest.mark.parametrize("ground", [7.0, np.nan])
+def test_a_small_cut_out_on_a_large_ground_is_found(rng, ground):
+    image = np.full((1500, 1500, 1), ground)
+    image[700:748, 900:948] = rng.normal(100, 5, (48, 48, 1))
+    assert estimate_noise(image).describe()["sigma"] == [pytest.approx(5, rel=0.1)]

@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dictlearn_cli.noise.defects import is_mosaic, join_mosaic, lone_pixels, split_mosaic
+from dictlearn_cli.noise.sample import Sample
+from dictlearn_cli.noise.validity import still_pixels
+
+
+def looks_raw(plane):
+    sample = Sample.of(plane[None, ..., None])
+    return is_mosaic(sample.cells[..., 0], sample.area)
+
+
+@pytest.mark.parametrize("side", [16, 24, 32, 48, 128])
+def test_neither_chance_nor_stripes_make_a_mosaic(rng, side):
+    for _ in range(20):
+        assert not looks_raw(rng.normal(size=(side, side)) + rng.normal(0, 2, side))
+
+
+@pytest.mark.parametrize(("side", "strength"), [(32, 3), (256, 0.2)])
+def test_a_mosaic_is_seen_even_when_faint(rng, side, strength):
+    pattern = np.tile([[0, strength], [strength, -0.3 * strength]], (side // 2,) * 2)
+    assert looks_raw(pattern + rng.normal(size=pattern.shape))
+
+
+@given(st.integers(2, 9), st.integers(2, 9))
+def test_joining_a_split_mosaic_gives_it_back(height, width):
+    mosaic = np.arange(height * width).reshape(height, width, 1)
+    join_mosaic(split_mosaic(mosaic), joined := np.zeros_like(mosaic))
+    np.testing.assert_array_equal(joined, mosaic)
+
+
+def test_lone_pixels_are_found_in_pairs_and_corners_but_not_in_lines(rng):
+    image, hot = rng.normal(size=(64, 64, 1)), np.zeros((64, 64, 1), bool)
+    hot[0, 0] = hot[63, 30] = hot[20, 20:22] = True
+    image[hot] += 50
+    image[40] += 50
+    np.testing.assert_array_equal(lone_pixels(image), hot)
+
+
+def test_a_mat_is_still_into_its_corners(rng):
+    mat = np.abs(np.mgrid[-24:24, -24:24]).sum(axis=0)[..., None] > 30
+    np.testing.assert_array_equal(still_pixels(np.where(mat, 7, rng.normal(size=mat.shape))), mat)
