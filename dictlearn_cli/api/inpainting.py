@@ -4,8 +4,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dictlearn_cli.api.images import DictionaryLike, checked_image, chosen_prior
+from dictlearn_cli.arrays.marks import marked_pixels
 from dictlearn_cli.compute.parallel import thread_count
-from dictlearn_cli.restore.inpainting import inpaint_pixels, marked_pixels
+from dictlearn_cli.restore.inpainting import inpaint_pixels
 from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.run import RunSettings
 

@@ -47,16 +47,6 @@ def inpaint_pixels(
     return out
 
 
-def marked_pixels(mask: np.ndarray, alpha: np.ndarray | None) -> np.ndarray:
-    """The pixels (H, W) that a mask (H, W, C) with the opacity (H, W, 1) marks as missing."""
-    marked = np.asarray(mask.any(axis=2))
-    if alpha is None or alpha.all():
-        return marked
-    # Strokes on a transparent layer. They may be black, and the layer may hide any colour.
-    painted = alpha[..., 0] != 0
-    return marked & painted if (marked & painted).any() else painted
-
-
 def _inpaint_into(
     image: np.ndarray, missing: np.ndarray, prior: Prior, threads: int, out: np.ndarray
 ) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from dictlearn_cli.io.images import ImageSource
 from dictlearn_cli.restore.stacks.planes import WHOLE, Pixels, Region, any_of, nodata_pixels
 from dictlearn_cli.settings.files import ReadSettings
-from dictlearn_cli.tasks.inpaint import read_mask
+from dictlearn_cli.tasks.masks import read_mask
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class FilePlanes:
         ]
         marks += [] if alpha is None else [alpha == 0]
         if self.mask is not None:
-            masks = [read_mask(self.mask, layout, at, self.reading)[region] for at in numbers]
+            masks = [read_mask(self.mask, layout, at, self.reading, region) for at in numbers]
             marks.append(_stacked(masks)[..., None])
         return Pixels(values, any_of(marks, values.shape)), alpha
 
