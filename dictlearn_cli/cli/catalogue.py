@@ -7,6 +7,7 @@ from typing import Any
 COMMANDS = (
     "denoise",
     "inpaint",
+    "deblur",
     "extract-patches",
     "train",
     "tune",

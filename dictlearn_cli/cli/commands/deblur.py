@@ -1,0 +1,58 @@
+"""`dictlearn deblur`."""
+
+from pathlib import Path
+
+from dictlearn_cli.batch.planning import refuse_overwriting
+from dictlearn_cli.batch.selection import due_jobs
+from dictlearn_cli.batch.sequences import restoring_jobs
+from dictlearn_cli.cli.call import Call
+from dictlearn_cli.cli.command import IMAGE_OUTPUT, File, command
+from dictlearn_cli.settings.deblurring import PSF_FORMS, DeblurSettings, PsfSettings
+from dictlearn_cli.settings.errors import SettingsError
+from dictlearn_cli.settings.files import ReadSettings, WriteSettings
+from dictlearn_cli.settings.patches import ImportSettings
+from dictlearn_cli.settings.run import BatchSettings, ClusterSettings
+from dictlearn_cli.settings.stacks import StackSettings
+from dictlearn_cli.settings.validity import NodataSettings
+
+
+@command(
+    "INPUT...",
+    example="dictlearn deblur shaken.png --psf motion:15,30 -o sharp.png\n"
+    "dictlearn deblur stacks/ --psf bead.tif -o sharp/ --dtype float32",
+    files={
+        "output": IMAGE_OUTPUT,
+        "dictionary": File("A dictionary or tuned denoiser to use in place of the shipped one."),
+        "mask": File(
+            "An image whose non-zero pixels are left as they are and affect nothing; or a folder "
+            "with a mask for each input, named like it."
+        ),
+    },
+    groups=[
+        PsfSettings,
+        DeblurSettings,
+        StackSettings,
+        NodataSettings,
+        ImportSettings,
+        ReadSettings,
+        WriteSettings,
+        BatchSettings,
+        ClusterSettings,
+    ],
+)
+def deblur(call: Call) -> None:
+    """Undo a known blur, and remove the noise.
+
+    The noise is estimated for each image unless --sigma or --gain gives it. A 3-D PSF deblurs each
+    volume as a whole; a 2-D one takes a stack plane by plane, with one model of its noise.
+    """
+    if (psf := call.settings(PsfSettings).psf) is None:
+        raise SettingsError(f"psf is missing; give --psf as {PSF_FORMS}")
+    jobs = restoring_jobs(call)
+    # The PSF may lie in the folder of the images.
+    jobs = [job for job in jobs if job.source.absolute() != Path(psf).absolute()] or jobs
+    refuse_overwriting((path for job in jobs for path in job.writes), [psf])
+    if jobs := due_jobs(call, jobs):
+        from dictlearn_cli.tasks.deblur import deblur_files
+
+        deblur_files(call, jobs, psf)

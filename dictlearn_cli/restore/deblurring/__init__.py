@@ -1,0 +1,1 @@
+"""Undoing a known blur. Start with `scene.py`."""
