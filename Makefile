@@ -8,7 +8,7 @@ GREY ?= $(IMAGES)
 COLOUR ?=
 REAL ?=
 
-.PHONY: demo test bench denoisers camera pictures
+.PHONY: demo test bench denoisers noise-network dust-network pictures
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -52,10 +52,15 @@ denoisers: $(VENV)/installed
 	$(BIN)/dictlearn tune build/tuning/colour -c tools/colour.yaml -o build/colour.h5 --resume
 	$(BIN)/python tools/ship_denoisers.py build
 
-# Rebuilds the estimator of camera noise, in about half an hour of CPU time.
-camera: $(VENV)/installed-test
+# These rebuild the networks that estimate noise and find dust. Only they need PyTorch.
+noise-network: $(VENV)/installed-test
+	$(BIN)/pip install --quiet torch
+	$(BIN)/python -m tools.fit_noise
+
+dust-network: $(VENV)/installed-test
+	$(BIN)/pip install --quiet torch
 	$(BIN)/python tools/tuning_images.py build/tuning
-	$(BIN)/python tools/fit_camera.py build/tuning
+	$(BIN)/python -m tools.fit_dust build/tuning
 
 pictures: $(VENV)/installed
 	$(BIN)/python tools/readme_pictures.py

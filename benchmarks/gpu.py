@@ -17,13 +17,16 @@ from dictlearn_cli import learn_atoms
 from dictlearn_cli.coding.coder import Coder
 from dictlearn_cli.compute.devices import namespace_for
 from dictlearn_cli.io.priors import load_prior
+from dictlearn_cli.io.shipped import shipped_denoiser
+from dictlearn_cli.models.tuned.crops import Crops
+from dictlearn_cli.models.tuned.tuning import Tuning, soap_for
+from dictlearn_cli.optimise.loop import Training
 from dictlearn_cli.restore.denoising import denoise_pixels
 from dictlearn_cli.settings.coding import CodingSettings
 from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.restoration import DenoiseSettings
 from dictlearn_cli.settings.training import OptimiserSettings, StoppingSettings
-from dictlearn_cli.settings.tuning import ExampleSettings, TuningSettings
-from dictlearn_cli.tasks import tune
+from dictlearn_cli.settings.tuning import DEFAULT_SIGMAS
 
 SIGNALS = 1_000_000
 TOLERANCE = 0.01
@@ -54,10 +57,14 @@ def cases() -> dict[str, Callable[[str], float]]:
 
     def tuning(device: str) -> float:
         optimiser = OptimiserSettings(batch_size=64, learning_rate=1e-4, momentum=0.9)
-        groups = TuningSettings(), ExampleSettings(), optimiser, StoppingSettings(steps=30)
-        run = tune.prepare(pictures, *groups, namespace_for(device), THREADS)
-        state = run.start()
-        run.training.run(state)
+        model, crops = (
+            shipped_denoiser(1),
+            Crops(pictures, pictures, DEFAULT_SIGMAS, 0, False, 64, 0),
+        )
+        problem, stopping = Tuning(model, crops, THREADS), StoppingSettings(evaluate_every=30)
+        training = Training(problem, soap_for(model), optimiser, stopping, 30)
+        state = training.start(namespace_for(device).array(model.weights))
+        training.run(state)
         return float(np.mean(state.history["objective"]))
 
     return {

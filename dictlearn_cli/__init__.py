@@ -1,21 +1,23 @@
-"""Sparse dictionaries for images. The four functions in `__all__` are the whole public API."""
+"""Sparse dictionaries for images. `__all__` and `dictlearn_cli.sklearn` are the public API."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from dictlearn_cli.api.coding import sparse_encode
+    from dictlearn_cli.api.deblurring import deblur
     from dictlearn_cli.api.denoising import denoise
     from dictlearn_cli.api.inpainting import inpaint
     from dictlearn_cli.api.learning import learn_atoms
 
-__all__ = ["denoise", "inpaint", "learn_atoms", "sparse_encode"]
+__all__ = ["deblur", "denoise", "inpaint", "learn_atoms", "sparse_encode"]
 
 # Imported on first use, so that `dictlearn --help` does not wait for NumPy.
 _MODULES = {
     "sparse_encode": "coding",
     "learn_atoms": "learning",
     "denoise": "denoising",
+    "deblur": "deblurring",
     "inpaint": "inpainting",
 }
 
