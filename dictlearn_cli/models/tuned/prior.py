@@ -9,7 +9,6 @@ from dictlearn_cli.models.tuned.model import TunedDenoiser
 from dictlearn_cli.models.tuned.pyramid import mend_coarse_scales
 from dictlearn_cli.noise.model import Noise
 from dictlearn_cli.noise.spectrum import levels_of
-from dictlearn_cli.settings.errors import SettingsError
 
 
 class TunedPrior(Prior):
@@ -26,10 +25,14 @@ class TunedPrior(Prior):
         return self.model.as_dictionary()
 
     def check(self, effort: Effort) -> None:
-        if effort.adapt:
-            raise SettingsError(
-                "adapt starts from a dictionary, not a tuned denoiser; leave one out"
-            )
+        """It runs on any device, and adapts."""
+
+    def fitted(self, image: np.ndarray, noise: Noise, effort: Effort) -> Prior:
+        if not effort.adapt:
+            return self
+        from dictlearn_cli.models.tuned.adapting import adapted_denoiser
+
+        return TunedPrior(adapted_denoiser(image, noise, self.model, effort, TunedPrior))
 
     def denoise(self, noisy: np.ndarray, noise: Noise, effort: Effort) -> np.ndarray:
         arguments = noisy, self.model, noise.levels, effort.threads, effort.device
