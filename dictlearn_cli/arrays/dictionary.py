@@ -1,7 +1,7 @@
 """A dictionary: its atoms, the patches that they stand for, and how it was trained."""
 
 import math
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from dictlearn_cli.arrays.preprocessing import Preprocessing
 from dictlearn_cli.settings.coding import CodingSettings
 from dictlearn_cli.settings.fields import name_of
-from dictlearn_cli.settings.patches import size_text
+from dictlearn_cli.settings.patches import WHOLE, size_text
 
 # In an array that does not say, a third axis up to this length is channels and not a volume's.
 _MOST_GUESSED_CHANNELS = 5
@@ -71,6 +71,18 @@ class Dictionary:
         keys = {entry.name: name_of(entry).replace("-", "_") for entry in fields(CodingSettings)}
         stored = self.settings
         return CodingSettings(**{name: stored[key] for name, key in keys.items() if key in stored})
+
+    @property
+    def whole(self) -> bool:
+        """Whether it was trained on whole pictures, rather than on patches of their size."""
+        return self.settings.get("patch_size") == WHOLE
+
+    def shaped(self, size: tuple[int, ...]) -> "Dictionary":
+        """Plain vectors as patches of `size`, if they are of a length for that."""
+        if len(self.patch_size) > 1:
+            return self
+        found, channels = patch_geometry(self.patch_size, size)
+        return replace(self, patch_size=found, channels=channels)
 
     def describe(self) -> str:
         return f"{len(self.atoms)} atoms for {describe_patches(self.patch_size, self.channels)}"

@@ -74,6 +74,10 @@ class PatchGrid:
         for first in range(0, self.count, length):
             yield slice(first, min(first + length, self.count))
 
+    def stacked(self, count: int) -> "PatchGrid":
+        """The patches of `count` such images along a new first axis, in the same order."""
+        return PatchGrid((count, *self.shape), (1, *self.size), (1, *self.strides))
+
     def pad(self, image: np.ndarray) -> np.ndarray:
         """The image, mirrored at its far edges where it is smaller than a patch."""
         if self.padded_shape == tuple(self.shape):

@@ -5,16 +5,19 @@ channels are not the dictionary's, each patch has one row per channel.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from dictlearn_cli.arrays.dictionary import Dictionary
 from dictlearn_cli.arrays.patches import PatchGrid
 from dictlearn_cli.io.images import Layout
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 
 class Rows(NamedTuple):
@@ -26,10 +29,34 @@ class Rows(NamedTuple):
     means: np.ndarray  # float32 (n, the dictionary's channels)
     norms: np.ndarray  # float32 (n,)
 
+    def to_csr(self, n_atoms: int) -> "csr_array":
+        from scipy.sparse import csr_array
+
+        # SciPy would widen the indices to match, and scikit-learn refuses wide ones.
+        narrow = len(self.data) <= np.iinfo(np.int32).max
+        indptr = self.indptr.astype(np.int32) if narrow else self.indptr
+        return csr_array((self.data, self.indices, indptr), (len(indptr) - 1, n_atoms))
+
+
+def joined(runs: Sequence[Rows]) -> Rows:
+    """Runs of rows, one after another."""
+    data, indices, pointers, means, norms = zip(*runs, strict=True)
+    indptr = np.concatenate([[0], *map(np.diff, pointers)]).cumsum(dtype=np.int64)
+    whole = np.concatenate
+    return Rows(whole(data), whole(indices), indptr, whole(means), whole(norms))
+
+
+class Matrix(NamedTuple):
+    """How vectors were stored."""
+
+    format: str  # npy, npz or mat
+    dtype: str
+    variable: str  # empty if it had no name
+
 
 @dataclass(frozen=True)
 class CodedInput:
-    """One coded image; or a patch file, which has no layout and no stride."""
+    """One coded image; or a patch file or a matrix, which have no layout and no stride."""
 
     name: str
     patch_size: tuple[int, ...]
@@ -37,6 +64,7 @@ class CodedInput:
     n_patches: int
     layout: Layout | None = None
     stride: tuple[int, ...] = ()
+    matrix: Matrix | None = None
 
     @classmethod
     def of_image(
@@ -65,16 +93,10 @@ class CodedInput:
     def rows_per_patch(self, dictionary: Dictionary) -> int:
         return 1 if self.patch_length == dictionary.atoms.shape[1] else self.channels
 
-    def alpha_shape(self) -> tuple[int, ...]:
-        """Parts, and the spatial axes of each."""
-        return self.n_patches // self.grid.count, *self.grid.shape
-
-    def within_parts(self, patches: range) -> Iterator[tuple[int, slice]]:
-        """A run of an image's patches as pairs of a part and the patches' numbers in its grid."""
-        count = self.grid.count
-        for part in range(patches.start // count, -(-patches.stop // count)):
-            first = part * count
-            yield part, slice(max(patches.start - first, 0), min(patches.stop - first, count))
+    @property
+    def part_count(self) -> int:
+        """The planes or volumes of an image. Any other input is one part."""
+        return self.n_patches // self.grid.count if self.layout else 1
 
     def to_rows(self, patches: np.ndarray, dictionary: Dictionary) -> np.ndarray:
         """Unless the channels match, each is a grey patch, repeated for a colour dictionary."""

@@ -4,14 +4,14 @@ import io
 import math
 from pathlib import Path
 
-import h5py
 import numpy as np
 
 from dictlearn_cli.arrays.dictionary import Dictionary, patch_geometry
 from dictlearn_cli.arrays.preprocessing import Preprocessing
 from dictlearn_cli.io.atomic import write_bytes
 from dictlearn_cli.io.damage import reporting_damage
-from dictlearn_cli.io.hdf5 import MAX_WHOLE_BYTES, read_array
+from dictlearn_cli.io.hdf5 import MAX_WHOLE_BYTES
+from dictlearn_cli.io.matrices import mat_bytes, mat_variables
 from dictlearn_cli.io.streams import input_name, is_standard_stream, readable_path
 from dictlearn_cli.settings.coding import MAX_ATOMS
 from dictlearn_cli.settings.errors import InputError, SettingsError
@@ -30,13 +30,9 @@ def export_atoms(path: Path | str, dictionary: Dictionary) -> None:
     if suffix == ".npy" or is_standard_stream(path):
         np.save(contents, dictionary.atoms)
     elif suffix == ".mat":
-        from scipy.io import savemat
-
         # MATLAB's toolboxes expect doubles.
-        matrix = dictionary.atoms.T.astype(np.float64)
-        savemat(
-            contents, {MATRIX_NAME: matrix, "patch_size": np.array(dictionary.patch_size, float)}
-        )
+        matrix, sides = dictionary.atoms.T.astype(float), np.array(dictionary.patch_size, float)
+        contents.write(mat_bytes({MATRIX_NAME: matrix, "patch_size": sides}))
     else:
         raise SettingsError(f"{path}: atoms are exported as .npy or .mat; end the name in one")
     write_bytes(path, contents.getvalue())
@@ -103,16 +99,7 @@ def _read_npy(path: Path) -> Stored:
 
 
 def _read_mat(path: Path) -> Stored:
-    if h5py.is_hdf5(path):  # MATLAB's -v7.3, whose axes are reversed
-        with h5py.File(path, "r", locking=False) as file:
-            names = [name for name in file if file.get(name, getclass=True) is h5py.Dataset]
-            variables = {name: read_array(file, name).T for name in names}
-    else:
-        from scipy.io import loadmat, whosmat
-
-        if any(8 * math.prod(shape) > MAX_WHOLE_BYTES for _, shape, _ in whosmat(path)):
-            raise ValueError("a variable is past the limit of 2 GiB")
-        variables = loadmat(path)
+    variables = mat_variables(path)
     matrices = [name for name, value in variables.items() if _is_matrix(value)]
     if MATRIX_NAME not in variables and len(matrices) != 1:
         found = f"several matrices, {', '.join(matrices)}" if matrices else "no dense matrix"

@@ -1,8 +1,8 @@
-"""Settings of cutting images into patches for `encode`."""
+"""Settings of `encode`, and of exporting its codes."""
 
 from dataclasses import dataclass
 
-from dictlearn_cli.settings.fields import COUNT, Settings, setting
+from dictlearn_cli.settings.fields import COUNT, Choice, Settings, setting
 
 
 @dataclass(frozen=True)
@@ -16,3 +16,14 @@ class EncodeSettings(Settings):
     def strides(self, size: tuple[int, ...]) -> tuple[int, ...]:
         """The stride along each axis of a patch of this size."""
         return tuple(self.stride or max(side // 2, 1) for side in size)
+
+
+@dataclass(frozen=True)
+class ExportSettings(Settings):
+    """Codes"""
+
+    pool: str | None = setting(
+        None,
+        Choice(("max", "mean")),
+        "One row for each picture: the largest or the mean absolute value of each atom's entries.",
+    )

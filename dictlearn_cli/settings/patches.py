@@ -12,6 +12,9 @@ DEFAULT_PATCH_SIZE = (8, 8)
 MOST_PATCH_PIXELS = 16384
 SAMPLE_PATCHES = 500_000
 SAMPLE_BYTES = 256 * 10**6
+WHOLE = "whole"
+MATRIX_SUFFIXES = (".npy", ".npz", ".mat")
+USUAL_VARIABLE = "X"
 
 
 def patch_size(value: Any) -> tuple[int, ...]:
@@ -28,19 +31,52 @@ def patch_size(value: Any) -> tuple[int, ...]:
     return size
 
 
+def size_or_whole(value: Any) -> tuple[int, ...] | str:
+    """A patch size, or the word for each picture as one patch."""
+    if str(value).strip().lower() == WHOLE:
+        return WHOLE
+    try:
+        return patch_size(value)
+    except ValueError as expected:
+        raise ValueError(f"{expected}, or {WHOLE}") from None
+
+
 def size_text(size: tuple[int, ...]) -> str:
     """A size as people type it."""
     return "x".join(map(str, size))
 
 
 @dataclass(frozen=True)
-class SamplingSettings(Settings):
+class ShapeSettings(Settings):
     """Patches"""
 
-    patch_size: tuple[int, ...] | None = setting(
+    patch_size: tuple[int, ...] | str | None = setting(
         None,
-        patch_size,
-        "8, 8x12 or, for volumes, 4x8x8. 8 if left out, or what a patch or init file has.",
+        size_or_whole,
+        "The shape of atoms that are plain vectors or come from .npy or .mat, if not square. "
+        "whole takes each picture as one patch.",
+        metavar="SIZE",
+    )
+
+    @property
+    def whole(self) -> bool:
+        return self.patch_size == WHOLE
+
+    @property
+    def size(self) -> tuple[int, ...] | None:
+        """The sides, if they were given."""
+        return self.patch_size if isinstance(self.patch_size, tuple) else None
+
+
+@dataclass(frozen=True)
+class SamplingSettings(ShapeSettings):
+    """Patches"""
+
+    patch_size: tuple[int, ...] | str | None = setting(
+        None,
+        size_or_whole,
+        "8, 8x12, for volumes 4x8x8, or whole for each picture as one patch. 8 if left out, or "
+        "what a patch or init file has.",
         metavar="SIZE",
     )
     stride: int | None = setting(None, COUNT, "Pixels between neighbouring patches. 1 if left out.")
@@ -57,6 +93,30 @@ class SamplingSettings(Settings):
     def check(self) -> None:
         if self.gray and self.color:
             raise SettingsError("gray and color are both on; choose one")
+
+
+@dataclass(frozen=True)
+class VectorSettings(Settings):
+    """Vectors"""
+
+    vectors: bool = setting(
+        False, switch, "Take each row of a .npy, .npz or .mat matrix as one signal."
+    )
+    variable: str | None = setting(
+        None,
+        str,
+        f"The matrix to take from .npz or .mat. If left out, the only one, or {USUAL_VARIABLE}.",
+        metavar="NAME",
+    )
+
+    def check(self) -> None:
+        if self.variable is not None and not self.vectors:
+            raise SettingsError("variable names a matrix of vectors; give --vectors too")
+
+    @property
+    def suffixes(self) -> tuple[str, ...] | None:
+        """What folders are searched for, if not for images."""
+        return MATRIX_SUFFIXES if self.vectors else None
 
 
 @dataclass(frozen=True)

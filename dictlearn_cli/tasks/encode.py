@@ -1,4 +1,4 @@
-"""Coding images and patch files into one codes file.
+"""Coding images, vectors and patch files into one codes file.
 
 The inputs are cut into runs of a fixed number of patches, whatever the threads or workers. Runs
 read and code; their rows come back in order, and only this process writes.
@@ -15,18 +15,22 @@ from typing import NamedTuple
 import numpy as np
 
 from dictlearn_cli.arrays.dictionary import Dictionary
-from dictlearn_cli.arrays.preprocessing import row_norms
+from dictlearn_cli.arrays.preprocessing import Preprocessing, row_norms
 from dictlearn_cli.batch.choice import open_runner
 from dictlearn_cli.batch.request import Request
 from dictlearn_cli.batch.runner import LocalRunner, Outcome, Runner, attempt
-from dictlearn_cli.io.codes_file import CodesWriter, create_codes
+from dictlearn_cli.batch.selection import recording_one_output
+from dictlearn_cli.io.codes_writing import CodesWriter, create_codes
 from dictlearn_cli.io.discovery import Input
+from dictlearn_cli.io.images import read_layout
 from dictlearn_cli.settings.coding import CodingSettings, DeviceSettings
 from dictlearn_cli.settings.encoding import EncodeSettings
 from dictlearn_cli.settings.errors import AllFailed, InputError
 from dictlearn_cli.settings.files import ReadSettings
+from dictlearn_cli.settings.patches import ShapeSettings, VectorSettings
 from dictlearn_cli.settings.run import ClusterSettings
-from dictlearn_cli.tasks.encoder import Coded, Encoder, PatchRun, code_run
+from dictlearn_cli.tasks.encoder import Coded, Cutting, Encoder, PatchRun, code_run
+from dictlearn_cli.tasks.vector_hint import warn_of_vectors
 
 # Values per run: its codes take a few megabytes, and it lasts far longer than handing it out.
 RUN_VALUES = 2**21
@@ -41,18 +45,34 @@ class Summary(NamedTuple):
 
 
 def encode_files(request: Request, inputs: Sequence[Input], dictionary: Dictionary) -> None:
+    paths, reading = [found.path for found in inputs], request.settings(ReadSettings)
+    whole = request.settings(ShapeSettings).whole
+    if whole and len(dictionary.patch_size) == 1:
+        dictionary = _shaped_like(paths[0], dictionary, reading)
+    if not whole and len(dictionary.patch_size) > 1:
+        warn_of_vectors(request, paths)
     stride = request.settings(EncodeSettings).strides(dictionary.patch_size)
-    shared = stride, request.settings(ReadSettings), request.settings(DeviceSettings).device
-    with closing(Encoder(dictionary, *shared)) as surveyor:
-        runs = plan_runs(inputs, surveyor, request.report.failure)
-        if not runs:
-            return
-        dictionary = resolve_coding(request.settings(CodingSettings), surveyor, runs)
-    with closing(Encoder(dictionary, *shared)) as encoder:
-        _write(request, runs, encoder)
+    cutting = Cutting(stride, whole, request.settings(VectorSettings), reading)
+    shared = cutting, request.settings(DeviceSettings).device
+    with recording_one_output(request, paths) as provenance:
+        with closing(Encoder(dictionary, *shared)) as surveyor:
+            runs = plan_runs(inputs, surveyor, request.report.failure)
+            if not runs:
+                raise AllFailed
+            dictionary = resolve_coding(request.settings(CodingSettings), surveyor, runs)
+        with closing(Encoder(dictionary, *shared)) as encoder:
+            _write(request, runs, encoder, provenance)
 
 
-def _write(request: Request, runs: Sequence[PatchRun], encoder: Encoder) -> None:
+def _shaped_like(picture: Path, dictionary: Dictionary, reading: ReadSettings) -> Dictionary:
+    """Atoms that are plain vectors, in the shape of a picture if they are of its length."""
+    layout = read_layout(picture, reading)
+    shaped = dictionary.shaped((layout.height, layout.width))
+    # Imported atoms say nothing of preprocessing, and pictures get the usual one.
+    return shaped if dictionary.settings else replace(shaped, preprocessing=Preprocessing())
+
+
+def _write(request: Request, runs: Sequence[PatchRun], encoder: Encoder, provenance: str) -> None:
     paths = [run.source.path for run in runs if run.patches.start == 0]
     n_rows = nonzeros = 0
     with (
@@ -60,7 +80,7 @@ def _write(request: Request, runs: Sequence[PatchRun], encoder: Encoder) -> None
             request.threads, request.settings(ClusterSettings).scheduler, reads=paths
         ) as runner,
         request.report.progress(sum(len(run.patches) for run in runs), "patch") as bar,
-        create_codes(request.output, encoder.dictionary) as writer,
+        create_codes(request.output, encoder.dictionary, provenance) as writer,
     ):
         for outcome in encode_runs(runs, encoder, runner, writer, bar.update):
             if outcome.error is not None:
@@ -134,7 +154,8 @@ def encode_runs(
     outcomes = zip(runs, runner.map(code_run, sent, encoder), strict=True)
     for (_, source), group in groupby(outcomes, key=lambda pair: pair[0][:2]):
         try:
-            yield Outcome(source.path, _store((_value(one, advance) for _, one in group), writer))
+            results = (_value(one, advance) for _, one in group)
+            yield Outcome(source.path, _store(results, writer, encoder.dictionary))
         except InputError as error:
             yield Outcome(source.path, error=str(error))
 
@@ -148,19 +169,14 @@ def _rms_norm(encoder: Encoder, runs: Sequence[PatchRun]) -> float:
     return 1.0
 
 
-def _store(results: Iterator[Coded], writer: CodesWriter) -> Summary:
+def _store(results: Iterator[Coded], writer: CodesWriter, dictionary: Dictionary) -> Summary:
     first = next(results)
-    assert first.entry is not None
-    n_rows = 0
-    with writer.entry(first.entry) as stored:
-        for coded in chain([first], results):
-            stored.append(coded.rows)
-            n_rows += len(coded.rows.norms)
-            for part, alpha in coded.alphas.items():
-                stored.put_alpha(part, alpha)
-    layout = first.entry.layout
-    reading = layout.describe() if layout else f"{first.entry.n_patches} patches"
-    return Summary(reading, n_rows, stored.nonzeros)
+    entry = first.entry
+    assert entry is not None
+    nonzeros = writer.add(entry, (coded.run for coded in chain([first], results)))
+    kind = "vectors" if entry.matrix else "patches"
+    reading = entry.layout.describe() if entry.layout else f"{entry.n_patches} {kind}"
+    return Summary(reading, entry.n_patches * entry.rows_per_patch(dictionary), nonzeros)
 
 
 def _value(outcome: Outcome, advance: Callable[[int], None]) -> Coded:

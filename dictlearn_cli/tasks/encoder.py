@@ -1,8 +1,9 @@
 """The unit of work of `encode`: cut a run of patches from a file, prepare them and code them."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,14 +12,30 @@ import numpy as np
 from dictlearn_cli.arrays.dictionary import Dictionary, describe_patches
 from dictlearn_cli.arrays.patches import extract, require_full_cover
 from dictlearn_cli.coding.coder import Coder
-from dictlearn_cli.io.coded_input import CodedInput, Rows
+from dictlearn_cli.io.coded_input import CodedInput, Matrix, Rows
+from dictlearn_cli.io.codes_writing import CodedRun
 from dictlearn_cli.io.discovery import Input
 from dictlearn_cli.io.formats import IMAGE_FORMATS, format_of_contents
 from dictlearn_cli.io.images import Slab, open_image
 from dictlearn_cli.io.patch_file import read_header, read_rows
 from dictlearn_cli.io.streams import input_name, is_standard_stream
+from dictlearn_cli.io.vectors import matrix_format, open_vectors
 from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.files import ReadSettings
+from dictlearn_cli.settings.patches import VectorSettings, size_text
+from dictlearn_cli.tasks.vector_hint import refuse_matrix_file
+
+# A run that touches more planes than this has small ones, which are read all at once.
+_KEPT_PARTS = 2
+
+
+class Cutting(NamedTuple):
+    """How the inputs become signals."""
+
+    stride: tuple[int, ...]
+    whole: bool  # A picture must be of the atoms' size.
+    vectors: VectorSettings
+    reading: ReadSettings
 
 
 class PatchRun(NamedTuple):
@@ -38,28 +55,20 @@ class Coded(NamedTuple):
     """A run's result. The first of an input brings its entry, and that of a part its alpha."""
 
     entry: CodedInput | None
-    rows: Rows
-    alphas: dict[int, np.ndarray]
+    run: CodedRun
 
 
 class Encoder:
     """What all runs share. A worker gets the arguments, and builds the rest for itself."""
 
-    def __init__(
-        self, dictionary: Dictionary, stride: tuple[int, ...], reading: ReadSettings, device: str
-    ) -> None:
-        self.dictionary, self.stride, self.reading, self.device = (
-            dictionary,
-            stride,
-            reading,
-            device,
-        )
+    def __init__(self, dictionary: Dictionary, cutting: Cutting, device: str) -> None:
+        self.dictionary, self.cutting, self.device = dictionary, cutting, device
         self._lock = threading.Lock()
         self._coder: Coder | None = None
         self._recent: _Source | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Encoder, (self.dictionary, self.stride, self.reading, self.device)
+        return Encoder, (self.dictionary, self.cutting, self.device)
 
     def survey(self, found: Input) -> CodedInput:
         """Read a header, and check that the dictionary fits it."""
@@ -80,7 +89,8 @@ class Encoder:
                 self.dictionary.atoms, self.dictionary.coding, self.device
             )
         codes = self._coder.code(signals, threads).csr_arrays(threads)
-        return Coded(None if run.patches.start else entry, Rows(*codes, means, norms), alphas)
+        coded = CodedRun(Rows(*codes, means, norms), alphas)
+        return Coded(None if run.patches.start else entry, coded)
 
     def close(self) -> None:
         if self._recent is not None:
@@ -92,18 +102,19 @@ class Encoder:
             entry = source.entry
             if entry.n_patches != run.n_patches:
                 raise InputError(f"{run.source.path}: it changed during the run; run again")
-            spans = list(entry.within_parts(run.patches)) if entry.layout else []
-            parts = [source.part(index) for index, _ in spans]
+            parts = source.parts(run.patches)
         alphas, pieces = {}, []
         with np.errstate(over="ignore"):
-            for (index, span), (pixels, alpha) in zip(spans, parts, strict=True):
-                pieces.append(extract(pixels, entry.grid.corners(span), entry.patch_size))
-                if alpha is not None and span.start == 0:
-                    alphas[index] = alpha
+            for first, (pixels, alpha) in parts.items():
+                grid, before = entry.grid.stacked(len(pixels)), first * entry.grid.count
+                start = max(run.patches.start - before, 0)
+                corners = grid.corners(slice(start, run.patches.stop - before))
+                pieces.append(extract(pixels, corners, grid.size))
+                begun = int(start > 0)  # An earlier run has stored the alpha of this one.
+                if alpha is not None and len(alpha) > begun:
+                    alphas[first + begun] = alpha[begun:, ..., 0]
         if entry.layout is None:
-            pieces.append(
-                read_rows(run.source.path, np.arange(run.patches.start, run.patches.stop))
-            )
+            pieces.append(source.rows(np.arange(run.patches.start, run.patches.stop)))
         patches = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
         whole_numbers = entry.layout is not None and "int" in entry.layout.dtype
         if not (whole_numbers or np.isfinite(patches).all()):
@@ -133,51 +144,84 @@ def code_run(run: PatchRun, encoder: Encoder, threads: int) -> Coded:
 
 
 class _Source:
-    """An open image or patch file."""
+    """An open image, patch file or matrix. All but an image have `rows`."""
+
+    rows: Callable[[np.ndarray], np.ndarray]
 
     def __init__(self, found: Input, encoder: Encoder) -> None:
         self.path: Path = found.path
         self._cleanup = ExitStack()
         self._parts: dict[int, Slab] = {}
+        dictionary, cutting = encoder.dictionary, encoder.cutting
         if format_of_contents(found.path) == "hdf5":
-            self.entry = _patch_file_entry(found, encoder.dictionary)
-            return
-        size = encoder.dictionary.patch_size
-        if len(size) == 1:
+            count, size, channels = read_header(found.path, dictionary.patch_size)
+            self.entry = CodedInput(_stored_name(found, ".h5"), size, channels, count)
+            self.rows = partial(read_rows, found.path)
+        elif cutting.vectors.vectors:
+            vectors = open_vectors(found.path, cutting.vectors.variable)
+            dtype = "uint8" if vectors.matrix.dtype == bool else vectors.matrix.dtype.name
+            matrix = Matrix(matrix_format(found.path) or "", dtype, vectors.variable)
+            name = _stored_name(found, f".{matrix.format}")
+            self.entry = CodedInput(name, *vectors.geometry(None), len(vectors), matrix=matrix)
+            self.rows = vectors.rows
+        else:
+            self._open_image(found, dictionary, cutting)
+        if not self.entry.n_patches:
+            raise InputError(f"{input_name(found.path)}: it holds no patches; give another file")
+        if self.entry.layout is None and not self.entry.fits(dictionary):
+            held = describe_patches(self.entry.patch_size, self.entry.channels)
             raise InputError(
-                f"{input_name(found.path)}: the dictionary has {encoder.dictionary.describe()}, "
-                "not for images; encode a patch file, or give --patch-size with .npy or .mat atoms"
+                f"{input_name(found.path)}: it holds {held}, but the dictionary has "
+                f"{dictionary.describe()}; use one that fits"
             )
-        require_full_cover(size, encoder.stride)
-        self._image = self._cleanup.enter_context(open_image(found.path, encoder.reading))
-        layout = self._image.layout
-        name = _stored_name(found, IMAGE_FORMATS[layout.format].suffixes[0])
-        self.entry = CodedInput.of_image(name, layout, size, encoder.stride)
 
-    def part(self, index: int) -> Slab:
-        """A plane or volume, padded to hold a patch. Runs come nearly in order: two are kept."""
-        if index not in self._parts:
-            self._parts = {at: part for at, part in self._parts.items() if abs(at - index) == 1}
-            read = self._image.volume if len(self.entry.patch_size) == 3 else self._image.plane
-            pixels, alpha = read(index)
-            self._parts[index] = Slab(self.entry.grid.pad(pixels), alpha)
-        return self._parts[index]
+    def parts(self, patches: range) -> dict[int, Slab]:
+        """The planes or volumes that a run touches, padded to hold a patch.
+
+        They come in stacks along a new first axis, each under the number of its first.
+        """
+        entry = self.entry
+        if entry.layout is None:
+            return {}
+        numbers = range(patches.start // entry.grid.count, -(-patches.stop // entry.grid.count))
+        if len(numbers) <= _KEPT_PARTS or len(entry.patch_size) == 3:
+            return {index: self._part(index) for index in numbers}
+        pixels, alpha = self._image.planes(np.array(numbers))
+        return {numbers.start: Slab(entry.grid.stacked(len(numbers)).pad(pixels), alpha)}
 
     def close(self) -> None:
         self._cleanup.close()
 
+    def _open_image(self, found: Input, dictionary: Dictionary, cutting: Cutting) -> None:
+        size, name = dictionary.patch_size, input_name(found.path)
+        if len(size) == 1:
+            raise InputError(
+                f"{name}: the dictionary has {dictionary.describe()}; give --vectors for a matrix "
+                "of such rows, or --patch-size for patches or whole pictures of as many values"
+            )
+        refuse_matrix_file(found.path)
+        require_full_cover(size, cutting.stride)
+        self._image = self._cleanup.enter_context(open_image(found.path, cutting.reading))
+        layout = self._image.layout
+        stored = _stored_name(found, IMAGE_FORMATS[layout.format].suffixes[0])
+        self.entry = CodedInput.of_image(stored, layout, size, cutting.stride)
+        if cutting.whole and (shape := self.entry.grid.shape) != size:
+            self.close()
+            rows = layout.format == "npy" and layout.width == dictionary.atoms.shape[1]
+            raise InputError(
+                f"{name}: it is {size_text(shape)}, but the dictionary is for whole pictures of "
+                f"{size_text(size)}; {'give --vectors for its rows' if rows else 'resize it'}"
+            )
 
-def _patch_file_entry(found: Input, dictionary: Dictionary) -> CodedInput:
-    count, size, channels = read_header(found.path, dictionary.patch_size)
-    entry = CodedInput(_stored_name(found, ".h5"), size, channels, count)
-    if not count:
-        raise InputError(f"{input_name(found.path)}: it holds no patches; give another file")
-    if not entry.fits(dictionary):
-        raise InputError(
-            f"{input_name(found.path)}: it holds {describe_patches(size, channels)}, but the "
-            f"dictionary has {dictionary.describe()}; use one that fits"
-        )
-    return entry
+    def _part(self, index: int) -> Slab:
+        """Runs come nearly in order, so a large part is kept with its neighbour."""
+        if index not in self._parts:
+            self._parts = {at: part for at, part in self._parts.items() if abs(at - index) == 1}
+            read = self._image.volume if len(self.entry.patch_size) == 3 else self._image.plane
+            pixels, alpha = read(index)
+            padded = self.entry.grid.pad(pixels)
+            self._parts[index] = Slab(padded[None], None if alpha is None else alpha[None])
+        return self._parts[index]
 
 
 def _stored_name(found: Input, suffix: str) -> str:

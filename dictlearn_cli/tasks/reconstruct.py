@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from itertools import repeat
+from pathlib import Path, PurePath
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from dictlearn_cli.arrays.dictionary import Dictionary
 from dictlearn_cli.arrays.patches import OverlapAverage
@@ -13,41 +13,47 @@ from dictlearn_cli.arrays.preprocessing import Preprocessing
 from dictlearn_cli.batch import planning
 from dictlearn_cli.batch.choice import open_runner
 from dictlearn_cli.batch.planning import Job
+from dictlearn_cli.batch.provenance import Record
 from dictlearn_cli.batch.request import Request
-from dictlearn_cli.batch.selection import announce, is_due
+from dictlearn_cli.batch.selection import announce, in_format, is_due
 from dictlearn_cli.compute.parallel import map_in_order
-from dictlearn_cli.io.codes_file import CodesReader, RowsReader, open_codes
+from dictlearn_cli.io.codes_file import CodesReader, Key, RowsReader, open_codes
 from dictlearn_cli.io.damage import reporting_damage
 from dictlearn_cli.io.discovery import Input
 from dictlearn_cli.io.formats import format_of_name
 from dictlearn_cli.io.images import Layout, Slab, write_image
 from dictlearn_cli.io.images.reading import check_size
+from dictlearn_cli.io.images.samples import convert_samples
 from dictlearn_cli.io.patch_file import CutPatches, write_patches
+from dictlearn_cli.io.vectors import write_vectors
 from dictlearn_cli.settings.errors import DictlearnError, SettingsError
 from dictlearn_cli.settings.files import LimitSettings, WriteSettings
+from dictlearn_cli.settings.patches import MATRIX_SUFFIXES
 from dictlearn_cli.settings.run import BatchSettings
 
 RUN_VALUES = 2**20
 
 
 def reconstruct_files(request: Request) -> None:
-    limit, dtype = request.settings(LimitSettings).max_pixels, request.settings(WriteSettings).dtype
+    limit, writing = request.settings(LimitSettings).max_pixels, request.settings(WriteSettings)
     with open_codes(request.arguments["codes"]) as codes, open_runner(request.threads) as runner:
         due = _due(request, codes)
+        shared = Rebuilding(codes, writing, limit, request.provenance.begin([codes.path]))
         with request.report.progress(len(due), "file") as bar:
-            for outcome in runner.map(rebuild, due, Rebuilding(codes, dtype, limit)):
+            for outcome in runner.map(rebuild, due, shared):
                 _, job = outcome.item
                 if outcome.error is not None:
                     request.report.failure(job.name, outcome.error)
                 else:
                     if outcome.value is not None:
                         request.report.detail(f"{job.name}: {outcome.value.describe()}")
+                    shared.record.finish([job.target])
                     announce(request, job, "written")
                 bar.update()
 
 
-def _due(request: Request, codes: CodesReader) -> list[tuple[str, Job]]:
-    planned = plan_outputs(codes, request.output)
+def _due(request: Request, codes: CodesReader) -> list[tuple[Key, Job]]:
+    planned = _planned(request, codes)
     planning.refuse_overwriting((job.target for _, job in planned), [codes.path, *request.reads])
     shard = planning.take_shard(planned, request.settings(BatchSettings).shard)
     return [(key, job) for key, job in shard if is_due(request, job, [codes.path])]
@@ -58,44 +64,45 @@ class Rebuilding:
     """What all entries share."""
 
     codes: CodesReader
-    dtype: str | None
+    writing: WriteSettings
     max_pixels: int
+    record: Record
 
 
-def plan_outputs(codes: CodesReader, output: str) -> list[tuple[str, Job]]:
+def _planned(request: Request, codes: CodesReader) -> list[tuple[Key, Job]]:
     """A key and a job for each entry. A job's source is the entry's name, for messages."""
-    names = [safe_name(codes.name(key), key) for key in codes.keys]
+    names = [safe_name(name, f"{number:06}") for number, name in enumerate(codes.keys.values())]
+    output = request.output
     # A single entry goes to a file only if the name has a suffix, or is a device.
     several = len(names) > 1 or not (Path(output).suffix or Path(output).exists())
     mirror = planning.names_folder(output, several=several)
     jobs = planning.plan_jobs([Input(Path(name), name) for name in names], output, mirror=mirror)
+    jobs = in_format(request, jobs)
     planning.refuse_collisions(jobs)
     return list(zip(codes.keys, jobs, strict=True))
 
 
 def safe_name(stored: str, fallback: str) -> str:
     """A relative path that stays inside any folder, whatever name the file has stored."""
-    steps = PurePosixPath(stored.replace("\0", "")).parts
-    name = "/".join(step for step in steps if step.strip("/") and step != "..")
+    path = PurePath(stored.replace("\0", ""))  # On Windows, it knows of drives and backslashes.
+    name = "/".join(step for step in path.parts[bool(path.anchor) :] if step != "..")
     return fallback if name in ("", "-") else name
 
 
-def rebuild(item: tuple[str, Job], shared: Rebuilding, threads: int) -> Layout | None:
-    """Write one image and return its layout; or write a patch file."""
+def rebuild(item: tuple[Key, Job], shared: Rebuilding, threads: int) -> Layout | None:
+    """Write one image and return its layout; or write a patch file or a matrix."""
     (key, job), codes = item, shared.codes
     stored = codes.open(key)
     entry, layout = stored.entry, stored.entry.layout
     if layout is None:
-        _write_patch_file(job.target, stored, codes.dictionary, threads)
+        as_matrix = entry.matrix and job.target.suffix.lower() not in (".h5", ".hdf5")
+        (_write_matrix if as_matrix else _write_patch_file)(job.target, stored, shared, threads)
         return None
     check_size(job.name, layout, shared.max_pixels, layout.depth if len(entry.stride) == 3 else 1)
-    parts = (
-        Slab(_rebuild_part(stored, codes.dictionary, index, threads), stored.alpha(index))
-        for index in range(entry.n_patches // entry.grid.count)
-    )
+    parts = _parts(stored, codes.dictionary, threads)
     try:
         with reporting_damage(codes.path):  # The metadata is handed on as the file has it.
-            write_image(job.target, layout, parts, shared.dtype)
+            write_image(job.target, layout, parts, shared.writing, provenance=shared.record.text())
     except SettingsError as error:
         if job.target.name != Path(job.name).name:
             raise
@@ -103,11 +110,18 @@ def rebuild(item: tuple[str, Job], shared: Rebuilding, threads: int) -> Layout |
     return layout
 
 
-def _rebuild_part(
-    stored: RowsReader, dictionary: Dictionary, index: int, threads: int
+def _parts(stored: RowsReader, dictionary: Dictionary, threads: int) -> Iterator[Slab]:
+    """The planes or volumes in order. Small ones are rebuilt many at a time."""
+    entry = stored.entry
+    for parts in _runs(entry.part_count, entry.grid.count * entry.patch_length):
+        pixels, alphas = _rebuild_parts(stored, dictionary, parts, threads), stored.alphas(parts)
+        yield from map(Slab, pixels, repeat(None) if alphas is None else alphas)
+
+
+def _rebuild_parts(
+    stored: RowsReader, dictionary: Dictionary, parts: range, threads: int
 ) -> np.ndarray:
-    grid = stored.entry.grid
-    first = index * grid.count
+    grid, first = stored.entry.grid.stacked(len(parts)), parts.start * stored.entry.grid.count
 
     def decode(run: slice) -> tuple[np.ndarray, np.ndarray]:
         patches = _patches(stored, dictionary, range(first + run.start, first + run.stop))
@@ -122,16 +136,28 @@ def _rebuild_part(
 
 
 def _patches(stored: RowsReader, dictionary: Dictionary, numbers: range) -> np.ndarray:
-    data, indices, indptr, means, norms = stored.rows(numbers)
-    codes = csr_array((data, indices, indptr.astype(np.int32)), (len(norms), len(dictionary.atoms)))
-    rows = Preprocessing.undo(codes @ dictionary.atoms, means, norms)
-    return stored.entry.to_patches(rows, dictionary)
+    rows = stored.rows(numbers)
+    signals = rows.to_csr(len(dictionary.atoms)) @ dictionary.atoms
+    return stored.entry.to_patches(Preprocessing.undo(signals, rows.means, rows.norms), dictionary)
 
 
-def _write_patch_file(
-    target: Path, stored: RowsReader, dictionary: Dictionary, threads: int
-) -> None:
-    entry = stored.entry
+def _write_matrix(target: Path, stored: RowsReader, shared: Rebuilding, threads: int) -> None:
+    entry, matrix, suffix = stored.entry, stored.entry.matrix, target.suffix.lower()
+    assert matrix is not None
+    if suffix not in ("", *MATRIX_SUFFIXES):
+        raise DictlearnError(f"{target}: {entry.name} held vectors; name a .npy, .npz or .mat file")
+    dtype = shared.writing.dtype or matrix.dtype
+
+    def decode(numbers: range) -> np.ndarray:
+        return convert_samples(_patches(stored, shared.codes.dictionary, numbers), dtype)
+
+    shape = entry.n_patches, entry.patch_length
+    blocks = map_in_order(decode, _runs(*shape), threads)
+    write_vectors(target, suffix[1:] or matrix.format, matrix.variable, shape, dtype, blocks)
+
+
+def _write_patch_file(target: Path, stored: RowsReader, shared: Rebuilding, threads: int) -> None:
+    entry, dictionary = stored.entry, shared.codes.dictionary
     if format_of_name(target):
         raise DictlearnError(f"{target}: {entry.name} was a patch file; name an .h5 output")
 
@@ -140,9 +166,10 @@ def _write_patch_file(
         return CutPatches(_patches(stored, dictionary, numbers), 0, positions[:, 1], positions)
 
     pieces = map_in_order(decode, _runs(entry.n_patches, entry.patch_length), threads)
-    write_patches(target, entry.patch_size, entry.channels, [entry.name], pieces, entry.n_patches)
+    contents = [entry.name], pieces, entry.n_patches
+    write_patches(target, entry.patch_size, entry.channels, *contents, shared.record.text())
 
 
-def _runs(count: int, patch_length: int) -> Iterator[range]:
-    length = max(RUN_VALUES // patch_length, 1)
+def _runs(count: int, values_of_each: int) -> Iterator[range]:
+    length = max(RUN_VALUES // values_of_each, 1)
     return (range(start, min(start + length, count)) for start in range(0, count, length))

@@ -1,7 +1,8 @@
 """What `extract-patches` and `train` share: drawing patches from the inputs, with messages."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,14 +11,19 @@ from dictlearn_cli.arrays.dictionary import Dictionary, describe_patches
 from dictlearn_cli.batch.choice import open_runner
 from dictlearn_cli.batch.request import Request
 from dictlearn_cli.batch.runner import Runner
+from dictlearn_cli.batch.selection import recording_one_output
 from dictlearn_cli.io.patch_file import CutPatches, write_patches
+from dictlearn_cli.io.patch_geometry import MOST_PATCH_VALUES
 from dictlearn_cli.io.streams import input_name
 from dictlearn_cli.settings.errors import AllFailed, InputError
 from dictlearn_cli.settings.files import ReadSettings
-from dictlearn_cli.settings.patches import SamplingSettings, size_text
+from dictlearn_cli.settings.patches import SamplingSettings, VectorSettings, size_text
 from dictlearn_cli.settings.run import ClusterSettings
+from dictlearn_cli.settings.validity import NodataSettings
 from dictlearn_cli.tasks.cutting import SamplingRules, Source, cut, survey
 from dictlearn_cli.tasks.sample_plan import default_count, plan_tasks
+
+_INVALID = "NaN, nodata, masked or transparent pixels"
 
 
 @dataclass(frozen=True)
@@ -31,12 +37,17 @@ class Sample:
     pieces: Iterator[CutPatches]
 
 
-def write_sample(request: Request, paths: Sequence[Path]) -> None:
-    """The work of `extract-patches`."""
-    everything = request.settings(SamplingSettings).stride is not None
-    with drawing_sample(request, paths, everything=everything) as sample:
-        size, channels, names = sample.size, sample.channels, sample.names
-        count = write_patches(request.output, size, channels, names, sample.pieces, sample.planned)
+def write_sample(request: Request, masks: Mapping[Path, Path | None]) -> None:
+    """The work of `extract-patches`. The keys of `masks` are the inputs."""
+    sampling = request.settings(SamplingSettings)
+    everything = sampling.stride is not None or sampling.whole
+    with (
+        recording_one_output(request, list(masks)) as provenance,
+        drawing_sample(request, masks, everything=everything) as sample,
+    ):
+        size, channels = sample.size, sample.channels
+        contents = sample.names, sample.pieces, sample.planned
+        count = write_patches(request.output, size, channels, *contents, provenance)
     request.report.result(
         request.output,
         output=request.output,
@@ -50,12 +61,12 @@ def write_sample(request: Request, paths: Sequence[Path]) -> None:
 @contextmanager
 def drawing_sample(
     request: Request,
-    paths: Sequence[Path],
+    masks: Mapping[Path, Path | None],
     *,
     everything: bool = False,
     like: Dictionary | None = None,
 ) -> Iterator[Sample]:
-    """Read all the headers, and plan the sample.
+    """Read the headers of all the inputs, which are the keys of `masks`, and plan the sample.
 
     `everything` lifts the default cap on its size. Where the settings leave it open, patches take
     the size and channels of the dictionary `like`.
@@ -65,36 +76,48 @@ def drawing_sample(
         request.settings(ClusterSettings).scheduler,
     )
     like = like if like and len(like.patch_size) > 1 else None
-    rules = SamplingRules(sampling, request.settings(ReadSettings))
+    vectors, nodata = request.settings(VectorSettings), request.settings(NodataSettings).nodata
+    rules = SamplingRules(sampling, request.settings(ReadSettings), vectors, nodata)
     if like:
         rules = replace(rules, default_size=like.patch_size)
-    given = {path.absolute() if scheduler else path: path for path in paths}
-    with open_runner(request.threads, scheduler, reads=list(given)) as runner:
-        sources = _large_enough(request, _surveyed(request, runner, list(given), rules))
-        size = sampling.patch_size or sources[0].size
+
+    def located(path: Path) -> Path:
+        return path.absolute() if scheduler else path
+
+    given = {located(path): path for path in masks}
+    files = [(located(path), mask and located(mask)) for path, mask in masks.items()]
+    reads = list(dict.fromkeys(path for pair in files for path in pair if path))
+    with open_runner(request.threads, scheduler, reads=reads) as runner:
+        sources = _large_enough(request, _surveyed(request, runner, files, rules))
+        size = _commonest_size(sources) if sampling.whole else sampling.size or sources[0].size
         channels = _channels(request, sources, sampling, like)
         sources = _fitting(request, sources, size, channels)
         available = sum(source.n_patches for source in sources)
         cap = available if everything else default_count(math.prod(size) * channels)
         planned = min(sampling.max_patches or cap, available)
-        request.report.detail(
-            f"taking {planned:,} of {available:,} {describe_patches(size, channels)}"
-        )
+        # Whoever gives whole samples expects all of them to be used.
+        capped = planned < available and not sampling.max_patches
+        taking = f"taking {planned:,} of {available:,} {describe_patches(size, channels)}"
+        if capped and (sampling.whole or vectors.vectors):
+            request.report.note(f"{taking}; --max-patches takes more")
+        else:
+            request.report.detail(taking)
         pieces = _cut(request, runner, sources, planned, replace(rules, channels=channels))
         yield Sample(size, channels, [str(given[s.path]) for s in sources], planned, pieces)
 
 
 def _surveyed(
-    request: Request, runner: Runner, paths: list[Path], rules: SamplingRules
+    request: Request, runner: Runner, files: list[tuple[Path, Path | None]], rules: SamplingRules
 ) -> list[Source]:
     sources = []
-    with request.report.progress(len(paths), "file") as bar:
-        for outcome in runner.map(survey, paths, rules):
+    with request.report.progress(len(files), "file") as bar:
+        for outcome in runner.map(survey, files, rules):
+            name = input_name(outcome.item[0])
             if outcome.error is None:
                 sources.append(outcome.value)
-                request.report.detail(f"{input_name(outcome.item)}: {outcome.value.reading}")
+                request.report.detail(f"{name}: {outcome.value.reading}")
             else:
-                request.report.failure(input_name(outcome.item), outcome.error)
+                request.report.failure(name, outcome.error)
             bar.update()
     if not sources:
         raise AllFailed
@@ -112,6 +135,24 @@ def _large_enough(request: Request, sources: list[Source]) -> list[Source]:
         if not source.n_patches:
             request.report.warn(f"{problem(source)}, and is skipped")
     return [source for source in sources if source.n_patches]
+
+
+def _commonest_size(sources: list[Source]) -> tuple[int, ...]:
+    """That of whole pictures. A few of another size fail alone; with many, none is right."""
+    ((size, count),) = Counter(source.size for source in sources).most_common(1)
+    one = next(source for source in sources if source.size == size)
+    if 2 * count <= len(sources):
+        other = next(source for source in sources if source.size != size)
+        raise InputError(
+            f"whole pictures must be of one size, but {input_name(one.path)} is {size_text(size)} "
+            f"and {input_name(other.path)} is {size_text(other.size)}; resize them, or cut patches"
+        )
+    if not 2 <= math.prod(size) * one.channels <= MOST_PATCH_VALUES:
+        raise InputError(
+            f"{input_name(one.path)}: a whole picture of {size_text(size)} is outside the limit of "
+            f"2 to {MOST_PATCH_VALUES:,} values; resize it, or cut patches"
+        )
+    return size
 
 
 def _channels(
@@ -132,7 +173,8 @@ def _channels(
 def _fitting(
     request: Request, sources: list[Source], size: tuple[int, ...], channels: int
 ) -> list[Source]:
-    fitting = []
+    fitting, whole = [], request.settings(SamplingSettings).whole
+    way_out = "resize it" if whole or len(size) == 1 else "set patch-size or gray"
     for source in sources:
         if source.size == size and (
             source.channels == channels or 1 in (source.channels, channels)
@@ -142,7 +184,7 @@ def _fitting(
             request.report.failure(
                 input_name(source.path),
                 f"it gives {describe_patches(source.size, source.channels)}, not "
-                f"{describe_patches(size, channels)}; leave it out, or set patch-size or gray",
+                f"{describe_patches(size, channels)}; leave it out, or {way_out}",
             )
     if not fitting:
         raise AllFailed
@@ -167,6 +209,8 @@ def _cut(
         raise AllFailed
     if not count:
         name = input_name(sources[0].path)
-        raise InputError(f"{name}: every patch holds NaN or infinity; fill them in with inpaint")
+        raise InputError(
+            f"{name}: every patch holds {_INVALID}; cut smaller patches, or fill those pixels in"
+        )
     if not failed and count < planned:
-        request.report.warn(f"{planned - count:,} patches hold NaN or infinity, and are left out")
+        request.report.warn(f"{planned - count:,} patches hold {_INVALID}, and are left out")

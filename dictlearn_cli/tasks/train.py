@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Iterable
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,33 +18,51 @@ from dictlearn_cli.io.patch_file import CutPatches
 from dictlearn_cli.io.resume_group import Progress
 from dictlearn_cli.models.dictionary.learner import Learner
 from dictlearn_cli.optimise.state import TrainingState
-from dictlearn_cli.settings.errors import SettingsError
+from dictlearn_cli.settings.errors import InputError, SettingsError
 from dictlearn_cli.settings.files import ReadSettings
-from dictlearn_cli.settings.patches import PreprocessingSettings, SamplingSettings
+from dictlearn_cli.settings.patches import (
+    WHOLE,
+    PreprocessingSettings,
+    SamplingSettings,
+    VectorSettings,
+)
 from dictlearn_cli.settings.training import LearningPlan
+from dictlearn_cli.settings.validity import NodataSettings
 from dictlearn_cli.tasks.sampling import drawing_sample
 from dictlearn_cli.tasks.training_run import TrainingRun, train_and_report
+from dictlearn_cli.tasks.vector_hint import warn_of_vectors
 
 
 def train_dictionary(
     request: Request,
     plan: LearningPlan,
-    paths: list[Path],
+    masks: dict[Path, Path | None],
     earlier: Dictionary | None,
     resumed: Path | None,
 ) -> None:
-    """`earlier` is the dictionary that is resumed, or else that of `--init`."""
+    """`masks` has the inputs as its keys.
+
+    `earlier` is the dictionary that is resumed, or else that of `--init`.
+    """
     namespace_for(plan.device)  # A missing GPU is reported before any file is read.
-    with drawing_sample(request, paths, like=earlier) as sample:
+    whole = request.settings(SamplingSettings).whole
+    if not whole:
+        warn_of_vectors(request, list(masks))
+    with drawing_sample(request, masks, like=earlier) as sample:
         size, channels = sample.size, sample.channels
+        if whole and sample.planned == 1:
+            raise InputError(
+                f"{sample.names[0]}: one whole picture is too little to learn from; give more, or "
+                "--vectors for the rows of a matrix, or --axes ZYX for an array of pictures"
+            )
         preprocessing = choose_preprocessing(request.settings(PreprocessingSettings), plan, size)
         signals = gather_signals(sample.pieces, sample.planned, size, channels, preprocessing)
     learner = Learner(signals, plan, request.threads)
-    settings = (
-        request.settings(SamplingSettings).as_config() | request.settings(ReadSettings).as_config()
-    )
+    settings: dict[str, Any] = {}
+    for group in (SamplingSettings, VectorSettings, NodataSettings, ReadSettings):
+        settings |= request.settings(group).as_config()
     settings |= learner.plan.as_config() | asdict(preprocessing)
-    settings["patch_size"] = size if len(size) > 1 else None
+    settings["patch_size"] = WHOLE if whole else size if len(size) > 1 else None
     given = {key: value for key, value in settings.items() if value is not None}
     blank = Dictionary(signals[:0], size, channels, preprocessing, given)
 

@@ -1,5 +1,6 @@
 """`encode` and `reconstruct`. With a complete orthogonal dictionary, the pair is the identity."""
 
+import io
 import os
 from pathlib import Path
 
@@ -177,7 +178,9 @@ def test_through_pipes(dictlearn, folder):
     basis()
     Image.fromarray(noise(9, 11)).save("a.bmp")
     codes = dictlearn("encode", "-", "-d", "d.h5", "-o", "-", stdin=Path("a.bmp").read_bytes()).data
-    assert dictlearn("reconstruct", "-", "-o", "-", stdin=codes).data == Path("a.bmp").read_bytes()
+    rebuilt = Image.open(io.BytesIO(dictlearn("reconstruct", "-", "-o", "-", stdin=codes).data))
+    assert rebuilt.format == "BMP"
+    assert_array_equal(rebuilt, noise(9, 11))
     assert dictlearn("reconstruct", "-", "-o", "out", stdin=codes).stdout == "out/stdin.bmp\n"
 
 

@@ -4,6 +4,7 @@ import h5py
 import numpy as np
 import pytest
 import tifffile
+from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
 
 from dictlearn_cli.tasks import sample_plan
@@ -70,7 +71,7 @@ def test_only_a_stride_lifts_the_default_cap(dictlearn, folder, monkeypatch):
     ("flags", "shape"), [([], (8, 8)), (["--gray"], (8, 8)), (["--color"], (8, 8, 3))]
 )
 def test_grey_and_colour_in_one_folder(dictlearn, folder, flags, shape):
-    images = [Image.fromarray(noise(8, 8)), Image.fromarray(noise(8, 8, 4))]
+    images = [Image.fromarray(noise(8, 8)), Image.fromarray(noise(8, 8, 4) | 1)]
     for name, image in zip("ab", images, strict=True):
         image.save(f"{name}.png")
     result = dictlearn("extract-patches", ".", *flags)
@@ -106,3 +107,34 @@ def test_a_whole_pipeline_through_standard_streams(dictlearn, folder):
     mosaic = dictlearn("show-atoms", "-", "-o", "-", "--zoom", 2, stdin=atoms).data
     assert np.asarray(Image.open(io.BytesIO(mosaic))).shape == (3 * 17 + 1, 3 * 17 + 1, 3)
     assert not list(folder.iterdir())
+
+
+@pytest.mark.parametrize("marking", ["gdal", "nodata", "alpha", "mask", "masks"])
+def test_no_patch_touches_an_invalid_pixel(dictlearn, folder, marking):
+    image, invalid = noise(12, 14) | 1, np.zeros((12, 14), bool)
+    invalid[:, :3] = invalid[9, 10] = True
+    flags = {"nodata": ["--nodata", 0], "mask": ["--mask", "a.png"], "masks": ["--mask", "masks"]}
+    (folder / "masks").mkdir()
+    for name in ("a.png", "masks/a.png"):
+        Image.fromarray(invalid).save(name)
+    pixels, options = image * ~invalid if marking in ("gdal", "nodata") else image, {}
+    if marking == "gdal":
+        options = {"extratags": [(42113, "s", 0, "0", True)]}
+    if marking == "alpha":
+        pixels = np.dstack([image, np.uint8(~invalid)])
+        options = {"photometric": "minisblack", "extrasamples": ["unassalpha"]}
+    tifffile.imwrite("a.tif", pixels, **options)
+    line = ["a.tif", "--patch-size", 4, *flags.get(marking, [])]
+    assert "left out" in dictlearn("extract-patches", *line).stderr
+    expected = np.argwhere(~sliding_window_view(invalid, (4, 4)).any(axis=(2, 3)))
+    np.testing.assert_array_equal(read()["position"], expected)
+    trained = dictlearn("train", *line, "--atoms", 4, "--steps", 1, "--held-out", 0, "--json")
+    assert trained.records[0]["n_patches"] == len(expected)
+
+
+def test_a_mask_is_checked_and_never_overwritten(dictlearn, folder):
+    Image.fromarray(noise(12, 14)).save("a.png")
+    Image.new("L", (5, 5)).save("m.png")
+    assert "same size" in dictlearn("extract-patches", "a.png", "--mask", "m.png", status=1).stderr
+    line = ["train", "a.png", "--mask", "m.png", "-o", "m.png"]
+    assert "overwrite" in dictlearn(*line, status=2).stderr

@@ -6,7 +6,7 @@ from dictlearn_cli.cli.command import File, command
 from dictlearn_cli.settings.coding import CodingSettings, DeviceSettings
 from dictlearn_cli.settings.encoding import EncodeSettings
 from dictlearn_cli.settings.files import ReadSettings
-from dictlearn_cli.settings.patches import ImportSettings
+from dictlearn_cli.settings.patches import ShapeSettings, VectorSettings
 from dictlearn_cli.settings.run import BatchSettings, ClusterSettings
 from dictlearn_cli.tasks.starts import inherit_coding
 
@@ -20,8 +20,9 @@ from dictlearn_cli.tasks.starts import inherit_coding
     },
     groups=[
         EncodeSettings,
+        ShapeSettings,
+        VectorSettings,
         CodingSettings,
-        ImportSettings,
         ReadSettings,
         DeviceSettings,
         BatchSettings,
@@ -30,7 +31,7 @@ from dictlearn_cli.tasks.starts import inherit_coding
     inherits=True,
 )
 def encode(call: Call) -> None:
-    """Code images or patch files with a dictionary.
+    """Code images, vectors or patch files with a dictionary.
 
     All inputs go into one file, with the atoms and all else that `reconstruct` needs. Settings
     that are left out are those that the dictionary was trained with.
@@ -39,7 +40,7 @@ def encode(call: Call) -> None:
     if call.file("dictionary") is None:
         call.inherit({})  # Only --print-config gets here, and this ends it.
     dictionary = inherit_coding(call)
-    if inputs := inputs_of_one_output(call):
+    if inputs := inputs_of_one_output(call, call.settings(VectorSettings).suffixes):
         from dictlearn_cli.tasks.encode import encode_files
 
         encode_files(call, inputs, dictionary)

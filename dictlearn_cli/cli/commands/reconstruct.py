@@ -15,7 +15,8 @@ from dictlearn_cli.settings.run import BatchSettings
 def reconstruct(call: Call) -> None:
     """Rebuild images from a codes file.
 
-    Each gets its original name, type and metadata. Coded patches become a patch file.
+    Each gets its original name, type and metadata. Coded patches become a patch file, and
+    vectors a matrix.
     """
     from dictlearn_cli.tasks.reconstruct import reconstruct_files
 

@@ -3,17 +3,20 @@
 from dictlearn_cli.batch.planning import refuse_overwriting
 from dictlearn_cli.cli.call import Call
 from dictlearn_cli.cli.command import File, command
-from dictlearn_cli.settings.patches import ImportSettings, MosaicSettings
+from dictlearn_cli.settings.patches import MosaicSettings, ShapeSettings
 
 
 @command(
     "DICTIONARY",
     example="dictlearn show-atoms dictionary.h5 -o atoms.png",
     files={"output": File("Picture, or - for a PNG on standard output.", default="atoms.png")},
-    groups=[MosaicSettings, ImportSettings],
+    groups=[MosaicSettings, ShapeSettings],
 )
 def show_atoms(call: Call) -> None:
-    """Draw the atoms of a dictionary or a tuned denoiser."""
+    """Draw the atoms of a dictionary or a tuned denoiser.
+
+    Plain vectors are drawn as squares if their length is one, and otherwise as strips.
+    """
     refuse_overwriting([call.output], [call.arguments["dictionary"], *call.reads])
     from dictlearn_cli.tasks.viewing import draw_atoms
 

@@ -2,9 +2,10 @@
 
 from dictlearn_cli.cli.call import Call
 from dictlearn_cli.cli.command import File, command
+from dictlearn_cli.cli.commands.extract_patches import MASK
 from dictlearn_cli.settings.coding import CodingSettings, DeviceSettings
 from dictlearn_cli.settings.files import ReadSettings
-from dictlearn_cli.settings.patches import PreprocessingSettings, SamplingSettings
+from dictlearn_cli.settings.patches import PreprocessingSettings, SamplingSettings, VectorSettings
 from dictlearn_cli.settings.run import BatchSettings, ClusterSettings
 from dictlearn_cli.settings.training import (
     STARTS,
@@ -14,18 +15,24 @@ from dictlearn_cli.settings.training import (
     OptimiserSettings,
     StoppingSettings,
 )
+from dictlearn_cli.settings.validity import NodataSettings
 from dictlearn_cli.tasks.checkpoints import file_to_resume
-from dictlearn_cli.tasks.starts import inherit_training, init_file, training_inputs
+from dictlearn_cli.tasks.starts import inherit_training, init_file, masked_inputs
 
 
 @command(
     "INPUT...",
     example="dictlearn train --penalty l1 sample_data/images/ -o dictionary.h5",
-    files={"output": File("Dictionary file, or - for standard output.", default="dictionary.h5")},
+    files={
+        "output": File("Dictionary file, or - for standard output.", default="dictionary.h5"),
+        "mask": MASK,
+    },
     groups=[
         LearningSettings,
         CodingSettings,
         SamplingSettings,
+        VectorSettings,
+        NodataSettings,
         PreprocessingSettings,
         StoppingSettings,
         OptimiserSettings,
@@ -38,9 +45,10 @@ from dictlearn_cli.tasks.starts import inherit_training, init_file, training_inp
     inherits=True,
 )
 def train(call: Call) -> None:
-    """Learn a dictionary from images or patch files.
+    """Learn a dictionary from images, vectors or patch files.
 
-    A random sample of the patches is held in memory, so the inputs may be of any size.
+    A random sample of the patches is held in memory, so the inputs may be of any size. No
+    patch touches an invalid pixel: NaN, nodata, alpha 0, or one that the mask marks.
     """
     init = init_file(call.settings(LearningSettings).init, STARTS)
     resumed = file_to_resume(call.settings(CheckpointSettings), call.output)
@@ -53,7 +61,7 @@ def train(call: Call) -> None:
         call.settings(SamplingSettings).seed,
         call.settings(DeviceSettings).device,
     )
-    if paths := training_inputs(call, init):
+    if masks := masked_inputs(call, init):
         from dictlearn_cli.tasks.train import train_dictionary
 
-        train_dictionary(call, plan, paths, earlier, resumed)
+        train_dictionary(call, plan, masks, earlier, resumed)
