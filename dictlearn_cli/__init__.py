@@ -9,13 +9,24 @@ if TYPE_CHECKING:
     from dictlearn_cli.api.denoising import denoise
     from dictlearn_cli.api.inpainting import inpaint
     from dictlearn_cli.api.learning import learn_atoms
+    from dictlearn_cli.api.loading import load_codes, load_dictionary
 
-__all__ = ["deblur", "denoise", "inpaint", "learn_atoms", "sparse_encode"]
+__all__ = [
+    "deblur",
+    "denoise",
+    "inpaint",
+    "learn_atoms",
+    "load_codes",
+    "load_dictionary",
+    "sparse_encode",
+]
 
 # Imported on first use, so that `dictlearn --help` does not wait for NumPy.
 _MODULES = {
     "sparse_encode": "coding",
     "learn_atoms": "learning",
+    "load_dictionary": "loading",
+    "load_codes": "loading",
     "denoise": "denoising",
     "deblur": "deblurring",
     "inpaint": "inpainting",
