@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import Field, fields
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Protocol
 
 import click
@@ -13,13 +14,17 @@ from dictlearn_cli.batch.provenance import Provenance
 from dictlearn_cli.batch.request import Group
 from dictlearn_cli.cli.reporter import Reporter
 from dictlearn_cli.compute.parallel import thread_count
+from dictlearn_cli.io.discovery import find_inputs
 from dictlearn_cli.io.fingerprints import file_states, sha256
 from dictlearn_cli.settings.errors import SettingsError
-from dictlearn_cli.settings.fields import Settings, name_of
+from dictlearn_cli.settings.fields import Settings, file_name, name_of
+from dictlearn_cli.settings.files import WriteSettings
 from dictlearn_cli.settings.run import RunSettings
 
-# A mask counts among the inputs or outputs of each job; the others only say where and how to work.
-NOT_RECORDED = ("output", "mask", "save-mask", "max-pixels", "device")
+# These only say where and how to work.
+NOT_RECORDED = ("output", "max-pixels", "device", "resume", "checkpoint", "checkpoint-every")
+# Where images become images, each job has its own among the files that it reads or writes.
+MASKS = ("mask", "save-mask")
 
 
 class Declaration(Protocol):
@@ -87,11 +92,12 @@ class Call:
     @cached_property
     def provenance(self) -> Provenance:
         """The command and the settings that shape its outputs. Ask after `inherit`."""
+        left_out = NOT_RECORDED + (MASKS if WriteSettings in self.command.groups else ())
         shaping = {
             name: entry
             for group in self.command.groups
             for entry in fields(group)
-            if group.shapes_outputs and (name := name_of(entry)) not in NOT_RECORDED
+            if group.shapes_outputs and (name := name_of(entry)) not in left_out
         }
         settings = {name: _recorded(entry, self._value(name)) for name, entry in shaping.items()}
         defaults = {name: self.command.defaults[name] for name in shaping}
@@ -135,6 +141,8 @@ def _recorded(entry: Field[Any], value: Any) -> Any:
     parse = entry.metadata["parse"]
     if isinstance(value, str) and value not in getattr(parse, "words", ()):
         with suppress(OSError, ValueError):  # It is no file, or its reader will say what is wrong.
+            if parse is file_name and Path(value).is_dir():
+                return sha256(file_states([found.path for found in find_inputs([value])]))
             return sha256(file_states([value], pipes=True))
     return value
 

@@ -28,20 +28,19 @@ SEARCH_BYTES = 2**20
 
 def write_array(parent: h5py.Group, name: str, values: Any) -> None:
     """What `parent[name] = values` does, with checksums."""
-    values = np.asarray(values)
+    values = np.asarray(values, order="C")
     if values.nbytes > MOST_IN_HEADER_BYTES:
         create_array(parent, name, values.shape, values.dtype)[...] = values
         return
+    folder, _, own_name = name.rpartition("/")
+    holder = parent.require_group(folder) if folder else parent
     in_header = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
     in_header.set_layout(h5py.h5d.COMPACT)
     in_header.set_obj_track_times(False)
-    # The layout of an array without axes would be dropped by `create_dataset`.
-    space = h5py.h5s.create_simple(values.shape)
-    stored = h5py.h5d.create(
-        parent.id, None, h5py.h5t.py_create(values.dtype, True), space, in_header
-    )
-    parent[name] = h5py.Dataset(stored)
-    parent[name][...] = values
+    # `create_dataset` is slower, and drops the layout of an array without axes.
+    kind, space = h5py.h5t.py_create(values.dtype, True), h5py.h5s.create_simple(values.shape)
+    stored = h5py.h5d.create(holder.id, own_name.encode(), kind, space, in_header)
+    stored.write(h5py.h5s.ALL, h5py.h5s.ALL, values)
 
 
 def create_array(

@@ -27,10 +27,13 @@ KIND, VERSION = "dictionary", 1
 
 
 def save_dictionary(
-    path: Path | str, dictionary: Dictionary, progress: Progress | None = None
+    path: Path | str,
+    dictionary: Dictionary,
+    progress: Progress | None = None,
+    provenance: str | None = None,
 ) -> None:
     """Write a dictionary and, with `progress`, what is needed to train it further."""
-    with create_hdf5(path, KIND, VERSION) as file:
+    with create_hdf5(path, KIND, VERSION, provenance) as file:
         write_dictionary(file, dictionary)
         if progress is not None:
             write_progress(file, progress)

@@ -99,7 +99,8 @@ def hdf5_provenance(path: Path | str) -> str | None:
 
 def stored_kind(file: h5py.File) -> str | None:
     """The kind that an open file's `format` attribute names."""
-    name = text(file.attrs.get("format", ""))
+    # `get` would take an attribute whose checksum fails for one that is absent.
+    name = text(file.attrs["format"]) if "format" in file.attrs else ""
     return name.removeprefix(FORMAT_PREFIX) if name.startswith(FORMAT_PREFIX) else None
 
 

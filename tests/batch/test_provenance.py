@@ -13,6 +13,7 @@ import tifffile
 
 from dictlearn_cli.batch import rewriting
 from dictlearn_cli.batch.provenance import Provenance
+from dictlearn_cli.io.images import write_picture
 
 LONG_AGO = (10**9, 10**9)
 
@@ -171,3 +172,15 @@ def test_one_output_that_lacks_a_failed_input_is_done_again(dictlearn, run, cosi
     for _ in range(2):
         done = dictlearn(*line.split(), "in", "-o", "all.h5", "--skip-existing", status=1)
         assert done.stdout == "all.h5\n"
+
+
+def test_the_masks_of_a_sample_count_by_their_contents(dictlearn, run):
+    def status(column):
+        mask = np.zeros((24, 24), np.uint8)
+        mask[:, column] = 255
+        for name in "ab":
+            write_picture(f"masks/{name}.png", mask)
+        line = "extract-patches in --mask masks --skip-existing --json"
+        return dictlearn(*line.split()).records[-1]["status"]
+
+    assert [status(1), status(1), status(2)] == ["written", "skipped", "written"]

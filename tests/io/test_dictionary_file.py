@@ -27,7 +27,7 @@ def test_version_1_opens_and_resumes(dictlearn, folder):
 
 
 def test_rows_are_read_across_spans(monkeypatch):
-    monkeypatch.setattr(patch_file, "_VALUES_PER_READ", 40)
+    monkeypatch.setattr(patch_file, "_VALUES_AT_ONCE", 40)
     rows = np.array([0, 1, 3, 4, 17, 38, 39])
     with h5py.File(PATCHES) as file:
         expected = file["patches"][()][rows].reshape(7, 9)
