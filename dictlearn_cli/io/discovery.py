@@ -174,7 +174,10 @@ def _named_as_listed(paths: list[Path]) -> list[Input]:
 
 def _named_from_common_folder(paths: list[Path]) -> list[Input]:
     absolute = [Path(os.path.normpath(path.absolute())) for path in paths]
-    common = os.path.commonpath({split_dataset(path)[0].parent for path in absolute})
+    folders = {split_dataset(path)[0].parent for path in absolute}
+    if len({folder.drive for folder in folders}) > 1:
+        raise SettingsError("the inputs lie on several drives, and share no folder; run them apart")
+    common = os.path.commonpath(folders)
     return [
         Input(path, whole.relative_to(common).as_posix())
         for path, whole in zip(paths, absolute, strict=True)

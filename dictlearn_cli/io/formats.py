@@ -90,7 +90,9 @@ ZARR_DOCUMENTS = ("zarr.json", ".zgroup", ".zarray")
 
 SIGNATURES = {name: its.signature for name, its in IMAGE_FORMATS.items() if its.signature}
 SIGNATURES |= {"hdf5": rb"\x89HDF\r\n\x1a\n", "mat": rb"MATLAB"}
-_DATASET = re.compile(r"(.*?\.(?:h5|hdf5|hdf|he5|nxs|ims)):(.+)", re.IGNORECASE | re.DOTALL)
+_DATASET = re.compile(
+    r"(.*?\.(?:h5|hdf5|hdf|he5|nxs|ims|czi|nd2|lif)):(.+)", re.IGNORECASE | re.DOTALL
+)
 _SUFFIX = re.compile(r"(?:\.ome)?(\.nii\.gz|\.\w+)\Z", re.IGNORECASE)
 
 
@@ -112,7 +114,10 @@ def missing_extra(format: str) -> str | None:
 
 
 def split_dataset(path: Path | str) -> tuple[Path, str | None]:
-    """`file.h5:/path` as the file and the dataset in it. Any other path has no dataset."""
+    """`file.h5:/path` as the file and the dataset in it, or `file.lif:/2` and the scene.
+
+    Any other path has no dataset.
+    """
     if ":" in (text := str(path)) and (match := _DATASET.fullmatch(text)):
         return Path(match[1]), "/" + match[2].replace(os.sep, "/").strip("/")
     return Path(path), None
@@ -127,7 +132,7 @@ def is_zarr(path: Path | str) -> bool:
 def format_of_contents(path: Path | str) -> str | None:
     """A key of `IMAGE_FORMATS` or `SIGNATURES`, whatever the file is called; or else None."""
     if split_dataset(path)[1]:
-        return "hdf5_dataset"
+        return format_of_name(path)
     if is_zarr(path):
         return "zarr"
     start = first_bytes(path)
@@ -142,8 +147,8 @@ def format_of_contents(path: Path | str) -> str | None:
 def format_of_name(path: Path | str) -> str | None:
     """The image format that a name stands for, if any."""
     name = str(path).rstrip("/").lower()
-    if ":" in name and _DATASET.fullmatch(name):
-        return "hdf5_dataset"
+    if ":" in name and (match := _DATASET.fullmatch(name)):
+        return FORMAT_OF_SUFFIX.get(Path(match[1]).suffix, "hdf5_dataset")
     _, dot, suffix = name.rpartition(".")
     return "nifti" if name.endswith(".nii.gz") else FORMAT_OF_SUFFIX.get(dot + suffix)
 

@@ -1,15 +1,20 @@
 """Frames of a plain array whose axes may come in any order, such as YXZ."""
 
+import math
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from dictlearn_cli.io.images.frames import Frame, FrameReader, bands
-from dictlearn_cli.io.images.layout import Layout, Region, guess_axes
+from dictlearn_cli.io.images.layout import Layout, Region, guess_axes, region_shape
 from dictlearn_cli.settings.errors import InputError
+
+KEPT_BLOCK_BYTES = 2**27
+# A larger chunk than this is as good as the whole plane.
+MAX_CHUNK_PIXELS = 2**24
 
 
 def choose_axes(shape: tuple[int, ...], given: str | None) -> str:
@@ -23,21 +28,49 @@ def choose_axes(shape: tuple[int, ...], given: str | None) -> str:
     return given
 
 
+def plain_layout(
+    shape: tuple[int, ...],
+    dtype: np.dtype,
+    format: str,
+    names: Sequence[Any] | None,
+    given: str | None,
+) -> Layout:
+    """Of an array that may have `names` for its axes, which count only if each is one of ours."""
+    letters = "".join(str(name).upper() for name in names or "")
+    named = len(set(letters)) == len(letters) == len(shape) and set("YX") <= set(letters) <= set(
+        "RTZCYXS"
+    )
+    axes = letters if named else choose_axes(shape, given)
+    metadata = {} if named or given else {"guessed_axes": True}
+    return Layout(
+        shape, axes, "uint8" if dtype.kind == "b" else dtype.name, format, metadata=metadata
+    )
+
+
 class ArrayFrames(FrameReader):
     """`load` gives anything that is sliced like an array, such as a dataset or a mapped file.
 
     It is called for each read, so that a file can be mapped anew and does not stay in memory.
     """
 
-    def __init__(self, layout: Layout, load: Callable[[], Any], *, by_region: bool = True) -> None:
-        self.layout, self.by_region = layout, by_region
-        self._load = load
+    def __init__(
+        self,
+        layout: Layout,
+        load: Callable[[], Any],
+        *,
+        chunks: tuple[int, ...] | None = None,
+        close: Callable[[], object] = lambda: None,
+    ) -> None:
+        self.layout, self._load, self._close = layout, load, close
+        self._chunks = dict(zip(layout.axes, chunks or (), strict=False))
+        self._blocks: dict[str, np.ndarray] = {}
+        self.by_region = self._chunks.get("Y", 1) * self._chunks.get("X", 1) <= MAX_CHUNK_PIXELS
 
     def read_region(self, index: int, region: Region) -> np.ndarray:
-        stored = self._load()[frame_index(self.layout, index, region)]
+        stored = self._read(frame_index(self.layout, index, region), region)
         kept = [axis for axis in self.layout.axes if axis not in self.layout.frame_axes]
         order = [kept.index(axis) for axis in "YX" + self.layout.sample_axis if axis in kept]
-        return np.array(np.atleast_3d(stored.transpose(order)), self.layout.dtype, order="C")
+        return np.array(np.atleast_3d(stored.transpose(order)), order="C")
 
     def read_frames(self, indices: np.ndarray) -> np.ndarray:
         layout, array = self.layout, self._load()
@@ -45,6 +78,44 @@ class ArrayFrames(FrameReader):
             return super().read_frames(indices)
         array = array.transpose([layout.axes.index(axis) for axis in _frame_order(layout)])
         return np.asarray(array[np.unravel_index(indices, array.shape[: len(layout.frame_axes)])])
+
+    def close(self) -> None:
+        self._close()
+
+    def _read(self, places: tuple[Any, ...], region: Region) -> np.ndarray:
+        """A chunk is decoded whole, so keep the other frames in it, as far as there is room."""
+        layout, outer = self.layout, list(places)
+        inner: list[Any] = [slice(None)] * len(places)
+        size = (
+            math.prod(region_shape(region))
+            * layout.frame_shape[2]
+            * np.dtype(layout.dtype).itemsize
+        )
+        room = whole_room = max(KEPT_BLOCK_BYTES // (2 * layout.size("C") * max(size, 1)), 1)
+        for axis in reversed(layout.frame_axes):
+            at, length = layout.axes.index(axis), min(self._chunks.get(axis, 1), room)
+            first = places[at] // length * length
+            outer[at], inner[at] = slice(first, first + length), places[at] - first
+            room //= length
+        if room == whole_room:
+            return self._load()[places]
+        if (key := repr(outer)) not in self._blocks:
+            self._blocks[key] = self._load()[tuple(outer)]
+            while sum(block.nbytes for block in self._blocks.values()) > KEPT_BLOCK_BYTES:
+                del self._blocks[next(iter(self._blocks))]
+        return self._blocks[key][tuple(inner)]
+
+
+def put_frames(array: Any, order: str, layout: Layout, frames: Iterator[Frame], rows: int) -> None:
+    """Write into an array with the axes `order`, in bands of a multiple of `rows`."""
+    inside = "YX" + layout.sample_axis
+    for number, frame in enumerate(frames):
+        for span, band in bands(frame, rows):
+            index = frame_index(layout, number, (span, slice(None)))
+            places = dict(zip(layout.axes, index, strict=True))
+            band = band if layout.sample_axis in order else band[..., 0]
+            turned = band.transpose([inside.index(axis) for axis in order if axis in inside])
+            array[tuple(places[axis] for axis in order)] = turned
 
 
 def frame_index(layout: Layout, number: int, region: Region) -> tuple[int | slice, ...]:

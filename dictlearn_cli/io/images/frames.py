@@ -2,6 +2,7 @@
 
 open_frames(path, settings) -> FrameReader
 write_frames(path, layout, frames, writing)
+    atomic_output(path), if its output is not simply one file
 """
 
 from collections.abc import Iterator
@@ -55,8 +56,10 @@ class Frame(Protocol):
 class Writing(NamedTuple):
     """How to write one file."""
 
-    name: str  # its final name, in lower case
+    shown: str  # its final name, for messages
+    name: str  # the same in lower case; or a suffix, if the name says nothing of the format
     format: str | None = None  # the word given to --format
+    dtype: str | None = None  # and to --dtype
     jpeg_quality: int | None = None
     provenance: str | None = None
 

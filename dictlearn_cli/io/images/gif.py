@@ -13,6 +13,7 @@ from dictlearn_cli.settings.files import ReadSettings
 
 
 def open_frames(path: Path, settings: ReadSettings) -> PillowFrames:
+    _check_complete(path.read_bytes())
     return PillowFrames(path, "gif", settings)
 
 
@@ -22,6 +23,33 @@ def write_frames(
     images = [_indexed(frame, layout.alpha) for frame in frames]
     # Disposal 2 clears each frame, so that it does not show through the next one's holes.
     save(path, layout, images, disposal=2 if layout.alpha else 1, optimize=False)
+
+
+def _check_complete(file: bytes) -> None:
+    """Pillow takes the frames before any damage for all there are. Follow the blocks to the end."""
+
+    def after_palette(flags_at: int, start: int) -> int:
+        flags = file[flags_at]
+        return start + (6 << (flags & 7) if flags & 0x80 else 0)
+
+    try:
+        position = after_palette(10, 13)
+        while (kind := file[position : position + 1]) != b";":
+            if kind == b",":  # A frame: its place, its palette, and the size of its codes.
+                position = after_palette(position + 9, position + 10) + 1
+            elif kind == b"!":
+                position += 2
+            else:  # Some programs leave a stray byte between blocks.
+                position += 1
+                if position >= len(file):
+                    raise IndexError
+                continue
+            while length := file[position]:
+                position += length + 1
+            if (position := position + 1) == len(file):  # Others leave out the last byte.
+                return
+    except IndexError:
+        raise ValueError("the file is cut short") from None
 
 
 def _indexed(frame: np.ndarray, alpha: bool) -> Image.Image:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dictlearn_cli.io.images.arrays import ArrayFrames, choose_axes, in_array_order
+from dictlearn_cli.io.images.arrays import ArrayFrames, in_array_order, plain_layout
 from dictlearn_cli.io.images.frames import Frame, Writing
 from dictlearn_cli.io.images.layout import Layout
 from dictlearn_cli.settings.files import ReadSettings
@@ -14,12 +14,9 @@ from dictlearn_cli.settings.files import ReadSettings
 
 def open_frames(path: Path, settings: ReadSettings) -> ArrayFrames:
     array = np.lib.format.open_memmap(path, mode="r")
-    axes = choose_axes(array.shape, settings.axes)
-    dtype = "uint8" if array.dtype == bool else array.dtype.name
-    metadata = {} if settings.axes else {"guessed_axes": True}
     order = "C" if array.flags.c_contiguous else "F"
     load = partial(np.memmap, path, array.dtype, "r", array.offset, array.shape, order)
-    return ArrayFrames(Layout(array.shape, axes, dtype, "npy", metadata=metadata), load)
+    return ArrayFrames(plain_layout(array.shape, array.dtype, "npy", None, settings.axes), load)
 
 
 def write_frames(path: Path, layout: Layout, frames: Iterator[Frame], writing: Writing) -> None:

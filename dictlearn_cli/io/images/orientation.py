@@ -10,17 +10,37 @@ from typing import Any
 
 import numpy as np
 
+from dictlearn_cli.io.images.exif_block import ExifBlock
+from dictlearn_cli.io.images.layout import Region
+
 ORIENTATION_TAG, EXIF, GPS = 274, 34665, 34853
-SIDEWAYS = (5, 6, 7, 8)
+SIDEWAYS, FLIPPED_DOWN, FLIPPED_ACROSS = (5, 6, 7, 8), (3, 4, 7, 8), (2, 3, 6, 7)
+# Width and height, then resolutions: of the picture; and of its pixels and the focal plane.
+PAIRED_TAGS = ((256, 257), (282, 283), (40962, 40963), (41486, 41487))
+PAIRED_PROPERTIES = (
+    (b"tiff:ImageWidth", b"tiff:ImageLength"),
+    (b"tiff:XResolution", b"tiff:YResolution"),
+    (b"exif:PixelXDimension", b"exif:PixelYDimension"),
+)
 
 
 def upright(frame: np.ndarray, orientation: int) -> np.ndarray:
     """A view of a stored frame as it is meant to be seen."""
     if orientation in SIDEWAYS:
         frame = frame.swapaxes(0, 1)
-    down = -1 if orientation in (3, 4, 7, 8) else 1
-    across = -1 if orientation in (2, 3, 6, 7) else 1
+    down = -1 if orientation in FLIPPED_DOWN else 1
+    across = -1 if orientation in FLIPPED_ACROSS else 1
     return frame[::down, ::across]
+
+
+def stored_region(region: Region, stored_size: tuple[int, int], orientation: int) -> Region:
+    """The region of the stored frame that `upright` turns into `region`."""
+    (rows, columns), (height, width) = region, upright_size(*stored_size, orientation)
+    if orientation in FLIPPED_DOWN:
+        rows = slice(height - rows.stop, height - rows.start)
+    if orientation in FLIPPED_ACROSS:
+        columns = slice(width - columns.stop, width - columns.start)
+    return (columns, rows) if orientation in SIDEWAYS else (rows, columns)
 
 
 def upright_size(height: int, width: int, orientation: int) -> tuple[int, int]:
@@ -31,34 +51,40 @@ def take_orientation(metadata: dict[str, Any]) -> int:
     """Return the orientation in `metadata`, and change it there to describe upright pixels."""
     orientation = 1
     if "exif" in metadata:
-        exif = bytearray(metadata["exif"])
-        with suppress(struct.error):  # Viewers show a picture whose EXIF is broken.
-            orientation = _reset_orientation(exif)
-        metadata["exif"] = bytes(exif)
+        exif = ExifBlock(metadata["exif"])
+        with suppress(struct.error, KeyError):  # Viewers show a picture whose EXIF is broken.
+            entry = exif.entries(exif.first)[ORIENTATION_TAG]
+            if 2 <= exif.number(entry) <= 8:
+                orientation = exif.number(entry)
+                exif.set_number(entry, 1)
+        metadata["exif"] = bytes(exif.data)
     mark_upright(metadata, orientation)
     return orientation
 
 
 def mark_upright(metadata: dict[str, Any], orientation: int) -> None:
-    """Bring the resolution and XMP's copy of the tag into line with the turned pixels."""
-    if orientation in SIDEWAYS and "dpi" in metadata:
-        metadata["dpi"] = metadata["dpi"][::-1]
+    """Bring sizes, resolutions and XMP's copy of the tag into line with the turned pixels."""
     if orientation != 1 and "xmp" in metadata:
         metadata["xmp"] = re.sub(rb"(tiff:Orientation(?:=.|>))\d", rb"\g<1>1", metadata["xmp"])
+    if orientation not in SIDEWAYS:
+        return
+    if "dpi" in metadata:
+        metadata["dpi"] = metadata["dpi"][::-1]
+    if "calibration" in metadata:
+        steps = metadata["calibration"].items()
+        metadata["calibration"] = {{"X": "Y", "Y": "X"}.get(axis, axis): at for axis, at in steps}
+    if "xmp" in metadata:
+        other = dict(PAIRED_PROPERTIES) | {down: across for across, down in PAIRED_PROPERTIES}
+        metadata["xmp"] = re.sub(b"|".join(other), lambda name: other[name[0]], metadata["xmp"])
+    if "exif" in metadata:
+        exif = ExifBlock(metadata["exif"])
+        with suppress(struct.error, KeyError):
+            _swap_pairs(exif, picture := exif.entries(exif.first))
+            _swap_pairs(exif, exif.entries(exif.number(picture[EXIF])))
+        metadata["exif"] = bytes(exif.data)
 
 
-def _reset_orientation(exif: bytearray) -> int:
-    """Edit in place: rebuilding the block would break the offsets inside makers' notes."""
-    order = "<" if exif.startswith(b"II") else ">"
-    (directory,) = struct.unpack_from(order + "I", exif, 4)
-    (count,) = struct.unpack_from(order + "H", exif, directory)
-    end = directory + 2 + 12 * count
-    for entry in range(directory + 2, end, 12):
-        tag, kind = struct.unpack_from(order + "HH", exif, entry)
-        field = order + ("H" if kind == 3 else "I")
-        (value,) = struct.unpack_from(field, exif, entry + 8)
-        if tag == ORIENTATION_TAG and 2 <= value <= 8:
-            struct.pack_into(field, exif, entry + 8, 1)
-            exif[end : end + 4] = bytes(4)  # Unlink the thumbnail, which has not been turned.
-            return value
-    return 1
+def _swap_pairs(exif: ExifBlock, entries: dict[int, int]) -> None:
+    for across, down in PAIRED_TAGS:
+        if across in entries and down in entries:
+            exif.swap(entries[across], entries[down])

@@ -1,14 +1,15 @@
-"""What the 8-bit formats that Pillow handles share: JPEG, WebP, BMP, GIF and animated PNG."""
+"""What the 8-bit formats that Pillow handles share: JPEG, WebP, BMP and GIF."""
 
 import io
 import math
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image, ImageSequence
 
-from dictlearn_cli.io.images.frames import FrameReader
+from dictlearn_cli.io.images.animation import Animation
 from dictlearn_cli.io.images.layout import Layout, picture_layout
 from dictlearn_cli.io.images.orientation import take_orientation, upright, upright_size
 from dictlearn_cli.io.stored_provenance import MARK
@@ -21,13 +22,14 @@ PILLOW_NAMES = {"icc": "icc_profile", "exif": "exif", "xmp": "xmp", "comment": "
 Image.MAX_IMAGE_PIXELS = None
 
 
-class PillowFrames(FrameReader):
+class PillowFrames(Animation):
     """A picture or animation as grey or RGB, with alpha if anything is transparent."""
 
     def __init__(self, path: Path, format: str, settings: ReadSettings) -> None:
+        super().__init__()
         self._image = image = Image.open(path, formats=[format.upper()])
         try:
-            metadata = _metadata(image.info)
+            metadata = self.read_metadata(image)
             self._mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
             self._ink_profile = metadata.pop("icc", None) if image.mode == "CMYK" else None
             alpha = image.has_transparency_data
@@ -48,13 +50,17 @@ class PillowFrames(FrameReader):
             image.close()
             raise
 
-    def read_frame(self, index: int) -> np.ndarray:
-        self._image.seek(index)
-        image: Image.Image = self._image
-        if self._ink_profile:
-            image = inks_to_srgb(image, self._ink_profile)
-        pixels = np.asarray(image if image.mode == self._mode else image.convert(self._mode))
-        return upright(pixels, self._orientation)
+    def read_metadata(self, image: Any) -> dict[str, Any]:
+        return _metadata(image.info)
+
+    def play(self) -> Iterator[np.ndarray]:
+        for index in range(self.layout.frame_count):
+            self._image.seek(index)
+            image: Image.Image = self._image
+            if self._ink_profile:
+                image = inks_to_srgb(image, self._ink_profile)
+            pixels = np.asarray(image if image.mode == self._mode else image.convert(self._mode))
+            yield upright(pixels, self._orientation)
 
     def close(self) -> None:
         self._image.close()

@@ -13,9 +13,12 @@ from typing import Any
 import imagecodecs
 import numpy as np
 
-from dictlearn_cli.io.images.frames import FrameReader, Writing
+from dictlearn_cli.io.images import apng
+from dictlearn_cli.io.images.animation import Animation
+from dictlearn_cli.io.images.frames import Writing
 from dictlearn_cli.io.images.layout import Layout, picture_layout
 from dictlearn_cli.io.images.orientation import take_orientation, upright, upright_size
+from dictlearn_cli.io.images.raw_profiles import with_profiles_decoded
 from dictlearn_cli.io.stored_provenance import PNG_KEYWORD
 from dictlearn_cli.settings.files import ReadSettings
 
@@ -31,62 +34,71 @@ MAX_PROFILE_BYTES = 2**24
 logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
 
 
-class PngFrames(FrameReader):
-    """A still PNG. Palettes, depths below 8 and transparent colours are expanded."""
+class PngFrames(Animation):
+    """Palettes, depths below 8 and transparent colours are expanded."""
 
     def __init__(self, path: Path, chunks: list[tuple[str, bytes]]) -> None:
+        super().__init__()
         self._path = path
         contents = dict(chunks)
         if "IHDR" not in contents:
             raise ValueError("the PNG header is missing")
         width, height, depth, colour_type = struct.unpack_from(">IIBB", contents["IHDR"])
         samples = SAMPLES_OF_COLOUR_TYPE[colour_type] + ("tRNS" in contents and colour_type < 4)
-        metadata = _metadata(chunks)
+        metadata = with_profiles_decoded(_metadata(chunks))
+        self._animated = "acTL" in contents
+        if self._animated:
+            metadata |= apng.timing(chunks)
         self._orientation = take_orientation(metadata)
         self.layout = picture_layout(
             (*upright_size(height, width, self._orientation), samples),
             "uint16" if depth == 16 else "uint8",
             "png",
             alpha=samples in (2, 4),
+            frames=len(metadata.get("durations", [0])),
             metadata=metadata,
         )
 
-    def read_frame(self, index: int) -> np.ndarray:
-        return upright(imagecodecs.png_decode(self._path.read_bytes()), self._orientation)
+    def play(self) -> Iterator[np.ndarray]:
+        if self._animated:
+            for frame in apng.play(self._path, self.layout.alpha):
+                yield upright(frame, self._orientation)
+        else:
+            yield upright(imagecodecs.png_decode(self._path.read_bytes()), self._orientation)
 
 
-def open_frames(path: Path, settings: ReadSettings) -> FrameReader:
-    chunks = list(_chunks_without_pixels(path))
-    if "acTL" in dict(chunks):
-        from dictlearn_cli.io.images.pillow import PillowFrames
-
-        return PillowFrames(path, "png", settings)
-    return PngFrames(path, chunks)
+def open_frames(path: Path, settings: ReadSettings) -> PngFrames:
+    return PngFrames(path, list(_chunks_without_pixels(path)))
 
 
 def write_frames(
     path: Path, layout: Layout, frames: Iterator[np.ndarray], writing: Writing
 ) -> None:
-    if layout.frame_count > 1:
-        from dictlearn_cli.io.images.pillow import save, to_pillow
+    metadata, count = layout.metadata, layout.frame_count
+    with path.open("wb") as file:
+        for number, still in enumerate(map(_encode, frames)):
+            if number == 0:
+                file.write(still[:HEADER_END])
+                file.writelines(apng.chunk(*one) for one in _metadata_chunks(metadata))
+            if count == 1:
+                file.write(memoryview(still)[HEADER_END:])
+                return
+            if number == 0:  # A GIF without a loop count plays once.
+                plays = 1 if metadata["loop"] is None else metadata["loop"]
+                file.write(apng.chunk("acTL", struct.pack(">II", count, plays)))
+            file.writelines(apng.frame_chunks(still, number, metadata["durations"][number]))
+        file.write(apng.chunk("IEND", b""))
 
-        save(path, layout, [to_pillow(frame) for frame in frames])
-        return
-    (frame,) = frames
+
+def _encode(frame: np.ndarray) -> bytes:
     # On photographs, searching for repeated strings takes most of the time and gains little.
-    encoded = memoryview(
+    return bytes(
         imagecodecs.png_encode(
             frame[..., 0] if frame.shape[2] == 1 else frame,
             strategy=imagecodecs.PNG.STRATEGY.RLE,
             filter=imagecodecs.PNG.FILTER.PAETH,
         )
     )
-    with path.open("wb") as file:
-        file.write(encoded[:HEADER_END])
-        for kind, contents in _metadata_chunks(layout.metadata):
-            body = kind.encode() + contents
-            file.write(struct.pack(f">I{len(body)}sI", len(contents), body, zlib.crc32(body)))
-        file.write(encoded[HEADER_END:])
 
 
 def _chunks_without_pixels(path: Path) -> Iterator[tuple[str, bytes]]:
@@ -97,7 +109,7 @@ def _chunks_without_pixels(path: Path) -> Iterator[tuple[str, bytes]]:
             file.seek(position)
             length, letters = struct.unpack(">I4s", file.read(8))
             kind, position = letters.decode("latin-1"), position + 12 + length
-            if position > size:
+            if position > size or not letters.isalpha():
                 raise ValueError("the file is cut short")
             if kind not in ("IDAT", "fdAT"):
                 yield kind, file.read(length)

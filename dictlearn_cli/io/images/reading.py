@@ -3,15 +3,22 @@
 import math
 import threading
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
 from dictlearn_cli.io.damage import reporting_damage
-from dictlearn_cli.io.formats import IMAGE_FORMATS, format_of_contents, listed_formats
+from dictlearn_cli.io.formats import (
+    IMAGE_FORMATS,
+    format_of_contents,
+    listed_formats,
+    split_dataset,
+)
 from dictlearn_cli.io.images.frames import FrameReader, format_module
 from dictlearn_cli.io.images.layout import Layout, Region, Slab, region_shape
+from dictlearn_cli.io.images.previews import without_previews
 from dictlearn_cli.io.streams import input_name, readable_path
 from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.files import MAX_PIXELS, MAX_PIXELS_BY_REGION, ReadSettings
@@ -29,7 +36,7 @@ class ImageSource:
 
     def __init__(self, path: Path | str, frames: FrameReader, max_pixels: int) -> None:
         self.path = path
-        self.layout = frames.layout
+        self.layout = replace(frames.layout, metadata=without_previews(frames.layout.metadata))
         self.by_region = frames.by_region
         self._frames = frames
         self._max_pixels = max_pixels
@@ -111,7 +118,7 @@ def open_image(path: Path | str, settings: ReadSettings | None = None) -> ImageS
         )
     if format not in IMAGE_FORMATS:
         raise InputError(f"{input_name(path)}: this is not an image; give {listed_formats('or')}")
-    readable = Path(path) if format == "hdf5_dataset" else readable_path(path)
+    readable = Path(path) if split_dataset(path)[1] else readable_path(path)
     with reporting_damage(path):
         try:
             frames: FrameReader = format_module(format).open_frames(readable, settings)

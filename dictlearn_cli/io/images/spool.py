@@ -4,7 +4,7 @@ import math
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO
 
 import numpy as np
 
@@ -13,7 +13,7 @@ import numpy as np
 class SpooledFrame:
     """A frame `(H, W, S)` in a file. The file is not mapped, as that would count as memory."""
 
-    file: BinaryIO
+    file: IO[bytes]
     offset: int
     shape: tuple[int, int, int]
     dtype: str
@@ -42,7 +42,7 @@ class Spool:
 
     def __init__(self, folder: Path, shape: tuple[int, int, int], dtype: str) -> None:
         self._folder, self._shape, self._dtype = folder, shape, dtype
-        self._file: BinaryIO | None = None
+        self._file: IO[bytes] | None = None
         self._free: list[SpooledFrame] = []
         self._end = 0
 

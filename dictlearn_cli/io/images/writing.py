@@ -16,16 +16,20 @@ from dictlearn_cli.io.formats import (
     is_only_read,
     listed_formats,
     missing_extra,
+    split_dataset,
 )
 from dictlearn_cli.io.images.frames import Frame, Writing, format_module
 from dictlearn_cli.io.images.layout import Layout, Piece, Region, Slab, picture_layout, region_shape
+from dictlearn_cli.io.images.previews import without_previews
 from dictlearn_cli.io.images.samples import convert_samples, keep_nodata_apart
 from dictlearn_cli.io.images.spool import Spool, SpooledFrame
 from dictlearn_cli.io.stored_provenance import add_provenance
+from dictlearn_cli.io.streams import is_standard_stream
 from dictlearn_cli.settings.errors import InputError, SettingsError
 from dictlearn_cli.settings.files import SUFFIX_OF_FORMAT, WriteSettings
 
 FEWEST_LEVELS = 8
+ICC_COLOUR_SPACE = slice(16, 20)
 
 
 def write_image(
@@ -44,7 +48,7 @@ def write_image(
     that cannot hold the image is refused before the first part is asked for.
     """
     settings = settings if isinstance(settings, WriteSettings) else WriteSettings(settings)
-    output = output_layout(path, layout, settings)
+    output = _with_true_metadata(output_layout(path, layout, settings), path)
     # An 8-bit format shows the same picture only if white stays white.
     scale = 255 / 65535 if settings.dtype is None and output.dtype != layout.dtype else 1.0
     pieces = _as_pieces(parts, layout)
@@ -55,7 +59,9 @@ def write_image(
         pieces = _noticing_lost_levels(pieces, path, layout.dtype, output.dtype, scale)
     numbered = _numbered_frames(pieces, layout, output, scale)
     name = _name_to_go_by(path, layout, settings).lower()
-    writing = Writing(name, settings.format, settings.jpeg_quality, provenance)
+    writing = Writing(
+        str(path), name, settings.format, settings.dtype, settings.jpeg_quality, provenance
+    )
     module = format_module(output.format)
     with (
         getattr(module, "atomic_output", atomic_output)(path) as temporary,
@@ -82,6 +88,8 @@ def output_layout(
     """The layout that `write_image` would write, or an error that says why it cannot."""
     settings = settings if isinstance(settings, WriteSettings) else WriteSettings(settings)
     suffix, dtype = Path(path).suffix, settings.dtype
+    if format_of_name(f"{path}:/image") == "hdf5_dataset" and not split_dataset(path)[1]:
+        raise SettingsError(f"{path}: an image in HDF5 needs a name, as in {path}:/image")
     if is_only_read(path) or (format_of_name(path) is None and suffix[1:].isalpha()):
         raise SettingsError(
             f"{path}: {suffix} is not an image format that can be written; "
@@ -127,7 +135,8 @@ def _name_to_go_by(path: Path | str, layout: Layout, settings: WriteSettings) ->
     if settings.format or IMAGE_FORMATS[layout.format].vendor:
         return SUFFIX_OF_FORMAT[settings.format or "ome-tiff"]
     # A folder or a part of a file cannot travel through a pipe.
-    return ".tif" if layout.format in ("zarr", "hdf5_dataset") else ""
+    piped = is_standard_stream(path) and layout.format == "zarr"
+    return ".tif" if piped or layout.format == "hdf5_dataset" else ""
 
 
 def _as_pieces(parts: Iterable[Slab | Piece], layout: Layout) -> Iterator[Piece]:
@@ -139,7 +148,19 @@ def _as_pieces(parts: Iterable[Slab | Piece], layout: Layout) -> Iterator[Piece]
 
 
 def _is_film(layout: Layout) -> bool:
-    return "durations" in layout.metadata and layout.dtype == "uint8"
+    return len(layout.metadata.get("durations", ())) == layout.plane_count
+
+
+def _with_true_metadata(output: Layout, path: Path | str) -> Layout:
+    """Without whatever shows the old pixels, or would misdescribe the new ones."""
+    metadata = without_previews(output.metadata)
+    if dropped := metadata.pop("dropped", None):
+        warnings.warn(f"{path}: the input's {' and '.join(dropped)} cannot be kept", stacklevel=1)
+    colour_space = metadata.get("icc", b"")[ICC_COLOUR_SPACE]
+    stored_as_grey = output.channels == 1 and output.format != "webp"
+    if colour_space == (b"RGB " if stored_as_grey else b"GRAY") and output.format != "tiff":
+        del metadata["icc"]
+    return replace(output, metadata=metadata)
 
 
 def _noticing_lost_levels(

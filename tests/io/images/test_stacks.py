@@ -159,7 +159,7 @@ def test_one_file_of_an_ome_set_is_read_alone(rewrite, noise):
     tifffile.imwrite("a.tif", stored, description=xml, metadata=None)
     assert rewrite("a.tif", "out/a.tif").plane_count == 2
     with tifffile.TiffFile("out/a.tif") as file:
-        assert file.ome_metadata == xml
+        assert file.series[0].axes == "ZYX" and "b.tif" not in file.ome_metadata
         assert_array_equal([page.asarray() for page in file.pages], stored)
 
 

@@ -1,7 +1,7 @@
-"""Reading a TIFF page by page."""
+"""Reading a TIFF by frame or region."""
 
 import logging
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,19 +10,23 @@ from tifffile import TiffFile
 
 from dictlearn_cli.io.images.arrays import ArrayFrames, choose_axes
 from dictlearn_cli.io.images.frames import FrameReader
-from dictlearn_cli.io.images.layout import Layout
+from dictlearn_cli.io.images.layout import Layout, Region
 from dictlearn_cli.io.images.orientation import (
     ORIENTATION_TAG,
     mark_upright,
+    stored_region,
     upright,
     upright_size,
 )
 from dictlearn_cli.io.images.tiff.colours import Colours
+from dictlearn_cli.io.images.tiff.pages import PageReader
 from dictlearn_cli.io.images.tiff.structure import find_structure
 from dictlearn_cli.io.images.tiff.tags import read_metadata
 from dictlearn_cli.settings.files import ReadSettings
 
 UNKNOWN_AXES = frozenset("QI")
+# Past this size, the links between the pages of an old ScanImage file overflow.
+SCANIMAGE_LINKED_BYTES = 2**31
 
 # Damage that loses pixels is raised as an error; tifffile's other remarks are not for users.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
@@ -33,41 +37,53 @@ class TiffFrames(FrameReader):
         self._file = file
         self._structure = structure = find_structure(file)
         self._page = page = structure.pages[0].keyframe
-        self._colours = colours = Colours(page, intensities=file.is_imagej or file.is_ome)
+        scientific = file.is_imagej or file.is_ome or file.is_lsm or file.is_stk
+        self._colours = colours = Colours(page, intensities=scientific)
+        self._pages = PageReader(file, page)
         self._orientation = 1
         self._array: ArrayFrames | None = None
 
-        metadata = read_metadata(file, page, colours)
+        metadata = read_metadata(file, page, colours) | structure.metadata
+        if (structure.dialect and len(structure.shape) > len(page.shape)) or file.is_lsm:
+            metadata["tiff"]["shaped"] = {}
         axes = self._choose_axes(settings.axes, metadata)
         stored = Layout(structure.shape, axes, colours.dtype, "tiff", metadata=metadata)
         separate, _, height, width, interleaved = page.shaped
-        if stored.frame_shape == (height, width, separate * interleaved) and _same_place(
-            axes, structure.axes
-        ):
+        in_place = _same_place(axes, structure.axes)
+        # LSM keeps the channels as the samples of a page, and tifffile any three or four planes.
+        self._frame_a_sample = separate > 1 and stored.frame_shape == (height, width, 1)
+        self.by_region = self._pages.by_region
+        if in_place and stored.frame_shape == (height, width, separate * interleaved):
             self._orientation = int(page.tags.valueof(ORIENTATION_TAG, 1))
             mark_upright(metadata, self._orientation)
             self.layout = self._as_shown(stored)
-        else:  # The pages are only a container: planes cut across them.
-            metadata["tiff"] = {"compression": metadata["tiff"]["compression"], "shaped": {}}
-            self.layout = stored
+            return
+        metadata["tiff"] = {"compression": metadata["tiff"]["compression"], "shaped": {}}
+        self.layout = stored
+        if not (in_place and self._frame_a_sample):  # Planes cut across the pages.
             load = cache(self._decode_all) if structure.offset is None else self._map_all
-            self._array = ArrayFrames(stored, load)
+            self._array, self.by_region = ArrayFrames(stored, load), structure.offset is not None
 
-    def read_frame(self, index: int) -> np.ndarray:
+    def read_region(self, index: int, region: Region) -> np.ndarray:
         if self._array is not None:
-            return self._array.read_frame(index)
+            return self._array.read_region(index, region)
         separate, depth, height, width, _ = self._page.shaped
-        stored = self._read_page(index // depth)[:, index % depth]
-        frame = (np.moveaxis(stored, 0, 2) if separate > 1 else stored).reshape(height, width, -1)
-        page = self._structure.pages[index // depth] if self._colours.palette else self._page
-        return upright(self._colours.shown(frame, page), self._orientation)
+        if self._frame_a_sample:
+            number, place = divmod(index, separate * depth)
+            return self._read(number, place // depth, place % depth, region)
+        number, z = divmod(index, depth)
+        region = stored_region(region, (height, width), self._orientation)
+        samples = [self._read(number, sample, z, region) for sample in range(separate)]
+        page = self._structure.pages[number] if self._colours.palette else self._page
+        frame = self._colours.shown(np.dstack(samples) if separate > 1 else samples[0], page)
+        return upright(frame, self._orientation)
 
     def close(self) -> None:
         self._file.close()
 
     def _choose_axes(self, given: str | None, metadata: dict[str, Any]) -> str:
         """The file decides where it names its axes; else the user; else a guess."""
-        _, shape, axes, _ = self._structure
+        shape, axes = self._structure.shape, self._structure.axes
         shaped = metadata["tiff"].get("shaped")
         named = "imagej" in metadata or "ome" in metadata or "axes" in (shaped or {})
         unknown = UNKNOWN_AXES.intersection(axes)
@@ -76,6 +92,9 @@ class TiffFrames(FrameReader):
         if given and doubtful and not named and (self._colours.unchanged or given.endswith("YX")):
             metadata["tiff"]["shaped"] = shaped or {}
             return choose_axes(shape, given)
+        if shaped is not None and not named and axes.endswith("SYX") and self._colours.alpha:
+            metadata["guessed_axes"] = True  # And of four, it calls the last one alpha.
+            return choose_axes(shape, None)
         if not unknown or (named and axes.count("Q") < 2):
             return axes
         metadata["guessed_axes"] = True
@@ -93,33 +112,40 @@ class TiffFrames(FrameReader):
         shape, axes = tuple(sizes.values()), "".join(sizes)
         return Layout(shape, axes, stored.dtype, "tiff", alpha, stored.metadata)
 
-    def _read_page(self, number: int) -> np.ndarray:
-        """As `(separate samples, depth, H, W, interleaved samples)`."""
-        page, offset = self._page, self._structure.offset
-        if offset is None:
-            stored = self._structure.pages[number]
-            if not stored.dataoffsets or len(stored.dataoffsets) < np.prod(page.chunked):
-                raise ValueError(f"the pixels of page {number + 1} are missing")
-            return stored.asarray(maxworkers=1).reshape(page.shaped)
-        # Past 4 GB, ImageJ describes only the first page and lets the others follow it.
-        self._file.filehandle.seek(offset + number * page.nbytes)
-        read = partial(self._file.filehandle.read_array, self._file.byteorder + page.dtype.char)
-        return read(page.size).reshape(page.shaped)
+    def _read(self, number: int, sample: int, depth: int, region: Region) -> np.ndarray:
+        if (offset := self._structure.offset) is not None:
+            # Past 4 GB, ImageJ describes only the first page and lets the others follow it.
+            return self._pages.read_raw(offset + number * self._page.nbytes, sample, depth, region)
+        page = self._structure.pages[number]
+        if page.keyframe.hash == self._page.hash:
+            return self._pages.read(page, sample, depth, region)
+        if page.keyframe.shaped != self._page.shaped or page.keyframe.dtype != self._page.dtype:
+            raise ValueError(f"page {number + 1} is unlike the first")
+        return PageReader(self._file, page.keyframe).read(page, sample, depth, region)
 
     def _map_all(self) -> np.ndarray:
-        _, shape, _, offset = self._structure
+        offset, shape = self._structure.offset or 0, self._structure.shape
         dtype = self._file.byteorder + self._page.dtype.char
-        return np.memmap(self._file.filehandle.path, dtype, "r", offset or 0, shape)
+        return np.memmap(self._file.filehandle.path, dtype, "r", offset, shape)
 
     def _decode_all(self) -> np.ndarray:
-        pages = [self._read_page(number) for number in range(len(self._structure.pages))]
-        return np.reshape(pages, self._structure.shape)
+        separate, depth, height, width, _ = self._page.shaped
+        places = np.ndindex(len(self._structure.pages), separate, depth)
+        whole = slice(0, height), slice(0, width)
+        frames = [self._read(number, sample, z, whole) for number, sample, z in places]
+        return np.reshape(frames, self._structure.shape)
 
 
 def open_frames(path: Path, settings: ReadSettings) -> TiffFrames:
-    # An OME file may name others that continue it; each of those is an input of its own.
-    file = TiffFile(path, _multifile=False)
+    file = TiffFile(path, is_mmstack=False)  # tifffile would open the other files of the set.
     try:
+        if (
+            file.is_scanimage
+            and not file.is_bigtiff
+            and file.filehandle.size < SCANIMAGE_LINKED_BYTES
+        ):
+            file.close()  # tifffile works out where the pages should be, and misses the last.
+            file = TiffFile(path, is_scanimage=False)
         return TiffFrames(file, settings)
     except BaseException:
         file.close()

@@ -1,24 +1,22 @@
-"""The TIFF tags that survive. ImageJ and OME descriptions are copied, not interpreted."""
+"""The TIFF tags that survive."""
 
-import re
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from tifffile import COMPRESSION, DATATYPE, EXTRASAMPLE, PHOTOMETRIC, RESUNIT, TiffFile
 
-from dictlearn_cli.io.images.layout import Layout
 from dictlearn_cli.io.images.orientation import EXIF, GPS, ORIENTATION_TAG, SIDEWAYS
 from dictlearn_cli.io.images.tiff.colours import Colours
-from dictlearn_cli.io.images.tiff.structure import is_self_contained
+from dictlearn_cli.io.images.tiff.dialects import read_dialect
 
-X_RESOLUTION, Y_RESOLUTION, XMP, GDAL_NODATA = 282, 283, 700, 42113
+X_RESOLUTION, Y_RESOLUTION, XMP, IPTC, GDAL_NODATA = 282, 283, 700, 33723, 42113
 # Document name, make, model, date, artist, white point, primaries, copyright.
 DESCRIPTIVE_TAGS = (269, 271, 272, 306, 315, 318, 319, 33432)
-# IPTC; GeoTIFF and GDAL; ImageJ's labels, lookup tables, display ranges and overlays.
-OTHER_TAGS = (33723, 33550, 33922, 34264, 34735, 34736, 34737, 42112, 42113, 50838, 50839)
+# Labels, lookup tables, display ranges and overlays.
+IMAGEJ_TAGS = (50838, 50839)
+GEOGRAPHIC_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 42112, 50844)
 INCHES_PER_UNIT = {RESUNIT.INCH: 1.0, RESUNIT.CENTIMETER: 1 / 2.54}
-OME_TYPES = {"float32": "float", "float64": "double"}
 
 
 def read_metadata(file: TiffFile, page: Any, colours: Colours) -> dict[str, Any]:
@@ -31,11 +29,16 @@ def read_metadata(file: TiffFile, page: Any, colours: Colours) -> dict[str, Any]
         "tags": [
             [tag.code, int(tag.dtype), tag.count, _copied_value(file, tag)]
             for tag in page.tags
-            if tag.code in DESCRIPTIVE_TAGS + OTHER_TAGS
+            if tag.code in DESCRIPTIVE_TAGS + IMAGEJ_TAGS + GEOGRAPHIC_TAGS
         ],
         "rgb": page.photometric not in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE),
     }
     metadata: dict[str, Any] = {"tiff": tiff}
+    if page.is_tiled and not page.tilelength % 16 and not page.tilewidth % 16:
+        tiff["tile"] = [page.tilelength, page.tilewidth]
+    tiff["subifds"] = bool(page.subifds)
+    if (page.samplesperpixel > 1 and not tiff["rgb"]) or file.is_lsm:
+        metadata["colour"] = False
     if page.bitspersample in range(9, 16) and colours.dtype == "uint16":
         metadata["white"] = 2**page.bitspersample - 1
         tiff["bits"] = page.bitspersample
@@ -43,8 +46,9 @@ def read_metadata(file: TiffFile, page: Any, colours: Colours) -> dict[str, Any]
         metadata["premultiplied"] = True
     if page.iccprofile and not colours.inks:
         metadata["icc"] = bytes(page.iccprofile)
-    if XMP in page.tags:
-        metadata["xmp"] = _stored_value(file, page.tags[XMP])
+    for key, code in {"xmp": XMP, "iptc": IPTC}.items():
+        if code in page.tags:
+            metadata[key] = _stored_value(file, page.tags[code])
     if any(code in page.tags for code in (EXIF, GPS, 271, 272, 315, 33432)):
         from dictlearn_cli.io.images.tiff.exif import read_exif
 
@@ -58,20 +62,7 @@ def read_metadata(file: TiffFile, page: Any, colours: Colours) -> dict[str, Any]
             metadata["nodata"] = nodata
     _read_resolution(page, metadata)
     _read_description(file, page, metadata)
-    return metadata
-
-
-def description_for(layout: Layout) -> str | None:
-    """The ImageDescription of an output."""
-    if "ome" not in layout.metadata:
-        return layout.metadata.get("imagej", layout.metadata.get("description"))
-    name = OME_TYPES.get(layout.dtype, layout.dtype)
-
-    def retyped(pixels: re.Match[str]) -> str:
-        element = re.sub(r"""(\s(?:Pixel)?Type=["'])\w+""", rf"\g<1>{name}", pixels[0])
-        return element if element == pixels[0] else re.sub(r"\sSignificantBits=.\d+.", "", element)
-
-    return re.sub(r"<(?:\w+:)?Pixels\b[^<>]*", retyped, layout.metadata["ome"])
+    return metadata if file.is_ome else metadata | read_dialect(file, page)
 
 
 def _copied_value(file: TiffFile, tag: Any) -> bytes | list[int]:
@@ -99,19 +90,15 @@ def _read_resolution(page: Any, metadata: dict[str, Any]) -> None:
 
 def _read_description(file: TiffFile, page: Any, metadata: dict[str, Any]) -> None:
     tiff = metadata["tiff"]
-    if file.is_ome:
-        metadata["ome"] = file.ome_metadata
-        if is_self_contained(file):  # References to itself by name would break under a new one.
-            reference = r"<((?:\w+:)?UUID)\b[^<>]*>[^<>]*</\1>"
-            metadata["ome"] = re.sub(reference, "", metadata["ome"])
-    elif file.is_imagej:
+    if file.is_imagej and not file.is_ome:
         metadata["imagej"] = page.imagej_description
     elif file.is_shaped:
         stored = (file.shaped_metadata or [{}])[0]
         tiff["shaped"] = {key: stored[key] for key in stored if key not in ("shape", "truncated")}
     if not (file.is_ome or file.is_imagej) and page.description != page.shaped_description:
-        metadata["description"] = page.description
-    if file.is_ome or file.is_imagej:
+        # A scanner's would make readers look for the scanner's arrangement of pages.
+        metadata["description"] = "From " * file.is_svs + page.description
+    if file.is_ome or file.is_imagej or file.is_lsm or file.is_stk:
         tiff["inverted"] = page.photometric == PHOTOMETRIC.MINISWHITE
         tiff["rgb"] = page.samplesperpixel >= 3 and tiff["rgb"]
         if page.colormap is not None and page.colormap.shape == (3, 256):

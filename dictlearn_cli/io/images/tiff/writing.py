@@ -1,23 +1,32 @@
-"""Writing a TIFF page by page, always without loss."""
+"""Writing a TIFF in bands or tiles, always without loss."""
 
 import io
 import math
+import re
+import sys
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tifffile import TiffWriter
+from tifffile import DATATYPE, TiffWriter
 
 from dictlearn_cli.io.images.arrays import frames_are_contiguous, in_array_order
-from dictlearn_cli.io.images.frames import Frame, Writing
+from dictlearn_cli.io.images.frames import Frame, Writing, bands
 from dictlearn_cli.io.images.layout import Layout
-from dictlearn_cli.io.images.tiff.tags import XMP, description_for
+from dictlearn_cli.io.images.pyramid import each_level
+from dictlearn_cli.io.images.tiff import ome
+from dictlearn_cli.io.images.tiff.tags import GDAL_NODATA, IMAGEJ_TAGS, IPTC, XMP
 from dictlearn_cli.io.stored_provenance import KEY, provenance_line
+from dictlearn_cli.settings.errors import InputError
 
 # Offsets in a classic TIFF have 32 bits; this leaves room for tags and for LZW's worst case.
 CLASSIC_BYTES = 2**32 - 2**26
 PAGE_OVERHEAD_BYTES = 512
+TILE = (512, 512)
+# tifffile compresses strips only from a whole page, so a larger page than this is tiled.
+MAX_STRIPED_PIXELS = 2**26
 
 
 class _CheckedFile(io.BufferedWriter):
@@ -28,52 +37,113 @@ class _CheckedFile(io.BufferedWriter):
 
 
 def write_frames(path: Path, layout: Layout, frames: Iterator[Frame], writing: Writing) -> None:
-    tiff = layout.metadata.get("tiff", {})
-    pages = in_array_order(layout, frames, path.parent)
-    options = _description_options(layout) | _resolution_options(layout.metadata)
-    if frames_are_contiguous(layout):
-        options |= _sample_options(layout)
-        planar = layout.axes.endswith("SYX")
-        pages = (np.moveaxis(frame[:], 2, 0) if planar else frame[:] for frame in frames)
-    else:
-        pages = (page for piece in pages for page in piece.reshape(-1, *layout.shape[-2:]))
-        options["photometric"] = "minisblack"
-    options["compression"] = tiff.get("compression")
-    options["predictor"] = bool(options["compression"]) and layout.dtype in ("uint8", "uint16")
-    if "bits" in tiff and layout.dtype == "uint16":  # Packed samples, which cannot be compressed.
-        options |= {"bitspersample": tiff["bits"], "compression": None, "predictor": False}
-        pages = (np.minimum(page, layout.metadata["white"]) for page in pages)
-
-    size = math.prod(layout.shape) * np.dtype(layout.dtype).itemsize
-    size += size // 2 * (tiff.get("compression") == "lzw")
-    big = size + PAGE_OVERHEAD_BYTES * layout.frame_count > CLASSIC_BYTES
-    tags: dict[int, Any] = {tag[0]: (*tag, True) for tag in tiff.get("tags", [])}
-    if "xmp" in layout.metadata:
-        tags[XMP] = (XMP, 1, len(layout.metadata["xmp"]), layout.metadata["xmp"], True)
-    exif = None
+    tiff, levels = layout.metadata.get("tiff", {}), len(layout.metadata.get("levels", []))
+    as_ome = _is_ome(layout, writing)
+    by_frame = as_ome or bool(levels) or frames_are_contiguous(layout)
+    options = _storage_options(layout, by_frame)
+    first = _description_options(layout, writing, as_ome) | _resolution_options(layout.metadata)
+    # GDAL and OpenSlide look for levels among the pages; OME has them below each page.
+    if levels and (as_ome or tiff.get("subifds", True) or layout.frame_count > 1):
+        first["subifds"] = levels
+    big = _most_bytes(layout, options, first["description"]) > CLASSIC_BYTES
+    tags, exif = _tags(layout, as_ome), None
     if "exif" in layout.metadata and not big:
         from dictlearn_cli.io.images.tiff.exif import ExifWriter
 
         exif = ExifWriter(layout.metadata["exif"])
         tags = {tag[0]: tag for tag in exif.tags} | tags
+    first["software"] = provenance_line(writing.provenance).decode() if writing.provenance else KEY
+    first |= {"extratags": list(tags.values()), "iccprofile": layout.metadata.get("icc")}
 
     # The byte order is kept because copied tags are in it.
     with (
         _CheckedFile(io.FileIO(path, "w")) as file,
         TiffWriter(file, bigtiff=big, byteorder=tiff.get("byte_order"), ome=False) as writer,
     ):
-        writer.write(
-            pages,
-            shape=layout.shape,
-            dtype=layout.dtype,
-            iccprofile=layout.metadata.get("icc"),
-            extratags=list(tags.values()),
-            software=provenance_line(text).decode() if (text := writing.provenance) else KEY,
-            maxworkers=1,
-            **options,
-        )
+        for level, its_frames in each_level(layout, frames, path.parent):
+            if by_frame:
+                pieces = _segments(level, its_frames, options)
+                shape = level.shape if frames_are_contiguous(level) else _paged_shape(level)
+            else:
+                parts, shape = in_array_order(level, its_frames, path.parent), level.shape
+                pieces = (page for part in parts for page in part.reshape(-1, *shape[-2:]))
+            if "bitspersample" in options:
+                pieces = (np.minimum(piece, layout.metadata["white"]) for piece in pieces)
+            writer.write(pieces, shape=shape, dtype=layout.dtype, maxworkers=1, **options, **first)
+            first = {"subfiletype": 1, "metadata": None, "software": False}
     if exif is not None:
         exif.finish(path)
+
+
+def _is_ome(layout: Layout, writing: Writing) -> bool:
+    """If it is asked for, or if nothing else would keep what is known of the image."""
+    metadata = layout.metadata
+    asked = writing.format == "ome-tiff" or bool(re.search(r"\.ome\.\w+\Z", writing.name))
+    if asked and layout.dtype not in ome.TYPES:
+        raise InputError(f"OME-TIFF cannot hold {layout.dtype} samples; add --dtype float32")
+    known = "imagej" not in metadata and metadata.keys() & {"ome", "calibration", "channel_names"}
+    return asked or (bool(known) and layout.dtype in ome.TYPES)
+
+
+def _is_planar(layout: Layout) -> bool:
+    return layout.axes.endswith("SYX") and layout.size("S") > 1
+
+
+def _paged_shape(layout: Layout) -> tuple[int, ...]:
+    height, width, samples = layout.frame_shape
+    return *map(layout.size, layout.frame_axes), height, width, *[samples] * (samples > 1)
+
+
+def _segments(
+    layout: Layout, frames: Iterator[Frame], options: dict[str, Any]
+) -> Iterator[np.ndarray]:
+    """What tifffile takes: tiles; whole pages to compress; or any pieces to store as they are."""
+    planar, tile = _is_planar(layout), options.get("tile")
+    for frame in frames:
+        if not tile and (options["compression"] or "bitspersample" in options):
+            yield np.moveaxis(frame[:], 2, 0) if planar else frame[:]
+            continue
+        for samples in range(frame.shape[2]) if planar else [slice(None)]:
+            for _, band in bands(frame, tile[0] if tile else 1):
+                high, wide = tile or band.shape[:2]
+                for top, left in product(range(0, len(band), high), range(0, layout.width, wide)):
+                    piece = band[top : top + high, left : left + wide, samples]
+                    yield np.ascontiguousarray(np.atleast_3d(piece))
+
+
+def _storage_options(layout: Layout, by_frame: bool) -> dict[str, Any]:
+    tiff = layout.metadata.get("tiff", {})
+    options: dict[str, Any] = _sample_options(layout) if by_frame else {"photometric": "minisblack"}
+    options["compression"] = tiff.get("compression")
+    options["predictor"] = bool(options["compression"]) and layout.dtype in ("uint8", "uint16")
+    if "bits" in tiff and layout.dtype == "uint16":  # Packed samples, which cannot be compressed.
+        options |= {"bitspersample": tiff["bits"], "compression": None, "predictor": False}
+    encoded = options["compression"] or "bitspersample" in options
+    large = encoded and layout.height * layout.width > MAX_STRIPED_PIXELS
+    if by_frame and (large or "tile" in tiff or "levels" in layout.metadata):
+        options["tile"] = tuple(tiff.get("tile", TILE))
+    return options
+
+
+def _most_bytes(layout: Layout, options: dict[str, Any], description: bytes | None) -> int:
+    high, wide = options.get("tile", (1, 1))
+    sizes = [(layout.height, layout.width), *layout.metadata.get("levels", [])]
+    pixels = sum(math.ceil(h / high) * high * math.ceil(w / wide) * wide for h, w in sizes)
+    frame = pixels * layout.frame_shape[2] * np.dtype(layout.dtype).itemsize
+    frame += frame // 2 * (options["compression"] == "lzw") + PAGE_OVERHEAD_BYTES * len(sizes)
+    return frame * layout.frame_count + len(description or b"")
+
+
+def _tags(layout: Layout, as_ome: bool) -> dict[int, Any]:
+    metadata = layout.metadata
+    copied = metadata.get("tiff", {}).get("tags", [])
+    tags = {tag[0]: (*tag, True) for tag in copied if not (as_ome and tag[0] in IMAGEJ_TAGS)}
+    for key, code, kind in (("xmp", XMP, DATATYPE.BYTE), ("iptc", IPTC, DATATYPE.UNDEFINED)):
+        if metadata.get(key):
+            tags[code] = (code, kind, len(metadata[key]), metadata[key], True)
+    if layout.nodata is not None:
+        tags[GDAL_NODATA] = (GDAL_NODATA, DATATYPE.ASCII, 0, f"{layout.nodata:.17g}", False)
+    return tags
 
 
 def _sample_options(layout: Layout) -> dict[str, Any]:
@@ -84,28 +154,35 @@ def _sample_options(layout: Layout) -> dict[str, Any]:
             table = np.frombuffer(tiff["lookup_table"], "<u2").reshape(3, 256)
             return {"photometric": "palette", "colormap": table}
         return {"photometric": "miniswhite" if tiff.get("inverted") else "minisblack"}
-    rgb = tiff.get("rgb", samples - layout.alpha == 3)
+    rgb = tiff.get("rgb", samples - layout.alpha == 3 and layout.metadata.get("colour", True))
     extras = ["unspecified"] * (samples - (3 if rgb else 1))
     if layout.alpha:
         extras[-1] = "assocalpha" if layout.metadata.get("premultiplied") else "unassalpha"
     return {
         "photometric": "rgb" if rgb else "minisblack",
-        "planarconfig": "separate" if layout.axes.endswith("SYX") else "contig",
+        "planarconfig": "separate" if _is_planar(layout) else "contig",
         "extrasamples": extras or None,
     }
 
 
-def _description_options(layout: Layout) -> dict[str, Any]:
+def _description_options(layout: Layout, writing: Writing, as_ome: bool) -> dict[str, Any]:
     """tifffile's own JSON description records the shape, where nothing else does."""
     metadata = layout.metadata
-    shaped = metadata.get("tiff", {}).get("shaped")
-    if "imagej" in metadata or "ome" in metadata:
+    tiff = metadata.get("tiff", {})
+    if as_ome:
+        big_endian = tiff.get("byte_order", "<" if sys.byteorder == "little" else ">") == ">"
+        xml = ome.describe(
+            layout, planar=_is_planar(layout), big_endian=big_endian, provenance=writing.provenance
+        )
+        return {"metadata": None, "description": xml.encode()}
+    shaped = tiff.get("shaped")
+    if "imagej" in metadata or ("levels" in metadata and not frames_are_contiguous(layout)):
         shaped = None
     elif shaped is not None or ("tiff" not in metadata and layout.axes not in ("YX", "YXS")):
         shaped = {key: value for key, value in (shaped or {}).items() if key != "axes"}
         if not metadata.get("guessed_axes"):
             shaped["axes"] = layout.axes
-    description = description_for(layout)
+    description = metadata.get("imagej", metadata.get("description"))
     return {"metadata": shaped, "description": description.encode() if description else None}
 
 

@@ -1,0 +1,182 @@
+"""NIfTI 1 and 2, with nibabel for the header. The voxels follow it, the first axis fastest.
+
+So the axes i, j, k and time are our X, Y, Z and T, and an array is read as `TZYX`. Values are in
+the units that the header's slope and intercept give.
+"""
+
+import gzip
+import io
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack
+from functools import cache
+from pathlib import Path
+from typing import IO, Any
+
+import nibabel
+import numpy as np
+
+from dictlearn_cli.io.images.arrays import ArrayFrames, frame_index
+from dictlearn_cli.io.images.calibration import calibration_of, step_in
+from dictlearn_cli.io.images.frames import Frame, Writing, bands
+from dictlearn_cli.io.images.layout import Layout, Region
+from dictlearn_cli.io.images.samples import convert_samples
+from dictlearn_cli.io.stored_provenance import MARK, provenance_line
+from dictlearn_cli.settings.errors import InputError
+from dictlearn_cli.settings.files import ReadSettings
+
+AXES = "XYZTC"
+HEADERS = {348: nibabel.Nifti1Header, 540: nibabel.Nifti2Header}
+LONGEST_AXIS_OF_VERSION_1 = 2**15 - 1
+COMMENT = 6
+# Denoised voxels hardly compress, however long gzip tries.
+GZIP_LEVEL = 1
+
+
+class NiftiFrames(ArrayFrames):
+    def __init__(self, path: Path) -> None:
+        self._path, self._cleanup = path, ExitStack()
+        with path.open("rb") as file:
+            self._zipped = file.read(2) == b"\x1f\x8b"
+        with gzip.open(path) if self._zipped else path.open("rb") as file:
+            size = min(
+                int.from_bytes(start := file.read(4), "big"), int.from_bytes(start, "little")
+            )
+            file.seek(0)
+            self._header = header = HEADERS[size].from_fileobj(file)
+        if header["magic"] != header.single_magic:
+            raise InputError("its voxels are in another file; join the two, as with nib-convert")
+        self._unzipped = cache(self._unzip)
+        super().__init__(_layout(header), self._map, close=self._cleanup.close)
+
+    def read_region(self, index: int, region: Region) -> np.ndarray:
+        return self._scaled(super().read_region(index, region))
+
+    def read_frames(self, indices: np.ndarray) -> np.ndarray:
+        return self._scaled(super().read_frames(indices))
+
+    def _scaled(self, stored: np.ndarray) -> np.ndarray:
+        slope, intercept = _scaling(self._header)
+        return stored if (slope, intercept) == (1, 0) else stored * np.float64(slope) + intercept
+
+    def _map(self) -> np.ndarray:
+        file = self._unzipped() if self._zipped else self._path
+        dtype, offset = _sample_type(self._header), self._header.get_data_offset()
+        return np.memmap(file, dtype, "r", offset, self.layout.shape)
+
+    def _unzip(self) -> IO[bytes]:
+        """Once, since gzip can only be read forwards, and has its checksum at the end."""
+        copy = self._cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        with gzip.open(self._path) as file:
+            shutil.copyfileobj(file, copy)
+        copy.flush()
+        return copy
+
+
+def open_frames(path: Path, settings: ReadSettings) -> NiftiFrames:
+    return NiftiFrames(path)
+
+
+def write_frames(path: Path, layout: Layout, frames: Iterator[Frame], writing: Writing) -> None:
+    header = _header_for(layout, writing)
+    with ExitStack() as cleanup:
+        output = plain = cleanup.enter_context(path.open("w+b"))
+        if writing.name.endswith(".gz"):
+            plain = cleanup.enter_context(tempfile.TemporaryFile(dir=path.parent))
+        header.write_to(plain)
+        _write_voxels(plain, header, layout, frames)
+        if plain is not output:
+            plain.seek(0)
+            with gzip.GzipFile("", "wb", GZIP_LEVEL, output, mtime=0) as zipped:
+                shutil.copyfileobj(plain, zipped)
+
+
+def _sample_type(header: Any) -> np.dtype:
+    """Colours are records of three or four bytes."""
+    dtype = header.get_data_dtype()
+    return np.dtype(np.uint8) if dtype.names else dtype
+
+
+def _scaling(header: Any) -> tuple[float, float]:
+    slope, intercept = header.get_slope_inter()
+    return (1, 0) if slope is None or header.get_data_dtype().names else (slope, intercept or 0)
+
+
+def _layout(header: Any) -> Layout:
+    shape, stored = tuple(map(int, header.get_data_shape())), _sample_type(header)
+    if not 2 <= len(shape) <= len(AXES):
+        raise InputError(f"it has {len(shape)} axes, but an image has 2 to {len(AXES)}")
+    space, time = header.get_xyzt_units()
+    steps = zip(AXES[:4], header.get_zooms(), (space, space, space, time), strict=False)
+    metadata = calibration_of(**{axis: (str(step), unit) for axis, step, unit in steps})
+    extensions = [[one.get_code(), one.content] for one in header.extensions]
+    metadata["nifti"] = {
+        "header": header.binaryblock,
+        "extensions": [one for one in extensions if not one[1].startswith(MARK)],
+    }
+    samples = len(header.get_data_dtype().names or ())
+    metadata["colour"] = bool(samples)
+    dtype = stored if _scaling(header) == (1, 0) else np.promote_types(stored, np.float32)
+    axes = AXES[: len(shape)][::-1] + "S" * bool(samples)
+    shape = shape[::-1] + (samples,) * bool(samples)
+    return Layout(shape, axes, dtype.name, "nifti", samples == 4, metadata)
+
+
+def _header_for(layout: Layout, writing: Writing) -> Any:
+    """The input's, if it was one. Its scaled integers stay so, unless --dtype says otherwise."""
+    kept = layout.metadata.get("nifti")
+    header = HEADERS[len(kept["header"])](kept["header"]) if kept else _new_header(layout, writing)
+    if writing.dtype and kept and writing.dtype != _sample_type(header).name:
+        if header.get_data_dtype().names:
+            raise InputError(f"{writing.shown}: NIfTI holds colours as uint8; leave dtype out")
+        header.set_data_dtype(layout.dtype)
+    if writing.dtype:
+        header.set_slope_inter(1, 0)
+    comments = [[COMMENT, provenance_line(writing.provenance)]] if writing.provenance else []
+    for code, content in comments + (kept["extensions"] if kept else []):
+        header.extensions.append(nibabel.nifti1.Nifti1Extension(code, content))
+    header.set_data_offset(0)  # nibabel then works it out.
+    return header
+
+
+def _new_header(layout: Layout, writing: Writing) -> Any:
+    colour = layout.colour and layout.sample_axis == layout.channel_axis and layout.dtype == "uint8"
+    long = "".join(axis for axis in layout.axes if layout.size(axis) > 1)
+    if set(long) - set(AXES + "S") or {"C", "S"} <= set(long) or layout.dtype == "float16":
+        raise InputError(
+            f"{writing.shown}: NIfTI cannot hold {layout.dtype} along the axes {layout.axes}; "
+            "name a .tif output"
+        )
+    shape = [*map(layout.size, AXES[:4]), 1 if colour else layout.channels + layout.alpha]
+    while len(shape) > 2 and shape[-1] == 1:
+        shape.pop()
+    header = HEADERS[348 if max(shape) <= LONGEST_AXIS_OF_VERSION_1 else 540]()
+    header.set_data_dtype("RGB" + "A" * layout.alpha if colour else layout.dtype)
+    header.set_data_shape(shape)
+    steps = [step_in(layout.metadata, axis, "millimeter") for axis in "XYZ"]
+    interval = step_in(layout.metadata, "T", "second")
+    header.set_xyzt_units("mm" if any(steps) else None, "sec" if interval else None)
+    header.set_zooms([step or 1 for step in (*steps, interval, 1)][: len(shape)])
+    return header
+
+
+def _write_voxels(
+    file: io.BufferedIOBase, header: Any, layout: Layout, frames: Iterator[Frame]
+) -> None:
+    """Each plane goes to its place, since other formats order them otherwise."""
+    dtype, (slope, intercept) = _sample_type(header), _scaling(header)
+    together = len(header.get_data_dtype().names or [None])
+    row_bytes = layout.width * together * dtype.itemsize
+    for number, frame in enumerate(frames):
+        place = dict(zip(layout.axes, frame_index(layout, number, layout.whole), strict=True))
+        time, depth, channel = (at if isinstance(at := place.get(a), int) else 0 for a in "TZC")
+        for rows, band in bands(frame):
+            if (slope, intercept) != (1, 0):
+                band = convert_samples((band - np.float64(intercept)) / slope, dtype.name)
+            for sample in range(0, band.shape[2], together):
+                plane = ((channel + sample) * layout.size("T") + time) * layout.size("Z") + depth
+                file.seek(
+                    header.get_data_offset() + (plane * layout.height + rows.start) * row_bytes
+                )
+                file.write(np.ascontiguousarray(band[..., sample : sample + together], dtype).data)

@@ -1,0 +1,146 @@
+"""Writing a multiscale image. Version 0.4 lies in a store of Zarr 2, and 0.5 in one of Zarr 3."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+
+from dictlearn_cli.io.formats import is_zarr
+from dictlearn_cli.io.images.arrays import put_frames
+from dictlearn_cli.io.images.frames import Frame, Writing
+from dictlearn_cli.io.images.layout import Layout
+from dictlearn_cli.io.images.pyramid import block_shape, each_level
+from dictlearn_cli.io.images.zarr.reading import COLOUR_NAMES
+from dictlearn_cli.io.stored_provenance import KEY
+from dictlearn_cli.io.streams import is_standard_stream
+from dictlearn_cli.io.temporary import temporary_file
+from dictlearn_cli.settings.errors import DictlearnError, InputError, SettingsError
+
+CHUNK_SIDE = 1024
+TYPES = {"T": "time", "C": "channel", "Z": "space", "Y": "space", "X": "space"}
+# Blosc is the one compressor that all readers of OME-Zarr have.
+COMPRESSORS = {
+    2: {"id": "blosc", "cname": "zstd", "clevel": 1, "shuffle": 1},
+    3: zarr.codecs.BloscCodec(cname="zstd", clevel=1, shuffle="shuffle"),
+}
+RGB_TINTS = ["FF0000", "00FF00", "0000FF"]
+
+
+@contextmanager
+def atomic_output(path: Path | str) -> Iterator[Path]:
+    """Yield an empty folder, which takes the place of `path` if the block ends without an error."""
+    if is_standard_stream(path):
+        raise SettingsError("output is -, but an OME-Zarr is a folder; name it, or use format tiff")
+    target = Path(os.path.realpath(path))
+    try:
+        if target.exists() and not is_zarr(target) and (target.is_file() or any(target.iterdir())):
+            raise InputError(
+                f"{path}: it exists and is no Zarr, so it is kept; name another output"
+            )
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with temporary_file(target.parent, target.name) as claimed:
+            (folder := claimed.with_suffix(".new")).mkdir()
+            yield folder
+            for part in filter(Path.is_file, folder.rglob("*")):
+                with part.open("r+b") as finished:
+                    os.fsync(finished)
+            if target.exists():  # A folder cannot be renamed onto another.
+                target.rename(claimed.with_suffix(".old"))
+            folder.rename(target)
+    except OSError as error:
+        raise DictlearnError(
+            f"{path}: cannot be written ({error.strerror or error}); check the folder and its "
+            "free space, or choose another output"
+        ) from None
+
+
+def write_frames(path: Path, layout: Layout, frames: Iterator[Frame], writing: Writing) -> None:
+    kept = layout.metadata.get("zarr", {})
+    version = (writing.format or "").partition("-")[2] or kept.get("version", "0.5")
+    store_format = 2 if version == "0.4" else 3
+    order = layout.axes if kept.get("letters") == layout.axes else _standard_order(layout, writing)
+    multiscale = _multiscale(layout, order)
+    ome: dict[str, Any] = {"multiscales": [multiscale]}
+    if omero := kept.get("omero") or _omero(layout):
+        ome["omero"] = omero
+    if version == "0.4":
+        multiscale["version"] = version
+    else:
+        ome = {"ome": {"version": version} | ome}
+    attributes = kept.get("attributes", {}) | ome
+    attributes |= {KEY: writing.provenance} if writing.provenance else {}
+    store = zarr.storage.LocalStore(path)
+    group = zarr.create_group(store, zarr_format=store_format, attributes=attributes)
+    names = [axis["name"] for axis in multiscale["axes"]]
+    for number, (level, its_frames) in enumerate(each_level(layout, frames, path.parent)):
+        array = group.create_array(
+            str(number),
+            shape=tuple(map(level.size, order)),
+            dtype=level.dtype,
+            chunks=tuple(
+                min(level.size(axis), CHUNK_SIDE) if axis in "YX" else 1 for axis in order
+            ),
+            compressors=COMPRESSORS[store_format],
+            fill_value=0,
+            chunk_key_encoding={"name": "v2" if store_format == 2 else "default", "separator": "/"},
+            dimension_names=None if store_format == 2 else names,
+        )
+        put_frames(array, order, level, its_frames, CHUNK_SIDE)
+
+
+def _standard_order(layout: Layout, writing: Writing) -> str:
+    """Time, then channels or one axis of any other kind, then space."""
+    others = "".join(axis for axis in layout.axes if axis not in "TZYX" and layout.size(axis) > 1)
+    if len(others) > 1:
+        raise InputError(
+            f"{writing.shown}: OME-Zarr cannot hold the axes {layout.axes}; name a .ome.tif output"
+        )
+    return "".join(axis for axis in f"T{others}ZYX" if axis in layout.axes)
+
+
+def _multiscale(layout: Layout, order: str) -> dict[str, Any]:
+    kept, calibration = layout.metadata.get("zarr", {}), layout.metadata.get("calibration", {})
+    if kept.get("letters") == order and kept["axes"]:
+        axes, scale, shift = kept["axes"], np.array(kept["scale"]), np.array(kept["translation"])
+    else:
+        sizes, units = zip(*(calibration.get(axis, (1.0, None)) for axis in order), strict=True)
+        axes = [
+            _axis(letter.replace("S", "C"), unit) for letter, unit in zip(order, units, strict=True)
+        ]
+        scale, shift = np.array(sizes), np.zeros(len(order))
+    size, datasets = [layout.height, layout.width], []
+    for number, smaller in enumerate([size, *layout.metadata.get("levels", [])]):
+        block = dict(zip("YX", block_shape(size, smaller), strict=True))
+        coarser = scale * [block.get(axis, 1) for axis in order]
+        # A coordinate is that of a pixel's centre, which moves to the middle of its block.
+        scale, shift, size = coarser, shift + (coarser - scale) / 2, smaller
+        steps = [{"type": "scale", "scale": scale.tolist()}]
+        steps += [{"type": "translation", "translation": shift.tolist()}] * bool(shift.any())
+        datasets.append({"path": str(number), "coordinateTransformations": steps})
+    return {"name": kept.get("name") or "image", "axes": axes, "datasets": datasets}
+
+
+def _axis(letter: str, unit: str | None) -> dict[str, str]:
+    fields = {"name": letter.lower(), "type": TYPES.get(letter), "unit": unit}
+    return {key: value for key, value in fields.items() if value}
+
+
+def _omero(layout: Layout) -> dict[str, Any] | None:
+    """The channels' names have no other place, and come with a tint and a range to show."""
+    names = COLOUR_NAMES if layout.colour else layout.metadata.get("channel_names", [])
+    if len(names) != layout.channels + layout.alpha:
+        return None
+    whole = np.dtype(layout.dtype).kind != "f"
+    low, high = (np.iinfo(layout.dtype).min, np.iinfo(layout.dtype).max) if whole else (0, 1)
+    window = {"min": low, "max": high, "start": low, "end": high}
+    tints = RGB_TINTS if layout.colour else ["FFFFFF"] * len(names)
+    return {
+        "channels": [
+            {"label": name, "color": tint, "window": window, "active": True}
+            for name, tint in zip(names, tints, strict=True)
+        ]
+    }
