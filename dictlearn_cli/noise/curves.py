@@ -60,22 +60,22 @@ class Photons(Curve):
 
     size: float  # of one photon
 
-    def _counts(self, x: np.ndarray) -> np.ndarray:
-        return (x + 1 / self.size) / self.size
-
     def deviation(self, x: np.ndarray) -> np.ndarray:
         return np.sqrt(np.maximum(1 + self.size * x, 0))
 
     def even(self, x: np.ndarray) -> np.ndarray:
-        return 2 * (np.sqrt(np.maximum(self._counts(x) + 3 / 8, 0)) - 1 / self.size)
+        """2 √(counts + ⅜) − 2 / size, in a form that float32 holds for any number of counts."""
+        moved = np.maximum(x + 3 / 8 * self.size, -1 / self.size)
+        return 2 * moved / (1 + self.deviation(moved))
 
     def back(self, even: np.ndarray) -> np.ndarray:
+        even = np.maximum(even, _ROOT - 2 / self.size)
         root = np.maximum(even + 2 / self.size, _ROOT)
         bias = (_ROOT / 4 + (5 / 8 * _ROOT / root - 11 / 8) / root) / root - 1 / 8
-        return (root**2 / 4 + bias) * self.size - 1 / self.size
+        return even + (even**2 / 4 + bias) * self.size
 
     def draw(self, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        counts = self._counts(x).clip(0, _MOST_COUNTS)
+        counts = ((x.astype(float) + 1 / self.size) / self.size).clip(0, _MOST_COUNTS)
         return (rng.poisson(counts) - counts) * self.size
 
 

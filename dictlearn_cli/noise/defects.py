@@ -1,5 +1,7 @@
 """What a sensor adds that is no noise: hot and dead pixels, stripes, and a colour mosaic."""
 
+from functools import cache
+
 import numpy as np
 
 # In deviations of the noise. Chance takes a pixel this far past its neighbours once in 10⁹.
@@ -9,6 +11,7 @@ _LEAST_SHARPNESS = 4
 _AROUND = np.array(
     [(down, across) for down in (-1, 0, 1) for across in (-1, 0, 1) if down or across]
 )
+_NEXT = (np.s_[..., :-1], np.s_[..., 1:]), (np.s_[..., :-1, :], np.s_[..., 1:, :])
 # The highest frequency beside the two next to it. Its mean size is 0.87 in other pictures, and at
 # most 1.73. A pattern of a tenth of the noise has a steady mean of 0.9, and is worth keeping.
 _STEADY_PATTERN, _STRONG_PATTERN, _PLAIN_PATTERN = 0.75, 1.15, 1.6
@@ -26,32 +29,45 @@ def lone_pixels(even: np.ndarray) -> np.ndarray:
     They stand out from their neighbours, one of which may be bad too, by more than noise does and
     more sharply than anything that came through a lens.
     """
-    padded = np.pad(even, [(0, 0)] * (even.ndim - 3) + [(1, 1), (1, 1), (0, 0)], "reflect")
-    sides = padded[..., 1:-1, :-2, :] + padded[..., 1:-1, 2:, :]
-    sides += padded[..., :-2, 1:-1, :] + padded[..., 2:, 1:-1, :]
-    suspects = np.flatnonzero(np.abs(4 * even - sides) > 3 * _LEAST_EXCESS)
-    places = *planes, rows, columns, channels = np.unravel_index(suspects, even.shape)
-    around = rows + 1 + _AROUND[:, :1], columns + 1 + _AROUND[:, 1:]
-    ranked = np.sort(padded[*planes, *around, channels], axis=0)
-    excess = np.maximum(even[places] - ranked[-2], ranked[1] - even[places])
-    lone = np.zeros(even.shape, bool)
+    planes = np.moveaxis(even, -1, 0)
+    # For speed, only those are looked at which stand out from more sides than they sink from.
+    sides = np.zeros(planes.shape, np.int8)
+    for before, after in _NEXT:
+        steps = planes[after] - planes[before]
+        rises = (steps > _LEAST_EXCESS).view(np.int8) - (steps < -_LEAST_EXCESS).view(np.int8)
+        sides[after] += rises
+        sides[before] -= rises
+    places = *outer, rows, columns = np.unravel_index(
+        np.flatnonzero(np.abs(sides) > 1), sides.shape
+    )
+    height, width = planes.shape[-2:]
+    around = _mirrored(rows + _AROUND[:, :1], height), _mirrored(columns + _AROUND[:, 1:], width)
+    ranked = np.sort(planes[*outer, *around], axis=0)
+    excess = np.maximum(planes[places] - ranked[-2], ranked[1] - planes[places])
+    lone = np.zeros(planes.shape, bool)
     lone[places] = excess > np.maximum(_LEAST_EXCESS, _LEAST_SHARPNESS * (ranked[-2] - ranked[1]))
-    return lone
+    return np.moveaxis(lone, 0, -1)
+
+
+def _mirrored(indices: np.ndarray, length: int) -> np.ndarray:
+    return np.maximum(length - 1 - np.abs(length - 1 - np.abs(indices)), 0)
+
+
+@cache
+def _highest_waves(side: int) -> np.ndarray:
+    """Filters (3, 3, side²): the three highest frequencies, and then each moved down two ways."""
+    flat, flip = np.ones(side), (-1.0) ** np.arange(side)
+    waves = np.stack([np.outer(flip, flat), np.outer(flat, flip), np.outer(flip, flip)])
+    slow = 2**0.5 * np.cos(np.pi * (np.arange(side) // 2 + 0.5) * 4 / side)
+    return np.stack([waves, waves * slow[:, None], waves * slow]).reshape(3, 3, -1).astype("f4")
 
 
 def is_mosaic(cells: np.ndarray, area: int) -> bool:
     """Whether grey cells (n, h, w) from `area` pixels repeat every two, as raw ones do."""
     if (apart := min(len(cells), area / np.prod(cells.shape[1:]))) < _FEWEST_CELLS:
         return False
-    down, across = ((-1.0) ** np.arange(side) for side in cells.shape[1:])
-    waves = np.stack([np.outer(down, across**0), np.outer(down**0, across), np.outer(down, across)])
-    slow = [
-        np.cos(np.pi * (np.arange(len(one)) // 2 + 0.5) * 4 / len(one)) for one in (down, across)
-    ]
-    beside = 2**0.5 * np.stack([waves * slow[0][:, None], waves * slow[1]])
-    filters = np.concatenate([waves[None], beside]).reshape(9, -1).astype(np.float32)
     flat = cells.reshape(len(cells), -1)
-    found = (filters @ (flat - flat.mean(axis=1, keepdims=True)).T).reshape(3, 3, -1)
+    found = _highest_waves(cells.shape[1]) @ (flat - flat[:, :1]).T
     # Each is in units of the three together, so that no cell has more say than another.
     found /= np.sqrt(np.mean(found**2, axis=0)) + np.finfo(np.float32).tiny
     chance = _CHANCE / np.sqrt(apart)
@@ -80,10 +96,12 @@ def join_mosaic(phases: np.ndarray, out: np.ndarray) -> None:
 def _steps(plane: np.ndarray) -> np.ndarray:
     """The typical step from each row of (H, W) to the next: the mean of the middle half."""
     steps = np.sort(np.diff(plane, axis=0), axis=1)  # NaN sorts last.
-    counts = np.isfinite(steps).sum(axis=1, keepdims=True)
-    ranks = np.arange(steps.shape[1]) + 0.5
-    middle = np.abs(ranks - counts / 2) <= np.maximum(counts / 4, counts.clip(0, 1) / 2)
-    return np.where(middle, steps, 0).sum(axis=1) / np.maximum(middle.sum(axis=1), 1)
+    counts = np.isfinite(steps).sum(axis=1)
+    means = np.zeros(len(steps))
+    for count in np.unique(counts[counts > 0]):
+        rows = counts == count
+        means[rows] = steps[rows, count // 4 : count - count // 4].mean(axis=1)
+    return means
 
 
 def _row_stripes(plane: np.ndarray) -> tuple[np.ndarray, float]:

@@ -153,6 +153,8 @@ def choose(channels: list[Measured], places: np.ndarray | None, fitters: list[Fi
             ratios = np.mean(powers / [fit.variances for fit in plain.fits], axis=0)
             logs = _smooth_logs(ratios, weights)
             logs -= (logs @ weights).mean()
+            if np.var(logs @ weights) < price(len(logs)):
+                continue  # It would gain about half of that.
             field = logs.reshape(_FIELD_SIDE, _FIELD_SIDE) / 2
             choices.append(judged(fitter, np.exp(logs @ weights), field))
     return min(choices, key=lambda choice: choice.cost)

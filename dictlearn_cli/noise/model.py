@@ -65,25 +65,55 @@ class Noise:
 
     def deviation(self, clean: np.ndarray) -> np.ndarray:
         """The standard deviation at each pixel, for a spectrum of unit power."""
-        return self.spread * self._each("deviation", self._centred(clean)) * self._by_place(clean)
+        return self.spread * self.relative_deviation(self.centred(clean))
+
+    def relative_deviation(self, centred: np.ndarray) -> np.ndarray:
+        return self._each("deviation", centred) * self._by_place(centred)
+
+    def centred(self, image: np.ndarray) -> np.ndarray:
+        """Float32 distances from `typical` in units of `spread`, a channel at a time in memory."""
+        planar = np.empty((image.shape[-1], *image.shape[:-1]), np.float32)
+        with np.errstate(over="ignore"):
+            for at, plane in enumerate(planar):
+                moved = np.subtract(image[..., at], self.typical[at], dtype=float)
+                np.divide(moved, self.spread[at], out=plane)
+        return np.moveaxis(planar.clip(-FARTHEST, FARTHEST, out=planar), 0, -1)
+
+    def uncentred(self, centred: np.ndarray) -> np.ndarray:
+        image = centred * self.spread
+        image += self.typical
+        return image
+
+    def even(self, centred: np.ndarray) -> np.ndarray:
+        """Channels in which the noise is the same everywhere."""
+        even = self._each("even", centred)
+        return even if self.field is None else even / self._by_place(even)
+
+    def balance(self, even: np.ndarray) -> np.ndarray:
+        """Opponent colours, each with noise of the level one in the low band."""
+        turn = (opponent_axes(self.spread).T / self.levels[:, 0]).astype(np.float32)
+        if len(turn) == 1:
+            return even * turn[0]
+        return (even.reshape(-1, len(turn)) @ turn).reshape(even.shape)
+
+    def uneven(self, denoised: np.ndarray) -> np.ndarray:
+        """From a denoised `balance(even(centred))` back to `centred`, without bias."""
+        turn = (opponent_axes(self.spread).T * self.levels[:, 0]).astype(np.float32)
+        rows = denoised.reshape(-1, len(turn)).T
+        planar = rows * turn if len(turn) == 1 else turn @ rows
+        even = np.moveaxis(planar.reshape(-1, *denoised.shape[:-1]), 0, -1)
+        return self._each("back", even if self.field is None else even * self._by_place(even))
 
     def stabilise(self, image: np.ndarray) -> np.ndarray:
-        """Float32 channels in which the noise is the same everywhere."""
-        even = self._each("even", self._centred(image)) / self._by_place(image)
-        return even.clip(-FARTHEST, FARTHEST).astype(np.float32)
-
-    def balance(self, stabilised: np.ndarray) -> np.ndarray:
-        """Opponent colours, each with noise of the level one in the low band."""
-        turned = _turned(stabilised, opponent_axes(self.spread).T)
-        return turned / self.levels[:, 0].astype(np.float32)
+        return self.even(self.centred(image))
 
     def normalise(self, image: np.ndarray) -> np.ndarray:
+        """The whole way from pixels to what a prior takes."""
         return self.balance(self.stabilise(image))
 
     def restore(self, denoised: np.ndarray) -> np.ndarray:
-        """From a denoised `normalise(image)` back to the image's units, as float64."""
-        even = _turned(denoised * self.levels[:, 0], opponent_axes(self.spread))
-        return self._each("back", even * self._by_place(even)) * self.spread + self.typical
+        """The whole way back, as float64."""
+        return self.uncentred(self.uneven(denoised))
 
     def normalise_atoms(self, atoms: np.ndarray) -> np.ndarray:
         """Atoms with their channels last, turned as `normalise` turns small changes of colour."""
@@ -96,7 +126,7 @@ class Noise:
         if self.is_correlated:
             unit = coloured(rng.standard_normal(clean.shape), self.powers)
             return clean + self.deviation(clean) * (unit @ opponent_axes(self.spread))
-        drawn = self._each("draw", self._centred(clean), rng) * self._by_place(clean)
+        drawn = self._each("draw", self.centred(clean), rng) * self._by_place(clean)
         return clean + self.spread * np.sqrt(self.powers[:, 0]) * drawn
 
     def describe(self) -> dict[str, Any]:
@@ -138,15 +168,13 @@ class Noise:
             raise ValueError("a level or a size is not positive")
         return cls(typical, spread, curves, powers, field, (height, width), (top, left))
 
-    def _centred(self, image: np.ndarray) -> np.ndarray:
-        return (image - self.typical) / self.spread
-
     def _each(self, method: str, values: np.ndarray, *more: Any) -> np.ndarray:
         """Each channel through that method of its own curve."""
-        channels = enumerate(self.curves)
-        return np.stack(
-            [getattr(curve, method)(values[..., at], *more) for at, curve in channels], -1
-        )
+        if method in ("even", "back") and set(self.curves) == {Level()}:
+            return values
+        pairs = zip(self.curves, np.moveaxis(values, -1, 0), strict=True)
+        planes = [getattr(curve, method)(plane, *more) for curve, plane in pairs]
+        return np.moveaxis(np.stack(planes, dtype=np.float32), 0, -1)
 
     def _by_place(self, image: np.ndarray) -> np.ndarray | float:
         if self.field is None:
@@ -157,8 +185,4 @@ class Noise:
                 self.corner, image.shape[-3:-1], self.frame, strict=True
             )
         )
-        return np.exp(down.T @ self.field @ across)[..., None]
-
-
-def _turned(image: np.ndarray, axes: np.ndarray) -> np.ndarray:
-    return image if len(axes) == 1 else image @ axes
+        return np.exp((down.T @ self.field @ across).astype(np.float32))[..., None]

@@ -19,7 +19,7 @@ _UNSURE = 0.25
 _ALIKE = 0.1
 # Stripes of this share of the noise are plain to see once the noise is gone.
 _PLAIN_STRIPES = 0.3
-_STRIPE_WINDOW = 192
+_STRIPE_WINDOW = 160
 NO_NOISE = "no noise was found, so it is left as it is; --sigma gives a level to remove"
 UNSURE = (
     "its noise is hard to tell from its detail, so the level is unsure; "
@@ -131,7 +131,8 @@ def survey(
             doubts.append(f"in channel {channels[0]}, " * apart + NO_NOISE)
         if noise and error > _UNSURE:
             doubts.append(UNSURE)
-        if noise and not settings.destripe and _is_striped(planes[0], invalid, channels, noise):
+        looked_for = settings.sigma is None and not settings.destripe
+        if noise and looked_for and _is_striped(planes[0], invalid, channels, noise):
             doubts.append(STRIPED)
     if not any(noise for _, noise in parts):
         doubts = [NO_NOISE] * bool(doubts)

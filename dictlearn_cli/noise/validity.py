@@ -25,7 +25,7 @@ def still_pixels(pixels: np.ndarray) -> np.ndarray:
     for _ in range(_STILL - 2):
         still = still[..., 1:, :, :] & still[..., :-1, :, :]
         still = still[..., 1:, :] & still[..., :-1, :]
-    marked = np.zeros(pixels.shape, bool)
+    marked = np.zeros_like(pixels, bool)
     if still.any():
         marked[..., : still.shape[-3], : still.shape[-2], :] = still
         # Out to the far side of each square, and some way into corners that no square fits.

@@ -143,10 +143,8 @@ def denoise_into(
     """Denoise channels that belong together and whose noise is known. Counts the hot pixels."""
 
     def evened(region: tuple[Any, ...], steadying: Steadying | None = None) -> Evened:
-        gaps, corner = (
-            None if invalid is None else invalid[region],
-            (region[1].start, region[2].start),
-        )
+        gaps = None if invalid is None else invalid[region]
+        corner = region[1].start, region[2].start
         return Evened.of(image[region], noise, gaps, corner, mend, steadying=steadying)
 
     example, steadying, hot = image, None, 0

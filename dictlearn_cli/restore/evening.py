@@ -11,7 +11,7 @@ import numpy as np
 from dictlearn_cli.noise.defects import lone_pixels
 from dictlearn_cli.noise.model import FARTHEST, Noise
 from dictlearn_cli.noise.validity import invalid_pixels, still_pixels
-from dictlearn_cli.restore.light import Steadying, with_light_of
+from dictlearn_cli.restore.light import Steadying, return_light
 from dictlearn_cli.restore.smooth_fill import smooth_fill
 
 # Under this many photons, a constant patch is a run of empty pixels and not a mat.
@@ -25,7 +25,7 @@ class Evened:
     noisy: np.ndarray  # float32, with the noise of `noise.relative_powers`
     noise: Noise  # what `noisy` was normalised by
     pixels: np.ndarray  # as they were given
-    filled: np.ndarray  # the same without gaps and hot pixels, in float64
+    centred: np.ndarray  # the same as `noise.centred`, without gaps and hot pixels
     hot: np.ndarray
     unknown: np.ndarray  # gaps, hot pixels and those without noise
     kept: np.ndarray  # those of them that come out as they went in
@@ -42,49 +42,75 @@ class Evened:
         steadying: Steadying | None = None,
     ) -> "Evened":
         """`hot` marks pixels that are known to be so, and `mend` leaves all hot pixels replaced."""
-        noise, gaps = noise.at(corner), invalid_pixels(pixels, invalid)
-        filled = np.where(gaps, noise.typical, pixels).astype(float, copy=False)
-        even = noise.stabilise(filled)
-        found = lone_pixels(even / np.float32(np.sqrt(noise.powers.mean())))
+        noise = noise.at(corner)
+        centred = noise.centred(pixels)
+        gaps = np.zeros_like(centred, bool)
+        if far := invalid is not None or not -FARTHEST < centred.min() <= centred.max() < FARTHEST:
+            gaps |= invalid_pixels(pixels, invalid)
+            centred[gaps] = np.nan  # It equals nothing, so it joins no mat.
+        still = _without_noise(centred, noise)
+        if far:
+            centred[gaps] = 0
+        even, strength = noise.even(centred), float(np.sqrt(noise.powers.mean()))
+        found = lone_pixels(even if strength == 1 else even / strength)
+        gaps |= still
         hot = (found if hot is None else found | hot) & ~gaps
-        gaps |= (np.abs(even) >= FARTHEST) & ~hot
-        gaps |= _without_noise(pixels, filled, noise)
+        if far:
+            gaps |= (np.abs(centred) >= FARTHEST) & ~hot
         if (unknown := gaps | hot).any():
-            _fill(filled, unknown, noise)
+            _fill(centred, unknown)
+            even = noise.even(centred)
         if steadying:
-            mixed, noise = steadying.apply(filled, noise)
-            even = noise.stabilise(mixed)
-        elif unknown.any():
-            even = noise.stabilise(filled)
-        kept = gaps if mend else unknown
-        return cls(noise.balance(even), noise, pixels, filled, hot & ~gaps, unknown, kept)
+            centred, even, noise = steadying.apply(centred, noise)
+        return cls(
+            noise.balance(even), noise, pixels, centred, hot, unknown, gaps if mend else unknown
+        )
+
+    @property
+    def filled(self) -> np.ndarray:
+        """The pixels without gaps and hot ones, in float64."""
+        return self.noise.uncentred(self.centred)
 
     def back(self, denoised: np.ndarray) -> np.ndarray:
         """From an estimate of `noisy` to the image's units, as float64, within its range."""
-        restored = self.noise.restore(denoised)
-        shape = -1, *restored.shape[-3:]
-        planes = (array.reshape(shape) for array in (restored, self.filled, self.unknown))
-        for plane, given, unknown in zip(*planes, strict=True):
-            ends = [(given[..., at].min(), given[..., at].max()) for at in range(shape[-1])]
-            plane.clip(*np.transpose(ends), out=plane)
-            plane[...] = with_light_of(plane, given, unknown, self.noise).clip(*np.transpose(ends))
-        np.copyto(restored, self.pixels, where=self.kept)
+        return self._settled(self.noise.uneven(denoised))
+
+    def finish(self, restored: np.ndarray) -> np.ndarray:
+        """The rest of `back`, for an estimate that is in the image's units already."""
+        return self._settled(self.noise.centred(restored))
+
+    def _settled(self, estimate: np.ndarray) -> np.ndarray:
+        counted = self.noise.gain.any()
+        variances = self.noise.relative_deviation(estimate) ** 2 if counted else None
+        for *plane, channel in np.ndindex(*estimate.shape[:-3], estimate.shape[-1]):
+            at = *plane, ..., channel
+            mine, given = estimate[at], self.centred[at]
+            ends = given.min(), given.max()
+            mine.clip(*ends, out=mine)
+            return_light(
+                mine, given, self.unknown[at], None if variances is None else variances[at]
+            )
+            mine.clip(*ends, out=mine)
+        restored = self.noise.uncentred(estimate)
+        if self.kept.any():
+            np.copyto(restored, self.pixels, where=self.kept)
         return restored
 
 
-def _fill(pixels: np.ndarray, gaps: np.ndarray, noise: Noise) -> None:
-    shape = -1, *pixels.shape[-3:]
-    for plane, missing in zip(pixels.reshape(shape), gaps.reshape(shape), strict=True):
-        if missing.any():
-            centred = (np.where(missing, noise.typical, plane) - noise.typical) / noise.spread
-            guess = smooth_fill(centred, missing & ~missing.all(axis=(0, 1)))
-            np.copyto(plane, noise.typical + noise.spread * guess, where=missing)
+def _fill(centred: np.ndarray, gaps: np.ndarray) -> None:
+    for at in np.ndindex(centred.shape[:-3]):
+        if (missing := gaps[at]).any():
+            centred[at][missing] = 0
+            centred[at] = smooth_fill(centred[at], missing & ~missing.all(axis=(0, 1)))
 
 
-def _without_noise(pixels: np.ndarray, filled: np.ndarray, noise: Noise) -> np.ndarray:
-    still = still_pixels(pixels)
+def _without_noise(centred: np.ndarray, noise: Noise) -> np.ndarray:
+    still = still_pixels(centred)
     if not still.any():
         return still
     if noise.gain.any():
-        still &= noise.deviation(filled) >= _EMPTY_COUNTS**0.5 * noise.gain
+        still &= (
+            noise.relative_deviation(centred) ** 2
+            >= _EMPTY_COUNTS * (noise.gain / noise.spread) ** 2
+        )
     return np.broadcast_to(still.all(axis=-1, keepdims=True), still.shape)

@@ -1,6 +1,7 @@
 """Few photons: making them fit to denoise, and losing none of their light."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -8,8 +9,9 @@ from dictlearn_cli.noise.curves import Photons
 from dictlearn_cli.noise.model import Noise
 from dictlearn_cli.noise.spectrum import BLOCK
 
-# Light is returned over about two blocks each way, where its own noise is 35 dB down.
-_REACH = np.exp(-(np.arange(-3, 4) ** 2) / 4.5)
+# In blocks: the deviation of the Gaussian, applied twice, over which light is returned. That far
+# out, its own noise is 35 dB down.
+_REACH = 1.5
 # Where no light is expected, a pixel still takes this share of what a typical one does.
 _LEAST_SHARE = 1e-3
 _WIDTHS = 0.7 * 2 ** (np.arange(8) / 2)
@@ -46,7 +48,7 @@ class Steadying:
         # The count that a typical photon lies among, since spots on black are not sparse.
         crowd = np.sum(blurred**2) / max(blurred.sum(), 1)
         share = max(_SHARE_BY_ROOT * crowd**0.5, _LEAST_MIX)
-        return cls(share, width) if share < _MOST_MIX else None
+        return cls(float(share), width) if share < _MOST_MIX else None
 
     @staticmethod
     def may_help(noise: Noise) -> bool:
@@ -54,11 +56,12 @@ class Steadying:
             return False
         return bool(_SHARE_BY_ROOT * np.mean(noise.spread / noise.gain) < _MOST_MIX)
 
-    def apply(self, image: np.ndarray, noise: Noise) -> tuple[np.ndarray, Noise]:
-        """The mix, and its noise."""
-        curves = tuple(Photons(self.share * size) for size in noise.gain / noise.spread)
-        mixed = self.share * image + (1 - self.share) * _blur(image, self.width)
-        return mixed, replace(noise, spread=self.share * noise.spread, curves=curves)
+    def apply(self, centred: np.ndarray, noise: Noise) -> tuple[np.ndarray, np.ndarray, Noise]:
+        """The counts and their evened mix, both in the units of the mix's noise; and that noise."""
+        curves = tuple(Photons(float(self.share * size)) for size in noise.gain / noise.spread)
+        noise = replace(noise, spread=self.share * noise.spread, curves=curves)
+        mixed = centred + (1 / self.share - 1) * _blur(centred, self.width)
+        return centred / self.share, noise.even(mixed), noise
 
 
 def _blur(image: np.ndarray, width: float) -> np.ndarray:
@@ -70,32 +73,47 @@ def _blur(image: np.ndarray, width: float) -> np.ndarray:
 def with_light_of(
     denoised: np.ndarray, noisy: np.ndarray, unknown: np.ndarray, noise: Noise
 ) -> np.ndarray:
-    """Give what each block of (H, W, C) lost to the pixels around it. The sum is kept exactly.
+    """`return_light` for (H, W, C) in the image's units."""
+    mine, given = noise.centred(denoised), noise.centred(noisy)
+    variances = noise.relative_deviation(mine) ** 2
+    for at, gain in enumerate(noise.gain):
+        shares = variances[..., at] if gain else None
+        return_light(mine[..., at], given[..., at], unknown[..., at], shares)
+    return noise.uncentred(mine)
 
-    Counts get it in proportion to their variance, so that it goes to the spots and not the ground.
+
+def return_light(
+    denoised: np.ndarray, noisy: np.ndarray, unknown: np.ndarray, variances: np.ndarray | None
+) -> None:
+    """Give what each block of (H, W) lost to the pixels around it, so that the sum is kept.
+
+    Counts get it in proportion to their `variances`, so that it goes to spots and not the ground.
     """
-    shares = np.ones(denoised.shape)
-    if noise.gain.any():
-        shares = (noise.deviation(denoised) / noise.spread) ** 2 + _LEAST_SHARE
     lost = noisy - denoised
-    shares[unknown] = lost[unknown] = 0
-    takers = _nearby(block_sums(shares))
-    each = _nearby(block_sums(lost) / np.where(takers > 0, takers, 1))
-    height, width, _ = denoised.shape
-    return denoised + shares * each.repeat(BLOCK, axis=1)[:, :width].repeat(BLOCK, axis=0)[:height]
+    shares = np.ones_like(lost) if variances is None else variances + _LEAST_SHARE
+    if unknown.any():
+        shares[unknown] = lost[unknown] = 0
+    sums = block_sums(lost)
+    down, across = map(_nearby, sums.shape)
+    takers = down @ block_sums(shares) @ across
+    each = (down @ (sums / np.where(takers > 0, takers, 1)) @ across).astype(np.float32)
+    height, width = denoised.shape
+    shares *= each.repeat(BLOCK, axis=1)[:, :width].repeat(BLOCK, axis=0)[:height]
+    denoised += shares
 
 
 def block_sums(image: np.ndarray, side: int = BLOCK) -> np.ndarray:
-    """Over the squares of (H, W, C), of which the last may be cut short."""
-    rows = np.add.reduceat(image, np.arange(0, image.shape[0], side), axis=0)
-    return np.add.reduceat(rows, np.arange(0, image.shape[1], side), axis=1)
-
-
-def _nearby(blocks: np.ndarray) -> np.ndarray:
-    """A weighted sum over each block's surroundings. It is its own transpose."""
-    half = len(_REACH) // 2
+    """Over the squares of (H, W, ...), of which the last may be cut short."""
     for _ in range(2):
-        padded = np.pad(blocks, ((half, half), (0, 0), (0, 0)))
-        parts = [weight * padded[at : at + len(blocks)] for at, weight in enumerate(_REACH)]
-        blocks = np.sum(parts, axis=0).swapaxes(0, 1)
-    return blocks
+        sums = image[::side].copy()
+        for step in range(1, side):
+            sums[: len(image[step::side])] += image[step::side]
+        image = sums.swapaxes(0, 1)
+    return image
+
+
+@lru_cache(8)
+def _nearby(count: int) -> np.ndarray:
+    """The symmetric weights of each block's surroundings along one axis."""
+    apart = np.abs(np.subtract.outer(np.arange(count), np.arange(count)))
+    return np.where(apart <= 2 * _REACH, np.exp(-((apart / _REACH) ** 2) / 2), 0)
