@@ -60,6 +60,10 @@ class Photons(Curve):
 
     size: float  # of one photon
 
+    def __post_init__(self) -> None:
+        # One of NumPy's own floats would turn float32 arrays into float64.
+        object.__setattr__(self, "size", float(self.size))
+
     def deviation(self, x: np.ndarray) -> np.ndarray:
         return np.sqrt(np.maximum(1 + self.size * x, 0))
 

@@ -16,8 +16,8 @@ _NEXT = (np.s_[..., :-1], np.s_[..., 1:]), (np.s_[..., :-1, :], np.s_[..., 1:, :
 # most 1.73. A pattern of a tenth of the noise has a steady mean of 0.9, and is worth keeping.
 _STEADY_PATTERN, _STRONG_PATTERN, _PLAIN_PATTERN = 0.75, 1.15, 1.6
 _CHANCE, _FEWEST_CELLS = 3, 4
-# In deviations of a line's own error. Without stripes the halves of a line agree no more than that.
-_STRIPE_AGREEMENT = 0.5
+# Times the variance by which the halves of the lines differ. Shelves and print stay below this.
+_SURE_STRIPES = 2
 _FEWEST_LINES = 32
 # The median size of a standard normal variable.
 MEDIAN_SIZE = 0.6745
@@ -104,18 +104,23 @@ def _steps(plane: np.ndarray) -> np.ndarray:
     return means
 
 
-def _row_stripes(plane: np.ndarray) -> tuple[np.ndarray, float]:
-    """The steps between rows, and the variance of the offsets that both halves of the rows show."""
-    if min(plane.shape) < _FEWEST_LINES:
-        return np.zeros(len(plane) - 1), 0.0
+def _row_stripes(plane: np.ndarray) -> tuple[np.ndarray, np.ndarray, float, float]:
+    """The steps in each half of the rows, and the variance of shared offsets and of the rest."""
     left, right = map(_steps, np.array_split(plane, 2, axis=1))
-    shared, error = (np.median(np.abs(np.diff(left + sign * right))) for sign in (1, -1))
-    return (left + right) / 2, max(shared**2 - error**2, 0) / MEDIAN_SIZE**2 / 24
+    # The change of a step has six times an offset's variance, and a sum of two four times that.
+    both, apart = (
+        (np.median(np.abs(np.diff(left + sign * right))) / MEDIAN_SIZE) ** 2 / 24
+        for sign in (1, -1)
+    )
+    return left, right, max(both - apart, 0), apart
 
 
 def stripe_level(plane: np.ndarray) -> float:
-    """The RMS offset of the rows or the columns of (H, W), in which NaN is invalid."""
-    return max(_row_stripes(view)[1] for view in (plane, plane.T)) ** 0.5
+    """The RMS offset of the rows of (H, W), in which NaN is invalid; zero unless that is sure."""
+    if min(plane.shape) < 3 * _FEWEST_LINES:
+        return 0
+    *_, shared, apart = _row_stripes(plane)
+    return shared**0.5 if shared > _SURE_STRIPES * apart else 0
 
 
 def stripes(plane: np.ndarray) -> np.ndarray:
@@ -131,10 +136,12 @@ def _row_offsets(plane: np.ndarray) -> np.ndarray:
     from scipy.linalg import solveh_banded
     from scipy.ndimage import gaussian_filter1d
 
-    steps, variance = _row_stripes(plane)
+    if min(plane.shape) < _FEWEST_LINES:
+        return np.zeros(len(plane))
+    left, right, variance, _ = _row_stripes(plane)
     if variance == 0:
         return np.zeros(len(plane))
-    left, right = map(_steps, np.array_split(plane, 2, axis=1))
+    steps = (left + right) / 2
     error = (np.median(np.abs(left - right)) / MEDIAN_SIZE / 2) ** 2 + variance / 1000
     own = np.full(len(steps), error + variance)
     for _ in range(8):

@@ -78,7 +78,7 @@ class Line:
                 return level(found)
             variances = np.maximum(gain * (means - darkest) + floor, least)
         spread = max(floor - gain * darkest, least) ** 0.5
-        return Fit(spread, Photons(float(gain / spread)), variances)
+        return Fit(spread, Photons(gain / spread), variances)
 
 
 def _slope(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float:

@@ -68,6 +68,8 @@ def coloured(white: np.ndarray, powers: np.ndarray) -> np.ndarray:
 
     height, width, _ = white.shape
     down, across = between(np.fft.fftfreq(height)), between(np.fft.rfftfreq(width))
-    response = np.sqrt(down.T @ powers.reshape(-1, BLOCK, BLOCK) @ across)
+    grid, every = powers.reshape(-1, BLOCK, BLOCK), between(np.fft.fftfreq(width))
+    variances = down.mean(axis=1) @ grid @ every.mean(axis=1)
+    response = np.sqrt(down.T @ grid @ across * (powers.mean(axis=1) / variances)[:, None, None])
     spectrum = np.fft.rfft2(np.moveaxis(white, 2, 0)) * response
     return np.moveaxis(np.fft.irfft2(spectrum, (height, width)), 0, 2)

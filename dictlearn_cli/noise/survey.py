@@ -19,7 +19,7 @@ _UNSURE = 0.25
 _ALIKE = 0.1
 # Stripes of this share of the noise are plain to see once the noise is gone.
 _PLAIN_STRIPES = 0.3
-_STRIPE_WINDOW = 160
+_STRIPE_WINDOW = 128
 NO_NOISE = "no noise was found, so it is left as it is; --sigma gives a level to remove"
 UNSURE = (
     "its noise is hard to tell from its detail, so the level is unsure; "
@@ -186,9 +186,15 @@ def _mosaic_groups(sample: Sample) -> list[list[int]]:
 def _is_striped(
     plane: np.ndarray, invalid: np.ndarray | None, channels: list[int], noise: Noise
 ) -> bool:
-    top, left = np.maximum(np.array(plane.shape[:2]) - _STRIPE_WINDOW, 0) // 2
-    window = np.s_[top : top + _STRIPE_WINDOW, left : left + _STRIPE_WINDOW]
-    pixels = plane[window][..., channels]
-    gaps = invalid_pixels(pixels, None if invalid is None else invalid[0][window][..., channels])
-    even = noise.at((top, left)).stabilise(np.where(gaps, np.nan, pixels))
-    return stripe_level(even[..., len(channels) // 2]) > _PLAIN_STRIPES
+    """It reads the middle rows at places all across the plane, and then the columns likewise."""
+    for axis in 0, 1:
+        window = [slice(None, None, side // _STRIPE_WINDOW + 1) for side in plane.shape[:2]]
+        first = max(plane.shape[axis] - _STRIPE_WINDOW, 0) // 2
+        window[axis] = slice(first, first + _STRIPE_WINDOW)
+        pixels = plane[tuple(window)][..., channels]
+        given = None if invalid is None else invalid[0][tuple(window)][..., channels]
+        gaps = invalid_pixels(pixels, given)
+        even = replace(noise, field=None).stabilise(np.where(gaps, np.nan, pixels))
+        if stripe_level(even[..., len(channels) // 2].swapaxes(0, axis)) > _PLAIN_STRIPES:
+            return True
+    return False

@@ -58,7 +58,7 @@ class Steadying:
 
     def apply(self, centred: np.ndarray, noise: Noise) -> tuple[np.ndarray, np.ndarray, Noise]:
         """The counts and their evened mix, both in the units of the mix's noise; and that noise."""
-        curves = tuple(Photons(float(self.share * size)) for size in noise.gain / noise.spread)
+        curves = tuple(Photons(self.share * size) for size in noise.gain / noise.spread)
         noise = replace(noise, spread=self.share * noise.spread, curves=curves)
         mixed = centred + (1 / self.share - 1) * _blur(centred, self.width)
         return centred / self.share, noise.even(mixed), noise

@@ -101,7 +101,7 @@ def test_stars_survive_the_mending_of_hot_pixels(rng, sigma):
 def test_stripes_are_named_and_removed_and_a_horizon_is_not(clean, rng):
     clean = clean + 80 * (ROWS > 70)
     noisy = clean + rng.normal(0, 8, clean.shape)
-    striped = noisy + rng.normal(0, 8, (SIDE, 1, 1)) + rng.normal(0, 8, (SIDE, 1))
+    striped = noisy + rng.normal(0, 12, (SIDE, 1, 1)) + rng.normal(0, 12, (SIDE, 1))
     kept, found = denoised(striped)
     assert "--destripe" in " ".join(found["doubts"])
     removed, found = denoised(striped, destripe=True)

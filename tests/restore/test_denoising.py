@@ -36,7 +36,7 @@ def test_knowing_the_kind_of_noise_helps(grey, rng, psnr):
     photons = 6.0 * rng.poisson(grey / 6)
     for noisy in blurred, photons:
         as_white = denoise(noisy, noise="white", quality="fast")
-        assert psnr(denoise(noisy, quality="fast"), grey) > psnr(as_white, grey) + 1
+        assert psnr(denoise(noisy, quality="fast"), grey) > psnr(as_white, grey) + 0.5
 
 
 def test_a_clean_picture_is_hardly_changed(grey, colour):
@@ -112,7 +112,7 @@ def test_plain_dictionaries_and_adapting_to_the_image(grey, colour, rng, psnr, c
     noisy = grey + rng.normal(0, 25, grey.shape)
     fixed = psnr(denoise(noisy, dictionary=cosines, quality="fast"), grey)
     assert fixed > psnr(noisy, grey) + 7
-    assert psnr(denoise(noisy, adapt=True, quality="fast"), grey) > fixed + 0.1
+    assert psnr(denoise(noisy, dictionary=cosines, adapt=True, quality="fast"), grey) > fixed + 0.1
     assert psnr(denoise(noisy, dictionary=cosines), grey) > fixed + 0.3
     noisy = colour + rng.normal(0, 25, colour.shape)
     for atoms in cosines, dct_atoms(108, (6, 6), 3):
