@@ -2,11 +2,14 @@
 
 import inspect
 import pickle
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import decomposition
+from sklearn.datasets import load_digits
 from sklearn.utils.estimator_checks import check_estimator
 
 from dictlearn_cli import sparse_encode
@@ -106,3 +109,13 @@ def test_refusals_and_an_alpha_that_leaves_nothing(planted):
         SparseCoder(np.eye(3)).transform(samples)
     with pytest.warns(UserWarning, match="lower alpha"):
         DictionaryLearning(alpha=1000).fit(samples)
+
+
+def test_the_python_examples_of_the_guide_run(dictlearn, folder):
+    np.save("digits.npy", load_digits().images[:300])
+    flags = ["--patch-size", "whole", "--atoms", 128, "--steps", 2]
+    dictlearn("train", "digits.npy", *flags, "-o", "l1.h5")
+    dictlearn("encode", "digits.npy", "-d", "l1.h5", "-o", "l1-codes.h5")
+    text = (Path(__file__).parents[1] / "docs/guides/research.md").read_text("utf-8")
+    exec("\n".join(re.findall(r"^```python\n(.*?)^```", text, re.M | re.S)), names := {})
+    assert names["codes"].shape == (300, 64) and len(names["steps"]) == 2

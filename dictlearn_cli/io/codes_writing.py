@@ -17,6 +17,9 @@ from dictlearn_cli.io.codes_file import KIND, VERSION
 from dictlearn_cli.io.dictionary_file import write_dictionary
 from dictlearn_cli.io.hdf5 import create_hdf5
 
+# With `pack`, a picture of at most so many patches is small, and a group has at most so many.
+_SMALL_PICTURE, _MOST_SHARED = 2**12, 2**18
+
 
 class CodedRun(NamedTuple):
     """Consecutive rows of one input."""
@@ -26,9 +29,13 @@ class CodedRun(NamedTuple):
 
 
 class CodesWriter:
-    """Gives each input a group. Consecutive pictures of one patch and one layout share theirs."""
+    """Gives each input a group, but consecutive pictures of one patch and one layout share theirs.
 
-    def __init__(self, file: h5py.File, dictionary: Dictionary) -> None:
+    With `pack`, so do small pictures of many patches.
+    """
+
+    def __init__(self, file: h5py.File, dictionary: Dictionary, pack: bool) -> None:
+        self._most_patches = _SMALL_PICTURE if pack else 1
         write_dictionary(file, dictionary)
         self._images, self._dictionary = file.create_group("images"), dictionary
         self._shared: CodedInput | None = None
@@ -39,16 +46,17 @@ class CodesWriter:
     def add(self, entry: CodedInput, runs: Iterable[CodedRun]) -> int:
         """Store an input and return its number of non-zeros. If `runs` fails, nothing stays."""
         name, nameless = os.fsencode(entry.name), replace(entry, name="")
-        if entry.layout is not None and entry.n_patches == 1:
-            (run,) = runs
+        if entry.layout is not None and entry.n_patches <= self._most_patches:
+            runs = list(runs)
             # The names must fit the group's header, whose checksum then covers them.
             room = (len(self._names) + 1) * max(self._longest_name, len(name))
-            if nameless != self._shared or room > MOST_IN_HEADER_BYTES:
+            full = room > MOST_IN_HEADER_BYTES or len(self._names) * entry.n_patches > _MOST_SHARED
+            if full or nameless != self._shared:
                 self.flush()
             self._shared, self._longest_name = nameless, max(self._longest_name, len(name))
             self._names.append(name)
-            self._runs.append(run)
-            nonzeros = len(run.rows.data)
+            self._runs += runs
+            nonzeros = sum(len(run.rows.data) for run in runs)
         else:
             self.flush()
             nonzeros = self._write_group(entry, [name], runs)
@@ -79,11 +87,11 @@ class CodesWriter:
 
 @contextmanager
 def create_codes(
-    path: Path | str, dictionary: Dictionary, provenance: str | None = None
+    path: Path | str, dictionary: Dictionary, provenance: str | None = None, *, pack: bool = False
 ) -> Iterator[CodesWriter]:
     """`dictionary` carries the preprocessing and the settings that the codes are made with."""
     with create_hdf5(path, KIND, VERSION, provenance) as file:
-        writer = CodesWriter(file, dictionary)
+        writer = CodesWriter(file, dictionary, pack)
         yield writer
         writer.flush()
 

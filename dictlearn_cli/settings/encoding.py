@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from dictlearn_cli.settings.fields import COUNT, Choice, Settings, setting
+from dictlearn_cli.settings.fields import COUNT, Choice, Settings, setting, switch
 
 
 @dataclass(frozen=True)
@@ -11,6 +11,12 @@ class EncodeSettings(Settings):
 
     stride: int | None = setting(
         None, COUNT, "Pixels between neighbouring patches. Half the patch size if left out."
+    )
+    pack: bool = setting(
+        False,
+        switch,
+        "Let small pictures share groups in the codes file, as whole ones do. For thousands, this "
+        "is quicker to write and to read.",
     )
 
     def strides(self, size: tuple[int, ...]) -> tuple[int, ...]:

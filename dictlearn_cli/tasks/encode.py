@@ -74,13 +74,13 @@ def _shaped_like(picture: Path, dictionary: Dictionary, reading: ReadSettings) -
 
 def _write(request: Request, runs: Sequence[PatchRun], encoder: Encoder, provenance: str) -> None:
     paths = [run.source.path for run in runs if run.patches.start == 0]
-    n_rows = nonzeros = 0
+    pack, n_rows, nonzeros = request.settings(EncodeSettings).pack, 0, 0
     with (
         open_runner(
             request.threads, request.settings(ClusterSettings).scheduler, reads=paths
         ) as runner,
         request.report.progress(sum(len(run.patches) for run in runs), "patch") as bar,
-        create_codes(request.output, encoder.dictionary, provenance) as writer,
+        create_codes(request.output, encoder.dictionary, provenance, pack=pack) as writer,
     ):
         for outcome in encode_runs(runs, encoder, runner, writer, bar.update):
             if outcome.error is not None:

@@ -1,5 +1,6 @@
 """The work of `train`: from cut patches to a learner, and from its state to a dictionary file."""
 
+import json
 import math
 import zlib
 from collections.abc import Iterable
@@ -12,9 +13,11 @@ import numpy as np
 from dictlearn_cli.arrays.dictionary import Dictionary
 from dictlearn_cli.arrays.preprocessing import Preprocessing
 from dictlearn_cli.batch.request import Request
+from dictlearn_cli.batch.selection import recording_one_output
 from dictlearn_cli.compute.devices import namespace_for, to_host
 from dictlearn_cli.io.dictionary_file import save_dictionary
 from dictlearn_cli.io.patch_file import CutPatches
+from dictlearn_cli.io.provenance import stored_record
 from dictlearn_cli.io.resume_group import Progress
 from dictlearn_cli.models.dictionary.learner import Learner
 from dictlearn_cli.optimise.state import TrainingState
@@ -45,6 +48,28 @@ def train_dictionary(
     `earlier` is the dictionary that is resumed, or else that of `--init`.
     """
     namespace_for(plan.device)  # A missing GPU is reported before any file is read.
+    with recording_one_output(request, list(masks)) as provenance:
+        record = _continued(request, resumed, provenance) if resumed else provenance
+        _train(request, plan, masks, earlier, resumed, record)
+
+
+def _continued(request: Request, resumed: Path, provenance: str) -> str:
+    """The record of a resumed run, in which a setting that was not typed again is as before."""
+    record, before = json.loads(provenance), (stored_record(resumed) or {}).get("settings")
+    if isinstance(before, dict):
+        untyped = (key for key in record["settings"] if key.replace("_", "-") not in request.typed)
+        record["settings"] |= {key: before[key] for key in untyped if key in before}
+    return json.dumps(record)
+
+
+def _train(
+    request: Request,
+    plan: LearningPlan,
+    masks: dict[Path, Path | None],
+    earlier: Dictionary | None,
+    resumed: Path | None,
+    provenance: str,
+) -> None:
     whole = request.settings(SamplingSettings).whole
     if not whole:
         warn_of_vectors(request, list(masks))
@@ -70,7 +95,7 @@ def train_dictionary(
         state = progress.state
         atoms, usage = to_host(state.weights), learner.usage(state)
         dictionary = replace(blank, atoms=atoms, usage=usage, history=state.columns())
-        save_dictionary(path, dictionary, progress)
+        save_dictionary(path, dictionary, progress, provenance)
 
     first = _first_state(learner, blank, None if resumed else earlier)
     identity = "patches or its number of atoms"

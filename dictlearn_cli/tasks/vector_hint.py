@@ -20,9 +20,11 @@ from dictlearn_cli.settings.patches import VectorSettings
 
 # Fewer rows tell too little, and more files would only repeat the warning.
 _FEWEST_ROWS, _MOST_FILES = 50, 8
-_PLACES, _FAR = 256, 16
-# Rows are unrelated if they differ from the next by this share of what they do from a far one.
-_UNRELATED = 0.9
+_PLACES = 256
+# Sums over this many columns show the likeness of a picture's rows through its noise.
+_SUMMED = 16
+# Rows are unrelated if they differ from the next by this share of what they do from any other.
+_UNRELATED = 0.75
 # Samples that are sorted by class are related, but to within this share they differ as much from
 # the next as from the one after it. So do the rows of a noisy picture. Its noise is the same in
 # both directions, though, and in a table the two differ by this factor.
@@ -53,14 +55,17 @@ def warn_of_vectors(request: Request, paths: Sequence[Path]) -> None:
 
 
 def looks_like_vectors(matrix: np.ndarray) -> bool:
-    """Judged by the mean squared differences of rows that are 1, 2 and many apart."""
+    """Judged by the mean squared differences between rows, and between columns."""
     count, length = matrix.shape
     if count < _FEWEST_ROWS or count == length or length < 2:
         return False
-    places = np.unique(np.linspace(0, count - 1 - _FAR, _PLACES).astype(int))
+    places = np.unique(np.linspace(0, count - 3, _PLACES).astype(int))
     with np.errstate(all="ignore"):
-        rows, *later = (np.nan_to_num(matrix[places + lag] * 1.0) for lag in (0, 1, 2, _FAR))
-        near, second, far = (np.square(other - rows).mean() for other in later)
-        across = np.square(np.diff(rows)).mean()
-    uneven = max(near, across) > _UNEVEN * min(near, across)
-    return bool(near > _UNRELATED * far or (near > _LEVEL * second and uneven))
+        rows, *later = (np.nan_to_num(matrix[places + lag] * 1.0) for lag in range(3))
+        starts = np.arange(0, length, _SUMMED)
+        sums, next_sums = (np.add.reduceat(part, starts, axis=1) for part in (rows, later[0]))
+        unrelated = np.square(next_sums - sums).mean() > _UNRELATED * 2 * sums.var(axis=0).mean()
+        first, second = (np.square(other - rows).mean(axis=1) for other in later)
+        level = np.median(first) > _LEVEL * np.median(second)  # Some pairs span two classes.
+        down, across = first.mean(), np.square(np.diff(rows)).mean()
+    return bool(unrelated or (level and max(down, across) > _UNEVEN * min(down, across)))

@@ -12,7 +12,7 @@ from PIL import Image
 from scipy.io import loadmat
 from scipy.sparse import load_npz
 
-from dictlearn_cli.api.loading import load_codes, load_dictionary
+from dictlearn_cli import load_codes, load_dictionary
 from dictlearn_cli.io import codes_table
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"

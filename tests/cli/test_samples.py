@@ -11,9 +11,7 @@ from scipy.io import loadmat, savemat
 from scipy.sparse import csr_array, save_npz
 from sklearn.datasets import load_digits
 
-from dictlearn_cli.api.coding import sparse_encode
-from dictlearn_cli.api.learning import learn_atoms
-from dictlearn_cli.api.loading import load_codes, load_dictionary
+from dictlearn_cli import learn_atoms, load_codes, load_dictionary, sparse_encode
 from dictlearn_cli.io import codes_writing
 from dictlearn_cli.tasks import encode, reconstruct
 from dictlearn_cli.tasks.vector_hint import looks_like_vectors
@@ -131,6 +129,22 @@ def test_many_small_planes_with_alpha_at_once(dictlearn, pictures, monkeypatch, 
     dictlearn("encode", "a.tif", "-d", "basis.npy", "--patch-size", size, *EXACT)
     dictlearn("reconstruct", "codes.h5", "-o", "b.npy")
     assert_array_equal(np.load("b.npy"), frames)
+
+
+def test_packing_changes_only_the_groups(dictlearn, pictures, monkeypatch):
+    monkeypatch.setattr(encode, "RUN_VALUES", 60)
+    for name, flags in (("apart.h5", []), ("packed.h5", ["--pack"])):
+        dictlearn(
+            "encode", "in", "-d", "basis.npy", "--patch-size", "3x10", *EXACT, *flags, "-o", name
+        )
+    with h5py.File("apart.h5") as apart, h5py.File("packed.h5") as packed:
+        assert (len(apart["images"]), len(packed["images"])) == (12, 1)
+    for pool in (None, "mean"):
+        one, other = (load_codes(name, pool=pool) for name in ("apart.h5", "packed.h5"))
+        assert_array_equal(one.codes.toarray(), other.codes.toarray())
+        assert one.rows.tolist() == other.rows.tolist()
+    dictlearn("reconstruct", "packed.h5", "-o", "out")
+    assert_array_equal([Image.open(path) for path in sorted(Path("out").iterdir())], pictures)
 
 
 def test_version_2_of_the_codes_file_stays_readable(dictlearn, folder):

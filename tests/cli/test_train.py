@@ -7,6 +7,7 @@ import pytest
 import tifffile
 from PIL import Image
 
+from dictlearn_cli import load_codes
 from dictlearn_cli.io.dictionary_file import load_dictionary
 
 IMAGES = Path(__file__).parents[2] / "sample_data/images"
@@ -159,6 +160,36 @@ def test_positive_atoms_keep_the_mean(dictlearn, picture):
     dictlearn("train", "a.png", *QUICK, "--positive-atoms", "--positive-codes")
     assert atoms_of().min() >= 0
     assert not load_dictionary("dictionary.h5").preprocessing.remove_mean
+
+
+@pytest.mark.parametrize("flags", [[], ["--resume"]], ids=str)
+def test_skipping_follows_the_settings_and_the_mask(dictlearn, picture, flags):
+    def status(*more):
+        line = "a.png", *QUICK, "--mask", "m.png", "--skip-existing", "--json", *more
+        return dictlearn("train", *line).records[0]["status"]
+
+    Image.fromarray(picture > 250).save("m.png")
+    statuses = [
+        status(),
+        status(*flags),
+        status(*flags, "--steps", 7),
+        status(*flags, "--steps", 7),
+    ]
+    Image.fromarray(picture > 150).save("m.png")
+    assert [*statuses, status("--steps", 7)] == ["written", "skipped"] * 2 + ["written"]
+
+
+def test_the_penalty_of_a_dictionary_reaches_its_codes(dictlearn, picture):
+    dictlearn("train", "a.png", *QUICK, "--penalty", "group", "--group-size", 4, "--ridge", 0.1)
+    errors = []
+    for flags in ([], ["--refit"]):
+        (record,) = dictlearn("encode", "a.png", "-d", "dictionary.h5", "--json", *flags).records
+        used = load_codes("codes.h5").codes.toarray().reshape(-1, 4) != 0
+        assert record["settings"]["ridge"] == 0.1 and 0 < used.mean() < 1
+        assert (used.all(axis=1) == used.any(axis=1)).all()
+        dictlearn("reconstruct", "codes.h5", "-o", "b.png")
+        errors.append(np.std(np.float64(Image.open("b.png")) - picture))
+    assert errors[1] < 0.95 * errors[0]
 
 
 def test_small_images_are_skipped_with_a_warning(dictlearn, picture):

@@ -52,6 +52,8 @@ def train(call: Call) -> None:
     """
     init = init_file(call.settings(LearningSettings).init, STARTS)
     resumed = file_to_resume(call.settings(CheckpointSettings), call.output)
+    # Settled before a file's settings come in, so that resuming leaves the record as it was.
+    _ = call.provenance
     earlier = inherit_training(call, resumed or init, bool(resumed))
     plan = LearningPlan(
         call.settings(LearningSettings),
