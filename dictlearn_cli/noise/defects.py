@@ -70,10 +70,13 @@ def is_mosaic(cells: np.ndarray, area: int) -> bool:
     found = _highest_waves(cells.shape[1]) @ (flat - flat[:, :1]).T
     # Each is in units of the three together, so that no cell has more say than another.
     found /= np.sqrt(np.mean(found**2, axis=0)) + np.finfo(np.float32).tiny
-    chance = _CHANCE / np.sqrt(apart)
+    # Stripes are the same in a whole line of cells, so for them it is the lines that count.
+    chance = _CHANCE / np.sqrt([apart**0.5, apart**0.5, apart])
     # Over a scene of one hue the pattern keeps its sign, and then even a faint one shows.
-    steady = np.abs(found[0].mean(axis=1)) > max(_STEADY_PATTERN, min(2 * chance, _PLAIN_PATTERN))
-    strong = np.abs(found[0]).mean(axis=1) > min(_STRONG_PATTERN + chance / 3, _PLAIN_PATTERN)
+    steady = np.abs(found[0].mean(axis=1)) > np.clip(2 * chance, _STEADY_PATTERN, _PLAIN_PATTERN)
+    strong = np.abs(found[0]).mean(axis=1) > np.minimum(
+        _STRONG_PATTERN + chance / 3, _PLAIN_PATTERN
+    )
     # Green fills a chequerboard. Stripes and edges raise one of the other two frequencies alone.
     rows, columns, chequer = steady | strong
     return bool(chequer or (rows and columns))

@@ -188,7 +188,7 @@ def _is_striped(
 ) -> bool:
     """It reads the middle rows at places all across the plane, and then the columns likewise."""
     for axis in 0, 1:
-        window = [slice(None, None, side // _STRIPE_WINDOW + 1) for side in plane.shape[:2]]
+        window = [slice(None, None, side // _STRIPE_WINDOW or 1) for side in plane.shape[:2]]
         first = max(plane.shape[axis] - _STRIPE_WINDOW, 0) // 2
         window[axis] = slice(first, first + _STRIPE_WINDOW)
         pixels = plane[tuple(window)][..., channels]

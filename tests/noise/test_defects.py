@@ -16,7 +16,9 @@ def looks_raw(plane):
 @pytest.mark.parametrize("side", [16, 24, 32, 48, 128])
 def test_neither_chance_nor_stripes_make_a_mosaic(rng, side):
     for _ in range(20):
-        assert not looks_raw(rng.normal(size=(side, side)) + rng.normal(0, 2, side))
+        assert not looks_raw(
+            rng.normal(size=(side, side)) + rng.normal(0, 2, side) + rng.normal(0, 2, (side, 1))
+        )
 
 
 @pytest.mark.parametrize(("side", "strength"), [(32, 3), (256, 0.2)])
