@@ -28,8 +28,6 @@ _MIXING = 0.12
 # A little more than the cost of a block of pure noise. It is taken off, so that an empty scene
 # is mixed the most.
 _COST_OF_NOISE = 0.7
-# A scene is aligned only if it moves by more pixels than this, since courses follow a slow drift.
-_STILL = 2
 # Weak components have variances within this factor of the spread that chance gives to equal ones,
 # and under this many times that of the noise.
 _WEAK_MARGIN, _MOST_WEAK = 1.04, 1.6
@@ -37,53 +35,65 @@ _WEAK_MARGIN, _MOST_WEAK = 1.04, 1.6
 _WEAK_SHARE, _FEWEST_WEAK = 0.75, 5
 # If their variance is under the first number they are empty, and are denoised harder by the second.
 _EMPTY, _HARDER = 1.06, 1.15
+# The shares of change or of cost that aligning must save, since it leaves a seam at the border.
+_LESS_CHANGE, _LESS_COST = 0.003, 0.08
 
 # Denoises an image (H, W, C) that has the noise of one plane, on so many threads.
 PlaneDenoiser = Callable[[np.ndarray, int], np.ndarray]
 
 
 class Plan(NamedTuple):
-    """Planes are shifted back by `path` (N, 2), and mixed by `analysis` (M, N) and `synthesis`."""
+    """Planes are mixed by `analysis` (M, N), and unmixed by `synthesis` (N, M)."""
 
     cost: float
-    path: np.ndarray
+    change: float  # the mean variance of all courses of the whole but the first
     analysis: np.ndarray
     synthesis: np.ndarray
 
 
-def ranked_plans(planes: np.ndarray, path: np.ndarray, powers: np.ndarray) -> list[Plan]:
-    """Ways to mix `planes` (N, H, W), the one that leaves them sparsest first.
+def ranked_plans(planes: np.ndarray, powers: np.ndarray) -> list[Plan]:
+    """Ways to mix `planes` (N, H, W), the sparsest first; `powers` (64,) is their noise.
 
-    A plan has one set of courses for each run of planes; fast motion wants short runs, down to
-    single planes. `path` (N, 2) is the scene's place in each, and `powers` (64,) the noise.
+    A plan has one set of courses for each run of planes. Fast motion wants short runs, down to
+    single planes. If a few courses of the whole leave nothing but noise, that is the only plan.
     """
-    count, plans = len(planes), []
-    cuts = sorted({min(2**power, count) for power in range(count.bit_length() + 1)})
-    for aligned in (False, True)[: 1 + int(np.ptp(path, axis=0).max() > _STILL)]:
-        blocks = whitened_blocks(_shifted(planes, -path * aligned), powers)
-        low = blocks[..., _LOW].reshape(count, -1)
-        covariance = (low @ low.T).astype(float) / low.shape[1]
-        for runs in cuts[: len(cuts) - aligned]:  # Single planes gain nothing by aligning.
-            frame, strengths = _frame_of_runs(covariance, runs, low.shape[1])
-            norms = np.linalg.norm(frame, axis=1).clip(1e-6)
-            costs = [_cost(row @ blocks.reshape(count, -1)) for row in frame / norms[:, None]]
-            cost = float(costs @ norms**2) * (1 + _MIXING * np.log2(count / runs))
-            scales = (norms * strengths)[:, None]
-            plans.append(Plan(cost, path * aligned, frame / scales, (frame * scales).T))
+    count, plans, blocks = len(planes), [], whitened_blocks(planes, powers)
+    low = blocks[..., _LOW].reshape(count, -1)
+    covariance = (low @ low.T).astype(float) / low.shape[1]
+    change = float(np.linalg.eigvalsh(covariance)[:-1].mean())
+    for runs in sorted({min(2**power, count) for power in range(count.bit_length() + 1)}):
+        frame, strengths = _frame_of_runs(covariance, runs, low.shape[1])
+        norms = np.linalg.norm(frame, axis=1).clip(1e-6)
+        costs = [_cost(row) for row in frame / norms[:, None] @ blocks.reshape(count, -1)]
+        cost = float(costs @ norms**2) * (1 + _MIXING * np.log2(count / runs))
+        scales = (norms * strengths)[:, None]
+        plans.append(Plan(cost, change, frame / scales, (frame * scales).T))
+        if runs == 1 and strengths.max() > 1:
+            break
     return sorted(plans, key=lambda plan: plan.cost)
+
+
+def is_better(plans: list[Plan], others: list[Plan]) -> bool:
+    """Whether planes with the first plans are worth taking in place of those with the others.
+
+    Costs overlook the faint courses of a still scene, so there its change decides.
+    """
+    if min(len(plans), len(others)) == 1:
+        return plans[0].change < (1 - _LESS_CHANGE) * others[0].change
+    return others[0].cost - plans[0].cost > _LESS_COST * abs(others[0].cost)
 
 
 def follow(plan: Plan, noisy: np.ndarray, denoise: PlaneDenoiser, threads: int) -> np.ndarray:
     """The estimate of `noisy` (C, N, H, W) by a plan."""
     channels, count, *shape = noisy.shape
-    images = plan.analysis @ _shifted(noisy, -plan.path).reshape(channels, count, -1)
+    images = plan.analysis @ noisy.reshape(channels, count, -1)
 
     def restore(number: int) -> None:
         image = np.moveaxis(images[:, number].reshape(channels, *shape), 0, -1)
         image[:] = denoise(image, max(threads // images.shape[1], 1))
 
     run_all(restore, range(images.shape[1]), threads)
-    return _shifted((plan.synthesis @ images).reshape(noisy.shape), plan.path)
+    return (plan.synthesis @ images).reshape(noisy.shape)
 
 
 def _frame_of_runs(covariance: np.ndarray, runs: int, samples: int) -> tuple[np.ndarray, ...]:
@@ -117,13 +127,3 @@ def _cost(coefficients: np.ndarray) -> float:
     variances = np.square(coefficients).reshape(-1, BLOCK**2) @ (_RINGS / sizes)
     signal = np.maximum(variances - (1 + 2 * np.sqrt(2 / sizes)), 0)  # beyond two σ of chance
     return float(np.mean(np.log1p(signal) @ sizes)) - _COST_OF_NOISE
-
-
-def _shifted(planes: np.ndarray, path: np.ndarray) -> np.ndarray:
-    """What leaves a plane of (..., N, H, W) on one side enters on the other, so nothing is lost."""
-    if not path.any():
-        return planes
-    moved = np.empty_like(planes)
-    for number, shift in enumerate(path):
-        moved[..., number, :, :] = np.roll(planes[..., number, :, :], shift, (-2, -1))
-    return moved

@@ -1,5 +1,6 @@
 """Denoising one window of a stack, in its own units and with the noise of the whole."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -7,13 +8,15 @@ from typing import Any
 import numpy as np
 
 from dictlearn_cli.arrays.tiles import Tile, tiles
-from dictlearn_cli.compute.parallel import run_all
+from dictlearn_cli.compute.parallel import map_in_order
 from dictlearn_cli.models.prior import Effort, Prior
 from dictlearn_cli.noise.model import Noise
 from dictlearn_cli.noise.validity import invalid_pixels
 from dictlearn_cli.restore.channels import as_floats
 from dictlearn_cli.restore.denoising import denoise_pixels
 from dictlearn_cli.restore.evening import Evened
+from dictlearn_cli.restore.light import Steadying
+from dictlearn_cli.restore.stacks.counts import Linearised
 from dictlearn_cli.restore.stacks.planes import Pixels
 from dictlearn_cli.restore.stacks.scenes import denoise_window
 from dictlearn_cli.restore.stacks.survey import StackSurvey
@@ -73,30 +76,46 @@ def _denoise_into(
     strength: float | None,
 ) -> int:
     """As `denoising.denoise_into` does for a plane, for (N, H, W, C)."""
-    numbers, hot = range(len(image)), np.zeros(len(image), int)
+    every = list(tiles(image.shape[1:], int(_TILE_SIDE / image.shape[-1] ** 0.25)))
 
-    def evened(number: int, tile: Tile) -> Evened:
+    def evened(tile: Tile, number: int) -> Evened:
         gaps = None if invalid is None else invalid[number][tile.outer]
         corner = tile.outer[1].start, tile.outer[2].start
         return Evened.of(image[number][tile.outer], noise, gaps, corner, mend)
 
-    def even_out(tile: Tile, noisy: np.ndarray, number: int) -> None:
-        noisy[number] = evened(number, tile).noisy
-
-    def take_back(tile: Tile, estimate: np.ndarray, number: int) -> None:
-        work = evened(number, tile)  # Made again, since keeping it would double the memory.
-        out[number][tile.inner] = work.back(estimate[number])[tile.core]
-        hot[number] += np.count_nonzero(work.hot[tile.core].any(axis=-1))
-
-    every = list(tiles(image.shape[1:], int(_TILE_SIDE / image.shape[-1] ** 0.25)))
-    example = evened(len(image) // 2, every[len(every) // 2]).filled
+    example = evened(every[len(every) // 2], len(image) // 2).filled
     prior = prior.fitted(example, replace(noise, field=None), effort)
-    for tile in every:
-        noisy = np.empty(image[tile.outer].shape, np.float32)
-        run_all(partial(even_out, tile, noisy), numbers, effort.threads)
-        estimate = denoise_window(noisy, noise, prior, effort, strength)
-        run_all(partial(take_back, tile, estimate), numbers, effort.threads)
-    return int(hot.sum())
+    sparse = Steadying.for_counts(example, noise) is not None
+
+    def each(function: Callable[[int], Any]) -> Iterator[Any]:
+        return map_in_order(function, range(len(image)), effort.threads)
+
+    def denoise_tile(tile: Tile) -> int:
+        # An `Evened` is made anew for each use, since keeping them would double the memory.
+        size, line = image[0][tile.outer].shape, None
+        if sparse:
+            filled = np.fromiter(
+                each(lambda at: evened(tile, at).filled), (float, size), len(image)
+            )
+            line = Linearised(filled, noise.at((tile.outer[1].start, tile.outer[2].start)))
+            del filled
+
+        def even_out(number: int) -> np.ndarray:
+            work = evened(tile, number)
+            return line.even(number, work.filled) if line else work.noisy
+
+        def take_back(number: int) -> int:
+            work, plane = evened(tile, number), planes[number]
+            plane = work.finish(line.back(number, plane)) if line else work.back(plane)
+            out[number][tile.inner] = plane[tile.core]
+            return np.count_nonzero(work.hot[tile.core].any(axis=-1))
+
+        planes = np.fromiter(each(even_out), (np.float32, size), len(image))
+        # Single photons are too unlike Gaussian noise for its level to be measured again.
+        planes = denoise_window(planes, noise, prior, effort, None if sparse else strength)
+        return int(sum(each(take_back)))
+
+    return sum(map(denoise_tile, every))
 
 
 def _mend(

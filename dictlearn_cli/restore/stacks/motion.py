@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft, ndimage
 
+from dictlearn_cli.restore.stacks.aligning import phases
+
 # Planes are compared in the detail that a blur of this σ keeps and a mean over this side does not:
 # finer is mostly noise, and coarser is mostly lighting, which unrelated pictures can share.
 _FINE, _COARSE = 1.35, 15
@@ -19,6 +21,8 @@ _LEAST_SHARED = 0.4
 _SURE = 5
 # Detail fades out over this many pixels at the border, which a periodic transform would match.
 _FADE = 8
+# Newton's steps that refine a path, and the most pixels that one may take.
+_STEPS, _LONGEST_STEP = 2, 1.0
 
 
 class Link(NamedTuple):
@@ -26,26 +30,55 @@ class Link(NamedTuple):
     related: bool
 
 
+class Motion:
+    """The detail of `planes` (N, H, W), whose noise has the spectrum `powers` (64,)."""
+
+    def __init__(self, planes: np.ndarray, powers: np.ndarray) -> None:
+        self._shape = shape = planes.shape[1:]
+        spectrum = _noise_in_detail(shape, powers)
+        fade = np.outer(*map(_fade, shape)).astype(np.float32)
+        area, variance = float(np.sum(fade**2)), float(spectrum.mean())
+        # How much of the faded planes overlaps at each shift.
+        overlap = fft.irfft2(np.abs(fft.rfft2(fade)) ** 2, shape) / area
+        # The standard deviation of the energy of pure noise, whose mean is one.
+        chance = np.sqrt(2 * np.mean(spectrum**2) / area) / variance
+        self._spectra, energies = [], []
+        for plane in planes:
+            detail = ndimage.gaussian_filter(plane - ndimage.uniform_filter(plane, _COARSE), _FINE)
+            detail = (detail / variance**0.5).clip(-_LOUDEST, _LOUDEST) * (fade / area**0.5)
+            self._spectra.append(fft.rfft2(detail))
+            energies.append(float(np.vdot(detail, detail)))
+        self.links = [
+            _link(fft.irfft2(after * before.conj(), shape), overlap, np.array(both), chance)
+            for (before, after), both in zip(
+                pairwise(self._spectra), pairwise(energies), strict=True
+            )
+        ]
+
+    def path(self, start: int, stop: int) -> np.ndarray:
+        """The scene's place (n, 2) in each of some planes, from its middle place.
+
+        The errors of the links add up, so each plane is then fitted to the sum of the others.
+        """
+        path = np.cumsum([(0, 0)] + [link.shift for link in self.links[start : stop - 1]], axis=0)
+        cycles = np.meshgrid(
+            fft.fftfreq(self._shape[0]), fft.rfftfreq(self._shape[1]), indexing="ij"
+        )
+        angles = (2 * np.pi * np.reshape(cycles, (2, -1))).astype(np.float32)
+        for _ in range(_STEPS):
+            places = zip(self._spectra[start:stop], path, strict=True)
+            still = [(spectrum * phases(self._shape, -place)).ravel() for spectrum, place in places]
+            total = sum(still)
+            shared = (np.abs(total) ** 2 - sum(np.abs(one) ** 2 for one in still)) / len(still)
+            slopes = np.array([angles @ (total * one.conj()).imag for one in still])
+            steps = slopes @ np.linalg.pinv((angles * shared) @ angles.T, rcond=0.01)
+            path = path + steps.clip(-_LONGEST_STEP, _LONGEST_STEP) * (1 - 1 / len(still))
+        return path - np.median(path, axis=0)
+
+
 def links(planes: np.ndarray, powers: np.ndarray) -> list[Link]:
     """The link from each of `planes` (N, H, W) to the next; `powers` (64,) is their noise."""
-    shape = planes.shape[1:]
-    spectrum = _noise_in_detail(shape, powers)
-    fade = np.outer(*map(_fade, shape)).astype(np.float32)
-    area, variance = float(np.sum(fade**2)), float(spectrum.mean())
-    # How much of the faded planes overlaps at each shift.
-    overlap = fft.irfft2(np.abs(fft.rfft2(fade)) ** 2, shape) / area
-    # The standard deviation of the energy of pure noise, whose mean is one.
-    chance = np.sqrt(2 * np.mean(spectrum**2) / area) / variance
-
-    def describe(plane: np.ndarray) -> tuple[np.ndarray, float]:
-        detail = ndimage.gaussian_filter(plane - ndimage.uniform_filter(plane, _COARSE), _FINE)
-        detail = (detail / variance**0.5).clip(-_LOUDEST, _LOUDEST) * (fade / area**0.5)
-        return fft.rfft2(detail), float(np.vdot(detail, detail))
-
-    return [
-        _link(fft.irfft2(after * before.conj(), shape), overlap, np.array([early, late]), chance)
-        for (before, early), (after, late) in pairwise(map(describe, planes))
-    ]
+    return Motion(planes, powers).links
 
 
 def _link(products: np.ndarray, overlap: np.ndarray, energies: np.ndarray, chance: float) -> Link:

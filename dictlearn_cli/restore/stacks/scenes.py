@@ -14,11 +14,13 @@ from dictlearn_cli.models.prior import Effort, Prior
 from dictlearn_cli.noise.model import Noise
 from dictlearn_cli.noise.spectrum import BLOCK
 from dictlearn_cli.restore.passes import denoise_tile
-from dictlearn_cli.restore.stacks.cells import CELL, around, by_pixel, cell_means
-from dictlearn_cli.restore.stacks.courses import follow, ranked_plans
+from dictlearn_cli.restore.stacks.aligning import aligned, shifted
+from dictlearn_cli.restore.stacks.cells import around, by_pixel, cell_means
+from dictlearn_cli.restore.stacks.courses import Plan, follow, is_better, ranked_plans
+from dictlearn_cli.restore.stacks.debiasing import refit_events, return_light
 from dictlearn_cli.restore.stacks.groups import Grouping, group_pass
 from dictlearn_cli.restore.stacks.levels import Levels
-from dictlearn_cli.restore.stacks.motion import links
+from dictlearn_cli.restore.stacks.motion import Motion
 
 # The rounds of group passes. Those of one round refine the same estimate, and are averaged: flat
 # patches suit motion, and deep ones suit volumes.
@@ -32,6 +34,8 @@ _ROUNDS = {
         ],
     ],
 }
+# A scene may be aligned if it moves by more pixels than this.
+_STILL = 0.3
 # `best` averages the pilots of two plans if their costs are within this share of each other.
 _AS_GOOD = 0.15
 # Pilot and groups have equal shares where detail × change is this, both in variances of the noise.
@@ -40,9 +44,6 @@ _BALANCE = 0.001
 _SPAN = 5
 # Groups are not formed where their share would be less.
 _LEAST_SHARE = 0.1
-# A change is an event if its energy passes so many variances of the noise, on top of so many times
-# the energy that is usual at its place.
-_EVENT_ENERGY, _EVENT_RARITY = 5, 3
 
 
 def denoise_window(
@@ -58,15 +59,16 @@ def denoise_window(
         return np.array([denoise_tile(plane, noise, prior, effort) for plane in noisy])
     with single_threaded_blas():
         powers = noise.relative_powers[0]
-        found = links(noisy[..., 0], powers)
         levels = Levels(noisy[..., 0] * (strength or 1), powers)
-        path = np.rint(np.cumsum([(0, 0)] + [link.shift for link in found], axis=0)).astype(int)
-        cuts = np.flatnonzero(np.array([not link.related for link in found]) | levels.breaks()) + 1
-        estimate = np.empty(noisy.shape, np.float32)
-        for start, stop in pairwise([0, *cuts, len(noisy)]):
+        motion = Motion(noisy[..., 0], powers)
+        unrelated = np.array([not link.related for link in motion.links])
+        spans = list(pairwise([0, *np.flatnonzero(unrelated | levels.breaks()) + 1, len(noisy)]))
+        paths, estimate = [motion.path(*span) for span in spans], np.empty(noisy.shape, np.float32)
+        del motion  # It is as large as the planes.
+        for (start, stop), path in zip(spans, paths, strict=True):
             level = levels.level(start, stop) if strength and not noise.is_correlated else 1.0
             scene = np.divide(np.moveaxis(noisy[start:stop], 3, 0), level, dtype="f4", order="C")
-            scene = _denoise_scene(scene, path[start:stop] - path[start], noise, prior, effort)
+            scene = _denoise_scene(scene, path, noise, prior, effort)
             np.multiply(np.moveaxis(scene, 0, 3), level, out=estimate[start:stop])
     return estimate
 
@@ -80,16 +82,27 @@ def _denoise_scene(
         return np.moveaxis(plane, 2, 0)[:, None]
     means = noisy.mean(axis=(2, 3), keepdims=True)
     noisy -= means
-    estimate = _pilot(noisy, path, noise, prior, effort)
-    _add_groups(estimate, noisy, path, noise, effort)
+    (height, width), powers = noisy.shape[2:], noise.relative_powers[0]
+    plans, scene, moved = ranked_plans(noisy[0], powers), noisy, False
+    if np.ptp(path, axis=0).max() > _STILL:
+        scene = aligned(noisy, path)
+        its_plans = ranked_plans(scene[0, :, :height, :width], powers)
+        moved = is_better(its_plans, plans)
+        plans, scene = (its_plans, scene) if moved else (plans, noisy)
+    estimate = _pilot(scene, plans, noise, prior, effort)
+    _add_groups(estimate, scene, np.rint(path * (not moved)).astype(int), noise, effort)
+    if moved:
+        del scene
+        estimate = shifted(estimate, path)[..., :height, :width]
     for channel, its_noisy in zip(estimate, noisy, strict=True):
-        _refit_events(channel, its_noisy)
+        refit_events(channel, its_noisy)
+        return_light(channel, its_noisy)
     estimate += means - estimate.mean(axis=(2, 3), keepdims=True)
     return estimate
 
 
 def _pilot(
-    noisy: np.ndarray, path: np.ndarray, noise: Noise, prior: Prior, effort: Effort
+    noisy: np.ndarray, plans: list[Plan], noise: Noise, prior: Prior, effort: Effort
 ) -> np.ndarray:
     quality = "fast" if effort.quality == "best" else effort.quality
 
@@ -99,11 +112,11 @@ def _pilot(
     def denoise_turned(image: np.ndarray, threads: int) -> np.ndarray:
         return denoise(image[::-1, ::-1], threads)[::-1, ::-1]
 
-    first, second, *_ = ranked_plans(noisy[0], path, noise.relative_powers[0])
-    pilot = follow(first, noisy, denoise, effort.threads)
+    pilot = follow(plans[0], noisy, denoise, effort.threads)
     if effort.quality == "best":
-        plan = second if second.cost - first.cost < _AS_GOOD * abs(first.cost) else first
-        pilot += follow(plan, noisy, denoise_turned, effort.threads)
+        limit = plans[0].cost + _AS_GOOD * abs(plans[0].cost)
+        second = [plan for plan in plans[:2] if plan.cost <= limit][-1]
+        pilot += follow(second, noisy, denoise_turned, effort.threads)
         pilot /= 2
     return pilot
 
@@ -133,15 +146,3 @@ def _share_of_groups(pilot: np.ndarray) -> np.ndarray:
     change = cell_means(np.gradient(pilot, axis=0) ** 2)
     activity = (around(detail, _SPAN) * around(change, _SPAN)).clip(0)
     return activity / (activity + _BALANCE)
-
-
-def _refit_events(estimate: np.ndarray, noisy: np.ndarray) -> None:
-    """Shrinkage lowers a lone spike: scale it, in place, to the height that fits the data best."""
-    change = estimate - estimate.mean(axis=0)
-    energy = around(cell_means(change**2)).clip(1e-6)
-    lacking = (around(cell_means((noisy - estimate) * change)) / energy).clip(0, 1)
-    usual = _EVENT_ENERGY / (3 * CELL) ** 2 + _EVENT_RARITY * energy.mean(axis=0)
-    sure = (energy / (energy + usual)) ** 4
-    sure /= sure + (usual / (energy + usual)) ** 4
-    change *= by_pixel(around(lacking * sure), change.shape)
-    estimate += change
