@@ -6,8 +6,7 @@ import warnings
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dictlearn_cli.api.denoising import _planes as planes_of
-from dictlearn_cli.api.images import Arrangement, DictionaryLike, chosen_prior
+from dictlearn_cli.api.images import Arrangement, DictionaryLike, chosen_prior, planes_of
 from dictlearn_cli.compute.parallel import thread_count
 from dictlearn_cli.io.psf_file import load_psf
 from dictlearn_cli.restore.channels import as_floats

@@ -1,17 +1,16 @@
 """Denoising from Python."""
 
 import warnings
-from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dictlearn_cli.api.images import Arrangement, DictionaryLike, chosen_prior
-from dictlearn_cli.compute.parallel import map_in_order, thread_count
+from dictlearn_cli.api.images import Arrangement, DictionaryLike, chosen_prior, planes_of
+from dictlearn_cli.compute.parallel import thread_count
 from dictlearn_cli.restore.channels import as_floats
-from dictlearn_cli.restore.pieces import Denoiser, Piece
-from dictlearn_cli.restore.stacks.planes import ArrayPlanes, Pixels, any_of, nodata_pixels
+from dictlearn_cli.restore.pieces import Denoiser
+from dictlearn_cli.restore.places import fill_places
+from dictlearn_cli.restore.stacks.planes import ArrayPlanes
 from dictlearn_cli.restore.stacks.windows import cross_fade
 from dictlearn_cli.settings.coding import DeviceSettings
 from dictlearn_cli.settings.restoration import DenoiseSettings
@@ -82,7 +81,7 @@ def denoise(
     )
     threads, device = thread_count(RunSettings(threads).threads), DeviceSettings(device).device
     arrangement = Arrangement.of(np.asarray(image), axes)
-    planes = _planes(image, arrangement, mask, NodataSettings(nodata).nodata)
+    planes = planes_of(image, arrangement, mask, NodataSettings(nodata).nodata)
     denoiser = Denoiser(settings, StackSettings(stack), chosen_prior(dictionary), device)
     out, doubts = _denoise_all(denoiser, planes, threads)
     for doubt in doubts:
@@ -92,40 +91,22 @@ def denoise(
     return arrangement.back(out)
 
 
-def _planes(
-    image: ArrayLike, arrangement: Arrangement, mask: ArrayLike | None, nodata: float | None
-) -> ArrayPlanes:
-    values = arrangement.planes(np.asarray(image))
-    marks = [] if mask is None else [arrangement.marks(mask)]
-    if isinstance(image, np.ma.MaskedArray):
-        marks.append(arrangement.planes(np.ma.getmaskarray(image)))
-    if nodata is not None:
-        marks.append(nodata_pixels(values, nodata))
-    pixels = Pixels(values, any_of(marks, values.shape))
-    return ArrayPlanes(pixels, arrangement.stack_sizes, arrangement.colour)
-
-
 def _denoise_all(
     denoiser: Denoiser, planes: ArrayPlanes, threads: int
 ) -> tuple[np.ndarray, list[str]]:
-    pieces, out, doubts = denoiser.pieces(planes), as_floats(planes.pixels.values), list[str]()
-    # Single planes share the threads; anything larger uses them all by itself.
-    apart = threads if len(pieces) == len(out) >= threads else 1
+    pieces, out = denoiser.pieces(planes), as_floats(planes.pixels.values)
+    doubts: list[list[str]] = [[] for _ in pieces]
 
-    def work(piece: Piece) -> tuple[np.ndarray, dict[str, Any]]:
-        pixels = planes.read(piece.window.planes, piece.outer)
-        result, finding = denoiser.denoise(pixels, piece, planes.colour, threads // apart)
-        return piece.core(result), finding
+    def work(index: int, threads: int) -> np.ndarray:
+        pixels = planes.read(pieces[index].window.planes, pieces[index].place.outer)
+        result, finding = denoiser.denoise(pixels, pieces[index], planes.colour, threads)
+        doubts[index] = finding.get("doubts", [])
+        return result
 
-    def results() -> Iterator[np.ndarray]:
-        for result, finding in map_in_order(work, pieces, apart):
-            doubts.extend(finding.get("doubts", ()))
-            yield result
-
-    if pieces[0].tile is None:
-        for number, plane in cross_fade([piece.window for piece in pieces], results()):
+    if any(piece.stack for piece in pieces):
+        results = (work(index, threads) for index in range(len(pieces)))
+        for number, plane in cross_fade([piece.window for piece in pieces], results):
             out[number] = plane
     else:
-        for piece, result in zip(pieces, results(), strict=True):
-            out[piece.window.planes, *piece.region] = result
-    return out, list(dict.fromkeys(doubts))
+        fill_places(out, [piece.place for piece in pieces], work, threads)
+    return out, list(dict.fromkeys(doubt for some in doubts for doubt in some))

@@ -11,6 +11,7 @@ from dictlearn_cli.io.foreign_atoms import dictionary_of
 from dictlearn_cli.io.images.layout import MAX_GUESSED_CHANNELS
 from dictlearn_cli.io.priors import load_prior, prior_of
 from dictlearn_cli.models.prior import Prior
+from dictlearn_cli.restore.stacks.planes import ArrayPlanes, Pixels, any_of, nodata_pixels
 from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.files import ReadSettings
 
@@ -84,6 +85,20 @@ class Arrangement:
     @property
     def _order(self) -> list[int]:
         return [self.axes.index(axis) for axis in (*self.stack_sizes, *self._plane_axes)]
+
+
+def planes_of(
+    image: ArrayLike, arrangement: Arrangement, mask: ArrayLike | None, nodata: float | None
+) -> ArrayPlanes:
+    """Invalid are what `mask` marks, what a masked array masks, and the value `nodata`."""
+    values = arrangement.planes(np.asarray(image))
+    marks = [] if mask is None else [arrangement.marks(mask)]
+    if isinstance(image, np.ma.MaskedArray):
+        marks.append(arrangement.planes(np.ma.getmaskarray(image)))
+    if nodata is not None:
+        marks.append(nodata_pixels(values, nodata))
+    pixels = Pixels(values, any_of(marks, values.shape))
+    return ArrayPlanes(pixels, arrangement.stack_sizes, arrangement.colour)
 
 
 def checked_image(array: ArrayLike, name: str) -> np.ndarray:

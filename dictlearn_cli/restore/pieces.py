@@ -10,24 +10,20 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from dictlearn_cli.arrays.tiles import Tile, tiles
+from dictlearn_cli.arrays.tiles import Tile
 from dictlearn_cli.compute.parallel import single_threaded_blas
 from dictlearn_cli.models.prior import Prior
 from dictlearn_cli.noise.survey import Survey
 from dictlearn_cli.restore.channels import check_fit
 from dictlearn_cli.restore.denoising import denoise_pixels, destriped, survey_for
-from dictlearn_cli.restore.stacks.planes import WHOLE, Pixels, Planes, Region, sample_squares
-from dictlearn_cli.restore.stacks.windows import MOST_SAMPLES, Window, separate_stacks, windows
+from dictlearn_cli.restore.places import LARGEST_PLANE, Place, places_of
+from dictlearn_cli.restore.stacks.planes import Pixels, Planes, sample_squares
+from dictlearn_cli.restore.stacks.windows import Window, separate_stacks, windows
 from dictlearn_cli.settings.restoration import DenoiseSettings
 from dictlearn_cli.settings.stacks import StackSettings
 
 if TYPE_CHECKING:
     from dictlearn_cli.restore.stacks.survey import StackSurvey
-
-# A plane of more samples, of which no window holds two, goes by region.
-LARGEST_PLANE = MOST_SAMPLES // 2
-# With its margins, a region is two by two tiles.
-_REGION_SIDE = 1920
 
 
 class Piece(NamedTuple):
@@ -37,22 +33,8 @@ class Piece(NamedTuple):
     found: Survey | None = None  # of its plane or volume, if that has been surveyed already
 
     @property
-    def region(self) -> Region:
-        """Where its result belongs."""
-        return WHOLE if self.tile is None else self.tile.inner[1:3]
-
-    @property
-    def outer(self) -> Region:
-        """What it reads: that, and a margin."""
-        return WHOLE if self.tile is None else self.tile.outer[1:3]
-
-    @property
-    def corner(self) -> tuple[int, int]:
-        return self.outer[0].start or 0, self.outer[1].start or 0
-
-    def core(self, planes: np.ndarray) -> np.ndarray:
-        """The `region` of planes that cover `outer`."""
-        return planes if self.tile is None else planes[self.tile.core]
+    def place(self) -> Place:
+        return Place(self.window.planes, self.tile)
 
 
 @dataclass(frozen=True)
@@ -88,7 +70,7 @@ class Denoiser:
     def denoise(
         self, pixels: Pixels, piece: Piece, colour: bool, threads: int
     ) -> tuple[np.ndarray, dict[str, Any]]:
-        """Floats (N, H, W, C) for the `outer` pixels of a piece, and what was found in them."""
+        """Floats (N, H, W, C) for what the place of a piece reads, and what was found in them."""
         if piece.stack is not None:
             from dictlearn_cli.restore.stacks.denoising import denoise_planes
 
@@ -105,7 +87,7 @@ class Denoiser:
             colour=colour,
             invalid=None if pixels.invalid is None else pixels.invalid[at],
             found=piece.found,
-            corner=piece.corner,
+            corner=piece.place.corner,
         )
         return out.reshape(pixels.values.shape), finding
 
@@ -121,8 +103,8 @@ class Denoiser:
     def _regions(self, planes: Planes, number: int) -> list[Piece]:
         squares, corners = sample_squares(planes, number)
         found = self.look(squares, planes.colour, corners=corners, frame=planes.shape[:2])
-        regions = tiles(planes.shape, _REGION_SIDE)
-        return [Piece(_whole([number]), tile=tile, found=found) for tile in regions]
+        places = places_of(number, planes.shape)
+        return [Piece(_whole([number]), tile=place.tile, found=found) for place in places]
 
 
 def _whole(numbers: list[int]) -> Window:

@@ -8,8 +8,11 @@ import numpy as np
 
 from dictlearn_cli.arrays.tiles import MARGIN, SIDE, Tile, tiles
 from dictlearn_cli.compute.parallel import map_in_order
-from dictlearn_cli.restore.pieces import LARGEST_PLANE
 from dictlearn_cli.restore.stacks.planes import WHOLE, Region
+from dictlearn_cli.restore.stacks.windows import MOST_SAMPLES
+
+# A plane of more samples, of which no window holds two, goes by region.
+LARGEST_PLANE = MOST_SAMPLES // 2
 
 
 class Place(NamedTuple):

@@ -1,9 +1,11 @@
 """Settings of the commands for trying things out: `degrade` and `compare`."""
 
+import math
 import re
 from dataclasses import dataclass
 from typing import Any
 
+from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.fields import POSITIVE, Number, Settings, setting
 
 
@@ -25,6 +27,15 @@ class DegradeSettings(Settings):
         "Add white Gaussian noise of this standard deviation, in the image's own units. "
         "With a float --dtype it is not clipped.",
     )
+    gain: float | None = setting(
+        None,
+        POSITIVE,
+        "Add Poisson noise, as if one photon added this much to a pixel. --sigma is then the "
+        "read noise.",
+    )
+    offset: float | None = setting(
+        None, Number(-math.inf), "The pixel value that stands for no light; needs --gain."
+    )
     missing: float | None = setting(
         None,
         Number(0, 1, open_high=True),
@@ -32,6 +43,10 @@ class DegradeSettings(Settings):
         metavar="FRACTION",
     )
     seed: int = setting(0, Number(0, whole=True), "Seed of the random numbers.")
+
+    def check(self) -> None:
+        if self.offset is not None and self.gain is None:
+            raise SettingsError("offset means nothing without gain; give both, or neither")
 
 
 @dataclass(frozen=True)

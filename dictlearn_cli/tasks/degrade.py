@@ -6,18 +6,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dictlearn_cli.batch.edits import EachPlane, Finding
 from dictlearn_cli.batch.planning import Job
 from dictlearn_cli.batch.request import Request
-from dictlearn_cli.batch.rewriting import Finding
 from dictlearn_cli.io.images import Layout, write_picture
 from dictlearn_cli.settings.trials import DegradeSettings
 from dictlearn_cli.tasks.editing import count_missing, run_edit
 
-NOISE_STREAM, MASK_STREAM = 0, 1
+NOISE_STREAM, MASK_STREAM, PHOTON_STREAM = 0, 1, 2
+# NumPy draws no larger count, and the noise of one is lost in rounding.
+_MOST_PHOTONS = 1e18
 
 
 def degrade_files(request: Request, jobs: Sequence[Job]) -> None:
-    run_edit(request, jobs, Degrade(request.settings(DegradeSettings)), count_missing)
+    run_edit(request, jobs, EachPlane(Degrade(request.settings(DegradeSettings))), count_missing)
 
 
 @dataclass(frozen=True)
@@ -30,9 +32,19 @@ class Degrade:
     def apply(
         self, pixels: np.ndarray, job: Job, layout: Layout, index: int, threads: int
     ) -> tuple[np.ndarray, Finding]:
+        noisy = pixels
+        if gain := self.settings.gain:
+            offset = self.settings.offset or 0.0
+            photons = (np.subtract(pixels, offset, dtype=float) / gain).clip(0)
+            counted = photons < _MOST_PHOTONS
+            drawn = self._random(job, PHOTON_STREAM, index).poisson(np.where(counted, photons, 0))
+            noisy = np.where(counted, offset + gain * drawn, pixels)
         if self.settings.sigma:
             noise = self._random(job, NOISE_STREAM, index).standard_normal(pixels.shape)
-            pixels = pixels + self.settings.sigma * noise
+            noisy = noisy + self.settings.sigma * noise
+        pixels = (
+            noisy if layout.nodata is None else np.where(pixels == layout.nodata, pixels, noisy)
+        )
         if job.mask_target is None:
             return pixels, {"missing": 0}
         # Every plane of a stack loses the same pixels, so the mask is one picture.

@@ -19,6 +19,7 @@ from dictlearn_cli.restore.pieces import Denoiser, Piece
 from dictlearn_cli.restore.rounding import keep_light
 from dictlearn_cli.restore.stacks.windows import cross_fade
 from dictlearn_cli.settings.coding import DeviceSettings
+from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.files import ReadSettings, WriteSettings
 from dictlearn_cli.settings.patches import ImportSettings
 from dictlearn_cli.settings.restoration import DenoiseSettings
@@ -36,7 +37,13 @@ def denoise_files(request: Request, jobs: Sequence[Job]) -> None:
     device = request.settings(DeviceSettings).device
     if request.settings(ClusterSettings).scheduler is None:
         namespace_for(device)  # A missing GPU is an error before any work.
-    prior = load_prior(request.file("dictionary"), request.settings(ImportSettings).patch_size)
+    path, patch_size = request.file("dictionary"), request.settings(ImportSettings).patch_size
+    if path is None and "patch-size" in request.typed:
+        raise SettingsError(
+            "patch-size describes the atoms of a .npy or .mat dictionary, but none is given; "
+            "leave it out, or train a dictionary of that size and give it as -d"
+        )
+    prior = load_prior(path, patch_size)
     edit = Denoise(
         Denoiser(request.settings(DenoiseSettings), request.settings(StackSettings), prior, device),
         request.settings(ReadSettings),
@@ -72,16 +79,16 @@ class Denoise:
 
     def edit(self, image: ImageSource, job: Job, piece: Piece, read: Any, threads: int) -> Result:
         planes = self._planes(image, job)
-        pixels, alpha = read or planes.read_with_alpha(piece.window.planes, piece.outer)
+        pixels, alpha = read or planes.read_with_alpha(piece.window.planes, piece.place.outer)
         out, finding = self.denoiser.denoise(pixels, piece, image.layout.colour, threads)
         if np.dtype(self.dtype or image.layout.dtype).kind != "f":
-            corner, doubts = piece.corner, dict.fromkeys(finding.get("doubts", ()))
+            corner, doubts = piece.place.corner, dict.fromkeys(finding.get("doubts", ()))
             for number, plane, noisy in zip(piece.window.planes, out, pixels.values, strict=True):
                 plane[:], doubt = keep_light(plane, noisy, corner=corner, plane=number)
                 doubts |= {doubt: None} if doubt else {}
             finding |= {"doubts": list(doubts)} if doubts else {}
         out = out if alpha is None else np.concatenate([out, alpha], axis=3)
-        return piece.core(out), finding
+        return piece.place.core(out), finding
 
     def _planes(self, image: ImageSource, job: Job) -> FilePlanes:
         return FilePlanes(image, self.reading, self.nodata, job.mask_source)
@@ -112,7 +119,7 @@ def _join_regions(
         if at + 1 == len(pieces) or pieces[at + 1].window != piece.window:
             whole, findings = [_merged(findings)], []
         number, slab = piece.window.planes[0], _slab(pixels, layout)
-        yield Edited([images.Piece(number, piece.region, slab.pixels, slab.alpha)], whole)
+        yield Edited([images.Piece(number, piece.place.region, slab.pixels, slab.alpha)], whole)
 
 
 def _slab(plane: np.ndarray, layout: Layout) -> Slab:

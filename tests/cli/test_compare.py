@@ -15,7 +15,8 @@ def test_scores_are_those_of_scikit_image(dictlearn, folder, picture):
     [record] = dictlearn("compare", "a.png", "b.png", "--json").records
     assert [record[key] for key in ("psnr", "ssim", "peak")] == pytest.approx([psnr, ssim, 255])
     text = dictlearn("compare", "a.png", "b.png").stdout
-    assert text == f"PSNR {psnr:.2f} dB (peak 255)  SSIM {ssim:.4f}\n"
+    shift = noisy.mean() - clean.mean()
+    assert text == f"PSNR {psnr:.2f} dB (peak 255)  SSIM {ssim:.4f}  mean {shift:+.3g}\n"
 
 
 def test_every_plane_counts_and_the_peak_can_be_given(dictlearn, folder):
@@ -25,6 +26,27 @@ def test_every_plane_counts_and_the_peak_can_be_given(dictlearn, folder):
     np.save("b.npy", stack)
     [record] = dictlearn("compare", "a.npy", "b.npy", "--peak", 1000, "--json").records
     assert (record["mse"], record["psnr"]) == pytest.approx((100, 40))
+    assert (record["mean_shift"], record["worst_plane_shift"]) == pytest.approx((30 / 9, 30))
+
+
+def test_a_default_peak_far_above_the_data_gets_a_warning(dictlearn, folder):
+    np.save("a.npy", np.full((16, 16), 4095, np.uint16))
+    assert "reaches only 4095" in dictlearn("compare", "a.npy", "a.npy").stderr
+    assert dictlearn("compare", "a.npy", "a.npy", "--peak", 65535).stderr == ""
+
+
+def test_folders_are_compared_by_name(dictlearn, folder, picture):
+    for name, other, step in (("a.png", "a.png", 1), ("sub/b.png", "sub/b.tif", 10)):
+        picture(f"in/out/{other}")
+        Image.fromarray(picture(f"in/{name}") + np.uint8(step)).save(f"in/out/{other}")
+    picture("in/lost.png"), picture("in/out/extra.png")
+    result = dictlearn("compare", "in", "in/out", "--json", status=1)
+    a, lost, b, mean = result.records
+    assert (a["mse"], lost["status"], b["image"]) == (1, "failed", "in/out/sub/b.tif")
+    assert (mean["images"], mean["mean_shift"]) == pytest.approx((2, 5.5))
+    assert mean["psnr"] == pytest.approx(20 * np.log10(255) - 10)
+    assert "extra.png has no reference" in result.stderr
+    assert "two folders" in dictlearn("compare", "in", "in/a.png", status=2).stderr
 
 
 def test_equal_images(dictlearn, folder, picture):

@@ -15,6 +15,16 @@ def test_float_noise_is_gaussian_and_unclipped(dictlearn, folder):
     assert np.abs(np.asarray(Image.open("b.png")) - (noise + 5).clip(0, 255)).max() <= 0.501
 
 
+def test_photon_noise_grows_with_the_light_above_the_offset(dictlearn, folder):
+    levels = np.array([90, 100, 104, 500, np.nan], np.float32)
+    np.save("a.npy", np.tile(levels[:, None], 20_000))
+    dictlearn("degrade", "a.npy", "-o", "b.npy", "--gain", 8, "--offset", 100)
+    photons = (np.load("b.npy") - 100) / 8
+    assert np.array_equal(photons[:4], photons[:4].round()) and np.isnan(photons[4]).all()
+    for moments in photons[:4].mean(axis=1), photons[:4].var(axis=1):
+        assert moments == pytest.approx([0, 0, 0.5, 50], rel=0.04)
+
+
 def test_noise_follows_the_seed_and_name_alone(dictlearn, folder, picture):
     picture("in/a.png"), picture("in/b.png")
     dictlearn("degrade", "in", "-o", "out", "--sigma", 9, "--threads", 2)
@@ -55,7 +65,8 @@ def test_masks_of_a_folder_lie_beside_it_and_are_never_inputs(dictlearn, folder,
 @pytest.mark.parametrize(
     ("flags", "expected"),
     [
-        ("-o b.png", "give --sigma, --missing or both"),
+        ("-o b.png", "give --sigma, --gain or --missing"),
+        ("-o b.png --sigma 1 --offset 5", "without gain"),
         ("-o b.png --missing 50", "missing is '50'"),
         ("-o - --missing 0.5", "give --mask"),
         ("-o b.png --missing 0.5 --mask a.png", "would overwrite the input"),

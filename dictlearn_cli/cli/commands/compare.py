@@ -9,7 +9,8 @@ from dictlearn_cli.settings.trials import CompareSettings
 @command(
     "REFERENCE IMAGE",
     example="dictlearn compare photo.png clean.png\n"
-    "dictlearn compare photo.png clean.png -o side-by-side.png",
+    "dictlearn compare photo.png clean.png -o side-by-side.png\n"
+    "dictlearn compare originals/ clean/",
     files={
         "output": File(
             "Also write a picture of both and their difference, each with an enlarged crop. "
@@ -19,7 +20,10 @@ from dictlearn_cli.settings.trials import CompareSettings
     groups=[CompareSettings, ReadSettings],
 )
 def compare(call: Call) -> None:
-    """Measure PSNR and SSIM against a reference."""
+    """Measure PSNR, SSIM and the shift of the mean against a reference.
+
+    Two folders are compared image by image, by name, and the last line has the means.
+    """
     from dictlearn_cli.tasks.compare import compare_files
 
     compare_files(call)

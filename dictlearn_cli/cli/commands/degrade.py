@@ -14,6 +14,7 @@ from dictlearn_cli.settings.trials import DegradeSettings
 @command(
     "INPUT...",
     example="dictlearn degrade photo.png -o noisy.png --sigma 25\n"
+    "dictlearn degrade cells.tif -o dim.tif --gain 8 --offset 100 --sigma 2\n"
     "dictlearn degrade photo.png -o holed.png --missing 0.5 --mask mask.png",
     files={
         "output": IMAGE_OUTPUT,
@@ -27,8 +28,8 @@ from dictlearn_cli.settings.trials import DegradeSettings
 def degrade(call: Call) -> None:
     """Add noise or drop pixels, to try things out."""
     settings = call.settings(DegradeSettings)
-    if settings.sigma is None and settings.missing is None:
-        raise SettingsError("there is nothing to do; give --sigma, --missing or both")
+    if settings.sigma is None and settings.gain is None and settings.missing is None:
+        raise SettingsError("there is nothing to do; give --sigma, --gain or --missing")
     inputs, mirror = find_inputs(call), mirrors(call)
     if settings.missing is None:
         jobs = plan_jobs(inputs, call.output, mirror=mirror)
