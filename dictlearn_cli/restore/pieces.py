@@ -13,6 +13,7 @@ import numpy as np
 from dictlearn_cli.arrays.tiles import Tile
 from dictlearn_cli.compute.parallel import single_threaded_blas
 from dictlearn_cli.models.prior import Prior
+from dictlearn_cli.noise.spectrum import BLOCK
 from dictlearn_cli.noise.survey import Survey
 from dictlearn_cli.restore.channels import check_fit
 from dictlearn_cli.restore.denoising import denoise_pixels, destriped, survey_for
@@ -92,7 +93,7 @@ class Denoiser:
         return out.reshape(pixels.values.shape), finding
 
     def _windows(self, planes: Planes, stack: np.ndarray) -> list[Piece]:
-        if stack.size > 1 and self.stacks.stack == "auto":
+        if stack.size > 1 and self.stacks.stack == "auto" and min(planes.shape[:2]) >= BLOCK:
             from dictlearn_cli.restore.stacks.survey import survey_stack
 
             if seen := survey_stack(planes, stack, self.settings, self.prior):

@@ -1,7 +1,7 @@
 """Measuring an image, or a folder of them, against a reference, a plane at a time."""
 
 from collections import defaultdict
-from dataclasses import asdict, astuple, dataclass
+from dataclasses import asdict, astuple, dataclass, replace
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -61,11 +61,7 @@ def compare_files(request: Request) -> None:
 
 def _compare_folders(request: Request, references: str, images: str) -> None:
     """An image belongs to the reference of its name, or else of that name in another format."""
-    # Either folder may lie inside the other.
-    wanted, offered = (
-        find_inputs([a], exclude=b if _inside(b, a) else None)
-        for a, b in ((references, images), (images, references))
-    )
+    wanted, offered = _images_in(references, images), _images_in(images, references)
     by_stem, unused, results = defaultdict(list), set(offered), []
     for image in offered:
         by_stem[_stem(image)].append(image)
@@ -87,16 +83,17 @@ def _compare_folders(request: Request, references: str, images: str) -> None:
     for image in sorted(unused):
         request.report.warn(f"{image.path} has no reference of its name, so it is not compared")
     if results:
-        *means, _ = np.mean([astuple(scores) for scores in results], axis=0).tolist()
-        mean = Scores(
-            *means, worst_plane_shift=max((one.worst_plane_shift for one in results), key=abs)
-        )
+        means = Scores(*np.mean([astuple(scores) for scores in results], axis=0).tolist())
+        worst = max((scores.worst_plane_shift for scores in results), key=abs)
+        mean = replace(means, worst_plane_shift=worst)
         record = {"reference": references, "image": images, "images": len(results)} | asdict(mean)
         request.report.result(f"mean of {len(results)}  {mean.in_full()}", **record, output=None)
 
 
-def _inside(folder: str, other: str) -> bool:
-    return Path(other).resolve() in Path(folder).resolve().parents
+def _images_in(folder: str, other: str) -> list[Input]:
+    """Without those of the `other` folder, which may lie inside it."""
+    inside = Path(folder).resolve() in Path(other).resolve().parents
+    return find_inputs([folder], exclude=other if inside else None)
 
 
 def _stem(found: Input) -> PurePosixPath:

@@ -19,7 +19,6 @@ from dictlearn_cli.restore.pieces import Denoiser, Piece
 from dictlearn_cli.restore.rounding import keep_light
 from dictlearn_cli.restore.stacks.windows import cross_fade
 from dictlearn_cli.settings.coding import DeviceSettings
-from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.files import ReadSettings, WriteSettings
 from dictlearn_cli.settings.patches import ImportSettings
 from dictlearn_cli.settings.restoration import DenoiseSettings
@@ -37,13 +36,7 @@ def denoise_files(request: Request, jobs: Sequence[Job]) -> None:
     device = request.settings(DeviceSettings).device
     if request.settings(ClusterSettings).scheduler is None:
         namespace_for(device)  # A missing GPU is an error before any work.
-    path, patch_size = request.file("dictionary"), request.settings(ImportSettings).patch_size
-    if path is None and "patch-size" in request.typed:
-        raise SettingsError(
-            "patch-size describes the atoms of a .npy or .mat dictionary, but none is given; "
-            "leave it out, or train a dictionary of that size and give it as -d"
-        )
-    prior = load_prior(path, patch_size)
+    prior = load_prior(request.file("dictionary"), request.settings(ImportSettings).patch_size)
     edit = Denoise(
         Denoiser(request.settings(DenoiseSettings), request.settings(StackSettings), prior, device),
         request.settings(ReadSettings),

@@ -108,12 +108,12 @@ def _denoise_into(
             work, plane = evened(tile, number), planes[number]
             plane = work.finish(line.back(number, plane)) if line else work.back(plane)
             out[number][tile.inner] = plane[tile.core]
-            return np.count_nonzero(work.hot[tile.core].any(axis=-1))
+            return int(work.hot[tile.core].any(axis=-1).sum())
 
         planes = np.fromiter(each(even_out), (np.float32, size), len(image))
         # Single photons are too unlike Gaussian noise for its level to be measured again.
         planes = denoise_window(planes, noise, prior, effort, None if sparse else strength)
-        return int(sum(each(take_back)))
+        return sum(each(take_back))
 
     return sum(map(denoise_tile, every))
 
