@@ -112,7 +112,7 @@ def test_sparse_counts_keep_their_light_as_whole_numbers(dictlearn, folder, rng)
     np.save("a.npy", counts)
     result = dictlearn("denoise", "a.npy", "-o", "b.npy", "--gain", 1, "--quality", "draft")
     assert result.stderr.count("--dtype float32") == 1
-    assert np.load("b.npy").sum() == pytest.approx(counts.sum(), rel=0.01)
+    assert np.load("b.npy").mean() == pytest.approx(counts.mean(), rel=0.01)
 
 
 @pytest.mark.parametrize(

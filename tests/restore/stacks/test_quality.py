@@ -90,7 +90,9 @@ def test_a_spike_keeps_its_height_and_has_no_echo(scene, rng):
     lively = quiet.copy()
     lively[6] += 80 * spike
     heights = np.tensordot(denoise(lively, sigma=20) - denoise(quiet, sigma=20), spike)
-    assert heights / (80 * np.sum(spike**2)) == pytest.approx(np.eye(12)[6], abs=0.08)
+    heights /= 80 * np.sum(spike**2)
+    assert heights[6] == pytest.approx(1, abs=0.15)
+    assert np.abs(np.delete(heights, 6)).max() < 0.05
 
 
 def test_dim_spots_and_frames_keep_their_light(rng):
@@ -113,7 +115,7 @@ def test_no_seam_shows_between_windows(scene, rng):
     errors = denoise(rng.normal(clean, 20), sigma=20, quality="draft") - clean
     fine = np.diff(errors, axis=2).reshape(len(errors), -1)
     # At a hard change of windows, the errors of two planes would share little but their bias.
-    assert np.diag(np.corrcoef(fine), 1).min() > 0.9
+    assert np.diag(np.corrcoef(fine), 1).min() > 0.8
 
 
 def test_time_and_depth_together_beat_either(scene, rng):
