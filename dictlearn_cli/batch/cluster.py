@@ -30,6 +30,8 @@ CONNECT_SECONDS = 5
 WORKERLESS_SECONDS = 30  # long enough for a worker to start or restart
 POLL_SECONDS = 1
 PROBED_FILES = 8
+# Results wait in the command's memory for their turn: 256 MB of float32, or one for each thread.
+SAMPLES_UNDER_WAY = 2**26
 
 
 @contextmanager
@@ -81,7 +83,10 @@ class ClusterRunner:
         name = self._send_once(payload)
         pending: deque[_Sent] = deque()
         for due, item in enumerate(items):
-            while len(pending) < min(TASKS_PER_THREAD * self.threads, len(items) - due):
+            ahead = TASKS_PER_THREAD * self.threads
+            if size is not None:
+                ahead = min(ahead, max(self.threads + 1, SAMPLES_UNDER_WAY // (size(item) or 1)))
+            while len(pending) < min(ahead, len(items) - due):
                 pending.append(self._submit(name, function, items[due + len(pending)]))
             while True:
                 if time.monotonic() - self._watched_at > POLL_SECONDS:

@@ -110,7 +110,9 @@ def _rewrite_split(
     """Workers read and edit the pieces; they are written here, since a file has one writer."""
     rewriting, remote, runner = shared
     runs = [(work.job, run, work.survey.shared) for run in work.runs]
-    outcomes = runner.map(_edit_run, runs, remote)
+    outcomes = runner.map(
+        _edit_run, runs, remote, size=lambda run: len(run[1]) * work.samples_per_piece
+    )
     return _write(work, rewriting, (piece for run in map(_value, outcomes) for piece in run))
 
 

@@ -48,8 +48,8 @@ class Runner(Protocol):
     ) -> Iterator[Outcome]:
         """Yield an outcome per item, in order, with a bounded number under way.
 
-        `size` gives an item's number of samples, so that a large one gets more threads. On a
-        cluster, everything but `size` must be picklable and paths must be absolute.
+        `size` gives an item's number of samples, so that a large one gets more threads, or on a
+        cluster fewer are under way. There, all but `size` must be picklable, and paths absolute.
         """
 
 

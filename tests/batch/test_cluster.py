@@ -92,7 +92,7 @@ def test_denoise_gives_the_bytes_records_and_status_of_a_local_run(
     os.truncate("in/cut.png", 100)
     planes = [picture("plane.png", (300, 300), seed, 10) for seed in range(3)]
     tifffile.imwrite("in/stack.tif", np.array(planes), imagej=True, metadata={"axes": "ZYX"})
-    line = ("denoise", "in", "-o", "out", *FAST, "--json", "-v")
+    line = ("denoise", "in", "-o", "out", *FAST, "--stack", "planes", "--json", "-v")
     local = dictlearn(*line, status=1)
     Path("out").rename("local")
 
@@ -179,6 +179,9 @@ def test_the_payload_goes_once_and_few_tasks_are_in_flight(cluster, monkeypatch)
         assert next(runner.map(max, range(1000), payload)).value == 7
         assert calls.count("register_plugin") == 1
         assert calls.count("submit") == 2 + TASKS_PER_THREAD * runner.threads
+        calls.clear()
+        next(runner.map(max, range(1000), payload, size=lambda _: 10**9))
+        assert calls.count("submit") == runner.threads + 1
 
 
 def test_a_worker_of_another_version(dictlearn, folder, picture, cluster):
