@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,8 @@ from dictlearn_cli.settings.restoration import DenoiseSettings
 
 # A window of tiles of this side, in one channel, takes about 200 MB to denoise.
 _TILE_SIDE = 512
+# In a window of more samples, planes are evened out anew for the way back, to save memory.
+_MOST_KEPT = 2**21
 
 
 def denoise_planes(
@@ -91,28 +93,26 @@ def _denoise_into(
         return map_in_order(function, range(len(image)), effort.threads)
 
     def denoise_tile(tile: Tile) -> int:
-        # An `Evened` is made anew for each use, since keeping them would double the memory.
         size, line = image[0][tile.outer].shape, None
+        plane_of = lru_cache(None if image.size <= _MOST_KEPT else 0)(partial(evened, tile))
         if sparse:
-            filled = np.fromiter(
-                each(lambda at: evened(tile, at).filled), (float, size), len(image)
-            )
+            filled = np.fromiter(each(lambda at: plane_of(at).filled), (float, size), len(image))
             line = Linearised(filled, noise.at((tile.outer[1].start, tile.outer[2].start)))
             del filled
 
         def even_out(number: int) -> np.ndarray:
-            work = evened(tile, number)
+            work = plane_of(number)
             return line.even(number, work.filled) if line else work.noisy
 
         def take_back(number: int) -> int:
-            work, plane = evened(tile, number), planes[number]
+            work, plane = plane_of(number), planes[number]
             plane = work.finish(line.back(number, plane)) if line else work.back(plane)
             out[number][tile.inner] = plane[tile.core]
             return int(work.hot[tile.core].any(axis=-1).sum())
 
         planes = np.fromiter(each(even_out), (np.float32, size), len(image))
         # Single photons are too unlike Gaussian noise for its level to be measured again.
-        planes = denoise_window(planes, noise, prior, effort, None if sparse else strength)
+        denoise_window(planes, noise, prior, effort, None if sparse else strength)
         return sum(each(take_back))
 
     return sum(map(denoise_tile, every))

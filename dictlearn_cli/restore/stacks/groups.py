@@ -43,7 +43,7 @@ def group_pass(
     depth, height, size, reach, coded, strength = grouping
     count, rows, columns = noisy.shape[1:]
     if count < depth or rows < height + ROWS or columns < WIDTH + COLUMNS:
-        return pilot
+        return pilot.copy()
     guide, references = np.ascontiguousarray(pilot[0]), _references(noisy.shape[1:], grouping)
     if wanted is not None:
         middles = references + np.array([depth, height, WIDTH]) // 2

@@ -5,6 +5,7 @@ group passes are the better one where detail moves. Each pixel takes its share o
 """
 
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -48,29 +49,30 @@ _LEAST_SHARE = 0.1
 
 def denoise_window(
     noisy: np.ndarray, noise: Noise, prior: Prior, effort: Effort, strength: float | None = None
-) -> np.ndarray:
-    """An estimate of `noisy` (N, H, W, C), which is `noise.normalise` of neighbouring planes.
+) -> None:
+    """Denoise, in place, `noisy` (N, H, W, C): `noise.normalise` of neighbouring planes.
 
     Nothing passes a cut, and a plane between two cuts is denoised as a picture is. A level that is
     a tenth too low would cost a still scene 5 dB. So noise that was estimated, and then scaled by
     `strength`, is measured again in each scene.
     """
     if len(noisy) == 1 or min(noisy.shape[1:3]) < BLOCK:
-        return np.array([denoise_tile(plane, noise, prior, effort) for plane in noisy])
+        noisy[:] = [denoise_tile(plane, noise, prior, effort) for plane in noisy]
+        return
     with single_threaded_blas():
         powers = noise.relative_powers[0]
         levels = Levels(noisy[..., 0] * (strength or 1), powers)
         motion = Motion(noisy[..., 0], powers)
         unrelated = np.array([not link.related for link in motion.links])
         spans = list(pairwise([0, *np.flatnonzero(unrelated | levels.breaks()) + 1, len(noisy)]))
-        paths, estimate = [motion.path(*span) for span in spans], np.empty(noisy.shape, np.float32)
+        paths = [motion.path(*span) for span in spans]
         del motion  # It is as large as the planes.
         for (start, stop), path in zip(spans, paths, strict=True):
             level = levels.level(start, stop) if strength and not noise.is_correlated else 1.0
-            scene = np.divide(np.moveaxis(noisy[start:stop], 3, 0), level, dtype="f4", order="C")
+            scene = np.ascontiguousarray(np.moveaxis(noisy[start:stop], 3, 0))
+            scene /= level
             scene = _denoise_scene(scene, path, noise, prior, effort)
-            np.multiply(np.moveaxis(scene, 0, 3), level, out=estimate[start:stop])
-    return estimate
+            np.multiply(np.moveaxis(scene, 0, 3), level, out=noisy[start:stop])
 
 
 def _denoise_scene(
@@ -130,10 +132,12 @@ def _add_groups(
     share, estimate = _share_of_groups(pilot[0]), pilot
     variances, wanted = noise.relative_powers.mean(axis=1), share > _LEAST_SHARE
     for groupings in _ROUNDS[effort.quality]:
-        guide, estimate = estimate, np.zeros_like(pilot)
-        for grouping in groupings:
-            estimate += group_pass(noisy, guide, variances, path, grouping, effort.threads, wanted)
+        refine = partial(group_pass, noisy, estimate, variances, path, wanted=wanted)
+        estimate = refine(groupings[0], effort.threads)
+        for grouping in groupings[1:]:
+            estimate += refine(grouping, effort.threads)
         estimate /= len(groupings)
+    del refine
     estimate -= pilot
     estimate *= by_pixel(share, pilot.shape)
     pilot += estimate
@@ -142,7 +146,9 @@ def _add_groups(
 def _share_of_groups(pilot: np.ndarray) -> np.ndarray:
     """For each cell of a pilot (N, H, W)."""
     cells = cell_means(pilot)
-    detail = cell_means((pilot - by_pixel(cells, pilot.shape)) ** 2) + (cells - around(cells)) ** 2
-    change = cell_means(np.gradient(pilot, axis=0) ** 2)
+    detail = cell_means(np.square(pilot - by_pixel(cells, pilot.shape)))
+    detail += (cells - around(cells)) ** 2
+    steps = np.gradient(pilot, axis=0)
+    change = cell_means(np.square(steps, out=steps))
     activity = (around(detail, _SPAN) * around(change, _SPAN)).clip(0)
     return activity / (activity + _BALANCE)

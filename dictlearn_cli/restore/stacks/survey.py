@@ -9,7 +9,6 @@ from dictlearn_cli.noise.defects import lone_pixels, split_mosaic
 from dictlearn_cli.noise.survey import Survey
 from dictlearn_cli.noise.validity import invalid_pixels
 from dictlearn_cli.restore.denoising import destriped, survey_for
-from dictlearn_cli.restore.evening import Evened
 from dictlearn_cli.restore.stacks.motion import links
 from dictlearn_cli.restore.stacks.planes import Pixels, Planes
 from dictlearn_cli.restore.stacks.windows import MOST_SAMPLES
@@ -17,7 +16,7 @@ from dictlearn_cli.settings.restoration import DenoiseSettings
 
 _SAMPLED_PLANES = 16
 # Neighbours are compared in so many pairs along each axis, in a central square of this side.
-_PAIRS, _SIDE = 6, 256
+_PAIRS, _SIDE = 5, 256
 # With a smaller share of related pairs, the file is a set of pictures and no stack.
 _LEAST_RELATED = 1 / 3
 # Windows span both axes unless planes differ this much more along the outer one.
@@ -82,7 +81,8 @@ def _compare(planes: Planes, pair: tuple[int, int], found: Survey) -> tuple[bool
     related, change = False, 0.0
     for at, noise in found.parts:
         if noise is not None:
-            even = Evened.of(values[..., at], noise, gaps[..., at], (top, left)).noisy[..., 0]
+            known = np.where(gaps[..., at], noise.typical, values[..., at])
+            even = noise.at((top, left)).normalise(known)[..., 0]
             related |= links(even, noise.relative_powers[0])[0].related
             change += float(np.var(even[1] - even[0]))
     return related, change
