@@ -35,7 +35,8 @@ __all__ = ["DictionaryLearning", "MiniBatchDictionaryLearning", "SparseCoder"]
 
 _FLOATS = [np.float64, np.float32]
 _LASSOS = ("lasso_lars", "lasso_cd")
-_ADDED = ("ridge", "group_size", "refit")
+_FITTED = ("ridge", "group_size")
+_ADDED = (*_FITTED, "refit")
 
 
 class SparseCoder(decomposition.SparseCoder):
@@ -74,7 +75,7 @@ class SparseCoder(decomposition.SparseCoder):
     def transform(self, X: ArrayLike, y: object = None) -> np.ndarray:
         """Dense codes, (n_samples, n_components), or twice as wide with `split_sign`."""
         samples = validate_data(self, X, dtype=_FLOATS, reset=False)
-        return _codes(self, samples, self._atoms_for(samples), 1)
+        return _codes(self, samples, self._atoms_for(samples), 1, ())
 
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:
         """The samples that the codes `X` stand for."""
@@ -175,7 +176,7 @@ class DictionaryLearning(decomposition.MiniBatchDictionaryLearning):
         """Dense codes, (n_samples, n_components), or twice as wide with `split_sign`."""
         check_is_fitted(self)
         samples = validate_data(self, X, dtype=_FLOATS, reset=False)
-        return _codes(self, samples, self.components_, self.alpha)
+        return _codes(self, samples, self.components_, self.alpha, _FITTED)
 
     def _start(
         self, samples: np.ndarray, signals: np.ndarray, random: np.random.RandomState
@@ -207,7 +208,7 @@ class DictionaryLearning(decomposition.MiniBatchDictionaryLearning):
         return cost
 
     def _coding(self, n_atoms: int, n_features: int) -> CodingSettings:
-        added = {name: getattr(self, name) for name in _ADDED}
+        added = {name: getattr(self, name) for name in _FITTED}
         settings = CodingSettings(lam=self.alpha, positive_codes=self.positive_code, **added)
         return settings.resolved(n_atoms, n_features, 0)
 
@@ -221,14 +222,17 @@ def _store_parameters(self: object, **parameters: object) -> None:
         setattr(self, name, value)
 
 
-def _codes(model: Any, samples: np.ndarray, atoms: np.ndarray, default_alpha: float) -> np.ndarray:
+def _codes(
+    model: Any, samples: np.ndarray, atoms: np.ndarray, default_alpha: float, used: tuple[str, ...]
+) -> np.ndarray:
+    """`used` names the added parameters that have had their effect on the atoms."""
     model._validate_params()  # Neither `fit` nor `set_params` need have checked them.
     algorithm, sparsity = model.transform_algorithm, model.transform_n_nonzero_coefs
     alpha = default_alpha if model.transform_alpha is None else model.transform_alpha
     added = {name: getattr(model, name) for name in _ADDED if getattr(model, name)}
-    if added and algorithm not in _LASSOS:
+    if algorithm not in _LASSOS and (idle := [name for name in added if name not in used]):
         raise SettingsError(
-            f"{' and '.join(added)} would have no effect with transform_algorithm {algorithm!r}; "
+            f"{' and '.join(idle)} would have no effect with transform_algorithm {algorithm!r}; "
             "choose 'lasso_lars'"
         )
 
@@ -239,14 +243,14 @@ def _codes(model: Any, samples: np.ndarray, atoms: np.ndarray, default_alpha: fl
         )
 
     def by_us(**settings: Any) -> np.ndarray:
-        settings |= {"positive_codes": model.positive_code, **added}
+        settings["positive_codes"] = model.positive_code
         threads = effective_n_jobs(model.n_jobs)
         return sparse_encode(samples, atoms, threads=threads, **settings).toarray()
 
     if algorithm == "omp":
         codes = by_us(solver="omp", sparsity=sparsity or min(atoms.shape[1] // 10 or 1, len(atoms)))
     elif algorithm in _LASSOS:
-        codes = by_us(solver="fista" if model.group_size else "active-set", lam=alpha)
+        codes = by_us(solver="fista" if model.group_size else "active-set", lam=alpha, **added)
         # The exact solver takes a step for each non-zero, so only there does the limit bind.
         cut_short = np.count_nonzero(codes, axis=1) > model.transform_max_iter
         if cut_short.any() and not added:

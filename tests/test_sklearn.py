@@ -96,7 +96,9 @@ def test_the_added_parameters_reach_the_solver(planted, added):
     assert_allclose(model.inverse_transform(model.transform(samples)), expected, atol=0.3)
     assert np.array_equal(model.components_, plain.components_) == ("refit" in added)
     with pytest.raises(ValueError, match="no effect with transform_algorithm 'omp'"):
-        model.set_params(transform_algorithm="omp").transform(samples)
+        SparseCoder(model.components_, **added).transform(samples)
+    model.set_params(transform_algorithm="omp", refit=False)
+    assert np.count_nonzero(model.transform(samples)) == len(samples)
 
 
 def test_refusals_and_an_alpha_that_leaves_nothing(planted):

@@ -42,7 +42,9 @@ class Progress:
     step: int  # from 1
     steps: int  # as planned
     atoms: np.ndarray  # a copy
-    measures: dict[str, float]  # objective, relative_error and nonzeros; after an evaluation, more
+    measures: dict[
+        str, float
+    ]  # objective, relative_error and nonzeros, and at times held_out_ ones
 
 
 def learn_atoms(

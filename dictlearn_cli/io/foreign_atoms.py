@@ -15,6 +15,7 @@ from dictlearn_cli.io.matrices import mat_bytes, mat_variables
 from dictlearn_cli.io.streams import input_name, is_standard_stream, readable_path
 from dictlearn_cli.settings.coding import MAX_ATOMS
 from dictlearn_cli.settings.errors import InputError, SettingsError
+from dictlearn_cli.settings.fields import COUNT
 from dictlearn_cli.settings.patches import patch_size, size_text
 
 # The variable that is written, and that is taken where a `.mat` file has several matrices.
@@ -106,8 +107,11 @@ def _read_mat(path: Path) -> Stored:
         raise ValueError(f"it has {found}; name the atoms {MATRIX_NAME}")
     matrix = np.asarray(variables[MATRIX_NAME if MATRIX_NAME in variables else matrices[0]])
     sides = np.ravel(variables.get("patch_size", ())).tolist()
-    size = (len(matrix),) if sides == [len(matrix)] else patch_size(sides) if sides else None
-    return np.moveaxis(matrix, -1, 0), size
+    if sides == [len(matrix)] or len(sides) == 2:  # Vectors and whole pictures may be of any size.
+        size = tuple(int(COUNT(side)) for side in sides)
+    else:
+        size = patch_size(sides) if sides else ()
+    return np.moveaxis(matrix, -1, 0), size or None
 
 
 def _is_matrix(value: object) -> bool:

@@ -55,9 +55,8 @@ def refuse_unused(request: Request) -> None:
         cause, unused = f"patch-size {WHOLE}", ["stride"] * shape.whole
     for name in unused:
         if request.typed.get(name, False) is not False:
-            raise SettingsError(
-                f"{name} {request.typed[name]} has no effect with {cause}; leave one of them out"
-            )
+            given = f"{name} {WHOLE}" if name == "patch-size" else name
+            raise SettingsError(f"{given} has no effect with {cause}; leave one of them out")
 
 
 def in_shape(dictionary: "Dictionary", size: tuple[int, ...] | None, path: str) -> "Dictionary":

@@ -76,3 +76,8 @@ def test_refusals(folder, contents, message):
 )
 def test_an_export_whose_shape_would_be_guessed_wrong_says_so(name, size, expected):
     assert size_to_import(name, dictionary_of(np.eye(64), size)) == expected
+
+
+def test_whole_pictures_past_the_size_of_a_patch_come_back_from_matlab(folder):
+    export_atoms("faces.mat", Dictionary(np.ones((2, 192 * 168), np.float32), (192, 168)))
+    assert load_dictionary("faces.mat").patch_size == (192, 168)
