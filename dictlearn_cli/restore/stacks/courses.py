@@ -51,22 +51,24 @@ class Plan(NamedTuple):
     synthesis: np.ndarray
 
 
-def ranked_plans(planes: np.ndarray, powers: np.ndarray) -> list[Plan]:
+def ranked_plans(planes: np.ndarray, powers: np.ndarray, fixed: float = 0) -> list[Plan]:
     """Ways to mix `planes` (N, H, W), the sparsest first; `powers` (64,) is their noise.
 
     A plan has one set of courses for each run of planes. Fast motion wants short runs, down to
     single planes. If a few courses of the whole leave nothing but noise, that is the only plan.
+    The share `fixed` of the noise is the same in every plane, so it adds up as a still scene does.
     """
     count, plans, blocks = len(planes), [], whitened_blocks(planes, powers)
     low = blocks[..., _LOW].reshape(count, -1)
     covariance = (low @ low.T).astype(float) / low.shape[1]
     change = float(np.linalg.eigvalsh(covariance)[:-1].mean())
     for runs in sorted({min(2**power, count) for power in range(count.bit_length() + 1)}):
-        frame, strengths = _frame_of_runs(covariance, runs, low.shape[1])
+        frame, strengths = _frame_of_runs(covariance / (1 - fixed), runs, low.shape[1])
         norms = np.linalg.norm(frame, axis=1).clip(1e-6)
-        costs = [_cost(row) for row in frame / norms[:, None] @ blocks.reshape(count, -1)]
+        levels = np.sqrt((1 - fixed) * norms**2 + fixed * frame.sum(axis=1) ** 2)
+        costs = [_cost(row) for row in frame / levels[:, None] @ blocks.reshape(count, -1)]
         cost = float(costs @ norms**2) * (1 + _MIXING * np.log2(count / runs))
-        scales = (norms * strengths)[:, None]
+        scales = (levels * strengths)[:, None]
         plans.append(Plan(cost, change, frame / scales, (frame * scales).T))
         if runs == 1 and strengths.max() > 1:
             break

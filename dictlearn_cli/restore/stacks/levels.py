@@ -5,6 +5,7 @@ from itertools import pairwise
 import numpy as np
 from scipy.fft import dct
 
+from dictlearn_cli.noise.estimate import estimate_noise
 from dictlearn_cli.noise.spectrum import BLOCK
 
 _COSINES = dct(np.eye(BLOCK, dtype=np.float32), norm="ortho", axis=0)
@@ -27,6 +28,11 @@ _COPIED = 0.05
 _FAR = 4
 # A step in the noise's variance by this factor is another camera or exposure.
 _JUMP = 1.8
+# Noise alone keeps the quantiles within this factor of each other, and of a survey's variance.
+# Past it, moving detail may be what was measured, and the level is raised only if a survey agrees.
+_EVEN = 1.2
+# A pattern that is fixed in place counts as noise from this share of its variance.
+_LEAST_FIXED = 0.15
 # Fewer blocks than this do not measure noise as well as the survey of the whole stack did.
 _FEWEST_BLOCKS = 32
 
@@ -44,7 +50,7 @@ class Levels:
 
     def __init__(self, planes: np.ndarray, powers: np.ndarray) -> None:
         finest, far = whitened_blocks(planes, powers)[..., _FINEST], min(_FAR, len(planes) - 1)
-        own = np.mean(finest**2, axis=2)
+        own, self._finest = np.mean(finest**2, axis=2), finest
         self._own = np.where(own > _BLANK, own, np.nan)
         self._near, self._far = (self._changes(finest, lag) for lag in (1, max(far, 1)))
 
@@ -61,11 +67,27 @@ class Levels:
             for near, both in zip(self._medians(self._near), pairwise(own), strict=True)
         ]
 
-    def level(self, start: int, stop: int) -> float:
-        """The standard deviation of the noise in some planes; one, where nothing says otherwise."""
-        variances = self._near[start : stop - 1] if stop - start > 1 else self._own[start]
-        low, _, high = _quantiles(variances)
-        return 1.0 if np.isnan(low) else float(max(low, min(high, 1))) ** 0.5
+    def variances(self, start: int, stop: int) -> tuple[float, float]:
+        """In some planes: of the noise that changes, and of a pattern that the sensor adds to all.
+
+        The first is one where nothing says otherwise. Such a pattern is as fine as noise in most
+        blocks, and makes up what the first lacks of one.
+        """
+        low, _, high = self._spread(start, stop)
+        if np.isnan(low):
+            return 1.0, 0.0
+        changing, count = float(max(low, min(high, 1))), stop - start
+        lasting = _quantiles(np.mean(self._finest[start:stop].mean(axis=0) ** 2, axis=1))[0]
+        fixed = float(min(lasting - changing / count, 1 - changing))
+        return changing, fixed if fixed >= _LEAST_FIXED else 0.0
+
+    def doubts_rise(self, start: int, stop: int) -> bool:
+        """Whether those planes seem noisier than was thought, but perhaps through their detail."""
+        low, _, high = self._spread(start, stop)
+        return bool(low > 1 and (low > _EVEN or high > _EVEN * low))
+
+    def _spread(self, start: int, stop: int) -> np.ndarray:
+        return _quantiles(self._near[start : stop - 1] if stop - start > 1 else self._own[start])
 
     def _changes(self, finest: np.ndarray, lag: int) -> np.ndarray:
         changes = np.mean((finest[lag:] - finest[:-lag]) ** 2, axis=2) / 2
@@ -74,6 +96,12 @@ class Levels:
     @staticmethod
     def _medians(variances: np.ndarray) -> list[float]:
         return [_quantiles(plane)[1] for plane in variances]
+
+
+def surveyed_variance(planes: np.ndarray) -> float:
+    """Of white noise in `planes` (N, H, W), as it would be found in a picture."""
+    noise = estimate_noise(planes[..., None], "white")
+    return 0.0 if noise is None else noise.describe()["sigma"][0] ** 2
 
 
 def _quantiles(variances: np.ndarray) -> np.ndarray:

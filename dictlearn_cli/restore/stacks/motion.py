@@ -45,6 +45,9 @@ class Motion:
         self._spectra, energies = [], []
         for plane in planes:
             detail = ndimage.gaussian_filter(plane - ndimage.uniform_filter(plane, _COARSE), _FINE)
+            # Lines of print and a sensor's stripes lie alike in unrelated pictures.
+            detail -= detail.mean(axis=0)
+            detail -= detail.mean(axis=1, keepdims=True)
             detail = (detail / variance**0.5).clip(-_LOUDEST, _LOUDEST) * (fade / area**0.5)
             self._spectra.append(fft.rfft2(detail))
             energies.append(float(np.vdot(detail, detail)))

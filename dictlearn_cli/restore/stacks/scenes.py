@@ -20,7 +20,7 @@ from dictlearn_cli.restore.stacks.cells import around, by_pixel, cell_means
 from dictlearn_cli.restore.stacks.courses import Plan, follow, is_better, ranked_plans
 from dictlearn_cli.restore.stacks.debiasing import refit_events, return_light
 from dictlearn_cli.restore.stacks.groups import Grouping, group_pass
-from dictlearn_cli.restore.stacks.levels import Levels
+from dictlearn_cli.restore.stacks.levels import Levels, surveyed_variance
 from dictlearn_cli.restore.stacks.motion import Motion
 
 # The rounds of group passes. Those of one round refine the same estimate, and are averaged: flat
@@ -68,24 +68,33 @@ def denoise_window(
         paths = [motion.path(*span) for span in spans]
         del motion  # It is as large as the planes.
         for (start, stop), path in zip(spans, paths, strict=True):
-            level = levels.level(start, stop) if strength and not noise.is_correlated else 1.0
+            changing, fixed = (1.0, 0.0) if noise.is_correlated else levels.variances(start, stop)
+            variance = changing + fixed if strength else 1.0
+            if strength and variance > 1 and levels.doubts_rise(start, stop):
+                second = surveyed_variance(noisy[start:stop, ..., 0] * strength)
+                variance = min(variance, max(second, 1))
+            level = variance**0.5
             scene = np.ascontiguousarray(np.moveaxis(noisy[start:stop], 3, 0))
             scene /= level
-            scene = _denoise_scene(scene, path, noise, prior, effort)
+            scene = _denoise_scene(scene, path, fixed / (changing + fixed), noise, prior, effort)
             np.multiply(np.moveaxis(scene, 0, 3), level, out=noisy[start:stop])
 
 
 def _denoise_scene(
-    noisy: np.ndarray, path: np.ndarray, noise: Noise, prior: Prior, effort: Effort
+    noisy: np.ndarray, path: np.ndarray, fixed: float, noise: Noise, prior: Prior, effort: Effort
 ) -> np.ndarray:
-    """(C, N, H, W), which is used up. `path` (N, 2) is the scene's place in each plane."""
+    """(C, N, H, W), which is used up.
+
+    `path` (N, 2) is the scene's place in each plane, and `fixed` the share of the noise's variance
+    that is the same in all.
+    """
     if noisy.shape[1] == 1:
         plane = denoise_tile(np.moveaxis(noisy[:, 0], 0, 2), noise, prior, effort)
         return np.moveaxis(plane, 2, 0)[:, None]
     means = noisy.mean(axis=(2, 3), keepdims=True)
     noisy -= means
     (height, width), powers = noisy.shape[2:], noise.relative_powers[0]
-    plans, scene, moved = ranked_plans(noisy[0], powers), noisy, False
+    plans, scene, moved = ranked_plans(noisy[0], powers, fixed), noisy, False
     if np.ptp(path, axis=0).max() > _STILL:
         scene = aligned(noisy, path)
         its_plans = ranked_plans(scene[0, :, :height, :width], powers)

@@ -85,6 +85,18 @@ def test_planes_that_share_their_noise_do_no_worse(scene, rng, kernel):
     assert lead(clean, clean + noise, sigma=20).mean() > -0.05
 
 
+def test_a_fixed_pattern_is_noise_and_not_the_scene(scene, rng):
+    clean = film(scene, 8)
+    assert lead(clean, rng.normal(clean, 15) + rng.normal(0, 10, (SIDE, SIDE))).min() > 1
+
+
+def test_pages_of_print_are_unrelated_though_their_lines_agree(rng):
+    lines = np.arange(96)[:, None] % 12 < 7
+    pages = 10.0 * lines * (rng.random((4, 32, 32)) < 0.5).repeat(3, 1).repeat(3, 2)
+    motion = Motion(rng.normal(pages).astype(np.float32), np.ones(64))
+    assert not any(link.related for link in motion.links)
+
+
 def test_a_spike_keeps_its_height_and_has_no_echo(scene, rng):
     quiet, spike = rng.normal(film(scene, 12), 20), blob(30, 30, 3)
     lively = quiet.copy()
