@@ -5,7 +5,6 @@ group passes are the better one where detail moves. Each pixel takes its share o
 """
 
 from dataclasses import replace
-from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -23,16 +22,13 @@ from dictlearn_cli.restore.stacks.groups import Grouping, group_pass
 from dictlearn_cli.restore.stacks.levels import Levels, surveyed_variance
 from dictlearn_cli.restore.stacks.motion import Motion
 
-# The rounds of group passes. Those of one round refine the same estimate, and are averaged: flat
-# patches suit motion, and deep ones suit volumes.
-_ROUNDS = {
-    "fast": [[Grouping(depth=2, height=8, size=32, reach=3, coded=True, strength=1.6)]],
+_PAIRS = Grouping(depth=2, height=8, size=64, reach=5, coded=True, strength=1.6)
+# The group passes whose results are averaged. Flat patches suit motion, and deep ones volumes.
+_PASSES = {
+    "fast": [_PAIRS._replace(size=32, reach=3)],
     "best": [
-        [Grouping(depth=2, height=8, size=64, reach=5, coded=True, strength=1.6)],
-        [
-            Grouping(depth=1, height=8, size=64, reach=5, coded=False, strength=0.5),
-            Grouping(depth=4, height=4, size=64, reach=3, coded=True, strength=1.0),
-        ],
+        Grouping(depth=1, height=8, size=64, reach=5, coded=False, strength=0.5),
+        Grouping(depth=4, height=4, size=64, reach=3, coded=True, strength=1.0),
     ],
 }
 # A scene may be aligned if it moves by more pixels than this.
@@ -136,20 +132,22 @@ def _add_groups(
     pilot: np.ndarray, noisy: np.ndarray, path: np.ndarray, noise: Noise, effort: Effort
 ) -> None:
     """Move `pilot` toward the estimate of the group passes, by their share."""
-    if effort.quality not in _ROUNDS:
+    if not (passes := _PASSES.get(effort.quality)):
         return
-    share, estimate = _share_of_groups(pilot[0]), pilot
-    variances, wanted = noise.relative_powers.mean(axis=1), share > _LEAST_SHARE
-    for groupings in _ROUNDS[effort.quality]:
-        refine = partial(group_pass, noisy, estimate, variances, path, wanted=wanted)
-        estimate = refine(groupings[0], effort.threads)
-        for grouping in groupings[1:]:
-            estimate += refine(grouping, effort.threads)
-        estimate /= len(groupings)
-    del refine
-    estimate -= pilot
-    estimate *= by_pixel(share, pilot.shape)
-    pilot += estimate
+    share, variances = _share_of_groups(pilot[0]), noise.relative_powers.mean(axis=1)
+
+    def refine(guide: np.ndarray, grouping: Grouping) -> np.ndarray:
+        wanted = share > _LEAST_SHARE
+        return group_pass(noisy, guide, variances, path, grouping, effort.threads, wanted)
+
+    guide = refine(pilot, _PAIRS) if effort.quality == "best" else pilot
+    for number, grouping in enumerate(passes):
+        estimate = refine(guide, grouping)
+        estimate *= by_pixel(share / len(passes), pilot.shape)
+        if number == 0:
+            pilot *= by_pixel(1 - share, pilot.shape)
+        pilot += estimate
+        del estimate  # Before the next is made.
 
 
 def _share_of_groups(pilot: np.ndarray) -> np.ndarray:
