@@ -128,7 +128,7 @@ def _first_denoiser(request: Request, channels: int) -> TunedDenoiser:
     """With the settings of this run."""
     settings, examples = request.settings(TuningSettings), request.settings(ExampleSettings)
     if settings.init == "shipped":
-        model = shipped_denoiser(channels)
+        model = shipped_denoiser(channels, DenoiseSettings.quality)
     elif settings.init == "dct":
         given = settings.iterations, settings.atoms, settings.patch_size
         iterations, atoms, size = (
