@@ -12,10 +12,12 @@ _AROUND = np.array(
     [(down, across) for down in (-1, 0, 1) for across in (-1, 0, 1) if down or across]
 )
 _NEXT = (np.s_[..., :-1], np.s_[..., 1:]), (np.s_[..., :-1, :], np.s_[..., 1:, :])
-# The highest frequency beside the two next to it. Its mean size is 0.87 in other pictures, and at
-# most 1.73. A pattern of a tenth of the noise has a steady mean of 0.9, and is worth keeping.
-_STEADY_PATTERN, _STRONG_PATTERN, _PLAIN_PATTERN = 0.75, 1.15, 1.6
-_CHANCE, _FEWEST_CELLS = 3, 4
+# The highest frequency over the RMS of it and the two beside it. Its mean size is 0.87 in other
+# pictures, and at most 1.73.
+_STRONG_PATTERN, _PLAIN_PATTERN = 1.15, 1.6
+# In standard errors of a sum over cells.
+_SURE_PATTERN = 6
+_FEWEST_CELLS = 4
 # Times the variance by which the halves of the lines differ. Shelves and print stay below this.
 _SURE_STRIPES = 2
 _FEWEST_LINES = 32
@@ -68,17 +70,21 @@ def is_mosaic(cells: np.ndarray, area: int) -> bool:
         return False
     flat = cells.reshape(len(cells), -1)
     found = _highest_waves(cells.shape[1]) @ (flat - flat[:, :1]).T
-    # Each is in units of the three together, so that no cell has more say than another.
-    found /= np.sqrt(np.mean(found**2, axis=0)) + np.finfo(np.float32).tiny
+    exact, beside = found[0].astype(float), np.mean(found[1:].astype(float) ** 2, axis=0)
+    # Over many hues the pattern changes its sign, but it stands out in most cells.
+    sizes = np.abs(exact) / np.sqrt((exact**2 + 2 * beside) / 3 + np.finfo(float).tiny)
     # Stripes are the same in a whole line of cells, so for them it is the lines that count.
-    chance = _CHANCE / np.sqrt([apart**0.5, apart**0.5, apart])
-    # Over a scene of one hue the pattern keeps its sign, and then even a faint one shows.
-    steady = np.abs(found[0].mean(axis=1)) > np.clip(2 * chance, _STEADY_PATTERN, _PLAIN_PATTERN)
-    strong = np.abs(found[0]).mean(axis=1) > np.minimum(
-        _STRONG_PATTERN + chance / 3, _PLAIN_PATTERN
-    )
+    chance = 1 / np.sqrt([apart**0.5, apart**0.5, apart])
+    seen = sizes.mean(axis=1) > np.minimum(_STRONG_PATTERN + chance, _PLAIN_PATTERN)
+    # Over one hue it adds up, even where it is faint or only a few bright cells have it.
+    means = flat.mean(axis=1, dtype=float)
+    beside = np.maximum(beside, np.median(beside, axis=1, keepdims=True))
+    for weights in np.ones(len(cells)), np.maximum(means - np.median(means), 0):
+        total = np.abs(exact @ weights)
+        sure = total > _SURE_PATTERN * np.sqrt(beside @ weights**2 * len(cells) / apart)
+        seen |= sure & (total > np.sqrt(beside) @ weights)
     # Green fills a chequerboard. Stripes and edges raise one of the other two frequencies alone.
-    rows, columns, chequer = steady | strong
+    rows, columns, chequer = seen
     return bool(chequer or (rows and columns))
 
 

@@ -45,3 +45,10 @@ def test_lone_pixels_are_found_in_pairs_and_corners_but_not_in_lines(rng):
 def test_a_mat_is_still_into_its_corners(rng):
     mat = np.abs(np.mgrid[-24:24, -24:24]).sum(axis=0)[..., None] > 30
     np.testing.assert_array_equal(still_pixels(np.where(mat, 7, rng.normal(size=mat.shape))), mat)
+
+
+def test_a_mosaic_is_seen_in_a_few_lights_on_a_dark_ground(rng):
+    rows, columns = np.indices((256, 256))
+    light = sum(np.exp(-((rows - y) ** 2 + (columns - y) ** 2) / 50) for y in (40, 120, 200))
+    assert looks_raw(rng.normal(20 * light * np.where((rows + columns) % 2, 1, 0.5)))
+    assert not looks_raw(rng.normal(20 * light))
