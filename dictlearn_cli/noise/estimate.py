@@ -22,6 +22,9 @@ RESOLUTION = 1e-6
 # The log odds past which a picture is taken to have no noise. Leaving noise in is the lesser harm,
 # and it is said.
 _CLEAN_ODDS = 0.5
+# Noise under this share of nine blocks in ten leaves little to gain. With this error in its level
+# as well, it is a guess that would do more harm than good.
+_BURIED, _GUESSED = 0.1, 0.2
 # The deviance from a flat spectrum past which noise is correlated: about 10% in its bands' levels.
 _LEAST_CORRELATION = 0.02
 # The weakest opponent channel counts as at least this share of the strongest, as in tuning.
@@ -51,12 +54,14 @@ def estimate(sample: Sample, settings: DenoiseSettings) -> Estimate:
     seen, unit = traits(blocks, sample.area)
     groups = network.memberships(seen[..., 1], np.stack([blocks.places] * len(seen)))
     reading = network.forward(network.shipped_weights(), seen, groups)
-    if may_be_clean and reading.clean.mean() > _CLEAN_ODDS:
+    error = float(np.exp(reading.error).mean()) / 2
+    buried = np.quantile(reading.powers - seen[..., 0], 0.9) < np.log(_BURIED)
+    if may_be_clean and (reading.clean.mean() > _CLEAN_ODDS or (buried and error > _GUESSED)):
         return Estimate(None)
     powers = np.exp(reading.powers.astype(float)) * unit[:, None] / shares
     logs = reading.spectrum.mean(axis=0) if len(seen) == 3 else reading.spectrum[:, 0]
     noise = _fitted(sample, blocks, powers, np.exp(logs.astype(float)), settings)
-    return Estimate(noise, float(np.exp(reading.error).mean()) / 2)
+    return Estimate(noise, error)
 
 
 def estimate_noise(image: np.ndarray, model: str = "auto") -> Noise | None:

@@ -82,8 +82,9 @@ class Evened:
     def _settled(self, estimate: np.ndarray) -> np.ndarray:
         counted = self.noise.gain.any()
         variances = self.noise.relative_deviation(estimate) ** 2 if counted else None
-        for *plane, channel in np.ndindex(*estimate.shape[:-3], estimate.shape[-1]):
-            at = *plane, ..., channel
+        indices = np.ndindex(*estimate.shape[:-3], estimate.shape[-1])
+        planes = [(*plane, ..., channel) for *plane, channel in indices]
+        for at in planes:
             mine, given = estimate[at], self.centred[at]
             ends = given.min(), given.max()
             mine.clip(*ends, out=mine)
@@ -92,6 +93,12 @@ class Evened:
             )
             mine.clip(*ends, out=mine)
         restored = self.noise.uncentred(estimate)
+        for at in planes:  # Float32 has blurred the ends of the range a little.
+            known = (
+                self.pixels[at][~self.unknown[at]] if self.unknown[at].any() else self.pixels[at]
+            )
+            if known.size:
+                restored[at].clip(float(known.min()), float(known.max()), out=restored[at])
         if self.kept.any():
             np.copyto(restored, self.pixels, where=self.kept)
         return restored
