@@ -109,7 +109,8 @@ def _layout(header: Any) -> Layout:
         raise InputError(f"it has {len(shape)} axes, but an image has 2 to {len(AXES)}")
     space, time = header.get_xyzt_units()
     steps = zip(AXES[:4], header.get_zooms(), (space, space, space, time), strict=False)
-    metadata = calibration_of(**{axis: (str(step), unit) for axis, step, unit in steps})
+    known = [entry for entry in steps if entry[1:] != (1, "unknown")]
+    metadata = calibration_of(**{axis: (str(step), unit) for axis, step, unit in known})
     extensions = [[one.get_code(), one.content] for one in header.extensions]
     metadata["nifti"] = {
         "header": header.binaryblock,

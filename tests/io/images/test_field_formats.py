@@ -112,7 +112,8 @@ def test_an_output_replaces_nothing_but_an_image(rewrite, noise, zarr):
     write_picture("b.zarr/keep.png", noise((9, 11)))
     with h5py.File("b.h5", "w") as file:
         file["keep"] = 1
-    for target in ("b.zarr", "b.h5:/x"):
+    zarr.create_group("plate.zarr").create_group("A")
+    for target in ("b.zarr", "plate.zarr", "b.h5:/x"):
         with pytest.raises(InputError, match="name another"):
             rewrite("a.png", target)
     rewrite("a.png", "c.h5:/x/y")

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -37,9 +37,10 @@ def atomic_output(path: Path | str) -> Iterator[Path]:
         raise SettingsError("output is -, but an OME-Zarr is a folder; name it, or use format tiff")
     target = Path(os.path.realpath(path))
     try:
-        if target.exists() and not is_zarr(target) and (target.is_file() or any(target.iterdir())):
+        if target.exists() and not _is_replaceable(target):
             raise InputError(
-                f"{path}: it exists and is no Zarr, so it is kept; name another output"
+                f"{path}: it holds something other than one OME-Zarr image, and an output "
+                "replaces all of it; name another"
             )
         target.parent.mkdir(parents=True, exist_ok=True)
         with temporary_file(target.parent, target.name) as claimed:
@@ -56,6 +57,19 @@ def atomic_output(path: Path | str) -> Iterator[Path]:
             f"{path}: cannot be written ({error.strerror or error}); check the folder and its "
             "free space, or choose another output"
         ) from None
+
+
+def _is_replaceable(target: Path) -> bool:
+    """An empty folder, an array, or a group of arrays. Labels and other images are groups."""
+    if not is_zarr(target):
+        return target.is_dir() and not any(target.iterdir())
+    with suppress(ValueError):  # Its attributes are damaged.
+        node = zarr.open(zarr.storage.LocalStore(target, read_only=True), mode="r")
+        if isinstance(node, zarr.Array):
+            return True
+        is_image = "multiscales" in node.attrs.get("ome", node.attrs)
+        return is_image and not any(node.group_keys())
+    return False
 
 
 def write_frames(path: Path, layout: Layout, frames: Iterator[Frame], writing: Writing) -> None:
