@@ -5,7 +5,6 @@ the units that the header's slope and intercept give.
 """
 
 import gzip
-import io
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -81,7 +80,8 @@ def open_frames(path: Path, settings: ReadSettings) -> NiftiFrames:
 def write_frames(path: Path, layout: Layout, frames: Iterator[Frame], writing: Writing) -> None:
     header = _header_for(layout, writing)
     with ExitStack() as cleanup:
-        output = plain = cleanup.enter_context(path.open("w+b"))
+        output = cleanup.enter_context(path.open("wb"))
+        plain: IO[bytes] = output
         if writing.name.endswith(".gz"):
             plain = cleanup.enter_context(tempfile.TemporaryFile(dir=path.parent))
         header.write_to(plain)
@@ -162,9 +162,7 @@ def _new_header(layout: Layout, writing: Writing) -> Any:
     return header
 
 
-def _write_voxels(
-    file: io.BufferedIOBase, header: Any, layout: Layout, frames: Iterator[Frame]
-) -> None:
+def _write_voxels(file: IO[bytes], header: Any, layout: Layout, frames: Iterator[Frame]) -> None:
     """Each plane goes to its place, since other formats order them otherwise."""
     dtype, (slope, intercept) = _sample_type(header), _scaling(header)
     together = len(header.get_data_dtype().names or [None])
