@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from dictlearn_cli.io.discovery import Input
 from dictlearn_cli.io.fingerprints import file_of
-from dictlearn_cli.io.formats import format_of_name, output_name
+from dictlearn_cli.io.formats import format_of_name, is_zarr, output_name
 from dictlearn_cli.io.streams import is_standard_stream
 from dictlearn_cli.settings.errors import SettingsError
 
@@ -114,6 +114,14 @@ def refuse_collisions(jobs: Sequence[Job]) -> None:
 
 def refuse_overwriting(outputs: Iterable[Path | str], inputs: Iterable[Path | str | None]) -> None:
     """An input is never overwritten, under whatever name or link it is reached."""
+    outputs, inputs = list(outputs), [path for path in inputs if path is not None]
+    # A Zarr is a folder, so one path may be a part of the other.
+    for wholes, parts in ((inputs, outputs), (outputs, inputs)):
+        zarrs = [path for path in wholes if format_of_name(path) == "zarr" and is_zarr(path)]
+        folders = {Path(path).resolve(): path for path in zarrs}
+        for path in parts if folders else ():
+            for folder in folders.keys() & Path(path).resolve().parents:
+                raise SettingsError(f"{path} is a part of {folders[folder]}; name another output")
     existing = {identity: path for path in outputs if (identity := _identity(path))}
     for path in inputs if existing else ():
         if path is not None and (identity := _identity(path)) in existing:

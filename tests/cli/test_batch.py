@@ -193,3 +193,14 @@ def test_names_that_differ_in_case_alone_collide_where_they_are_one(copy, pictur
     picture("in/A.png"), picture("in/a.jpg")
     monkeypatch.setattr(planning, "IGNORES_CASE", True)
     assert "would both be written" in copy("in", "-o", "out", "--format", "png", status=2).stderr
+
+
+@pytest.mark.parametrize("line", ["a.zarr/0 -o a.zarr", "a.zarr -o a.zarr/0"])
+def test_a_zarr_is_not_overwritten_through_a_part_of_it(copy, picture, line):
+    pytest.importorskip("zarr")
+    picture("a.png")
+    copy("a.png", "-o", "a.zarr")
+    before = tree("a.zarr")
+    assert "a.zarr/0 is a part of a.zarr" in copy(*line.split(), status=2).stderr
+    assert tree("a.zarr") == before
+    assert copy("a.png", "-o", "a.zarr", "--skip-existing").stdout == ""
