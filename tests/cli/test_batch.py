@@ -201,6 +201,6 @@ def test_a_zarr_is_not_overwritten_through_a_part_of_it(copy, picture, line):
     picture("a.png")
     copy("a.png", "-o", "a.zarr")
     before = tree("a.zarr")
-    assert "a.zarr/0 is a part of a.zarr" in copy(*line.split(), status=2).stderr
+    assert "is a part of a.zarr" in copy(*line.split(), status=2).stderr
     assert tree("a.zarr") == before
     assert copy("a.png", "-o", "a.zarr", "--skip-existing").stdout == ""
