@@ -10,7 +10,16 @@ from dictlearn_cli.noise.blocks import CELL, Blocks, traits
 from dictlearn_cli.noise.colours import opponent_axes
 from dictlearn_cli.noise.curves import Photons
 from dictlearn_cli.noise.defects import MEDIAN_SIZE
-from dictlearn_cli.noise.fitting import Fitter, Line, Measured, choose, deviance, level, tones
+from dictlearn_cli.noise.fitting import (
+    Fitter,
+    Line,
+    Measured,
+    choose,
+    deviance,
+    level,
+    one_sensor,
+    tones,
+)
 from dictlearn_cli.noise.model import Noise
 from dictlearn_cli.noise.sample import Sample
 from dictlearn_cli.noise.spectrum import levels_of
@@ -37,8 +46,11 @@ class Estimate(NamedTuple):
     error: float = 0  # the expected error of its level, as a share
 
 
-def estimate(sample: Sample, settings: DenoiseSettings) -> Estimate:
-    """The noise of channels that belong together, among the models that the settings allow."""
+def estimate(sample: Sample, settings: DenoiseSettings, *, raw: bool = False) -> Estimate:
+    """The noise of channels that belong together, among the models that the settings allow.
+
+    `raw` says that they are sites of one sensor, which is linear.
+    """
     if settings.sigma is not None:
         felt = settings.sigma > RESOLUTION * sample.scale.max()
         sigma = np.full(len(sample.scale), settings.sigma)
@@ -60,7 +72,7 @@ def estimate(sample: Sample, settings: DenoiseSettings) -> Estimate:
         return Estimate(None)
     powers = np.exp(reading.powers.astype(float)) * unit[:, None] / shares
     logs = reading.spectrum.mean(axis=0) if len(seen) == 3 else reading.spectrum[:, 0]
-    noise = _fitted(sample, blocks, powers, np.exp(logs.astype(float)), settings)
+    noise = _fitted(sample, blocks, powers, np.exp(logs.astype(float)), settings, raw)
     return Estimate(noise, error)
 
 
@@ -98,6 +110,7 @@ def _fitted(
     powers: np.ndarray,
     spectrum: np.ndarray,
     settings: DenoiseSettings,
+    raw: bool = False,
 ) -> Noise:
     """The model for the `powers` (C, n) of the noise in some blocks, and its `spectrum` (C, 64)."""
     model, gain, offset = settings.noise, settings.gain, settings.offset
@@ -119,8 +132,11 @@ def _fitted(
     if gain or "poisson" in model:
         fitters = [Line(gain and gain / unit)]
     elif model == "auto":
-        fitters, places = [level, Line(), tones], blocks.places
+        fitters, places = [level, Line(), *[tones] * (not raw)], blocks.places
     _, fits, field = choose(channels, places, fitters)
+    apart = (typical - typical.mean()) / unit
+    if raw and field is None and (shared := one_sensor(channels, apart, fitters)):
+        fits, typical = [shared] * len(fits), np.full_like(typical, typical.mean())
     spread = unit * np.array([fit.spread for fit in fits])
     curves = tuple(fit.curve for fit in fits)
     return Noise(typical, spread, curves, spectrum if correlated else np.ones_like(spectrum), field)

@@ -27,6 +27,8 @@ _PRIOR_BLOCKS = 2
 # The most that σ may change over a step of σ in brightness. A noisy pixel says too little of its
 # own brightness for a steeper curve to even it out.
 _STEEPEST = 0.25
+# White balance sets the variances of the colours further apart than this, even in calm blocks.
+_BALANCED, _CALM = 1.9, 0.1
 _ROUNDS = 4
 
 
@@ -158,3 +160,20 @@ def choose(channels: list[Measured], places: np.ndarray | None, fitters: list[Fi
             field = logs.reshape(_FIELD_SIDE, _FIELD_SIDE) / 2
             choices.append(judged(fitter, np.exp(logs @ weights), field))
     return min(choices, key=lambda choice: choice.cost)
+
+
+def one_sensor(channels: list[Measured], apart: np.ndarray, fitters: list[Fitter]) -> Fit | None:
+    """One fit for channels whose means are `apart` (C,); None if they were scaled differently.
+
+    Texture only ever adds to what is measured, so the quietest channel sets the level.
+    """
+    means = np.concatenate([found.means + at for found, at in zip(channels, apart, strict=True)])
+    powers = np.array([found.powers for found in channels])
+    dark = None if channels[0].dark is None else channels[0].dark + apart[0]
+
+    def fitted(powers: np.ndarray) -> Fit:
+        return choose([Measured(means, powers.ravel(), dark)], None, fitters).fits[0]
+
+    ratios = _ratios(powers, fitted(powers).variances.reshape(powers.shape))
+    calm, excess = np.quantile(ratios, _CALM, axis=1), ratios.mean(axis=1, keepdims=True)
+    return fitted(powers * excess.min() / excess) if calm.max() < _BALANCED * calm.min() else None

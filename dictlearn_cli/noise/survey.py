@@ -116,13 +116,11 @@ def survey(
     parts, doubts = [], []
     for channels in groups:
         some = sample.channels(channels)
-        noise, error = estimate(some, settings)
+        noise, error = estimate(some, settings, raw=mosaic)
         if known := _recalled(remembered, channels, mosaic, settings):
             if _agrees(known, noise, error, some):
-                noise, error = (
-                    replace(known, field=known.field if known.frame == frame else None),
-                    0,
-                )
+                field = known.field if known.frame == frame else None
+                noise, error = replace(known, field=field), 0
             elif noise:
                 doubts.append(UNLIKE)
         parts.append(Part(channels, noise and replace(noise, frame=frame)))
