@@ -5,7 +5,7 @@ are rows, so the gradient of ½‖X − AD‖² is −(X − AD)Dᵀ. Both solve
 """
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from dictlearn_cli.compute.devices import Array, batch_length, elementwise, namespace_of
 from dictlearn_cli.settings.coding import CodingSettings
@@ -46,7 +46,8 @@ def in_unit_rows(
 
 def rows_per_batch(atoms: Array, settings: CodingSettings) -> int:
     """How many signals the device has the memory to code at once."""
-    blocks = 0 if settings.sparsity is None else 8 * top_level(settings.sparsity) ** 2
+    level = 0 if settings.sparsity is None else top_level(settings.sparsity)
+    blocks = 8 * level**2 + level * len(atoms)
     return batch_length(namespace_of(atoms), 4 * (16 * len(atoms) + 4 * atoms.shape[1] + blocks))
 
 
@@ -118,7 +119,10 @@ def top_level(sparsity: int) -> int:
 
 
 def iht(signals: Array, atoms: Array, sparsity: int, positive: bool, most: int) -> Array:
-    """Minimise ‖x − aD‖² by a′ = Hₖ(a + (x − aD)Dᵀ) and least squares, with k graded."""
+    """Minimise ‖x − aD‖² by a′ = Hₖ(a + (x − aD)Dᵀ) and least squares.
+
+    Signed codes start from OMP's. Non-negative ones start from zero, with k graded.
+    """
     xp = namespace_of(signals)
     gram, correlations = atoms.astype(xp.float64) @ atoms.T, signals @ atoms.T
     codes, best = xp.zeros_like(correlations), xp.zeros_like(correlations)
@@ -126,10 +130,14 @@ def iht(signals: Array, atoms: Array, sparsity: int, positive: bool, most: int) 
     least_error, improving = xp.full(len(signals), xp.inf), xp.ones(len(signals), bool)
     top = top_level(sparsity)
     sweep = [*range(sparsity + 1, top), *range(top, sparsity - 1, -1)]
-    levels = itertools.chain(range(1, sparsity + 1), itertools.cycle(sweep))
-    for level in itertools.islice(levels, max(most, sparsity)):
+    levels: Iterable[int] = itertools.chain(range(1, sparsity + 1), itertools.cycle(sweep))
+    if not positive:
+        levels = itertools.repeat(sparsity)
+    for number, level in enumerate(itertools.islice(levels, max(most + 1, sparsity))):
         moved = codes + (signals - codes @ atoms) @ atoms.T
         sizes = moved if positive else abs(moved)
+        if number == 0 and not positive:
+            sizes = _pursued(correlations, gram.astype(xp.float32), sparsity)
         kept = xp.argsort(sizes, axis=1)[:, -level:]
         block, used = gram[kept[:, :, None], kept[:, None, :]], sizes[rows, kept] > NEGLIGIBLE
         codes = xp.zeros_like(codes)
@@ -142,6 +150,23 @@ def iht(signals: Array, atoms: Array, sparsity: int, positive: bool, most: int) 
             if not improving.any():
                 break
     return best
+
+
+def _pursued(correlations: Array, gram: Array, sparsity: int) -> Array:
+    """The error that OMP removes with each atom that it chooses, as a length; 0 for the others."""
+    xp = namespace_of(gram)
+    rows, gains = xp.arange(len(correlations)), xp.zeros_like(correlations)
+    outside, basis = xp.ones_like(correlations), []  # ‖d⊥‖², and ⟨d, q⟩ for orthonormal q
+    for _ in range(sparsity):
+        lengths = xp.sqrt(xp.where(outside > DEPENDENT, outside, xp.inf))
+        atom = (abs(correlations) / lengths).argmax(axis=1)
+        products = gram[atom] - sum(earlier * earlier[rows, atom, None] for earlier in basis)
+        basis.append(products / lengths[rows, atom, None])
+        weight = correlations[rows, atom] / lengths[rows, atom]
+        correlations = correlations - weight[:, None] * basis[-1]
+        outside = outside - basis[-1] ** 2
+        gains[rows, atom] += abs(weight)
+    return gains
 
 
 def _least_squares(blocks: Array, correlations: Array, used: Array, positive: bool) -> Array:

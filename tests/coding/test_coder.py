@@ -13,6 +13,8 @@ from dictlearn_cli.settings.coding import CodingSettings
 CASES = {
     "fista": CodingSettings(lam=0.05),
     "active-set": CodingSettings(solver="active-set", lam=0.05),
+    "group": CodingSettings(lam=0.2, group_size=5, ridge=0.01, refit=True),
+    "positive iht": CodingSettings(sparsity=5, positive_codes=True),
     "iht": CodingSettings(sparsity=5),
     "omp": CodingSettings(max_error=0.03),
     "positive omp": CodingSettings(max_error=0.03, positive_codes=True),

@@ -13,15 +13,16 @@ import numpy as np
 
 from dictlearn_cli.coding.dense import RIDGE, ROUNDING
 from dictlearn_cli.coding.kernels.atoms import TOO_WIDE, Block, UnitAtoms, correlate, write_code
-from dictlearn_cli.coding.kernels.rows import NEVER, correlate_residual, find_candidates, take_best
-from dictlearn_cli.coding.kernels.support import Support, add, clear, settle, shortfall
+from dictlearn_cli.coding.kernels.rows import NEVER, NO_SCORE, find_candidates, take_best
+from dictlearn_cli.coding.kernels.support import Support, add, clear, is_full, settle, shortfall
 from dictlearn_cli.compute.compiled import kernel, loop
-from dictlearn_cli.compute.simd import LANES, load, store
+from dictlearn_cli.compute.simd import LANES, item, load, store, sum_lanes
+from dictlearn_cli.compute.tight_loops import keep_rolled
 
 # One pass over all atoms yields several candidates. Each one admitted weakens the case of the next,
 # which waits for another pass unless this share of its excess is left.
-CANDIDATES_PER_PASS = 4
-SHARE_LEFT = 0.4
+CANDIDATES_PER_PASS = 3
+SHARE_LEFT = 0.1
 # Every pass lowers the objective, so only rounding could make the method go round in circles.
 PASSES_PER_ATOM = 100
 # With λ near 0 and nearly equal atoms, huge values can fit the rounding errors of G and not the
@@ -54,14 +55,16 @@ def active_set(
                 break
         out = indices[row], values[row]
         counts[row] = write_code(work.members, work.values, size, norm, atoms, out)
+    clear(work, size)
 
 
 @loop
 def _energy(work: Support, size: int) -> float:
-    energy = 0.0
-    for entry in range(size):
-        energy += work.values[entry] ** 2
-    return energy
+    energy = 0 * load(work.solution, 0)
+    for start in range(0, size, LANES):
+        keep_rolled()
+        energy += load(work.solution, start) * load(work.solution, start)
+    return sum_lanes(energy)
 
 
 @loop
@@ -72,18 +75,18 @@ def _solve(
         store(work.limits, start, penalty * load(atoms.inverse_norms, start) + ROUNDING)
     size = 0
     for _ in range(PASSES_PER_ATOM * len(correlations)):
-        correlate_residual(correlations, atoms.gram, work, size)
-        excess, candidates = find_candidates(work.residual, work.limits, positive)
+        code = work.members, work.values, size
+        scores = find_candidates(correlations, code, atoms, work.limits, positive)
         admitted = False
         for _ in range(CANDIDATES_PER_PASS):
-            atom, before, excess = take_best(excess, candidates)
-            if before == 0:
+            atom, before, scores = take_best(scores, atoms)
+            if before < NO_SCORE:
                 break
-            sign = math.copysign(1, work.residual[atom])
-            correlation = shortfall(work, size, atoms.gram[atom], np.float64(correlations[atom]))
-            left = sign * correlation - penalty * atoms.inverse_norms[atom]
+            correlation = shortfall(work, size, atoms, atom, correlations)
+            sign = 1.0 if positive else math.copysign(1, correlation)
+            left = sign * correlation - penalty * item(atoms.inverse_norms, atom)
             if left > ROUNDING / 2 + (SHARE_LEFT * before if admitted else 0):
-                if size == len(work.members):
+                if is_full(work, size):
                     return TOO_WIDE
                 size = settle(work, add(work, size, atoms, atom, sign * left, sign, 0.0))
                 admitted = True

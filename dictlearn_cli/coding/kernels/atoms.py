@@ -24,6 +24,7 @@ from dictlearn_cli.compute.simd import (
     splat,
     store,
 )
+from dictlearn_cli.compute.tight_loops import keep_rolled, put
 
 # Rows over the atoms are padded to this length, which the loops take at a time.
 STRIDE = 4 * LANES
@@ -40,13 +41,19 @@ class UnitAtoms(NamedTuple):
     panels: np.ndarray  # (padded / PANEL, n_features, PANEL): groups of atoms, as columns
     gram: np.ndarray  # (padded, padded)
     inverse_norms: np.ndarray  # (padded,)
+    tags: np.ndarray  # (padded,): each atom's number
+    tag_bits: int  # the bits that those need
 
     @classmethod
     def of(cls, atoms: np.ndarray, ridge: float = 0, group_size: int = 1) -> "UnitAtoms":
         """Prepare (n_atoms, n_features) atoms of any norm. A group is scaled by its longest."""
         length, n_features = padded(len(atoms), STRIDE), atoms.shape[1]
         panels = aligned_zeros((length // PANEL, n_features, PANEL))
-        prepared = cls(panels, aligned_zeros((length, length)), aligned_zeros(length))
+        tags = aligned_zeros(length, np.int32)
+        tags[:], tag_bits = np.arange(length), 2 ** (length - 1).bit_length() - 1
+        prepared = cls(
+            panels, aligned_zeros((length, length)), aligned_zeros(length), tags, tag_bits
+        )
         unit = aligned_zeros((length, n_features))
         _prepare(read_only(atoms), float(ridge), group_size, unit, prepared)
         return prepared
@@ -89,9 +96,12 @@ def write_code(
         return TOO_WIDE
     written = 0
     for entry in range(count):
-        value = np.float32(values[entry] * norm * atoms.inverse_norms[members[entry]])
+        keep_rolled()
+        atom = item(members, entry)
+        value = np.float32(item(values, entry) * norm * item(atoms.inverse_norms, atom))
         if value != 0:
-            out[0][written], out[1][written] = members[entry], value
+            put(out[0], written, atom)
+            put(out[1], written, value)
             written += 1
     return written
 

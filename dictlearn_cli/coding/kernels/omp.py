@@ -22,19 +22,24 @@ from dictlearn_cli.coding.kernels.atoms import (
     correlate,
     write_code,
 )
-from dictlearn_cli.coding.kernels.rows import take_best
 from dictlearn_cli.compute.compiled import kernel, loop
 from dictlearn_cli.compute.simd import (
     LANES,
     Vector,
     aligned_zeros,
     item,
-    lane_numbers,
     load,
-    rough_reciprocal,
+    max_lanes,
     select,
     splat,
     store,
+)
+from dictlearn_cli.compute.tight_loops import (
+    keep_best,
+    keep_rolled,
+    put,
+    rough_inverse_root,
+    tag_of,
 )
 
 # Rounding errors pile up over a long code, so the ridge that holds them in check grows with it.
@@ -45,15 +50,20 @@ ERROR_ROUNDING = 5e-7
 # Each choice waits for the pass before it. Signals take turns, so the CPU has other work meanwhile.
 TOGETHER = 2
 FINISHED = -1
+STATE = np.dtype(
+    [
+        ("count", np.int64),
+        ("upcoming", np.int64),  # the atom to add next, or FINISHED
+        ("error", np.float64),  # ‖r‖²
+        ("target", np.float64),  # the ‖r‖² that is enough
+    ]
+)
 
 
 class Pursuit(NamedTuple):
     """Scratch space. All but the last have a leading axis, `side`, for the signals in hand."""
 
-    counts: np.ndarray
-    upcoming: np.ndarray  # the atom to add next, or FINISHED
-    errors: np.ndarray  # ‖r‖²
-    targets: np.ndarray  # the ‖r‖² that is enough
+    states: np.ndarray  # of `STATE`
     members: np.ndarray  # (capacity,) the chosen atoms
     values: np.ndarray  # (capacity,) the weight of each one's d⊥ in x, and in the end the code
     inverse_squares: np.ndarray  # (capacity,) 1 / ‖d⊥‖² of each, when it was chosen
@@ -65,13 +75,11 @@ class Pursuit(NamedTuple):
     @classmethod
     def empty(cls, atoms: UnitAtoms, capacity: int) -> "Pursuit":
         short, length = (TOGETHER, capacity), len(atoms.gram)
-        counts, upcoming = np.zeros((2, TOGETHER), np.int64)
-        errors, targets = np.zeros((2, TOGETHER))
         values, inverse_squares = np.zeros((2, *short), np.float32)
         residual, outside = aligned_zeros((2, TOGETHER, length))
         members, basis = np.zeros(short, np.uint32), aligned_zeros((*short, length))
         own = members, values, inverse_squares, basis, residual, outside
-        return cls(counts, upcoming, errors, targets, *own, np.zeros(capacity, np.float32))
+        return cls(np.zeros(TOGETHER, STATE), *own, np.zeros(capacity, np.float32))
 
 
 @kernel
@@ -88,23 +96,40 @@ def omp(
     """Code each signal. Where the mask `known` is false, signals are zero and do not count."""
     indices, values, counts = codes
     for first in range(0, len(signals), TOGETHER):
-        rows = range(first, min(first + TOGETHER, len(signals)))
-        for row in rows:
-            slot = correlate(signals, row, atoms, block)
-            allowed = max_error / max(block.norms[slot], 1e-100)
-            _start(work, row - first, atoms, block.correlations[slot], allowed, known, row)
-        busy = True
-        while busy:
-            busy = False
-            for row in rows:
-                if work.upcoming[row - first] != FINISHED:
-                    _step(work, row - first, atoms, sparsity, known, row)
-                    busy = True
-        for row in rows:
-            side, norm, out = row - first, block.norms[row % BLOCK], (indices[row], values[row])
-            _back_substitute(work, side)
-            code = work.members[side], work.values[side], work.counts[side]
-            counts[row] = write_code(*code, norm, atoms, out)
+        for side in range(pursue(signals, first, atoms, block, work, sparsity, max_error, known)):
+            row = first + side
+            code = work.members[side], work.values[side], work.states[side].count
+            out = indices[row], values[row]
+            counts[row] = write_code(*code, block.norms[row % BLOCK], atoms, out)
+
+
+@loop
+def pursue(
+    signals: np.ndarray,
+    first: int,
+    atoms: UnitAtoms,
+    block: Block,
+    work: Pursuit,
+    sparsity: int,
+    max_error: float,
+    known: np.ndarray | None,
+) -> int:
+    """Leave in `work` the codes of the signals from `first` on. Returns how many it took."""
+    sides = min(TOGETHER, len(signals) - first)
+    for side in range(sides):
+        slot = correlate(signals, first + side, atoms, block)
+        allowed = max_error / max(block.norms[slot], 1e-100)
+        _start(work, side, atoms, block.correlations[slot], allowed, known, first + side)
+    busy = True
+    while busy:
+        busy = False
+        for side in range(sides):
+            if work.states[side].upcoming != FINISHED:
+                _step(work, side, atoms, sparsity, known, first + side)
+                busy = True
+    for side in range(sides):
+        _back_substitute(work, side)
+    return sides
 
 
 @loop
@@ -119,7 +144,7 @@ def _start(
 ) -> None:
     """Begin with no atom. `allowed` is the RMS error that is enough."""
     n_known = n_features = atoms.panels.shape[1]
-    best = splat(0), splat(0), lane_numbers()
+    best, state = splat(0), work.states[side]
     for start in range(0, len(correlations), LANES):
         energy = splat(1)
         if known is not None:
@@ -128,45 +153,53 @@ def _start(
                 entries = load(atoms.panels, (start // PANEL, feature, start % PANEL))
                 energy += np.float32(known[row, feature]) * entries * entries
                 n_known += known[row, feature]
-        best = _record(work, side, start, load(correlations, start), energy * (1 + RIDGE), best)
-    work.counts[side], work.errors[side], work.targets[side] = 0, 1, n_known * allowed**2
-    work.upcoming[side] = _choose(work, side, best) if work.targets[side] < 1 else FINISHED
+        correlation = load(correlations, start)
+        best = _record(work, side, atoms, start, correlation, energy * (1 + RIDGE), best)
+    state.count, state.error, state.target = 0, 1, n_known * allowed**2
+    state.upcoming = tag_of(max_lanes(best), atoms.tag_bits) if state.target < 1 else FINISHED
 
 
 @loop
 def _step(
     work: Pursuit, side: int, atoms: UnitAtoms, sparsity: int, known: np.ndarray | None, row: int
 ) -> None:
-    """Add the upcoming atom and, unless that is enough, choose the next."""
-    atom, count = work.upcoming[side], work.counts[side]
-    work.upcoming[side] = FINISHED
-    if count == len(work.overlaps):
-        work.counts[side] = TOO_WIDE
+    """Add the upcoming atom if it is of use and, unless that is enough, choose the next."""
+    state = work.states[side]
+    atom, count = state.upcoming, state.count
+    correlation, outside = item(work.residual, (side, atom)), item(work.outside, (side, atom))
+    state.upcoming = FINISHED
+    if abs(correlation) <= ROUNDING or outside <= DEPENDENT:
         return
-    correlation = item(work.residual, (side, atom))
-    scale = np.float32(1) / (item(work.outside, (side, atom)) + np.float32(count * RIDGE_PER_STEP))
-    work.members[side, count], work.counts[side] = atom, count + 1
-    work.values[side, count], work.inverse_squares[side, count] = correlation * scale, scale
-    work.errors[side] = max(work.errors[side] - correlation**2 * scale, ERROR_ROUNDING)
-    work.outside[side, atom] = 0
-    if count + 1 < sparsity and work.errors[side] > work.targets[side]:
-        products = atoms.gram[atom]
+    if count == len(work.overlaps):
+        state.count = TOO_WIDE
+        return
+    scale = np.float32(1) / (outside + np.float32(count * RIDGE_PER_STEP))
+    put(work.members, (side, count), atom)
+    put(work.values, (side, count), correlation * scale)
+    put(work.inverse_squares, (side, count), scale)
+    state.count, state.error = count + 1, max(state.error - correlation**2 * scale, ERROR_ROUNDING)
+    if count + 1 < sparsity and state.error > state.target:
+        products = atoms.gram[np.uint64(atom)]
         if known is not None:
             products = work.basis[side, count]
             _masked_products(atoms.panels, atom, known[row], products)
-        work.upcoming[side] = _choose(work, side, _project_out(work, side, count, products))
+        put(work.outside, (side, atom), 0)
+        best = _project_out(work, side, atoms, count, products)
+        state.upcoming = tag_of(max_lanes(best), atoms.tag_bits)
 
 
 @loop
-def _project_out(work: Pursuit, side: int, newest: int, products: np.ndarray) -> tuple:
+def _project_out(
+    work: Pursuit, side: int, atoms: UnitAtoms, newest: int, products: np.ndarray
+) -> Vector:
     """Find the newest atom's d⊥ (Gram-Schmidt), and take it out of the residual and all atoms."""
     basis, atom = work.basis[side], item(work.members, (side, newest))
     value, scale = item(work.values, (side, newest)), item(work.inverse_squares, (side, newest))
     for earlier in range(newest):
-        work.overlaps[earlier] = item(basis, (earlier, atom)) * item(
-            work.inverse_squares, (side, earlier)
-        )
-    best = splat(0), splat(0), lane_numbers()
+        keep_rolled()
+        weight = item(work.inverse_squares, (side, earlier))
+        put(work.overlaps, earlier, item(basis, (earlier, atom)) * weight)
+    best = splat(0)
     for stride in range(0, len(products), STRIDE):
         vectors = _orthogonalize(products, basis, work.overlaps, newest, stride)
         for part in range(4):
@@ -174,7 +207,7 @@ def _project_out(work: Pursuit, side: int, newest: int, products: np.ndarray) ->
             store(basis, (newest, start), product)
             correlation = load(work.residual, (side, start)) - value * product
             outside = load(work.outside, (side, start)) - scale * product * product
-            best = _record(work, side, start, correlation, outside, best)
+            best = _record(work, side, atoms, start, correlation, outside, best)
     return best
 
 
@@ -186,6 +219,7 @@ def _orthogonalize(
     a, b = load(products, start), load(products, start + LANES)
     c, d = load(products, start + 2 * LANES), load(products, start + 3 * LANES)
     for row in range(count):
+        keep_rolled()
         overlap = item(overlaps, row)
         a -= overlap * load(basis, (row, start))
         b -= overlap * load(basis, (row, start + LANES))
@@ -196,20 +230,19 @@ def _orthogonalize(
 
 @loop
 def _record(
-    work: Pursuit, side: int, start: int, correlation: Vector, outside: Vector, best: tuple
-) -> tuple:
-    """Store one vector of atoms. `best` is the leading gains and atoms, and the atoms at hand."""
+    work: Pursuit,
+    side: int,
+    atoms: UnitAtoms,
+    start: int,
+    correlation: Vector,
+    outside: Vector,
+    best: Vector,
+) -> Vector:
+    """Store one vector of atoms. `best` is each lane's highest |⟨r, d⟩| / ‖d⊥‖ so far."""
     store(work.residual, (side, start), correlation)
     store(work.outside, (side, start), outside)
-    gain = select(outside > DEPENDENT, correlation * correlation * rough_reciprocal(outside), 0)
-    gains, atoms, numbers = best
-    return max(gain, gains), select(gain > gains, numbers, atoms), numbers + LANES
-
-
-@loop
-def _choose(work: Pursuit, side: int, best: tuple) -> int:
-    atom, gain, _ = take_best(best[0], best[1])
-    return atom if gain > 0 and abs(item(work.residual, (side, atom))) > ROUNDING else FINISHED
+    score = select(outside > DEPENDENT, abs(correlation) * rough_inverse_root(outside), 0)
+    return keep_best(best, score, load(atoms.tags, start), atoms.tag_bits)
 
 
 @loop
@@ -229,9 +262,11 @@ def _masked_products(panels: np.ndarray, atom: int, known: np.ndarray, out: np.n
 @loop
 def _back_substitute(work: Pursuit, side: int) -> None:
     """Turn the weights of the orthogonal parts into those of the atoms."""
-    members, values, count = work.members[side], work.values[side], work.counts[side]
+    members, values, count = work.members[side], work.values[side], work.states[side].count
     for earlier in range(count - 2, -1, -1):
         overlap = np.float32(0)
         for later in range(count - 1, earlier, -1):
+            keep_rolled()
             overlap += item(values, later) * item(work.basis, (side, earlier, item(members, later)))
-        values[earlier] -= overlap * work.inverse_squares[side, earlier]
+        weight = item(work.inverse_squares, (side, earlier))
+        put(values, earlier, item(values, earlier) - overlap * weight)

@@ -12,11 +12,12 @@ from dictlearn_cli.coding.dense import ROUNDING
 from dictlearn_cli.coding.kernels.active_set import PASSES_PER_ATOM
 from dictlearn_cli.coding.kernels.atoms import TOO_WIDE, Block, UnitAtoms, correlate, write_code
 from dictlearn_cli.coding.kernels.omp import ERROR_ROUNDING
-from dictlearn_cli.coding.kernels.rows import correlate_residual, find_candidates, take_best
+from dictlearn_cli.coding.kernels.rows import NO_SCORE, find_candidates, take_best
 from dictlearn_cli.coding.kernels.support import (
     Support,
     add,
     clear,
+    is_full,
     settle,
     shortfall,
     squared_error,
@@ -58,13 +59,14 @@ def _solve(
         error = max(squared_error(work, size, correlations), ERROR_ROUNDING)
         if size == sparsity or error <= target:
             break
-        correlate_residual(correlations, atoms.gram, work, size)
-        excess, candidates = find_candidates(work.residual, work.limits, True)
-        atom, strongest, _ = take_best(excess, candidates)
-        left = shortfall(work, size, atoms.gram[atom], np.float64(correlations[atom]))
-        if strongest == 0 or left < ROUNDING / 2:
+        code = work.members, work.values, size
+        atom, score, _ = take_best(
+            find_candidates(correlations, code, atoms, work.limits, True), atoms
+        )
+        left = shortfall(work, size, atoms, atom, correlations)
+        if score < NO_SCORE or left < ROUNDING / 2:
             break
-        if size == len(work.members):
+        if is_full(work, size):
             return TOO_WIDE
         size = settle(work, add(work, size, atoms, atom, left, 1.0, 0.0))
     return size

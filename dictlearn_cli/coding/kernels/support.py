@@ -16,16 +16,21 @@ from dictlearn_cli.compute.compiled import loop
 from dictlearn_cli.compute.simd import (
     LANES,
     aligned_zeros,
+    gather,
+    item,
     lane_numbers,
     load,
+    mask_bits,
     padded,
     select,
     store,
+    sum_lanes,
 )
+from dictlearn_cli.compute.tight_loops import keep_rolled, pop_lowest, put
 
 
 class Support(NamedTuple):
-    """Scratch space for one signal. All but the first and the last two run over the members."""
+    """Scratch space for one signal. All but the first and the last run over the members."""
 
     ridge: np.ndarray  # (1,) added to the diagonal of G
     members: np.ndarray
@@ -35,23 +40,33 @@ class Support(NamedTuple):
     signs: np.ndarray  # the sign that each value must keep, or 0 if it is free
     own_limits: np.ndarray  # kept here, while `limits` bars the members from coming twice
     direction: np.ndarray  # of the outer product
-    residual: np.ndarray  # its correlation with every atom
+    products: np.ndarray  # with the atom that is being added
     limits: np.ndarray  # the correlation at which each atom is admitted
 
     @classmethod
     def empty(cls, atoms: UnitAtoms, capacity: int) -> "Support":
         length = padded(capacity)
-        small = aligned_zeros((length + 5, length), np.float64)
-        large = aligned_zeros((2, len(atoms.gram)))
-        return cls(np.full(1, RIDGE), np.zeros(length, np.uint32), small[5:], *small[:5], *large)
+        small = aligned_zeros((length + 6, length), np.float64)
+        members, limits = np.zeros(length, np.uint32), aligned_zeros(len(atoms.gram))
+        return cls(np.full(1, RIDGE), members, small[6:], *small[:6], limits)
 
 
 @loop
-def shortfall(work: Support, size: int, gram_row: np.ndarray, correlation: float) -> float:
-    """The correlation of one atom with the residual of the solution."""
-    for entry in range(size):
-        correlation -= gram_row[work.members[entry]] * work.solution[entry]
-    return correlation
+def shortfall(
+    work: Support, size: int, atoms: UnitAtoms, atom: int, correlations: np.ndarray
+) -> float:
+    """The correlation of one atom with the residual of the solution. It prepares for `add`."""
+    explained = 0 * load(work.solution, 0)
+    for start in range(0, size + 1, LANES):
+        store(work.products, start, gather(atoms.gram[np.uint64(atom)], work.members, start))
+        explained += load(work.products, start) * load(work.solution, start)
+    return item(correlations, atom) - sum_lanes(explained)
+
+
+@loop
+def is_full(work: Support, size: int) -> bool:
+    """Whether one more member would leave no spare slot, which `shortfall` and `add` read."""
+    return size + 1 >= len(work.members)
 
 
 @loop
@@ -60,28 +75,36 @@ def add(
 ) -> int:
     """Admit an atom at the value 0, or bar it if it has less than `least` outside the span.
 
-    `excess` is what the solution leaves of its entry in b.
+    `excess` is what the solution leaves of its entry in b. `shortfall` must come just before.
     """
-    gram_row = atoms.gram[atom]
     # The direction is the new atom minus its projection on the members.
+    inside = length = 0 * load(work.solution, 0)
     for start in range(0, size + 1, LANES):
-        direction = select(lane_numbers() == size - start, 1, 0 * load(work.solution, start))
-        for entry in range(size):
-            direction -= gram_row[work.members[entry]] * load(work.inverse, (entry, start))
+        even = odd = 0 * inside
+        for entry in range(0, size, 2):
+            keep_rolled()
+            even += item(work.products, entry) * load(work.inverse, (entry, start))
+            odd += item(work.products, entry + 1) * load(work.inverse, (entry + 1, start))
+        inside += (even + odd) * load(work.products, start)
+        direction = select(lane_numbers() == size - start, 1, -(even + odd))
+        length += direction * direction
         store(work.direction, start, direction)
-    outside, length = np.float64(gram_row[atom]) + work.ridge[0], 1.0
-    for entry in range(size):
-        outside += gram_row[work.members[entry]] * work.direction[entry]
-        length += work.direction[entry] ** 2
+    outside = item(atoms.gram, (atom, atom)) + work.ridge[0] - sum_lanes(inside)
     # The ridge alone puts ridge · length outside the span. With much less, rounding errors in G
     # have the upper hand.
-    if outside < max(least, work.ridge[0] * length / 2):
+    if outside < max(least, work.ridge[0] * sum_lanes(length) / 2):
         work.limits[atom] = NEVER
         return size
     weight = 1 / outside
     _add_outer_product(work, size + 1, weight, excess * weight)
-    work.members[size], work.values[size], work.signs[size] = atom, 0, sign
-    work.own_limits[size], work.limits[atom] = work.limits[atom], NEVER
+    # Loading a vector just after storing one of its numbers stalls, so store them all.
+    start = size // LANES * LANES
+    new = lane_numbers() == size - start
+    store(work.values, start, select(new, 0, load(work.values, start)))
+    store(work.signs, start, select(new, sign, load(work.signs, start)))
+    put(work.members, size, atom)
+    put(work.own_limits, size, item(work.limits, atom))
+    put(work.limits, atom, NEVER)
     return size + 1
 
 
@@ -89,6 +112,7 @@ def add(
 def remove(work: Support, size: int, entry: int) -> int:
     """Take a member out. The last one moves into its place."""
     for start in range(0, size, LANES):
+        keep_rolled()
         store(work.direction, start, load(work.inverse, (entry, start)))
     weight = -1 / work.inverse[entry, entry]
     _add_outer_product(work, size, weight, work.solution[entry] * weight)
@@ -96,9 +120,11 @@ def remove(work: Support, size: int, entry: int) -> int:
     work.limits[work.members[entry]] = work.own_limits[entry]
     work.own_limits[entry] = work.own_limits[last]
     for start in range(0, size, LANES):
+        keep_rolled()
         store(work.inverse, (entry, start), load(work.inverse, (last, start)))
         store(work.inverse, (last, start), 0)
     for other in range(last):
+        keep_rolled()
         work.inverse[other, entry] = work.inverse[other, last]
         work.inverse[other, last] = 0
     work.members[entry], work.signs[entry] = work.members[last], work.signs[last]
@@ -122,6 +148,7 @@ def squared_error(work: Support, size: int, correlations: np.ndarray) -> float:
     """The error that settled least-squares values leave of a signal of unit norm."""
     error = 1.0
     for entry in range(size):
+        keep_rolled()
         value = work.values[entry]
         error -= value * (correlations[work.members[entry]] + work.ridge[0] * value)
     return max(error, 0.0)
@@ -131,12 +158,17 @@ def squared_error(work: Support, size: int, correlations: np.ndarray) -> float:
 def _advance(work: Support, size: int) -> int:
     """Move the values to the solution, or until one would change sign: then return its entry."""
     share, blocking = 1.0, -1
-    for entry in range(size):
-        if work.solution[entry] * work.signs[entry] < 0:
-            reach = work.values[entry] / (work.values[entry] - work.solution[entry])
-            if blocking < 0 or reach < share:
-                share, blocking = reach, entry
     for start in range(0, size, LANES):
+        keep_rolled()
+        crossing = mask_bits(load(work.solution, start) * load(work.signs, start) < 0)
+        while crossing:
+            lane, crossing = pop_lowest(crossing)
+            value = item(work.values, start + lane)
+            reach = value / (value - item(work.solution, start + lane))
+            if blocking < 0 or reach < share:
+                share, blocking = reach, start + lane
+    for start in range(0, size, LANES):
+        keep_rolled()
         values = load(work.values, start)
         store(work.values, start, values + share * (load(work.solution, start) - values))
     return blocking
@@ -148,8 +180,10 @@ def clear(work: Support, size: int) -> None:
     if size == TOO_WIDE:
         size = len(work.members)
     for start in range(0, size, LANES):
+        keep_rolled()
         store(work.solution, start, 0)
         for entry in range(size):
+            keep_rolled()
             store(work.inverse, (entry, start), 0)
 
 
@@ -157,9 +191,11 @@ def clear(work: Support, size: int) -> None:
 def _add_outer_product(work: Support, size: int, weight: float, step: float) -> None:
     """With u the direction: G⁻¹ += weight · uuᵀ, and solution += step · u."""
     for start in range(0, size, LANES):
+        keep_rolled()
         direction = load(work.direction, start)
         store(work.solution, start, load(work.solution, start) + step * direction)
         direction *= weight
         for entry in range(size):
+            keep_rolled()
             row = load(work.inverse, (entry, start))
-            store(work.inverse, (entry, start), row + work.direction[entry] * direction)
+            store(work.inverse, (entry, start), row + item(work.direction, entry) * direction)

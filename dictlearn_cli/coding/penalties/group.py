@@ -3,11 +3,12 @@
 minimise ½‖x − aD‖² + λ Σ ‖a_g‖₂ + ½ρ‖a‖²
 """
 
-from dictlearn_cli.coding.penalties import Penalty
+from dictlearn_cli.coding.penalties import Kernel
+from dictlearn_cli.coding.penalties.shrinkage import Shrinkage
 from dictlearn_cli.compute.devices import Array, namespace_of
 
 
-class GroupLasso(Penalty):
+class GroupLasso(Shrinkage):
     def value(self, codes: Array) -> Array:
         return self._lengths(codes) / self.settings.group_size
 
@@ -18,6 +19,10 @@ class GroupLasso(Penalty):
         lengths = self._lengths(codes)
         kept = xp.maximum(lengths - step * (settings.lam or 0), 0) / xp.where(lengths, lengths, 1)
         return codes * kept / (1 + step * (settings.ridge or 0))
+
+    @property
+    def kernel(self) -> Kernel:
+        return self.fista
 
     def _lengths(self, codes: Array) -> Array:
         """For each entry, the length of its group."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from dictlearn_cli.coding import dense
 from dictlearn_cli.coding.kernels.atoms import Block, UnitAtoms, capacity_for
-from dictlearn_cli.coding.kernels.iht import iht
+from dictlearn_cli.coding.kernels.iht import iht, positive_iht
 from dictlearn_cli.coding.kernels.omp import Pursuit, omp
 from dictlearn_cli.coding.kernels.positive_omp import positive_omp
 from dictlearn_cli.coding.kernels.support import Support
@@ -42,14 +42,18 @@ class Sparsity(Penalty):
         settings, given = self.settings, (signals, atoms, Block.empty(atoms))
         # More atoms than features cannot lower the error further.
         sparsity = min(settings.sparsity or signals.shape[1], signals.shape[1])
-        positive, max_error = bool(settings.positive_codes), settings.max_error or 0.0
-        if settings.chosen_solver == "iht":
-            limits = sparsity, dense.top_level(sparsity), positive, settings.coding_iterations
-            iht(*given, Support.empty(atoms, capacity_for(out)), out, *limits)
-        elif positive:
-            positive_omp(*given, Support.empty(atoms, capacity_for(out)), out, sparsity, max_error)
-        else:
+        max_error, most = settings.max_error or 0.0, settings.coding_iterations
+        thresholding = settings.chosen_solver == "iht"
+        if not (thresholding or settings.positive_codes):
             omp(*given, Pursuit.empty(atoms, out[0].shape[1]), out, sparsity, max_error, known)
+            return
+        support = Support.empty(atoms, capacity_for(out))
+        if not settings.positive_codes:
+            iht(*given, Pursuit.empty(atoms, sparsity), support, out, sparsity, most)
+        elif thresholding:
+            positive_iht(*given, support, out, sparsity, dense.top_level(sparsity), most)
+        else:
+            positive_omp(*given, support, out, sparsity, max_error)
 
 
 PENALTY = Sparsity

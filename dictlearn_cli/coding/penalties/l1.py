@@ -3,20 +3,18 @@
 minimise ½‖x − aD‖² + λ‖a‖₁ + ½ρ‖a‖²
 """
 
-import warnings
-
 import numpy as np
 
 from dictlearn_cli.coding import dense
 from dictlearn_cli.coding.kernels.active_set import active_set
 from dictlearn_cli.coding.kernels.atoms import Block, UnitAtoms, capacity_for
-from dictlearn_cli.coding.kernels.fista import WorkingSet, fista
 from dictlearn_cli.coding.kernels.support import Support
-from dictlearn_cli.coding.penalties import Kernel, Penalty
+from dictlearn_cli.coding.penalties import Kernel
+from dictlearn_cli.coding.penalties.shrinkage import Shrinkage
 from dictlearn_cli.compute.devices import Array, namespace_of
 
 
-class Lasso(Penalty):
+class Lasso(Shrinkage):
     def value(self, codes: Array) -> Array:
         return abs(codes)
 
@@ -40,18 +38,7 @@ class Lasso(Penalty):
 
     @property
     def kernel(self) -> Kernel:
-        return self._fista if self.settings.chosen_solver == "fista" else self._active_set
-
-    def _fista(self, signals: np.ndarray, atoms: UnitAtoms, _known: object, out: tuple) -> None:
-        settings, most = self.settings, self.settings.coding_iterations
-        work = Block.empty(atoms), WorkingSet.empty(atoms, capacity_for(out))
-        problem = settings.lam or 0.0, bool(settings.positive_codes)
-        if not fista(signals, atoms, *work, out, *problem, settings.coding_tol, most):
-            warnings.warn(
-                f"fista stopped short of coding-tol after {most} iterations; "
-                "raise coding-iterations or lambda, or use solver active-set",
-                stacklevel=1,
-            )
+        return self.fista if self.settings.chosen_solver == "fista" else self._active_set
 
     def _active_set(
         self, signals: np.ndarray, atoms: UnitAtoms, _known: object, out: tuple

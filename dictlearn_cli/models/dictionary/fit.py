@@ -50,6 +50,7 @@ def sparse_fit(
 ) -> Fit:
     """The same on the CPU, in shards that do not depend on the threads and are added in order."""
     coder, residuals = Coder(atoms, settings), signals.copy()
+    group_size = settings.group_size or 1
     length = max(_SHARD_PRODUCTS // atoms.size, _SHORTEST_SHARD)
     wanted = min(max(len(signals) // length, 1), _MOST_SHARDS)
     shards = 2 ** int(math.log2(wanted))  # so that the usual numbers of threads share them evenly
@@ -60,7 +61,7 @@ def sparse_fit(
         rows = slice(len(signals) * shard // shards, len(signals) * (shard + 1) // shards)
         codes = coder.code(signals[rows])
         sums = residuals[rows], gradients[shard], totals[shard]
-        _sum_over_codes(codes.indices, codes.values, codes.counts, atoms, *sums)
+        _sum_over_codes(codes.indices, codes.values, codes.counts, atoms, group_size, *sums)
 
     run_all(fit_shard, range(shards), threads)
     return Fit(residuals, gradients.sum(axis=0), *totals.sum(axis=0))
@@ -72,6 +73,7 @@ def _sum_over_codes(
     values: np.ndarray,
     counts: np.ndarray,
     atoms: np.ndarray,
+    group_size: int,
     residuals: np.ndarray,
     gradient: np.ndarray,
     totals: np.ndarray,
@@ -81,11 +83,16 @@ def _sum_over_codes(
         for feature in range(atoms.shape[1]):
             gradient[atom, feature] = 0
     for signal in range(len(counts)):
-        for entry in range(counts[signal]):
+        count, squares = counts[signal], 0.0
+        for entry in range(count):
             atom, value = indices[signal, entry], values[signal, entry]
             uses[atom] += value != 0
             energy[atom] += value * value
-            magnitude[atom] += abs(value)
+            # The entries of a group follow each other, and each has a share of its length.
+            squares += value * value
+            if entry + 1 == count or indices[signal, entry + 1] // group_size != atom // group_size:
+                magnitude[atom] += math.sqrt(squares)
+                squares = 0
             for feature in range(atoms.shape[1]):
                 residuals[signal, feature] -= value * atoms[atom, feature]
         for entry in range(counts[signal]):
