@@ -1,74 +1,93 @@
-"""Training beside SPAMS, scikit-learn and SPORCO, and the time and memory of `dictlearn train`.
+"""Training beside SPAMS, in about 90 seconds.
 
-    python -m benchmarks.training [image folder] [--plot objective.png]
+    python -m benchmarks.training [image folder] [--slow-peers] [--plot objective.png]
 
-SPAMS's own coders judge every dictionary, on patches that none was trained on.
+Every dictionary is judged on patches that none was trained on, by SPAMS's coders. Its coder for
+groups is too slow for that, so ours, which `benchmarks.coding` holds against it, stands in.
 """
 
 import argparse
-import time
 import warnings
-from collections.abc import Callable
-from contextlib import chdir
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-import h5py
 import numpy as np
-import spams
-from PIL import Image
 from threadpoolctl import threadpool_limits
 
-from benchmarks.processes import measure
+from benchmarks.processes import print_table
+from benchmarks.spams_peer import objective, spams_atoms, spams_codes
 from benchmarks.workload import (
     BATCH_SIZE,
     LAMBDA,
     N_ATOMS,
+    PENALTIES,
     SAMPLE_IMAGES,
-    SPARSITY,
     THREADS,
     patches,
+    timed,
 )
-from dictlearn_cli import learn_atoms
+from dictlearn_cli import learn_atoms, sparse_encode
+from dictlearn_cli.settings.training import DEFAULT_STEPS
 
 TRAINING, HELD_OUT = 200_000, 20_000
-SPAMS_BATCHES = 1000
-LADDER = (20, 30, 40, 50, 60, 70, 80, 100, 120, 140, 160, 180, 200, 250, 300, 400, 600, 1000)
-OPTIONS: dict[str, dict] = {"l1": {"lam": LAMBDA}, "l0": {"sparsity": SPARSITY}}
+# With groups, SPAMS would take minutes for as many batches as a default run has.
+SPAMS_BATCHES = dict.fromkeys(PENALTIES, DEFAULT_STEPS) | {"group": 100}
+LADDER = (20, 30, 40, 60, 80, 100, 130, 160, 200, 250, 300, 400, 600, DEFAULT_STEPS)
+REPEATS = 3
 
 
 class Run(NamedTuple):
-    batches: int
     seconds: float
     objective: float
 
 
-def objective(penalty: str, held_out: np.ndarray, atoms: np.ndarray) -> float:
-    """The mean of ½‖x − aD‖² + λ‖a‖₁, or of ‖x − aD‖² for l0."""
-    columns, matrix = held_out.T, np.asfortranarray(atoms.T, np.float32)
-    if penalty == "l1":
-        codes = spams.lasso(columns, D=matrix, lambda1=LAMBDA, mode=2, numThreads=THREADS)
-    else:
-        codes = spams.omp(columns, matrix, L=SPARSITY, eps=0.0, lambda1=0.0, numThreads=THREADS)
-    error = np.square(held_out - codes.T @ atoms).sum(dtype=float)
-    return (error / 2 + LAMBDA * abs(codes).sum() if penalty == "l1" else error) / len(held_out)
+class Race(NamedTuple):
+    options: dict
+    signals: np.ndarray
+    held_out: np.ndarray
+
+    def judged(self, train: Callable[[], np.ndarray], threads: int = THREADS) -> Run:
+        (seconds, atoms), options = timed(train, threads), self.options
+        if "group_size" in options:
+            codes = sparse_encode(self.held_out, atoms, **options)
+        else:
+            codes = spams_codes(self.held_out, atoms.astype(np.float32), options, THREADS)
+        return Run(seconds, objective(self.held_out, atoms, codes, options))
+
+    def ours(self, steps: int, threads: int = THREADS) -> Run:
+        train = partial(learn_atoms, self.signals, N_ATOMS, steps=steps, threads=threads)
+        return self.judged(partial(train, **self.options), threads)
+
+    def theirs(self, batches: int, threads: int = THREADS) -> Run:
+        return self.judged(
+            partial(spams_atoms, self.signals, self.options, batches, threads), threads
+        )
 
 
-def with_spams(
-    penalty: str, signals: np.ndarray, batches: int, threads: int = THREADS
-) -> np.ndarray:
-    mode, limit = (2, LAMBDA) if penalty == "l1" else (3, SPARSITY)
-    options = {"batchsize": BATCH_SIZE, "iter": batches, "numThreads": threads, "verbose": False}
-    with threadpool_limits(threads):
-        return spams.trainDL(signals.T, K=N_ATOMS, mode=mode, lambda1=limit, **options).T
-
-
-def with_dictlearn(
-    penalty: str, signals: np.ndarray, batches: int, threads: int = THREADS
-) -> np.ndarray:
-    return learn_atoms(signals, N_ATOMS, steps=batches, threads=threads, **OPTIONS[penalty])
+def spams_rows(races: dict[str, Race]) -> Iterator[list[str]]:
+    for name, race in races.items():
+        batches = SPAMS_BATCHES[name]
+        race.ours(LADDER[0])  # loads the kernels
+        ours, alone = min(race.ours(batches) for _ in range(REPEATS)), race.ours(batches, 1)
+        theirs = race.theirs(batches)
+        if name == "l0":  # There, a second thread can slow SPAMS down.
+            theirs = min(theirs, race.theirs(batches, 1))
+        ladder = ((steps, race.ours(steps)) for steps in LADDER)
+        as_good = (
+            f"{theirs.seconds / run.seconds:.0f} × ({steps})"
+            for steps, run in ladder
+            if run.objective <= theirs.objective
+        )
+        yield [
+            name,
+            str(batches),
+            *(f"{run.seconds:.2f} s, {run.objective:.5f}" for run in (ours, theirs)),
+            f"{theirs.seconds / ours.seconds:.1f} ×",
+            next(as_good, "none"),
+            f"{alone.seconds / ours.seconds:.2f} ×",
+        ]
 
 
 def with_scikit_learn(signals: np.ndarray, batches: int) -> np.ndarray:
@@ -89,95 +108,28 @@ def with_sporco(signals: np.ndarray, batches: int) -> np.ndarray:
     return BPDNDictLearn(signals[-N_ATOMS:].T, columns, LAMBDA, options).solve().T
 
 
-def timed(
-    train: Callable[[int], np.ndarray], batches: int, judge: Callable[[np.ndarray], float]
-) -> Run:
-    start = time.perf_counter()
-    atoms = train(batches)
-    return Run(batches, time.perf_counter() - start, judge(atoms))
-
-
-def race(penalty: str, signals: np.ndarray, held_out: np.ndarray) -> dict[str, list[Run]]:
-    """Print the table of one penalty. Each point of a curve is a whole run of that length."""
-    judge = partial(objective, penalty, held_out)
-    ours, theirs = partial(with_dictlearn, penalty, signals), partial(with_spams, penalty, signals)
-    ours(20)  # loads the kernels
-    curves = {
-        "dictlearn": [timed(ours, batches, judge) for batches in LADDER],
-        "SPAMS": [timed(theirs, batches, judge) for batches in (20, 60, 200, SPAMS_BATCHES)],
-    }
-    rows = {"SPAMS `trainDL`": curves["SPAMS"][-1]}
-    rows["SPAMS on 1 thread"] = timed(partial(theirs, threads=1), SPAMS_BATCHES, judge)
-    # A second thread can slow SPAMS down, so the quicker of its runs is the one to beat.
-    goal, longest = min(rows.values()), curves["dictlearn"][-1]
-    if level := next((run for run in curves["dictlearn"] if run.objective <= goal.objective), None):
-        repeats = sorted(timed(ours, level.batches, judge) for _ in range(5))
-        rows["dictlearn, first run as good (median of 5)"] = repeats[2]
-    rows["dictlearn, default length"] = longest
-    rows["the same on 1 thread"] = timed(partial(ours, threads=1), longest.batches, judge)
-    if penalty == "l1":
+def slow_peer_rows(race: Race) -> Iterator[list[str]]:
+    for name, train, batches in (
+        ("scikit-learn", with_scikit_learn, 5),
+        ("SPORCO", with_sporco, 100),
+    ):
         with warnings.catch_warnings(action="ignore"), threadpool_limits(THREADS):
-            rows["scikit-learn"] = timed(partial(with_scikit_learn, signals), 5, judge)
-            rows["SPORCO"] = timed(partial(with_sporco, signals), 100, judge)
-    print(f"\n### Training, {penalty}, {THREADS} threads\n")
-    print("| Learner | Batches | Seconds | SPAMS's best time ÷ this | Held-out objective |")
-    print("|---|---|---|---|---|")
-    for name, (batches, seconds, value) in rows.items():
-        print(
-            f"| {name} | {batches} | {seconds:.3f} | {goal.seconds / seconds:.1f} | {value:.5f} |"
-        )
-    return curves
+            run = race.judged(partial(train, race.signals, batches))
+        yield [name, str(batches), f"{run.seconds:.2f}", f"{run.objective:.5f}"]
 
 
-def whole_commands(folder: Path, signals: np.ndarray, held_out: np.ndarray) -> None:
-    print("\n### `dictlearn train --penalty l1`, from start to exit\n")
-    print("| Input | Seconds | Peak memory, MB | Held-out objective |\n|---|---|---|---|")
-    folder = folder.absolute()
-    with TemporaryDirectory() as scratch, chdir(scratch):
-        Path("images").symlink_to(folder)
-        inputs = {
-            "the image folder": "images",
-            "10,000 files of 64×64": write_crops(Path("crops"), 10_000),
-            "a patch file of 1.5 GB": write_copies(Path("patches.h5"), signals, 1.5e9),
-        }
-        measure("train images --steps 20")  # caches the kernels
-        for label, source in inputs.items():
-            seconds, megabytes = measure(f"train --penalty l1 --gray {source}", THREADS)
-            with h5py.File("dictionary.h5") as file:
-                value = objective("l1", held_out, file["atoms"][()].reshape(N_ATOMS, -1))
-            print(f"| {label} | {seconds:.1f} | {megabytes:.0f} | {value:.5f} |")
-
-
-def write_crops(folder: Path, count: int) -> Path:
-    folder.mkdir()
-    random = np.random.default_rng(0)
-    images = [Image.open(path).convert("L") for path in sorted(SAMPLE_IMAGES.iterdir())]
-    for number in range(count):
-        image = images[number % len(images)]
-        left, top = (random.integers(side - 64) for side in image.size)
-        image.crop((left, top, left + 64, top + 64)).save(folder / f"{number}.png")
-    return folder
-
-
-def write_copies(path: Path, signals: np.ndarray, size: float) -> Path:
-    copies = round(size / signals.nbytes)
-    with h5py.File(path, "w") as file:
-        stored = file.create_dataset("patches", (copies * len(signals), signals.shape[1]), "f4")
-        for first in range(0, len(stored), len(signals)):
-            stored[first : first + len(signals)] = signals
-    return path
-
-
-def plot(races: dict[str, dict[str, list[Run]]], path: Path) -> None:
+def plot(races: dict[str, Race], path: Path) -> None:
+    """Each point of a curve is a whole run of that length."""
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(9, 3.4), layout="constrained")
-    for axes, (penalty, curves) in zip(figure.subplots(1, 2), races.items(), strict=True):
-        for name, runs in curves.items():
-            _, seconds, objectives = zip(*runs, strict=True)
-            axes.semilogx(seconds, objectives, "o-", markersize=3, label=name)
-        axes.axhline(curves["SPAMS"][-1].objective, color="grey", linestyle=":")
-        axes.set(title=penalty, xlabel="seconds", ylabel="held-out objective")
+    for axes, name in zip(figure.subplots(1, 2), ("l1", "l0"), strict=True):
+        ours = [races[name].ours(steps) for steps in LADDER]
+        theirs = [races[name].theirs(batches) for batches in (20, 60, 200, DEFAULT_STEPS)]
+        for label, runs in ("dictlearn", ours), ("SPAMS", theirs):
+            axes.semilogx(*zip(*runs, strict=True), "o-", markersize=3, label=label)
+        axes.axhline(theirs[-1].objective, color="grey", linestyle=":")
+        axes.set(title=name, xlabel="seconds", ylabel="held-out objective")
         axes.legend()
     figure.savefig(path, dpi=110)
 
@@ -185,13 +137,22 @@ def plot(races: dict[str, dict[str, list[Run]]], path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path, default=SAMPLE_IMAGES)
+    parser.add_argument("--slow-peers", action="store_true", help="add scikit-learn and SPORCO")
     parser.add_argument("--plot", type=Path, help="save held-out objective against time here")
     arguments = parser.parse_args()
     held_out, signals = np.split(patches(arguments.folder, HELD_OUT + TRAINING), [HELD_OUT])
-    races = {penalty: race(penalty, signals, held_out) for penalty in OPTIONS}
+    races = {name: Race(options, signals, held_out) for name, options in PENALTIES.items()}
+    speeds = ["Against SPAMS", "Shortest run as good (batches)", "Gain from threads"]
+    print_table(
+        f"Training on {THREADS} threads: time, and held-out objective",
+        ["Penalty", "Batches", "dictlearn", "SPAMS", *speeds],
+        spams_rows(races),
+    )
+    if arguments.slow_peers:
+        header = ["Library", "Batches", "Seconds", "Held-out objective"]
+        print_table("Other libraries, l1", header, slow_peer_rows(races["l1"]))
     if arguments.plot:
         plot(races, arguments.plot)
-    whole_commands(arguments.folder, signals, held_out)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,10 @@
 """The standard workload: 8×8 grey patches, mean removed, of unit norm, and 256 atoms."""
 
 import sys
+import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -14,6 +17,20 @@ LAMBDA = 0.15
 SPARSITY = 10
 BATCH_SIZE = 512
 THREADS = 2
+PENALTIES: dict[str, dict] = {
+    "l1": {"lam": LAMBDA},
+    "l0": {"sparsity": SPARSITY},
+    "elastic net": {"lam": LAMBDA, "ridge": 0.1},
+    "group": {"lam": LAMBDA, "group_size": 4},
+}
+
+
+def timed(function: Callable[[], Any], threads: int) -> tuple[float, Any]:
+    """Seconds, and the result. On one thread they are CPU seconds, which other jobs spare."""
+    clock = time.thread_time if threads == 1 else time.perf_counter
+    start = clock()
+    result = function()
+    return clock() - start, result
 
 
 def image_folder() -> Path:

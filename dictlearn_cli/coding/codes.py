@@ -8,6 +8,8 @@ import numpy as np
 from dictlearn_cli.compute.compiled import kernel, read_only
 from dictlearn_cli.compute.devices import Array, namespace_of, to_host
 from dictlearn_cli.compute.parallel import run_in_slices
+from dictlearn_cli.compute.simd import LANES, item, load, select, splat, store
+from dictlearn_cli.compute.tight_loops import keep_rolled, put
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -114,10 +116,20 @@ def _pack(
     columns: np.ndarray,
 ) -> None:
     # Counting the smaller indices sorts a short row with no branch to mispredict.
+    atoms, places = np.zeros((2, indices.shape[1] + LANES), np.float32)
     for row in range(len(counts)):
         count = counts[row]
         for entry in range(count):
-            atom, place = indices[row, entry], starts[row]
+            keep_rolled()
+            put(atoms, entry, item(indices, (row, entry)))
+        for start in range(0, count, LANES):
+            own, smaller = load(atoms, start), splat(0)
             for other in range(count):
-                place += indices[row, other] < atom
-            data[place], columns[place] = values[row, entry], atom
+                keep_rolled()
+                smaller += select(own > item(atoms, other), 1, 0)
+            store(places, start, smaller)
+        for entry in range(count):
+            keep_rolled()
+            place = starts[row] + np.int32(item(places, entry))
+            put(data, place, item(values, (row, entry)))
+            put(columns, place, item(indices, (row, entry)))

@@ -156,7 +156,8 @@ def _pursued(correlations: Array, gram: Array, sparsity: int) -> Array:
     """The error that OMP removes with each atom that it chooses, as a length; 0 for the others."""
     xp = namespace_of(gram)
     rows, gains = xp.arange(len(correlations)), xp.zeros_like(correlations)
-    outside, basis = xp.ones_like(correlations), []  # ‖d⊥‖², and ⟨d, q⟩ for orthonormal q
+    outside = xp.ones_like(correlations)  # ‖d⊥‖²
+    basis: list[Array] = []  # ⟨q, d⟩, for an orthonormal basis q of the chosen atoms
     for _ in range(sparsity):
         lengths = xp.sqrt(xp.where(outside > DEPENDENT, outside, xp.inf))
         atom = (abs(correlations) / lengths).argmax(axis=1)

@@ -7,7 +7,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from dictlearn_cli.compute.numba_internals import CPU_FEATURES, cgutils
-from dictlearn_cli.compute.simd import LANES, _address, _call
+from dictlearn_cli.compute.simd import LANES, Vector, _address, _call
 
 
 @intrinsic
@@ -31,6 +31,25 @@ def put(_: Any, array: Any, index: Any, value: Any) -> Any:
         builder.store(converted, _address(context, builder, signature, arguments))
 
     return types.void(array, index, value), generate
+
+
+@intrinsic
+def column_of(_: Any, matrix: Any, index: Any) -> Any:
+    """The `LANES` numbers of a matrix from `index` downward."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        shape = context.make_array(matrix)(context, builder, arguments[0]).shape
+        row_length, address = (
+            builder.extract_value(shape, 1),
+            _address(context, builder, signature, arguments),
+        )
+        vector = context.get_value_type(signature.return_type)(None)
+        for lane in map(cgutils.int32_t, range(LANES)):
+            vector = builder.insert_element(vector, builder.load(address), lane)
+            address = builder.gep(address, [row_length])
+        return vector
+
+    return Vector(matrix.dtype)(matrix, index), generate
 
 
 @intrinsic

@@ -35,8 +35,9 @@ class MBSGD:
     ) -> tuple[Array, NamedArrays]:
         xp = namespace_of(gradient)
         last, gains = state["velocity"], state["gains"]
-        velocity = momentum * last - rate * gains * gradient
-        if not self.settings.min_gain == self.settings.max_gain == 1:
+        adapting = not self.settings.min_gain == self.settings.max_gain == 1
+        velocity = momentum * last - (rate * gains if adapting else rate) * gradient
+        if adapting:
             gains = xp.where(velocity * last >= 0, gains + _GAIN_INCREMENT, gains * _GAIN_DECAY)
             gains = xp.clip(gains, self.settings.min_gain, self.settings.max_gain)
         return velocity, {"velocity": velocity, "gains": gains}

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 from dictlearn_cli.settings.errors import SettingsError
@@ -126,7 +127,7 @@ class CodingSettings(Settings):
                 f"choose solver {' or '.join(DENSE_SOLVERS)}, or device cpu"
             )
 
-    @property
+    @cached_property
     def chosen_penalty(self) -> str:
         """The penalty that was given or implied, or else the default."""
         return self._possible_penalties()[0]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dictlearn_cli.coding.dense import SMALLEST_NORM, top_level
+from dictlearn_cli.coding.dense import SMALLEST_NORM
 from dictlearn_cli.compute.compiled import kernel, loop, read_only
 from dictlearn_cli.compute.simd import (
     LANES,
@@ -24,7 +24,7 @@ from dictlearn_cli.compute.simd import (
     splat,
     store,
 )
-from dictlearn_cli.compute.tight_loops import keep_rolled, put
+from dictlearn_cli.compute.tight_loops import column_of, keep_rolled, put
 
 # Rows over the atoms are padded to this length, which the loops take at a time.
 STRIDE = 4 * LANES
@@ -48,14 +48,18 @@ class UnitAtoms(NamedTuple):
     def of(cls, atoms: np.ndarray, ridge: float = 0, group_size: int = 1) -> "UnitAtoms":
         """Prepare (n_atoms, n_features) atoms of any norm. A group is scaled by its longest."""
         length, n_features = padded(len(atoms), STRIDE), atoms.shape[1]
-        panels = aligned_zeros((length // PANEL, n_features, PANEL))
-        tags = aligned_zeros(length, np.int32)
-        tags[:], tag_bits = np.arange(length), 2 ** (length - 1).bit_length() - 1
+        # One allocation, since training does this at every step.
+        memory = aligned_zeros(length * (length + 2 * n_features + 2))
+        gram, unit = memory[: length**2], memory[length**2 : length * (length + n_features)]
+        panels = memory[length * (length + n_features) : -2 * length]
         prepared = cls(
-            panels, aligned_zeros((length, length)), aligned_zeros(length), tags, tag_bits
+            panels.reshape(-1, n_features, PANEL),
+            gram.reshape(length, length),
+            memory[-2 * length : -length],
+            memory[-length:].view(np.int32),
+            2 ** (length - 1).bit_length() - 1,
         )
-        unit = aligned_zeros((length, n_features))
-        _prepare(read_only(atoms), float(ridge), group_size, unit, prepared)
+        _prepare(read_only(atoms), float(ridge), group_size, unit.reshape(length, -1), prepared)
         return prepared
 
 
@@ -67,14 +71,9 @@ class Block(NamedTuple):
     correlations: np.ndarray  # (BLOCK, padded)
 
     @classmethod
-    def empty(cls, atoms: UnitAtoms) -> "Block":
+    def empty(cls, atoms: UnitAtoms, _capacity: int = 0) -> "Block":
         signals = aligned_zeros((BLOCK, atoms.panels.shape[1]))
         return cls(signals, np.zeros(BLOCK), aligned_zeros((BLOCK, len(atoms.gram))))
-
-
-def capacity_for(out: tuple) -> int:
-    """On the way to a code that fits `out`, a solver may hold more atoms than it ends with."""
-    return top_level(out[0].shape[1]) + 8
 
 
 @loop
@@ -83,7 +82,8 @@ def correlate(signals: np.ndarray, row: int, atoms: UnitAtoms, block: Block) -> 
     if row % BLOCK == 0:
         for slot in range(min(BLOCK, len(signals) - row)):
             block.norms[slot] = _normalize(signals[row + slot], block.signals[slot])
-        _multiply(block.signals, atoms.panels, block.correlations)
+        for panel in range(len(atoms.panels)):
+            _multiply(block.signals, atoms.panels, panel, block.correlations)
     return row % BLOCK
 
 
@@ -119,8 +119,18 @@ def _prepare(
             out.inverse_norms[atom] = scale
             for feature in range(atoms.shape[1]):
                 unit[atom, feature] = atoms[atom, feature] * scale
-                out.panels[atom // PANEL, feature, atom % PANEL] = unit[atom, feature]
-    _multiply(unit, out.panels, out.gram)
+    for atom in range(len(unit)):
+        out.tags[atom] = atom
+        for feature in range(atoms.shape[1]):
+            keep_rolled()
+            put(out.panels, (atom // PANEL, feature, atom % PANEL), item(unit, (atom, feature)))
+    for panel in range(len(out.panels)):
+        # G is symmetric, and copying a product is quicker than making it.
+        first = panel * PANEL
+        _multiply(unit[: first + PANEL], out.panels, panel, out.gram)
+        for start in range(0, first, LANES):
+            for row in range(first, first + PANEL):
+                store(out.gram, (row, start), column_of(out.gram, (start, row)))
     for atom in range(len(atoms)):
         out.gram[atom, atom] += ridge * out.inverse_norms[atom] * out.inverse_norms[atom]
 
@@ -144,27 +154,23 @@ def _normalize(vector: np.ndarray, out: np.ndarray) -> float:
 
 
 @loop
-def _multiply(rows: np.ndarray, panels: np.ndarray, out: np.ndarray) -> None:
-    """out = rows · atomsᵀ, in tiles of four rows by two vectors that are held in registers.
+def _multiply(rows: np.ndarray, panels: np.ndarray, panel: int, out: np.ndarray) -> None:
+    """One panel's columns of out = rows · atomsᵀ, in tiles that are held in registers.
 
     Unlike BLAS, it needs no GIL, and a row's result does not depend on the rows around it.
     """
-    for panel in range(len(panels)):
-        for row in range(0, len(rows), 4):
-            a0 = a1 = b0 = b1 = c0 = c1 = d0 = d1 = splat(0)
-            for feature in range(rows.shape[1]):
-                left, right = (
-                    load(panels, (panel, feature, 0)),
-                    load(panels, (panel, feature, LANES)),
-                )
-                a, b = item(rows, (row, feature)), item(rows, (row + 1, feature))
-                c, d = item(rows, (row + 2, feature)), item(rows, (row + 3, feature))
-                a0, a1, b0, b1 = a0 + a * left, a1 + a * right, b0 + b * left, b1 + b * right
-                c0, c1, d0, d1 = c0 + c * left, c1 + c * right, d0 + d * left, d1 + d * right
-            _store_pair(out, row, panel * PANEL, a0, a1)
-            _store_pair(out, row + 1, panel * PANEL, b0, b1)
-            _store_pair(out, row + 2, panel * PANEL, c0, c1)
-            _store_pair(out, row + 3, panel * PANEL, d0, d1)
+    for row in range(0, len(rows), 4):
+        a0 = a1 = b0 = b1 = c0 = c1 = d0 = d1 = splat(0)
+        for feature in range(rows.shape[1]):
+            left, right = load(panels, (panel, feature, 0)), load(panels, (panel, feature, LANES))
+            a, b = item(rows, (row, feature)), item(rows, (row + 1, feature))
+            c, d = item(rows, (row + 2, feature)), item(rows, (row + 3, feature))
+            a0, a1, b0, b1 = a0 + a * left, a1 + a * right, b0 + b * left, b1 + b * right
+            c0, c1, d0, d1 = c0 + c * left, c1 + c * right, d0 + d * left, d1 + d * right
+        _store_pair(out, row, panel * PANEL, a0, a1)
+        _store_pair(out, row + 1, panel * PANEL, b0, b1)
+        _store_pair(out, row + 2, panel * PANEL, c0, c1)
+        _store_pair(out, row + 3, panel * PANEL, d0, d1)
 
 
 @loop

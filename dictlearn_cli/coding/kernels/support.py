@@ -48,7 +48,7 @@ class Support(NamedTuple):
         length = padded(capacity)
         small = aligned_zeros((length + 6, length), np.float64)
         members, limits = np.zeros(length, np.uint32), aligned_zeros(len(atoms.gram))
-        return cls(np.full(1, RIDGE), members, small[6:], *small[:6], limits)
+        return cls._make((np.full(1, RIDGE), members, small[6:], *small[:6], limits))
 
 
 @loop

@@ -51,7 +51,8 @@ class WorkingSet(NamedTuple):
     def empty(cls, atoms: UnitAtoms, capacity: int) -> "WorkingSet":
         slots = padded(capacity)
         small, large = aligned_zeros((slots + 10, slots)), aligned_zeros((2, len(atoms.gram)))
-        return cls(*np.zeros((3, slots), np.uint32), small[10:], small[:2], *small[2:10], *large)
+        members, listed, gaps = np.zeros((3, slots), np.uint32)
+        return cls(members, listed, gaps, small[10:], small[:2], *small[2:10], *large)
 
 
 @loop
@@ -90,7 +91,7 @@ def find_groups(
 
 
 @loop
-def energy(vector: np.ndarray, first: int, size: int) -> float:
+def energy(vector: np.ndarray, first: int, size: int) -> np.float32:
     total = np.float32(0)
     for place in range(first, first + size):
         keep_rolled()

@@ -3,10 +3,11 @@
 import numpy as np
 
 from dictlearn_cli.coding import dense
-from dictlearn_cli.coding.kernels.atoms import Block, UnitAtoms, capacity_for
+from dictlearn_cli.coding.kernels.atoms import Block, UnitAtoms
 from dictlearn_cli.coding.kernels.iht import iht, positive_iht
 from dictlearn_cli.coding.kernels.omp import Pursuit, omp
 from dictlearn_cli.coding.kernels.positive_omp import positive_omp
+from dictlearn_cli.coding.kernels.scratch import capacity_for, scratch
 from dictlearn_cli.coding.kernels.support import Support
 from dictlearn_cli.coding.penalties import Kernel, Penalty
 from dictlearn_cli.compute.devices import Array, namespace_of
@@ -39,17 +40,24 @@ class Sparsity(Penalty):
     def _pursue(
         self, signals: np.ndarray, atoms: UnitAtoms, known: np.ndarray | None, out: tuple
     ) -> None:
-        settings, given = self.settings, (signals, atoms, Block.empty(atoms))
+        settings, given = self.settings, (signals, atoms, scratch(Block.empty, atoms))
         # More atoms than features cannot lower the error further.
         sparsity = min(settings.sparsity or signals.shape[1], signals.shape[1])
         max_error, most = settings.max_error or 0.0, settings.coding_iterations
         thresholding = settings.chosen_solver == "iht"
         if not (thresholding or settings.positive_codes):
-            omp(*given, Pursuit.empty(atoms, out[0].shape[1]), out, sparsity, max_error, known)
+            omp(
+                *given,
+                scratch(Pursuit.empty, atoms, out[0].shape[1]),
+                out,
+                sparsity,
+                max_error,
+                known,
+            )
             return
-        support = Support.empty(atoms, capacity_for(out))
+        support = scratch(Support.empty, atoms, capacity_for(out))
         if not settings.positive_codes:
-            iht(*given, Pursuit.empty(atoms, sparsity), support, out, sparsity, most)
+            iht(*given, scratch(Pursuit.empty, atoms, sparsity), support, out, sparsity, most)
         elif thresholding:
             positive_iht(*given, support, out, sparsity, dense.top_level(sparsity), most)
         else:

@@ -7,7 +7,8 @@ import numpy as np
 
 from dictlearn_cli.coding import dense
 from dictlearn_cli.coding.kernels.active_set import active_set
-from dictlearn_cli.coding.kernels.atoms import Block, UnitAtoms, capacity_for
+from dictlearn_cli.coding.kernels.atoms import Block, UnitAtoms
+from dictlearn_cli.coding.kernels.scratch import capacity_for, scratch
 from dictlearn_cli.coding.kernels.support import Support
 from dictlearn_cli.coding.penalties import Kernel
 from dictlearn_cli.coding.penalties.shrinkage import Shrinkage
@@ -43,7 +44,7 @@ class Lasso(Shrinkage):
     def _active_set(
         self, signals: np.ndarray, atoms: UnitAtoms, _known: object, out: tuple
     ) -> None:
-        work = Block.empty(atoms), Support.empty(atoms, capacity_for(out))
+        work = scratch(Block.empty, atoms), scratch(Support.empty, atoms, capacity_for(out))
         problem = self.settings.lam or 0.0, bool(self.settings.positive_codes)
         active_set(signals, atoms, *work, out, *problem)
 

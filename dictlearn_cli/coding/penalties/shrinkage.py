@@ -4,8 +4,9 @@ import warnings
 
 import numpy as np
 
-from dictlearn_cli.coding.kernels.atoms import Block, UnitAtoms, capacity_for
+from dictlearn_cli.coding.kernels.atoms import Block, UnitAtoms
 from dictlearn_cli.coding.kernels.fista import Goal, fista
+from dictlearn_cli.coding.kernels.scratch import capacity_for, scratch
 from dictlearn_cli.coding.kernels.working_set import WorkingSet
 from dictlearn_cli.coding.penalties import Penalty
 
@@ -13,7 +14,7 @@ from dictlearn_cli.coding.penalties import Penalty
 class Shrinkage(Penalty):
     def fista(self, signals: np.ndarray, atoms: UnitAtoms, _known: object, out: tuple) -> None:
         settings, most = self.settings, self.settings.coding_iterations
-        work = Block.empty(atoms), WorkingSet.empty(atoms, capacity_for(out))
+        work = scratch(Block.empty, atoms), scratch(WorkingSet.empty, atoms, capacity_for(out))
         goal = Goal(settings.lam or 0.0, bool(settings.positive_codes), settings.coding_tol, most)
         if not fista(signals, atoms, *work, out, goal, settings.group_size):
             exact = "" if settings.group_size else ", or use solver active-set"

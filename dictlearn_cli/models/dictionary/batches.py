@@ -54,5 +54,6 @@ class Batches:
 
     def _take(self, rows: Array) -> Array:
         taken = self._signals.take(self._xp.asarray(rows), axis=0)
-        taken /= self.unit
+        if self.unit != 1:
+            taken /= self.unit
         return taken

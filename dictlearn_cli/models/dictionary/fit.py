@@ -11,9 +11,11 @@ import numpy as np
 
 from dictlearn_cli.coding.coder import Coder
 from dictlearn_cli.coding.penalties import penalty_of
-from dictlearn_cli.compute.compiled import kernel
+from dictlearn_cli.compute.compiled import kernel, loop, read_only
 from dictlearn_cli.compute.devices import Array
 from dictlearn_cli.compute.parallel import run_all
+from dictlearn_cli.compute.simd import LANES, item, load, store
+from dictlearn_cli.compute.tight_loops import keep_rolled, put
 from dictlearn_cli.settings.coding import CodingSettings
 
 # A shard has enough work to be worth a thread's while, and each needs a gradient of its own.
@@ -49,8 +51,8 @@ def sparse_fit(
     signals: np.ndarray, atoms: np.ndarray, settings: CodingSettings, threads: int
 ) -> Fit:
     """The same on the CPU, in shards that do not depend on the threads and are added in order."""
-    coder, residuals = Coder(atoms, settings), signals.copy()
-    group_size = settings.group_size or 1
+    coder, residuals = Coder(atoms, settings), np.empty_like(signals)
+    signals, group_size = read_only(signals), settings.group_size or 1
     length = max(_SHARD_PRODUCTS // atoms.size, _SHORTEST_SHARD)
     wanted = min(max(len(signals) // length, 1), _MOST_SHARDS)
     shards = 2 ** int(math.log2(wanted))  # so that the usual numbers of threads share them evenly
@@ -60,42 +62,85 @@ def sparse_fit(
     def fit_shard(shard: int) -> None:
         rows = slice(len(signals) * shard // shards, len(signals) * (shard + 1) // shards)
         codes = coder.code(signals[rows])
+        code = codes.indices, codes.values, codes.counts
         sums = residuals[rows], gradients[shard], totals[shard]
-        _sum_over_codes(codes.indices, codes.values, codes.counts, atoms, group_size, *sums)
+        _sum_over_codes(signals[rows], code, coder.given_atoms, group_size, *sums)
 
     run_all(fit_shard, range(shards), threads)
-    return Fit(residuals, gradients.sum(axis=0), *totals.sum(axis=0))
+    for shard in range(1, shards):
+        gradients[0] += gradients[shard]
+        totals[0] += totals[shard]
+    return Fit(residuals, gradients[0], *totals[0])
 
 
 @kernel
 def _sum_over_codes(
-    indices: np.ndarray,
-    values: np.ndarray,
-    counts: np.ndarray,
+    signals: np.ndarray,
+    codes: tuple,
     atoms: np.ndarray,
     group_size: int,
     residuals: np.ndarray,
     gradient: np.ndarray,
     totals: np.ndarray,
 ) -> None:
-    uses, energy, magnitude = totals[0], totals[1], totals[2]
-    for atom in range(len(atoms)):
-        for feature in range(atoms.shape[1]):
-            gradient[atom, feature] = 0
+    indices, values, counts = codes
+    gradient.fill(0)
     for signal in range(len(counts)):
-        count, squares = counts[signal], 0.0
+        code = indices[signal], values[signal], counts[signal]
+        _descend(signals[signal], code, atoms, residuals[signal], gradient)
+        _count(code, group_size, totals)
+
+
+@loop
+def _descend(
+    signal: np.ndarray, code: tuple, atoms: np.ndarray, residual: np.ndarray, gradient: np.ndarray
+) -> None:
+    """residual = x − aD, and gradient −= aᵀ residual: two vectors at a time, and then the rest."""
+    members, values, count = code
+    whole = len(signal) // (2 * LANES) * 2 * LANES
+    for start in range(0, whole, 2 * LANES):
+        left, right = load(signal, start), load(signal, start + LANES)
         for entry in range(count):
-            atom, value = indices[signal, entry], values[signal, entry]
-            uses[atom] += value != 0
-            energy[atom] += value * value
-            # The entries of a group follow each other, and each has a share of its length.
-            squares += value * value
-            if entry + 1 == count or indices[signal, entry + 1] // group_size != atom // group_size:
-                magnitude[atom] += math.sqrt(squares)
-                squares = 0
-            for feature in range(atoms.shape[1]):
-                residuals[signal, feature] -= value * atoms[atom, feature]
-        for entry in range(counts[signal]):
-            atom, value = indices[signal, entry], values[signal, entry]
-            for feature in range(atoms.shape[1]):
-                gradient[atom, feature] -= value * residuals[signal, feature]
+            keep_rolled()
+            atom, value = item(members, entry), item(values, entry)
+            left -= value * load(atoms, (atom, start))
+            right -= value * load(atoms, (atom, start + LANES))
+        store(residual, start, left)
+        store(residual, start + LANES, right)
+        for entry in range(count):
+            keep_rolled()
+            atom, value = item(members, entry), item(values, entry)
+            first, second = (atom, start), (atom, start + LANES)
+            store(gradient, first, load(gradient, first) - value * left)
+            store(gradient, second, load(gradient, second) - value * right)
+    if whole < len(signal):
+        rest = residual[whole:]
+        for feature in range(len(rest)):
+            rest[feature] = item(signal, whole + feature)
+        for entry in range(count):
+            _subtract(rest, values[entry], atoms[members[entry], whole:])
+        for entry in range(count):
+            _subtract(gradient[members[entry], whole:], values[entry], rest)
+
+
+@loop
+def _subtract(vector: np.ndarray, weight: float, other: np.ndarray) -> None:
+    for place in range(len(vector)):
+        vector[place] -= weight * other[place]
+
+
+@loop
+def _count(code: tuple, group_size: int, totals: np.ndarray) -> None:
+    """Add a code to its atoms' totals. A group's length goes to the last of its atoms."""
+    members, values, count = code
+    squares = 0.0
+    for entry in range(count):
+        keep_rolled()
+        atom, value = item(members, entry), np.float64(item(values, entry))
+        put(totals, (0, atom), item(totals, (0, atom)) + 1)
+        put(totals, (1, atom), item(totals, (1, atom)) + value * value)
+        squares += value * value
+        following = item(members, min(entry + 1, count - 1))
+        if group_size == 1 or entry + 1 == count or following // group_size != atom // group_size:
+            put(totals, (2, atom), item(totals, (2, atom)) + math.sqrt(squares))
+            squares = 0.0

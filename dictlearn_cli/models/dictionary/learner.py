@@ -14,7 +14,7 @@ from dictlearn_cli.models.dictionary.batches import Batches
 from dictlearn_cli.models.dictionary.first_atoms import dct_atoms, filled_up, noise_atoms
 from dictlearn_cli.models.dictionary.fit import dense_fit, sparse_fit
 from dictlearn_cli.models.dictionary.problem import DictionaryProblem
-from dictlearn_cli.models.dictionary.upkeep import normalized
+from dictlearn_cli.models.dictionary.upkeep import in_groups, normalized
 from dictlearn_cli.optimise.loop import Training
 from dictlearn_cli.optimise.mbsgd import MBSGD
 from dictlearn_cli.optimise.state import TrainingState
@@ -64,7 +64,9 @@ class Learner:
         if learning.init == "dct":
             atoms = filled_up(dct_atoms(count, size or (self.n_features,), channels), atoms)
         elif learning.init != "noise":
-            atoms = filled_up(to_host(self.batches.sample(count)), atoms)
+            signals = to_host(self.batches.sample(max(count, self.batches.size)))
+            signals = signals / row_norms(signals)[:, None]
+            atoms = filled_up(in_groups(signals, count, self.plan.coding.group_size or 1), atoms)
         if given is not None:
             atoms = filled_up(given, atoms)
         atoms = self.xp.asarray(atoms / row_norms(atoms)[:, None])

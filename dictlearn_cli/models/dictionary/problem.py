@@ -1,7 +1,8 @@
 """Dictionary learning as a problem for the training loop.
 
-    l1:  minimise the mean of ½‖x − aD‖² + λ‖a‖₁
-    l0:  minimise the mean of ‖x − aD‖², with at most k non-zeros in a
+    l1:     minimise the mean of ½‖x − aD‖² + λ‖a‖₁ + ½ρ‖a‖²
+    group:  the same, with the sum of the groups' lengths for ‖a‖₁
+    l0:     minimise the mean of ‖x − aD‖², with at most k non-zeros in a
 
 over codes a and atoms D of unit norm. Each step codes a batch with D fixed, and follows the
 gradient in D along the unit sphere (Olshausen and Field 1996; Mairal et al. 2010).
@@ -15,6 +16,7 @@ from dictlearn_cli.compute.devices import Array
 from dictlearn_cli.models.dictionary.batches import Batches
 from dictlearn_cli.models.dictionary.fit import Fit
 from dictlearn_cli.models.dictionary.upkeep import (
+    in_groups,
     normalized,
     replacements,
     row_products,
@@ -66,9 +68,10 @@ class DictionaryProblem:
         signals = self.batches.draw(step)
         fit = self.fit(signals, atoms, self.coding_at(step, min(atoms.shape)))
         memory["uses"] = memory.get("uses", 0) + fit.uses
-        gradient = fit.gradient - row_products(fit.gradient, atoms)[:, None] * atoms
-        gradient /= self._scale(fit, memory)[:, None]
-        return gradient, self._measures(signals, fit)
+        error, gradient = _energy(fit.residuals), fit.gradient
+        gradient -= row_products(gradient, atoms)[:, None] * atoms
+        gradient *= 1 / self._scale(fit, error, memory)[:, None]
+        return gradient, self._measures(signals, fit, error)
 
     def constrain(self, atoms: Array, step: int, memory: NamedArrays) -> Array:
         atoms = normalized(atoms, self.positive_atoms)
@@ -87,7 +90,8 @@ class DictionaryProblem:
         signals = self.batches.held_out
         if not len(signals):
             return {}
-        return self._measures(signals, self.fit(signals, atoms, self.coding))
+        fit = self.fit(signals, atoms, self.coding)
+        return self._measures(signals, fit, _energy(fit.residuals))
 
     def coding_at(self, step: int, most: int) -> CodingSettings:
         """l0 starts with more non-zeros, up to `most`, so that every atom gets some use."""
@@ -97,14 +101,14 @@ class DictionaryProblem:
         raised = sparsity + math.ceil(_EXTRA_SPARSITY * sparsity * left)
         return replace(self.rough_coding, sparsity=min(raised, most))
 
-    def _scale(self, fit: Fit, memory: NamedArrays) -> Array:
+    def _scale(self, fit: Fit, error: float, memory: NamedArrays) -> Array:
         """What each atom's summed gradient is divided by, so that one rate suits any data.
 
         The squares of an atom's code entries are the curvature of the loss in that atom. Its share
         of the squared error is added, since the residuals are the noise in its gradient. The floor
         keeps a small batch from throwing an atom about.
         """
-        error_share = row_products(fit.residuals, fit.residuals).sum() / (fit.uses.sum() + 1e-9)
+        error_share = error / (fit.uses.sum() + 1e-9)
         latest = _CODE_WEIGHT * fit.energy + _ERROR_WEIGHT * error_share * fit.uses
         latest /= len(fit.residuals)
         memory["scale"] = running = (memory.get("scale", latest) + latest) / 2
@@ -112,17 +116,17 @@ class DictionaryProblem:
         return self.batches.size * running + _FLOOR_WEIGHT * running.sum() + 1e-12
 
     def _replace_wasted(self, atoms: Array, step: int, uses: Array) -> None:
-        signed = not self.coding.positive_codes
-        wasted = wasted_atoms(atoms, uses, signed, self.coding.group_size or 1)
+        signed, size = not self.coding.positive_codes, self.coding.group_size or 1
+        wasted = wasted_atoms(atoms, uses, signed, size)
         if len(wasted):
             signals = self.batches.draw(step)
             residuals = self.fit(signals, atoms, self.coding).residuals
             fresh = replacements(signals, residuals, atoms, signed, self.positive_atoms)
-            atoms[wasted[: len(fresh)]] = fresh[: len(wasted)]
+            fresh = in_groups(fresh, len(wasted), size)
+            atoms[wasted[: len(fresh)]] = fresh
 
-    def _measures(self, signals: Array, fit: Fit) -> Measures:
-        error, total = (float(rows.ravel() @ rows.ravel()) for rows in (fit.residuals, signals))
-        objective = error
+    def _measures(self, signals: Array, fit: Fit, error: float) -> Measures:
+        objective, total = error, _energy(signals)
         if self.coding.lam is not None:
             ridge = (self.coding.ridge or 0) * float(fit.energy.sum())
             objective = (error + ridge) / 2 + self.coding.lam * float(fit.magnitude.sum())
@@ -131,3 +135,7 @@ class DictionaryProblem:
             "relative_error": math.sqrt(error / total) if total else 0.0,
             "nonzeros": float(fit.uses.sum()) / len(signals),
         }
+
+
+def _energy(rows: Array) -> float:
+    return float(rows.ravel() @ rows.ravel())

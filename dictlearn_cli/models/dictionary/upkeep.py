@@ -51,5 +51,17 @@ def replacements(
     return candidates[_highest(candidates @ atoms.T, signed) < _FAMILIAR]
 
 
+def in_groups(candidates: Array, count: int, group_size: int) -> Array:
+    """Up to `count` atoms: the first unit `candidates`, each with those most like it as its group.
+
+    On photographs, groups that start from unrelated signals end with a higher objective.
+    """
+    if group_size == 1 or len(candidates) < group_size:
+        return candidates[:count]
+    xp, leaders = namespace_of(candidates), candidates[: -(-count // group_size)]
+    nearest = [xp.argsort(-(candidates @ leader))[:group_size] for leader in leaders]
+    return candidates[xp.concatenate(nearest)[:count]]
+
+
 def _highest(correlations: Array, signed: bool) -> Array:
     return (abs(correlations) if signed else correlations).max(axis=1)

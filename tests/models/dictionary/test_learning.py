@@ -5,6 +5,7 @@ import pytest
 from scipy.fft import dctn
 from sklearn.decomposition import sparse_encode
 
+from dictlearn_cli.coding.penalties import Penalty, penalty_of
 from dictlearn_cli.models.dictionary.batches import Batches
 from dictlearn_cli.models.dictionary.first_atoms import dct_atoms
 from dictlearn_cli.models.dictionary.fit import dense_fit, sparse_fit
@@ -123,3 +124,39 @@ def test_an_overcomplete_dct_spans_the_space_with_distinct_atoms(count, size, ch
     assert atoms.shape == (count, np.prod(size) * channels)
     assert np.linalg.matrix_rank(atoms) == atoms.shape[1]
     assert np.abs(np.triu(atoms @ atoms.T, 1)).max() < 0.9999
+
+
+@pytest.mark.parametrize("options", [{"ridge": 0.3}, {"group_size": 4, "ridge": 0.1}])
+def test_the_reported_objective_has_every_term_and_its_slope_is_the_gradient(options):
+    def objective(atoms):
+        codes = Penalty.solve(penalty_of(settings), np.float64(signals), atoms)
+        lengths = np.linalg.norm(codes.reshape(30, -1, options.get("group_size", 1)), axis=2)
+        squares = np.square(signals - codes @ atoms).sum() + options["ridge"] * np.vdot(
+            codes, codes
+        )
+        return squares / 2 + 0.1 * lengths.sum()
+
+    signals, atoms, nudge = unit_rows(30, 40), unit_rows(16, 40, 1), unit_rows(16, 40, 2)
+    settings = CodingSettings(lam=0.1, coding_tol=1e-4, **options).resolved(16, 40, 1)
+    problem = learner(signals, settings).problem
+    problem.batches.held_out = signals
+    assert 30 * problem.evaluate(atoms)["objective"] == pytest.approx(objective(atoms), rel=1e-4)
+    ahead, behind = (objective(atoms + step * np.float64(nudge)) for step in (1e-2, -1e-2))
+    gradient = sparse_fit(signals, atoms, settings, 1).gradient
+    assert np.vdot(gradient, nudge) == pytest.approx((ahead - behind) / 2e-2, rel=2e-2)
+
+
+def test_groups_find_planted_planes_if_some_are_spare(rng):
+    planes = np.linalg.qr(rng.normal(size=(6, 20, 2)))[0].swapaxes(1, 2)
+    signals = np.einsum("nk,nkm->nm", rng.normal(size=(3000, 2)), planes[np.arange(3000) % 6])
+    run = learner(np.float32(signals), CodingSettings(group_size=2), n_atoms=20, steps=150)
+    state = run.start()
+    run.training.run(state)
+    inside = np.square(np.einsum("pkm,gjm->pgjk", planes, state.weights.reshape(-1, 2, 20))).sum(3)
+    assert inside.min(axis=2).max(axis=1).min() > 0.98
+
+
+def test_a_group_is_wasted_as_one_and_its_atoms_may_be_alike():
+    atoms = np.float32([[1, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1], [0, 0, 1], [0, 1, 0]])
+    uses = np.float32([80, 80, 100, 100, 90, 90])
+    assert wasted_atoms(atoms, uses, signed=True, group_size=2).tolist() == [4, 5]
