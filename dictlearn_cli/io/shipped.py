@@ -35,6 +35,11 @@ class ShippedPrior(Prior):
     def denoise(self, noisy: np.ndarray, noise: Noise, effort: Effort) -> np.ndarray:
         return _prior_for(noisy, effort).denoise(noisy, noise, effort)
 
+    def with_doubt(
+        self, noisy: np.ndarray, noise: Noise, effort: Effort
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        return _prior_for(noisy, effort).with_doubt(noisy, noise, effort)
+
 
 def _prior_for(image: np.ndarray, effort: Effort) -> TunedPrior:
     return TunedPrior(shipped_denoiser(image.shape[-1], effort.quality))

@@ -28,7 +28,7 @@ class Prior(ABC):
 
     axes = 2  # the spatial axes of what it takes
     channels = 1  # those that it takes together; 1 fits any image
-    group_share = 0.5  # of the result, for the group pass that refines its estimate
+    group_share = 0.5  # of the result, for the group pass, where `with_doubt` gives no doubt
     noise_met: dict[str, Any] | None = None  # what it was tuned on, if that was real noise
 
     @abstractmethod
@@ -38,6 +38,12 @@ class Prior(ABC):
     @abstractmethod
     def describe(self) -> str:
         """A few words, for messages."""
+
+    def with_doubt(
+        self, noisy: np.ndarray, noise: Noise, effort: Effort
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """`denoise` and, if it can tell, a sample of the errors that it makes by chance."""
+        return self.denoise(noisy, noise, effort), None
 
     def check(self, effort: Effort) -> None:
         """Refuse, before any work, an effort that it cannot make."""

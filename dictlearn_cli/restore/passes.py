@@ -5,17 +5,36 @@ import numpy as np
 from dictlearn_cli.models.prior import Effort, Prior
 from dictlearn_cli.noise.model import Noise
 
+# The squares of doubt and of disagreement are averaged over this many pixels each way.
+_REACH = 17
+# The prior's own error, which the groups do not share, is about this times its squared doubt.
+_ERROR_PER_DOUBT = 2.5
+_LARGEST_SHARE = 0.7
+# Groups and a general prior seldom differ by this squared share of the noise. A prior that does
+# has been tuned to such pictures, and knows better.
+_WIDE_DISAGREEMENT = 0.05
+
 
 def denoise_tile(noisy: np.ndarray, noise: Noise, prior: Prior, effort: Effort) -> np.ndarray:
     """An estimate of `noisy`, which is `noise.normalise` of an image, by a fitted prior."""
-    estimate = prior.denoise(noisy, noise, effort)
+    estimate, doubt = prior.with_doubt(noisy, noise, effort)
     if effort.quality == "best":
-        estimate = estimate + prior.group_share * (
-            _by_groups(noisy, estimate, noise, effort.threads) - estimate
-        )
-    if effort.quality == "best" or noise.is_correlated:
+        change = _by_groups(noisy, estimate, noise, effort.threads) - estimate
+        share = prior.group_share if doubt is None else _share(doubt, change)
+        estimate = estimate + share * change
+    if noise.is_correlated:
         estimate = prior.mend(noisy, estimate, noise, effort)
     return estimate
+
+
+def _share(doubt: np.ndarray, change: np.ndarray) -> np.ndarray:
+    """Of the groups' `change`: as much as the prior's own error explains, pixel by pixel."""
+    from scipy.ndimage import uniform_filter
+
+    squares = np.square([doubt, change])
+    error, disagreement = np.maximum(uniform_filter(squares, _REACH, axes=(-3, -2)), 1e-12)
+    explained = np.minimum(_ERROR_PER_DOUBT * error / disagreement, _LARGEST_SHARE)
+    return explained / (1 + (disagreement / _WIDE_DISAGREEMENT) ** 2)
 
 
 def _by_groups(noisy: np.ndarray, first: np.ndarray, noise: Noise, threads: int) -> np.ndarray:

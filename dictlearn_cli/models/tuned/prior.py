@@ -12,7 +12,7 @@ from dictlearn_cli.noise.spectrum import levels_of
 
 
 class TunedPrior(Prior):
-    """It is about as good as the group pass and errs differently, so they share evenly."""
+    """At the best quality it looks at the image twice, the second time mirrored."""
 
     def __init__(self, model: TunedDenoiser) -> None:
         self.model, self.channels = model, model.channels
@@ -35,11 +35,17 @@ class TunedPrior(Prior):
         return TunedPrior(adapted_denoiser(image, noise, self.model, effort, TunedPrior))
 
     def denoise(self, noisy: np.ndarray, noise: Noise, effort: Effort) -> np.ndarray:
+        return self.with_doubt(noisy, noise, effort)[0]
+
+    def with_doubt(
+        self, noisy: np.ndarray, noise: Noise, effort: Effort
+    ) -> tuple[np.ndarray, np.ndarray | None]:
         arguments = noisy, self.model, noise.levels, effort.threads, effort.device
         estimate = tuned_pass(*arguments, view=effort.view)
-        if effort.quality == "best":
-            return (estimate + tuned_pass(*arguments, view=effort.view + 3)) / 2
-        return estimate
+        if effort.quality != "best":
+            return estimate, None
+        doubt = (tuned_pass(*arguments, view=effort.view + 3) - estimate) / 2
+        return estimate + doubt, doubt
 
     def mend(
         self, noisy: np.ndarray, estimate: np.ndarray, noise: Noise, effort: Effort

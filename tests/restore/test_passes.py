@@ -1,0 +1,43 @@
+import numpy as np
+
+from dictlearn_cli import denoise
+from dictlearn_cli.models.prior import Effort, Prior
+from dictlearn_cli.noise.model import Noise
+from dictlearn_cli.restore.passes import denoise_tile
+
+WHITE = Noise.white(np.ones(1), np.zeros(1))
+
+
+class Expert(Prior):
+    """Knows the clean image but for an error, a part of which it can sample."""
+
+    def __init__(self, estimate, doubt):
+        self.estimate, self.doubt = estimate, doubt
+
+    def describe(self):
+        return "an expert"
+
+    def denoise(self, noisy, noise, effort):
+        return self.estimate
+
+    def with_doubt(self, noisy, noise, effort):
+        return self.estimate, self.doubt
+
+
+def test_groups_do_not_spoil_a_prior_that_knows_better(rng):
+    clean = rng.choice([0.0, 6.0], (64, 64, 1))  # No two patches are alike.
+    noise, error, doubt = rng.standard_normal((3, *clean.shape))
+    expert = Expert(clean + 0.2 * error, 0.07 * doubt)
+    best = denoise_tile(clean + noise, WHITE, expert, Effort("best"))
+    assert np.std(best - clean) < 1.005 * np.std(expert.estimate - clean)
+
+
+def test_groups_help_where_the_prior_is_unsure(rng):
+    down, across = np.indices((96, 96))
+    clean = 20 * np.sin(1.3 * across + 0.6 * down)
+    noisy = clean + rng.normal(0, 25, clean.shape)
+    draft, fast, best = (
+        np.std(denoise(noisy, sigma=25, quality=quality) - clean)
+        for quality in ("draft", "fast", "best")
+    )
+    assert best < 0.9 * min(fast, draft)
