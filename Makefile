@@ -29,6 +29,7 @@ test: $(VENV)/installed-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32
 	$(BIN)/lint-imports
 	$(BIN)/pytest -q -n 2
 
@@ -55,7 +56,9 @@ denoisers: $(VENV)/installed
 # These rebuild the networks that estimate noise and find dust. Only they need PyTorch.
 noise-network: $(VENV)/installed-test
 	$(BIN)/pip install --quiet torch
-	$(BIN)/python -m tools.fit_noise
+	mkdir -p build
+	$(BIN)/python -m tools.noise_examples build/noise.npz
+	$(BIN)/python -m tools.fit_noise build/noise.npz
 
 dust-network: $(VENV)/installed-test
 	$(BIN)/pip install --quiet torch
@@ -64,3 +67,4 @@ dust-network: $(VENV)/installed-test
 
 pictures: $(VENV)/installed
 	$(BIN)/python tools/readme_pictures.py
+	$(BIN)/python -m tools.stack_picture

@@ -56,6 +56,13 @@ def find_structure(file: TiffFile) -> Structure:
     is_ome = file.is_ome or bool(OME_START.match(file.pages.first.description))
     structure = _ome_structure(file) if is_ome else _series_structure(file)
     key = structure.pages[0].keyframe
+    # GDAL puts its mask straight after the image.
+    if key.index + 1 < len(file.pages) and file.pages[key.index + 1].aspage().is_mask:
+        warnings.warn(
+            f"{file.filename}: its internal mask is neither used nor kept; "
+            "give it as --mask, or set a nodata value",
+            stacklevel=1,
+        )
     smaller = list(key.pages or [])
     if not smaller and not is_ome:
         smaller = [level.keyframe for one in file.series for level in one.levels]
