@@ -17,7 +17,8 @@ FOLDER = Path(__file__).parent.parent / "shipped"
 @cache
 def shipped_denoiser(channels: int, quality: str = "fast") -> TunedDenoiser:
     """The one for grey images (1 channel) or for colour images (3)."""
-    return load_denoiser(FOLDER / ("colour.h5" if channels == 3 else "grey.h5"))
+    kind = "colour" if channels == 3 else "grey"
+    return load_denoiser(FOLDER / (f"{kind}-{quality}.h5" if quality == "draft" else f"{kind}.h5"))
 
 
 class ShippedPrior(Prior):

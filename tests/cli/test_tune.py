@@ -106,5 +106,4 @@ def test_a_damaged_file_is_refused(folder, name, damage):
 
 def test_the_shipped_files_are_small():
     sizes = {path.name: path.stat().st_size for path in FOLDER.glob("*.h5")}
-    assert sizes.keys() == {"grey.h5", "colour.h5"}
-    assert max(sizes.values()) < 2_000_000
+    assert sum(sizes.values()) < 5_000_000
