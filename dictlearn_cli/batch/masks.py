@@ -54,6 +54,28 @@ def plan_with_masks(
     return [replace(job, mask_target=Path(mask, _as_png(job.name))) for job in jobs]
 
 
+def saving_masks(jobs: Sequence[Job], mask: str | None, *, mirror: bool) -> list[Job]:
+    """The jobs of `inpaint`, each with the mask that it saves."""
+    if mask is None:
+        return list(jobs)
+    if is_standard_stream(mask):
+        raise SettingsError("save-mask cannot go to standard output; name a file or a folder")
+    if not names_folder(mask, several=mirror):
+        return [replace(job, mask_target=Path(mask)) for job in jobs]
+    # The masks of an earlier run may lie inside an input folder.
+    earlier = _location(Path(mask)) + os.sep
+    jobs = [job for job in jobs if not _location(job.source).startswith(earlier)] or jobs
+    return [replace(job, mask_target=Path(mask, _mask_name(job))) for job in jobs]
+
+
+def _mask_name(job: Job) -> str:
+    """PNG for a picture, and TIFF for whatever may be a stack."""
+    format = format_of_name(job.name)
+    if format in ("png", "jpeg", "bmp", "pnm") and not job.frames:
+        return _as_png(job.name)
+    return job.name if format == "tiff" else f"{job.name}.tif"
+
+
 def _beside(output: str, mirror: bool) -> str:
     if is_standard_stream(output):
         raise SettingsError("output is -, so the mask has no place beside it; give --mask")

@@ -1,49 +1,89 @@
 """Inpainting as an edit of files."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from dictlearn_cli.batch.edits import Edited, Finding, Survey
 from dictlearn_cli.batch.planning import Job
 from dictlearn_cli.batch.request import Request
-from dictlearn_cli.batch.rewriting import Finding
-from dictlearn_cli.io.images import Layout
+from dictlearn_cli.io.images import ImageSource, Layout, Region
 from dictlearn_cli.io.priors import load_prior
-from dictlearn_cli.models.prior import Prior
-from dictlearn_cli.restore.inpainting import inpaint_pixels
+from dictlearn_cli.restore.inpainting.pieces import Inpainter, Piece
+from dictlearn_cli.restore.places import Place
 from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.files import ReadSettings
+from dictlearn_cli.settings.inpainting import InpaintSettings
 from dictlearn_cli.settings.patches import ImportSettings
+from dictlearn_cli.settings.stacks import StackSettings
+from dictlearn_cli.settings.validity import NodataSettings
 from dictlearn_cli.tasks.editing import count_missing, run_edit
 from dictlearn_cli.tasks.masks import read_mask
+from dictlearn_cli.tasks.placing import packed, parts_at, write_mask
+from dictlearn_cli.tasks.planes import FilePlanes
+
+# A piece, done; and what was missing in it, if that is to be saved.
+Result = tuple[Edited, np.ndarray | None]
 
 
 def inpaint_files(request: Request, jobs: Sequence[Job]) -> None:
     prior = load_prior(request.file("dictionary"), request.settings(ImportSettings).patch_size)
-    run_edit(request, jobs, Inpaint(prior, request.settings(ReadSettings)), count_missing)
+    inpainter = Inpainter(request.settings(InpaintSettings), request.settings(StackSettings), prior)
+    reading, nodata = request.settings(ReadSettings), request.settings(NodataSettings).nodata
+    run_edit(request, jobs, Inpaint(inpainter, reading, nodata), _summarise)
 
 
 @dataclass(frozen=True)
 class Inpaint:
-    """Fills what the job's mask marks, and whatever is not a finite number."""
+    """Fills what the job's mask marks, what is found, and whatever is not a finite number."""
 
-    prior: Prior
+    inpainter: Inpainter
     reading: ReadSettings
-    volumes = False
+    nodata: float | None
 
-    def apply(
-        self, pixels: np.ndarray, job: Job, layout: Layout, index: int, threads: int
-    ) -> tuple[np.ndarray, Finding]:
-        if job.mask_source is None and pixels.dtype.kind != "f":
-            raise InputError("only a float image can mark missing pixels itself; give --mask")
-        masked = None
-        missing = ~np.isfinite(pixels).all(axis=2)
-        if job.mask_source is not None:
-            masked = read_mask(job.mask_source, layout, index, self.reading)
-            missing |= masked
-        if missing.any():
-            pixels = inpaint_pixels(
-                pixels, masked, self.prior, threads=threads, colour=layout.colour
+    def survey(self, image: ImageSource, job: Job, threads: int) -> Survey:
+        layout = image.layout
+        if not (job.mask_source or self.inpainter.settings.find or "float" in layout.dtype):
+            raise InputError(
+                "only a float image can mark missing pixels itself; give --mask, or --find dust"
             )
-        return pixels, {"missing": int(missing.sum())}
+        pieces = self.inpainter.pieces(FilePlanes(image, self.reading, self.nodata))
+        places = [piece.place for piece in pieces]
+        join = partial(_join, places, layout, job.mask_target)
+        return Survey(pieces, join=join, one_at_a_time=places[0].tile is not None)
+
+    def edit(self, image: ImageSource, job: Job, piece: Piece, _: None, threads: int) -> Result:
+        def marks(number: int, region: Region) -> np.ndarray | None:
+            if job.mask_source is None:
+                return None
+            return read_mask(job.mask_source, image.layout, number, self.reading, region)[..., None]
+
+        planes, place = FilePlanes(image, self.reading, self.nodata), piece.place
+        pixels, missing, doubt = self.inpainter.inpaint(planes, marks, piece, threads)
+        alpha = planes.read_with_alpha(place.planes, place.outer)[1] if image.layout.alpha else None
+        finding = {"missing": int(place.core(missing).sum()), "doubt": doubt}
+        edited = Edited(parts_at(place, pixels, alpha), [finding])
+        return edited, packed(place.core(missing)) if job.mask_target else None
+
+
+def _join(
+    places: list[Place], layout: Layout, mask: Path | None, results: Iterator[Result]
+) -> Iterator[Edited]:
+    """The mask is written before the last piece, so that no output appears without it."""
+    marks = []
+    for edited, missing in results:
+        marks += [] if missing is None else [missing]
+        if mask and len(marks) == len(places):
+            sizes = {axis: layout.size(axis) for axis in layout.stack_axes + "YX"}
+            write_mask(mask, sizes, zip(places, marks, strict=True))
+        yield edited
+
+
+def _summarise(findings: list[Finding]) -> tuple[dict[str, Any], str]:
+    fields, words = count_missing(findings)
+    doubts = [finding["doubt"] for finding in findings if finding["doubt"]]
+    return fields | {"warnings": list(dict.fromkeys(doubts))}, words

@@ -3,9 +3,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 from dictlearn_cli import inpaint
+from dictlearn_cli.restore import places
 
 SCRATCH = np.zeros((24, 24), bool)
 SCRATCH[10:12, 3:20] = True
@@ -132,3 +134,60 @@ def test_a_mask_that_looks_inverted_gets_a_warning(dictlearn, folder, picture):
 def test_python_takes_the_same_masks_as_arrays(folder, picture, kind):
     clean = picture("a.png")
     assert_mended(inpaint(np.where(SCRATCH, 0, clean), MASKS[kind]()), clean)
+
+
+def test_a_mask_saved_as_jpeg_and_grown(dictlearn, folder, picture):
+    clean = save_scratched(picture, "a.png")
+    Image.fromarray(SCRATCH * np.uint8(255)).save("mask.jpg", quality=60)
+    line = "inpaint", "a.png", "--mask", "mask.jpg", "-o", "b.png", "--json"
+    assert dictlearn(*line).records[0]["missing"] == 2 * 17
+    assert_mended(Image.open("b.png"), clean)
+    assert dictlearn(*line, "--grow", 1).records[0]["missing"] == 4 * 19
+
+
+def test_what_is_transparent_is_no_source(dictlearn, folder, picture):
+    clean, alpha = picture("a.png"), np.full(SCRATCH.shape, 255)
+    alpha[12:16] = 0
+    layers(np.where(SCRATCH | (alpha == 0), 255, clean), alpha).save("a.png")
+    Image.fromarray(SCRATCH).save("mask.png")
+    dictlearn("inpaint", "a.png", "--mask", "mask.png", "-o", "b.png")
+    grey, opacity = np.moveaxis(np.asarray(Image.open("b.png")), 2, 0)
+    assert np.array_equal(opacity, alpha)
+    assert_mended(grey, np.where(alpha, clean, 255))
+
+
+def test_found_dust_is_saved_as_masks_that_give_the_same_result(dictlearn, folder, colour, psnr):
+    clean, dust = colour[60:124, 60:140].astype(np.uint8), np.zeros((64, 80), bool)
+    dust[8:11, 10:13] = dust[40:44, 60:63] = dust[np.arange(10, 60), np.arange(10, 60) // 2] = True
+    Path("in").mkdir()
+    Image.fromarray(np.where(dust[..., None], 255, clean)).save("in/a.png")
+    Image.fromarray(clean).save("in/clean.bmp")
+    line = "inpaint", "in", "--find", "dust", "--save-mask", "found", "-o", "out", "--skip-existing"
+    dictlearn(*line)
+    found = np.asarray(Image.open("found/a.png")) == 255
+    assert found[dust].mean() > 0.9 and found[~dust].mean() < 0.005
+    assert np.count_nonzero(Image.open("found/clean.bmp.png")) < 10
+    assert psnr(np.asarray(Image.open("out/a.png"), float), clean) > 38
+    assert dictlearn(*line).stdout == ""
+    dictlearn("inpaint", "in", "--mask", "found", "-o", "again")
+    assert np.array_equal(Image.open("again/a.png"), Image.open("out/a.png"))
+
+
+def test_a_stack_saves_a_mask_for_each_plane(dictlearn, folder, picture):
+    scratches = np.array([SCRATCH, SCRATCH.T])
+    np.save("a.npy", damaged := np.where(scratches, np.nan, picture("a.png")))
+    dictlearn("inpaint", "a.npy", "-o", "b.npy", "--save-mask", "masks/")
+    np.testing.assert_array_equal(np.load("b.npy"), inpaint(damaged, axes="ZYX", save_mask="m.tif"))
+    for name in "masks/a.npy.tif", "m.tif":
+        assert np.array_equal(tifffile.imread(name), 255 * scratches)
+
+
+def test_a_huge_plane_goes_by_region(dictlearn, folder, picture, monkeypatch):
+    clean, scratch = picture("a.png", (24, 300)), np.zeros((24, 300), bool)
+    scratch[10:12, 130:170] = True
+    np.save("a.npy", np.where(scratch, 0, clean)), np.save("mask.npy", scratch)
+    monkeypatch.setattr(places, "LARGEST_PLANE", 1000), monkeypatch.setattr(places, "SIDE", 100)
+    line = "inpaint", "a.npy", "--mask", "mask.npy", "-o", "b.npy", "--save-mask", "m.png", "--json"
+    assert dictlearn(*line).records[0]["missing"] == scratch.sum()
+    assert_mended(np.load("b.npy"), clean, scratch)
+    assert np.array_equal(Image.open("m.png"), 255 * scratch)

@@ -1,39 +1,52 @@
 """`dictlearn inpaint`."""
 
-from dataclasses import replace
-
-from dictlearn_cli.batch.masks import match_masks
-from dictlearn_cli.batch.planning import plan_jobs
-from dictlearn_cli.batch.selection import due_jobs, find_inputs, mirrors
+from dictlearn_cli.batch.masks import saving_masks
+from dictlearn_cli.batch.selection import due_jobs, mirrors
+from dictlearn_cli.batch.sequences import restoring_jobs
 from dictlearn_cli.cli.call import Call
 from dictlearn_cli.cli.command import IMAGE_OUTPUT, File, command
 from dictlearn_cli.settings.files import ReadSettings, WriteSettings
+from dictlearn_cli.settings.inpainting import InpaintSettings
 from dictlearn_cli.settings.patches import ImportSettings
 from dictlearn_cli.settings.run import BatchSettings, ClusterSettings
+from dictlearn_cli.settings.stacks import StackSettings
+from dictlearn_cli.settings.validity import NodataSettings
 
 
 @command(
     "INPUT...",
     example="dictlearn inpaint scratched.png --mask scratch.png -o mended.png\n"
-    "dictlearn inpaint scans/ --mask masks/ -o mended/",
+    "dictlearn inpaint scans/ --mask masks/ --grow 1 -o mended/\n"
+    "dictlearn inpaint scans/ --find dust --save-mask found/ -o mended/",
     files={
         "output": IMAGE_OUTPUT,
         "mask": File(
             "An image whose non-zero pixels mark what is missing in every input; or a folder "
             "with a mask for each, named like it."
         ),
+        "save_mask": File(
+            "Write what was filled as a mask, to check or edit: a file, or a folder for several."
+        ),
         "dictionary": File("A dictionary or tuned denoiser to use in place of the shipped one."),
     },
-    groups=[ImportSettings, ReadSettings, WriteSettings, BatchSettings, ClusterSettings],
+    groups=[
+        InpaintSettings,
+        StackSettings,
+        NodataSettings,
+        ImportSettings,
+        ReadSettings,
+        WriteSettings,
+        BatchSettings,
+        ClusterSettings,
+    ],
 )
 def inpaint(call: Call) -> None:
     """Fill in missing pixels, scratches and holes.
 
     Known pixels stay as they are. In a float image, NaN pixels are missing without a mask.
+    The planes of a stack are filled from their neighbours too.
     """
-    masks = match_masks(find_inputs(call), call.file("mask"))
-    jobs = plan_jobs(list(masks), call.output, mirror=mirrors(call))
-    jobs = [replace(job, mask_source=mask) for job, mask in zip(jobs, masks.values(), strict=True)]
+    jobs = saving_masks(restoring_jobs(call), call.file("save-mask"), mirror=mirrors(call))
     if jobs := due_jobs(call, jobs):
         from dictlearn_cli.tasks.inpaint import inpaint_files
 

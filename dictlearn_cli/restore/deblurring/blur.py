@@ -12,7 +12,7 @@ from scipy import fft
 
 # Of conjugate gradients, at a stiffness of one and at most; a looser problem needs more. The first
 # step settles all but the rim and the gaps, and the next round carries on from the last step.
-_STEPS, _MOST_STEPS = 2.2, 30
+_STEPS, _MOST_STEPS = 2.2, 50
 _SETTLED = 1e-4
 # In a picture that wraps, the seam is no rougher than this many times the lines beside it.
 _SEAM_ROUGHNESS = 1.4

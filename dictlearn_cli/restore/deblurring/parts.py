@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from dictlearn_cli.noise.curves import Level, Tones
 from dictlearn_cli.noise.model import Noise
 from dictlearn_cli.noise.survey import Survey
 from dictlearn_cli.noise.validity import invalid_pixels
@@ -12,6 +13,9 @@ from dictlearn_cli.settings.errors import InputError
 
 # No PSF is known so well that weaker noise than this share of the contrast could be relied on.
 _LEAST_NOISE = 1e-3
+# Blurred texture looks like smeared noise. But a camera's noise is no more than this many times as
+# strong at low frequencies as at high ones.
+_STEEPEST = 5
 _MOST_SAMPLED = 2**18
 
 
@@ -49,12 +53,13 @@ def _part(
 ) -> Part | None:
     if np.isnan(rows).all(axis=(0, 1)).any() or np.nanmin(rows) == np.nanmax(rows):
         return None
-    noise = noise or _faint_noise(rows)
+    noise = _without_tones(noise, rows) if noise else _faint_noise(rows)
     means = block_sums(rows, 2) / block_sums(np.ones_like(rows), 2)
     even = replace(noise, field=None).stabilise(rows if np.isnan(means).all() else means)
     contrast = float(np.ptp(np.nanquantile(even, [0.005, 0.995])))
-    level = max(strength * noise.levels[0, 0], _LEAST_NOISE * contrast, _LEAST_NOISE)
-    powers = np.ones_like(noise.powers) * (level * noise.levels[:, :1] / noise.levels[0, 0]) ** 2
+    low, _, high = noise.levels[0]
+    level = max(strength * min(low, _STEEPEST * high), _LEAST_NOISE * contrast, _LEAST_NOISE)
+    powers = np.ones_like(noise.powers) * (level * noise.levels[:, :1] / low) ** 2
     # No scene is darker than no light, which is zero or else where the photons' noise ends.
     darkest = np.where(np.nanmin(rows, axis=(0, 1)) >= 0, 0, -np.inf)
     if noise.gain.all():
@@ -62,6 +67,14 @@ def _part(
         unlit = noise.typical - noise.spread * (noise.spread / noise.gain)
         darkest = np.fmax(darkest, np.fmin(unlit, np.fmin.reduce(blocks, axis=(0, 1))))
     return Part(channels, replace(noise, powers=powers), max(contrast / level, 1), darkest)
+
+
+def _without_tones(noise: Noise, rows: np.ndarray) -> Noise:
+    """Clipping and tone curves hide noise but add errors, so no tone is trusted more."""
+    if not any(isinstance(curve, Tones) for curve in noise.curves):
+        return noise
+    spread = np.nanquantile(replace(noise, field=None).deviation(rows), 0.75, axis=(0, 1))
+    return replace(noise, spread=spread, curves=(Level(),) * len(spread))
 
 
 def _faint_noise(rows: np.ndarray) -> Noise:

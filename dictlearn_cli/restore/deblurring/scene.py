@@ -40,6 +40,8 @@ LAST_STIFFNESS = 0.35
 _SPARE_PHOTONS = 0.4
 # A thinner volume has too few planes to show a picture from the side.
 _LEAST_DEPTH = 16
+# So many more pixels have the highest value than the next, where highlights are clipped.
+_FEWEST_BURNT = 4
 
 
 def deblur_pixels(
@@ -54,7 +56,7 @@ def deblur_pixels(
 ) -> np.ndarray:
     """Deblur (H, W, C), or (Z, H, W, C) with a 3-D PSF, that begins at `corner` of its image.
 
-    Pixels that are `invalid`, not finite, hot or burnt out affect nothing, and stay as they are.
+    Pixels that are `invalid`, not finite or hot affect nothing, and stay as they are.
     """
     out, gaps = as_floats(pixels), invalid_pixels(pixels, invalid)
     with single_threaded_blas():
@@ -79,9 +81,12 @@ def _deblur_tile(
 ) -> np.ndarray:
     noise = work.noise
     prior = prior.fitted(work.filled, replace(noise, field=None), Effort(threads=threads))
+    burnt = _burnt_out(work)
     picture = ((work.filled - noise.typical) / noise.spread).astype(np.float32)
     blur = Blur(psf, picture.shape, wrapping_axes(picture))
-    problem = _Problem(blur, picture, ~work.unknown, noise, part.darkest, prior, threads)
+    problem = _Problem(
+        blur, picture, ~(work.unknown | burnt), burnt, noise, part.darkest, prior, threads
+    )
     levels = np.geomspace(*LEVELS, ROUNDS) * (part.contrast / CONTRAST) ** GROWTH
     stiffness = np.geomspace(*STIFFNESS, ROUNDS) / levels**2
     scene = plug_and_play(
@@ -97,8 +102,18 @@ def _deblur_tile(
     sharp = noise.typical + noise.spread * scene[blur.frame]
     with_lost = sharp + noise.spread * (picture - blur.apply(scene))
     for at in np.ndindex(sharp.shape[:-3]):
-        sharp[at] = with_light_of(sharp[at], with_lost[at], work.unknown[at], noise)
+        sharp[at] = with_light_of(sharp[at], with_lost[at], (work.unknown | burnt)[at], noise)
     return np.maximum(sharp, part.darkest)
+
+
+def _burnt_out(work: Evened) -> np.ndarray:
+    """The pixels at their channel's maximum, if they pile up there as clipping makes them."""
+    axes = tuple(range(work.pixels.ndim - 1))
+    known = np.where(work.unknown, -np.inf, work.filled)
+    highest = (known == known.max(axis=axes)) & ~work.unknown
+    known[highest] = -np.inf
+    next_highest = known == known.max(axis=axes)
+    return highest & (highest.sum(axis=axes) > next_highest.sum(axis=axes) + _FEWEST_BURNT)
 
 
 class _Problem:
@@ -109,13 +124,14 @@ class _Problem:
         blur: Blur,
         picture: np.ndarray,
         known: np.ndarray,
+        burnt: np.ndarray,
         noise: Noise,
         darkest: np.ndarray,
         prior: Prior,
         threads: int,
     ) -> None:
         self.blur, self.picture, self.known = blur, picture, known.astype(np.float32)
-        self.prior, self.threads = prior, threads
+        self.burnt, self.prior, self.threads = burnt, prior, threads
         self.darkest = ((darkest - noise.typical) / noise.spread).astype(np.float32)
         self.noise = noise.at((-blur.rims[-2], -blur.rims[-1]))
         self.is_even = "varies_with" not in noise.describe()
@@ -128,6 +144,9 @@ class _Problem:
         self._settle_on(blur.extend(picture))
 
     def nearest(self, scene: np.ndarray, stiffness: float) -> np.ndarray:
+        if self.burnt.any():  # Such a pixel says only that there is at least this much light.
+            lacking = np.maximum(self.picture - self.blur.apply(scene), 0)
+            scene = scene + self.blur.extend(lacking * self.burnt)
         weights = self.known
         if self.freedom is not None:
             variances = self.freedom**2

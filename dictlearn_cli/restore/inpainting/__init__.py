@@ -1,0 +1,1 @@
+"""Filling in missing pixels. Start with `plane.py`."""

@@ -1,0 +1,87 @@
+"""Inpainting one plane: plug-and-play with a mask as the damage.
+
+From a smooth guess, denoise and put the known pixels back, over and over, while the assumed noise
+falls. Strong denoising carries edges across the gaps, and weak denoising adds the detail. The last
+rounds use groups of similar patches, which continue textures that repeat.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from dictlearn_cli.arrays.colour import from_opponent, to_opponent
+from dictlearn_cli.compute.parallel import single_threaded_blas
+from dictlearn_cli.models.prior import Effort, Prior
+from dictlearn_cli.noise.model import Noise
+from dictlearn_cli.noise.spectrum import BLOCK
+from dictlearn_cli.restore.channels import as_floats, channel_groups
+from dictlearn_cli.restore.groups.group_pass import group_pass
+from dictlearn_cli.restore.inpainting.surroundings import Scale, boxes_around
+from dictlearn_cli.restore.plug_and_play import plug_and_play
+from dictlearn_cli.restore.smooth_fill import smooth_fill
+
+# The assumed noise of each round, as a share of the image's range.
+PRIOR_ROUNDS = np.geomspace(0.18, 0.025, 14)
+GROUP_ROUNDS = np.geomspace(0.04, 0.015, 6)
+MOMENTUM, MEMORY = 0.5, 0.8
+
+
+def inpaint_pixels(
+    pixels: np.ndarray,
+    missing: np.ndarray,
+    unknown: np.ndarray,
+    prior: Prior,
+    *,
+    threads: int,
+    colour: bool = True,
+) -> np.ndarray:
+    """Floats in which the `missing` values are filled. All three arrays are (H, W, C).
+
+    The `unknown` values include those, and affect nothing. Every channel has a known value.
+    """
+    out, known = as_floats(pixels), np.where(unknown, 0, pixels)
+    with single_threaded_blas():
+        for source, target in channel_groups(known, prior, colour):
+            gaps, wanted = unknown[..., source], missing[..., target]
+            scale = Scale.of(known[..., source], gaps)
+            guess = smooth_fill(scale.apply(known[..., source]), gaps)
+            bounds = guess.min(), guess.max()
+            for outer, inner, core in boxes_around(wanted):
+                filled = guess[outer]
+                if bounds[0] < bounds[1]:
+                    filled = _fill(filled, gaps[outer], prior, threads).clip(*bounds)
+                np.copyto(out[..., target][inner], scale.undo(filled[core]), where=wanted[inner])
+    return out
+
+
+def _fill(guess: np.ndarray, gaps: np.ndarray, prior: Prior, threads: int) -> np.ndarray:
+    channels = guess.shape[2]
+    white, flat = Noise.white(np.ones(channels), np.zeros(channels)), np.ones((channels, BLOCK**2))
+
+    def by_prior(noisy: np.ndarray, number: int) -> np.ndarray:
+        # The views take turns, or a slight drift of the denoiser would add up in a wide hole.
+        return prior.denoise(noisy, white, Effort(threads=threads, view=number))
+
+    def by_groups(noisy: np.ndarray, _: int) -> np.ndarray:
+        return group_pass(noisy, noisy, flat, threads)
+
+    own = prior.fill(guess, gaps, threads)
+    image = _rounds(guess, gaps, by_prior, PRIOR_ROUNDS) if own is None else own
+    return _rounds(image, gaps, by_groups, GROUP_ROUNDS)
+
+
+def _rounds(
+    image: np.ndarray,
+    gaps: np.ndarray,
+    denoise: Callable[[np.ndarray, int], np.ndarray],
+    levels: np.ndarray,
+) -> np.ndarray:
+    def agree(estimate: np.ndarray, _: int = 0) -> np.ndarray:
+        return np.where(gaps, estimate, image)
+
+    def at_level(noisy: np.ndarray, number: int) -> np.ndarray:
+        level = float(levels[number])
+        return level * from_opponent(denoise(to_opponent(noisy) / level, number))
+
+    rounds = len(levels)
+    return agree(plug_and_play(image, agree, at_level, rounds, momentum=MOMENTUM, memory=MEMORY))

@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import ndimage
+
+from dictlearn_cli.arrays.psf import drawn_psf, prepared_psf
+
+
+def prepared(psf):
+    return prepared_psf(np.asarray(psf)[..., None])[..., 0]
+
+
+GAUSSIAN = prepared(drawn_psf("gaussian", [1.2]))
+
+
+@pytest.mark.parametrize("sigmas", [[1.6], [2, 0.7, 1]])
+def test_a_gaussian_is_scipy_s(sigmas):
+    psf = drawn_psf("gaussian", sigmas)
+    point = np.pad(np.ones((1,) * psf.ndim), [(side // 2,) * 2 for side in psf.shape])
+    expected = ndimage.gaussian_filter(point, np.squeeze(sigmas), mode="constant")
+    np.testing.assert_allclose(psf / psf.sum(), expected, atol=1e-7)
+
+
+@pytest.mark.parametrize("radius", [1, 2.5, 7])
+def test_a_disk_has_its_area(radius):
+    assert drawn_psf("disk", [radius]).sum() == pytest.approx(np.pi * radius**2, rel=0.02)
+
+
+def test_motion_runs_anticlockwise_from_level():
+    np.testing.assert_allclose(drawn_psf("motion", [9]), np.full((1, 9), 1 / 9))
+    np.testing.assert_allclose(drawn_psf("motion", [9, 90]), np.full((9, 1), 1 / 9))
+    rising = drawn_psf("motion", [9, 45])
+    assert np.trace(rising[::-1]) > 3 * np.trace(rising)
+
+
+@given(st.lists(st.integers(0, 9), min_size=4, max_size=4), st.sampled_from([1e-300, 1, 1e300]))
+def test_place_and_scale_do_not_matter(widths, scale):
+    moved = prepared(np.pad(GAUSSIAN.astype(float), np.reshape(widths, (2, 2))) * scale)
+    np.testing.assert_allclose(moved, GAUSSIAN, atol=1e-4)
+
+
+def test_the_layout_of_an_fft():
+    np.testing.assert_allclose(prepared(np.fft.ifftshift(np.pad(GAUSSIAN, 6))), GAUSSIAN, atol=1e-4)
+
+
+def test_a_trail_keeps_the_middle_of_its_array():
+    trail = np.array([[5, 3, 1, 1, 1, 1, 1]]) / 13
+    np.testing.assert_allclose(prepared(trail), trail, rtol=1e-6)
+
+
+def test_a_bead_loses_the_camera_s_offset(rng):
+    found = prepared(
+        np.pad(5e4 * GAUSSIAN, (8, 13)) + rng.normal(100, 2, np.add(GAUSSIAN.shape, 21))
+    )
+    assert found[len(found) // 2, found.shape[1] // 2] == pytest.approx(GAUSSIAN.max(), rel=0.01)
+
+
+def test_a_box_and_a_cut_gaussian_have_no_offset():
+    for psf in np.ones((11, 11)), drawn_psf("gaussian", [4])[11:-11, 11:-11]:
+        np.testing.assert_allclose(prepared(psf), psf / psf.sum(), rtol=1e-5)

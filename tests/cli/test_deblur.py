@@ -1,0 +1,80 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+from scipy import ndimage
+
+from dictlearn_cli import deblur
+from dictlearn_cli.restore import places
+
+PSF = np.outer([1, 4, 6, 4, 1], [1, 4, 6, 4, 1]).astype(np.uint8)
+
+
+@pytest.fixture
+def soft(grey, rng):
+    blurred = ndimage.convolve(grey, PSF / PSF.sum())[40:80, 50:98]
+    return (blurred + rng.normal(0, 2, blurred.shape)).clip(0, 255).round().astype(np.uint8)
+
+
+def test_a_folder_that_holds_its_psf(dictlearn, folder, soft):
+    Path("in").mkdir()
+    Image.fromarray(soft).save("in/a.png")
+    Image.fromarray(np.pad(PSF, (2, 7))).convert("RGB").save("in/psf.png")
+    line = "deblur", "in", "--psf", "in/psf.png", "-o", "out", "--skip-existing"
+    [record] = dictlearn(*line, "--json").records
+    assert record["sigma"] == [pytest.approx(2, rel=0.25)]
+    assert np.abs(Image.open("out/a.png") - deblur(soft, PSF).clip(0, 255)).max() < 0.51
+    assert dictlearn(*line).stdout == ""
+    Image.fromarray(PSF[1:-1, 1:-1]).save("in/psf.png")
+    assert dictlearn(*line).stdout == "out/a.png\n"
+
+
+@pytest.mark.parametrize(("axes", "name"), [("TZYX", "psf.npy"), ("ZTYX", "psf.tif")])
+def test_each_volume_of_a_film_with_a_small_3d_psf(dictlearn, folder, soft, axes, name):
+    film = np.stack([soft[:20, at : at + 20] for at in range(8)]).reshape(2, 4, 20, 20)
+    film, psf = film.swapaxes(0, axes.index("T")).astype("f4"), np.stack([PSF, 4 * PSF, PSF])
+    np.save("a.npy", film), np.save("psf.npy", psf)
+    tifffile.imwrite("psf.tif", psf, photometric="rgb", planarconfig="separate")
+    dictlearn("deblur", "a.npy", "--axes", axes, "--psf", name, "-o", "b.npy", "--sigma", 2)
+    second, given = (one.take(1, axes.index("T")) for one in (np.load("b.npy"), film))
+    np.testing.assert_array_equal(second, deblur(given, psf, sigma=2))
+
+
+def test_a_stack_has_one_model_of_its_noise(dictlearn, folder, soft, rng):
+    np.save("a.npy", soft + rng.normal(0, 3, (3, *soft.shape)))
+    line = "deblur", "a.npy", "--psf", "gaussian:1", "-o", "b.npy", "--json", "--stack"
+    for stack, models in ("auto", 1), ("planes", 3):
+        [record] = dictlearn(*line, stack).records
+        assert len({part["sigma"][0] for part in record["noise"]}) == models
+
+
+def test_alpha_passes_and_hides(dictlearn, folder, soft):
+    alpha = np.full_like(soft, 255)
+    alpha[10:20, 10:20] = 0
+    for name, hidden in ("a", 0), ("b", 200):
+        Image.fromarray(np.dstack([np.where(alpha, soft, hidden), alpha])).save(f"{name}.png")
+        dictlearn("deblur", f"{name}.png", "--psf", "disk:2", "-o", f"{name}2.png")
+    first, second = (np.asarray(Image.open(name), int) for name in ("a2.png", "b2.png"))
+    assert np.array_equal(first[..., 1], alpha)
+    assert np.array_equal(second[..., 0] - first[..., 0], 200 * (alpha == 0))
+
+
+def test_a_huge_plane_goes_by_region(dictlearn, folder, soft, monkeypatch):
+    np.save("a.npy", wide := np.hstack([soft, soft[:, ::-1]] * 3).astype("f4"))
+    whole = deblur(wide, "gaussian:1", sigma=2)
+    monkeypatch.setattr(places, "LARGEST_PLANE", 1000), monkeypatch.setattr(places, "SIDE", 100)
+    line = "deblur", "a.npy", "--psf", "gaussian:1", "-o", "b.npy", "--sigma", 2, "--json"
+    assert len(dictlearn(*line).records[0]["noise"]) == 2
+    assert np.abs(np.load("b.npy") - whole).mean() < 0.2
+
+
+def test_refusals(dictlearn, folder, picture):
+    picture("a.png"), picture("psf.png", (3, 3))
+    line = "deblur", "a.png", "-o"
+    assert "psf is missing" in dictlearn(*line, "b.png", status=2).stderr
+    assert "motion:LENGTH" in dictlearn(*line, "b.png", "--psf", "motion:a", status=2).stderr
+    assert "would overwrite" in dictlearn(*line, "psf.png", "--psf", "psf.png", status=2).stderr
+    assert "larger than" in dictlearn(*line, "b.png", "--psf", "disk:20", status=1).stderr
+    assert not Path("b.png").exists()

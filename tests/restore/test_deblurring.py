@@ -1,0 +1,171 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import ndimage, signal
+from skimage.restoration import richardson_lucy, wiener
+
+from dictlearn_cli import deblur
+from dictlearn_cli.arrays import tiles
+from dictlearn_cli.restore.deblurring import scene
+from dictlearn_cli.restore.deblurring.blur import Blur, wrapping_axes
+
+LINE = np.exp(-(np.arange(-6, 7) ** 2) / (2 * 1.5**2))
+GAUSSIAN = np.outer(LINE, LINE) / LINE.sum() ** 2
+# It is not its own mirror image, so it tells convolution from correlation.
+HOOK = np.pad(np.array([[3, 2, 2, 1, 1], *[[0, 0, 0, 0, 1]] * 4]), 1) / 13
+
+
+def blurred(clean, psf, rng, sigma=2, mode="reflect"):
+    psf = psf.reshape(psf.shape + (1,) * (clean.ndim - psf.ndim))
+    return ndimage.convolve(clean, psf, mode=mode) + rng.normal(0, sigma, clean.shape)
+
+
+@given(st.integers(1, 20), st.integers(1, 20), st.integers(0, 3), st.booleans())
+def test_the_operator_is_convolution(height, width, reach, wraps):
+    rng = np.random.default_rng(0)
+    psf = rng.random((2 * reach + 1, 3))
+    blur = Blur(psf[..., None], (height, width, 1), [wraps] * 2)
+    sharp = blur.extend(rng.random((height, width, 1)))
+    if wraps:
+        expected = signal.convolve2d(
+            np.pad(sharp[..., 0], ((reach,) * 2, (1, 1)), "wrap"), psf, "valid"
+        )
+    else:
+        expected = signal.convolve2d(sharp[..., 0], psf, "valid")
+    np.testing.assert_allclose(blur.apply(sharp)[..., 0], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("width", [8, 9])
+@pytest.mark.parametrize("varies", [False, True])
+def test_the_data_step_solves_its_least_squares(rng, width, varies):
+    blur, stiffness = Blur(HOOK[1:-1, 1:-1, None], (6, width, 1), [False] * 2), 0.01
+    start, picture = rng.random((10, width + 4, 1)), rng.random((6, width, 1))
+    weights = 1.0 * (rng.random(picture.shape) < 0.9)
+    freedom = rng.uniform(0.9, 1.1, start.shape) if varies else np.ones(start.shape)
+    rows = np.array([blur.apply(one.reshape(start.shape)).ravel() for one in np.eye(start.size)]).T
+    rows *= weights.reshape(-1, 1) * freedom.ravel()
+    normal = rows.T @ rows + stiffness * np.eye(start.size)
+    best = np.linalg.solve(normal, rows.T @ (picture - blur.apply(start)).ravel())
+    found = blur.nearest(start, picture, weights, stiffness, freedom if varies else None)
+    assert np.linalg.norm(((found - start) / freedom).ravel() - best) < 0.1 * np.linalg.norm(best)
+
+
+def test_only_a_picture_that_wraps_is_taken_to(grey, rng):
+    for mode in "wrap", "reflect":
+        picture = blurred(grey, GAUSSIAN, rng, mode=mode)[..., None]
+        assert wrapping_axes(picture) == [mode == "wrap"] * 2
+
+
+@pytest.mark.parametrize("psf", [GAUSSIAN, HOOK], ids=["gaussian", "hook"])
+def test_it_beats_the_best_wiener_filter(grey, rng, psnr, psf):
+    clean = grey[20:116, 20:116]
+    damaged = blurred(clean, psf, rng, mode="wrap")
+    peer = max(psnr(wiener(damaged, psf, b, clip=False), clean) for b in np.geomspace(1e-4, 1, 13))
+    assert psnr(deblur(damaged, psf), clean) > peer + 1
+
+
+@pytest.mark.parametrize("kind", ["grey", "colour"])
+def test_real_borders_do_not_ring_and_light_is_kept(request, rng, psnr, kind):
+    whole, inside = request.getfixturevalue(kind), np.s_[40:104, 50:121]
+    clean, damaged = whole[inside], blurred(whole, GAUSSIAN, rng)[inside]
+    sharp = deblur(damaged, "gaussian:1.5")
+    for rim in np.s_[:4], np.s_[-4:], np.s_[:, :4], np.s_[:, -4:]:
+        assert psnr(sharp[rim], clean[rim]) > psnr(damaged[rim], clean[rim])
+    assert psnr(sharp, clean) > psnr(damaged, clean) + 2.5
+    assert sharp.mean() == pytest.approx(clean.mean(), rel=0.003)
+
+
+def test_counts_keep_their_light_and_beat_richardson_lucy(rng):
+    rows, columns = np.indices((80, 80))
+    clean = 1 + 60.0 * (np.hypot(rows - 30, columns - 35) < 14) + 40 * (abs(rows - 62) < 3)
+    counts = rng.poisson(ndimage.convolve(clean, GAUSSIAN))
+    sharp, padded = deblur(counts, GAUSSIAN), np.pad(counts, 20, "symmetric").astype(float)
+    peers = (
+        richardson_lucy(padded, GAUSSIAN, n, clip=False)[20:-20, 20:-20] for n in (2, 4, 8, 16)
+    )
+    assert np.std(sharp - clean) < 0.8 * min(np.std(peer - clean) for peer in peers)
+    assert sharp.min() >= 0
+    assert sharp.sum() == pytest.approx(counts.sum(), rel=0.005)
+
+
+def test_a_volume_is_sharpened_along_its_depth(rng, psnr):
+    z, y, x = np.indices((16, 32, 32))
+    clean = 40 + 150.0 * (np.sqrt(4 * (z - 8) ** 2 + (y - 14) ** 2 + (x - 17) ** 2) < 9)
+    psf = LINE[:, None, None] / LINE.sum() * np.outer([1, 2, 1], [1, 2, 1]) / 16
+    damaged = blurred(clean, psf, rng)
+    sharp = deblur(damaged, psf)
+    assert psnr(sharp, clean) > psnr(damaged, clean) + 6
+    turned = deblur(damaged.transpose(1, 2, 0), psf, axes="YXZ", threads=2)
+    np.testing.assert_array_equal(turned.transpose(2, 0, 1), sharp)
+
+
+def test_tiles_leave_no_seam(grey, rng, monkeypatch):
+    damaged = blurred(np.tile(grey[60:100], 2), GAUSSIAN, rng)
+    whole = deblur(damaged, GAUSSIAN)
+    monkeypatch.setattr(scene, "tiles", lambda shape, margin: tiles.tiles(shape, 200, margin))
+    assert 0 < np.abs(deblur(damaged, GAUSSIAN) - whole)[6:-6, 190:210].mean() < 0.3
+
+
+def test_invalid_pixels_affect_nothing_and_stay(grey, rng, psnr):
+    clean, mask = grey[30:94, 40:104], np.zeros((64, 64), bool)
+    mask[:, :7] = mask[30:34, 30:36] = True
+    damaged = blurred(grey, GAUSSIAN, rng)[30:94, 40:104]
+    first = deblur(np.where(mask, np.nan, damaged), GAUSSIAN)
+    second = deblur(np.where(mask, -9999, damaged), GAUSSIAN, nodata=-9999)
+    third = deblur(np.ma.array(damaged, mask=mask), GAUSSIAN)
+    assert np.isnan(first[mask]).all() and (second[mask] == -9999).all()
+    assert np.array_equal(third.mask, mask)
+    for other in second, third.data:
+        np.testing.assert_array_equal(other[~mask], first[~mask])
+    assert psnr(first[~mask], clean[~mask]) > psnr(damaged[~mask], clean[~mask]) + 2
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1e200, 0), (1e-200, 0), (1, 1e9)])
+def test_units_do_not_matter(grey, rng, scale, offset):
+    damaged = blurred(grey[30:78, 40:88], GAUSSIAN, rng) + 100
+    sharp = (deblur(damaged * scale + offset, GAUSSIAN) - offset) / scale
+    np.testing.assert_allclose(sharp, deblur(damaged, GAUSSIAN), atol=0.2)
+
+
+@pytest.mark.parametrize("rounded", [False, True])
+def test_a_picture_without_noise(grey, rng, psnr, rounded):
+    clean, damaged = grey[30:94, 40:104], blurred(grey, GAUSSIAN, rng, 0)[30:94, 40:104]
+    sharp = deblur(damaged.round() if rounded else damaged, GAUSSIAN)
+    assert psnr(sharp, clean) > psnr(damaged, clean) + 4
+
+
+@pytest.mark.filterwarnings("ignore:.*unsure")
+@pytest.mark.parametrize("shape", [(3, 3), (1, 40), (20, 20, 2)])
+def test_small_and_constant_pictures(rng, shape):
+    np.testing.assert_array_equal(deblur(np.full(shape, 7), [[1, 2, 1]]), 7)
+    assert abs(deblur(rng.normal(100, 1, shape), [[1, 2, 1]]) - 100).max() < 10
+
+
+@pytest.mark.parametrize(
+    ("psf", "words"),
+    [
+        (np.zeros((3, 3)), "empty"),
+        (np.zeros((0, 3)), "empty"),
+        (-np.ones((3, 3)), "empty"),
+        ([[1, np.nan]], "NaN"),
+        (np.ones((21, 3)), "21x3 pixels, which is larger than the image's 20x20"),
+        ("gaussian:9", "larger"),
+        (np.ones((3, 3, 3)), "not a stack"),
+        (np.ones(3), "shape"),
+        ("gaussian:0", "above 0"),
+        ("disk:1,2", "disk:RADIUS"),
+        ("gauss:2", "does not exist"),
+    ],
+)
+def test_refusals(psf, words):
+    with pytest.raises(ValueError, match=words):
+        deblur(np.ones((20, 20)), psf)
+
+
+@pytest.mark.filterwarnings("ignore:.*unsure")
+def test_clipped_highlights_do_not_ring(colour, rng, psnr):
+    bright, inside = 1.6 * colour, np.s_[40:104, 60:124]
+    clean, damaged = (x[inside].clip(0, 255) for x in (bright, blurred(bright, HOOK, rng)))
+    assert np.mean(damaged == 255) > 0.2
+    assert psnr(deblur(damaged, HOOK).clip(0, 255), clean) > psnr(damaged, clean) + 5
