@@ -71,18 +71,22 @@ def solvers_for(options: dict) -> tuple[str, ...]:
 
 
 def best_tuning(signals: np.ndarray, atoms: np.ndarray, options: dict) -> dict:
-    """The quickest settings at which SPAMS's FISTA reaches our objective."""
-    goal = objective(signals, atoms, sparse_encode(signals, atoms, **options), options)
+    """The quickest settings at which SPAMS's FISTA reaches our objective.
+
+    With non-negative codes it settles above that, and is stopped as soon as it has.
+    """
+    ours = objective(signals, atoms, sparse_encode(signals, atoms, **options), options)
     found = []
     for gram, first_curvature in itertools.product((False, True), (0.1, 4.0)):
-        for iterations in 30, 40, 50, 65, 80, 100, 130, 160, 200, 300, 1000:
+        runs = []
+        for iterations in 30, 40, 50, 65, 80, 100, 130, 160, 200, 400:
             # A fixed number of iterations spares it the duality gap.
             tuning = {"compute_gram": gram, "L0": first_curvature}
             tuning |= {"max_it": iterations, "it0": iterations + 1}
             seconds, codes = timed(partial(spams_codes, signals, atoms, options, 1, **tuning), 1)
-            if objective(signals, atoms, codes, options) <= goal * (1 + SAME_OBJECTIVE):
-                break
-        found.append((seconds, tuning))
+            runs.append((seconds, tuning, objective(signals, atoms, codes, options)))
+        goal = max(ours, runs[-1][2]) * (1 + SAME_OBJECTIVE)
+        found.append(next(run for run in runs if run[2] <= goal))
     return min(found, key=lambda entry: entry[0])[1]
 
 
