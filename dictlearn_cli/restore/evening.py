@@ -4,10 +4,12 @@ On the way in, gaps, mats and hot pixels are filled, so that they affect nothing
 the light that denoising lost is returned, and what was filled is put back as it was.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from dictlearn_cli.noise.curves import Photons
 from dictlearn_cli.noise.defects import lone_pixels
 from dictlearn_cli.noise.model import FARTHEST, Noise
 from dictlearn_cli.noise.validity import invalid_pixels, still_pixels
@@ -16,6 +18,8 @@ from dictlearn_cli.restore.smooth_fill import smooth_fill
 
 # Under this many photons, a constant patch is a run of empty pixels and not a mat.
 _EMPTY_COUNTS = 1.0
+# In photons or typical deviations, whichever is more: a pixel this far below darkness is dead.
+_BELOW_DARK = 5
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,9 @@ class Evened:
             centred[gaps] = 0
         even, strength = noise.even(centred), float(np.sqrt(noise.powers.mean()))
         found = lone_pixels(even if strength == 1 else even / strength)
+        # Evening hides what lies below no light at all, so those are found here.
+        for at, counts, size in _counted(centred, noise):
+            found[..., at] |= counts < -_BELOW_DARK * max(1, 1 / size)
         gaps |= still
         hot = (found if hot is None else found | hot) & ~gaps
         if far:
@@ -115,9 +122,13 @@ def _without_noise(centred: np.ndarray, noise: Noise) -> np.ndarray:
     still = still_pixels(centred)
     if not still.any():
         return still
-    if noise.gain.any():
-        still &= (
-            noise.relative_deviation(centred) ** 2
-            >= _EMPTY_COUNTS * (noise.gain / noise.spread) ** 2
-        )
+    for at, counts, _ in _counted(centred, noise):
+        still[..., at] &= np.abs(counts) >= _EMPTY_COUNTS
     return np.broadcast_to(still.all(axis=-1, keepdims=True), still.shape)
+
+
+def _counted(centred: np.ndarray, noise: Noise) -> Iterator[tuple[int, np.ndarray, float]]:
+    """Each channel that counts photons, its counts, and the size of one."""
+    for at, curve in enumerate(noise.curves):
+        if isinstance(curve, Photons):
+            yield at, (centred[..., at] + 1 / curve.size) / curve.size, curve.size

@@ -157,6 +157,17 @@ def test_few_photons_keep_their_light_and_match_the_best_blur(clean, rng, conten
     assert gain(result, counts, light) > max(gain(blur, counts, light) for blur in blurs) - 0.5
 
 
+@pytest.mark.parametrize("value", [0, -9999])
+def test_a_mat_and_dead_pixels_below_darkness_take_no_light_from_counts(clean, rng, value):
+    light = 500 + clean / 4
+    spoiled = (ROWS < 25) | (rng.random(light.shape) < 0.002)
+    counts = np.where(spoiled, value, 500 + 2 * rng.poisson(clean / 8))
+    result, _ = denoised(counts)
+    assert (result[spoiled] == value).all()
+    assert result[~spoiled].mean() == pytest.approx(counts[~spoiled].mean(), abs=0.05)
+    assert gain(result, counts, light, ~spoiled) > 5
+
+
 def test_a_calibrated_camera_is_believed(rng):
     seen = 100 + 2 * rng.poisson(3, (SIDE, SIDE, 1)) + rng.normal(0, 1.5, (SIDE, SIDE, 1))
     _, found = denoised(seen, gain=2, offset=100)
