@@ -11,7 +11,7 @@ from dictlearn_cli.noise.defects import lone_pixels
 from dictlearn_cli.noise.validity import invalid_pixels, still_pixels
 
 # Small pictures give overlapping cells, and large ones a share that falls with their size.
-_FEWEST_CELLS, _PLENTY_OF_CELLS, _MOST_CELLS = 64, 256, 2048
+_FEWEST_CELLS, _PLENTY_OF_CELLS, MOST_CELLS = 64, 256, 2048
 # A block counts if it has this share of the valid pixels that the best blocks have.
 _LEAST_VALID = 0.9
 # The range of a cell is 5.6 deviations. But among sparse counts it is a single photon, of which
@@ -44,10 +44,11 @@ class Sample:
         invalid: np.ndarray | None = None,
         corners: np.ndarray | None = None,
         frame: tuple[int, ...] | None = None,
+        most: int = MOST_CELLS,
     ) -> "Sample":
         """From `planes` (n, H, W, C), which may be regions at `corners` (n, 2) of a `frame`."""
         size = np.minimum(planes.shape[1:3], CELL)
-        cells, valid, (numbers, tops, lefts) = _drawn(planes, invalid, size)
+        cells, valid, (numbers, tops, lefts) = _drawn(planes, invalid, size, most)
         starts = np.c_[tops, lefts] + (0 if corners is None else corners[numbers])
         places = ((starts + size / 2) / (frame or planes.shape[1:3])).astype(np.float32)
         channels = zip(cells.swapaxes(0, 1), valid.swapaxes(0, 1), strict=True)
@@ -109,7 +110,7 @@ def _moderate(cells: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, float, 
 
 
 def _drawn(
-    planes: np.ndarray, invalid: np.ndarray | None, size: np.ndarray
+    planes: np.ndarray, invalid: np.ndarray | None, size: np.ndarray, most: int
 ) -> tuple[np.ndarray, np.ndarray, tuple[np.ndarray, ...]]:
     """Cells (n, C, h, w), which of their pixels are valid, and the plane, top and left of each."""
     room = np.array(planes.shape[1:3]) - size
@@ -119,7 +120,7 @@ def _drawn(
     starts = [np.arange(n) * free // max(n - 1, 1) for n, free in zip(grid, room, strict=True)]
 
     def among(candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray, tuple[np.ndarray, ...]]:
-        wanted = min(len(candidates), int((len(candidates) * _PLENTY_OF_CELLS) ** 0.5), _MOST_CELLS)
+        wanted = min(len(candidates), int((len(candidates) * _PLENTY_OF_CELLS) ** 0.5), most)
         # One from each run of them, moved along by the golden ratio so that no pattern is met.
         steps = np.arange(wanted)
         chosen = candidates[((steps + steps * _GOLDEN % 1) * len(candidates) / wanted).astype(int)]

@@ -8,7 +8,7 @@ import numpy as np
 from dictlearn_cli.noise.defects import is_mosaic, split_mosaic, stripe_level
 from dictlearn_cli.noise.estimate import estimate
 from dictlearn_cli.noise.model import Noise
-from dictlearn_cli.noise.sample import Sample
+from dictlearn_cli.noise.sample import MOST_CELLS, Sample
 from dictlearn_cli.noise.validity import invalid_pixels
 from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.restoration import DenoiseSettings
@@ -20,6 +20,8 @@ _ALIKE = 0.1
 # Stripes of this share of the noise are plain to see once the noise is gone.
 _PLAIN_STRIPES = 0.3
 _STRIPE_WINDOW = 128
+# With σ given, the sample need only show a mosaic, and which channels are colour.
+_CELLS_FOR_LAYOUT = 96
 NO_NOISE = "no noise was found, so it is left as it is; --sigma gives a level to remove"
 UNSURE = (
     "its noise is hard to tell from its detail, so the level is unsure; "
@@ -107,11 +109,12 @@ def survey(
     if invalid is not None:
         invalid = np.broadcast_to(invalid, pixels.shape).reshape(planes.shape)
     frame = frame or (planes.shape[1], planes.shape[2])
-    sample = Sample.of(planes, invalid, corners, frame)
+    most = MOST_CELLS if settings.sigma is None else _CELLS_FOR_LAYOUT
+    sample = Sample.of(planes, invalid, corners, frame, most)
     if mosaic := _is_mosaic(sample):
         planes, invalid = split_mosaic(planes), None if invalid is None else split_mosaic(invalid)
         frame = -(-frame[0] // 2), -(-frame[1] // 2)
-        sample = Sample.of(planes, invalid, None if corners is None else corners // 2, frame)
+        sample = Sample.of(planes, invalid, None if corners is None else corners // 2, frame, most)
     groups = _mosaic_groups(sample) if mosaic else _groups(sample, colour, together)
     parts, doubts = [], []
     for channels in groups:
