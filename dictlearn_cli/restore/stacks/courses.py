@@ -16,6 +16,7 @@ import numpy as np
 
 from dictlearn_cli.compute.parallel import run_all
 from dictlearn_cli.noise.spectrum import BLOCK
+from dictlearn_cli.restore.stacks.debiasing import keep_events
 from dictlearn_cli.restore.stacks.levels import FREQUENCIES, whitened_blocks
 
 # Courses are learned from the low frequencies, where a weak one stands out of the noise.
@@ -37,9 +38,11 @@ _WEAK_SHARE, _FEWEST_WEAK = 0.75, 5
 _EMPTY, _HARDER = 1.06, 1.15
 # The shares of change or of cost that aligning must save, since it leaves a seam at the border.
 _LESS_CHANGE, _LESS_COST = 0.003, 0.08
+# An image is faint if its cost is under this share of the highest.
+_FAINT = 0.3
 
-# Denoises an image (H, W, C) that has the noise of one plane, on so many threads.
-PlaneDenoiser = Callable[[np.ndarray, int], np.ndarray]
+# Denoises an image (H, W, C) that has the noise of one plane, and may be faint, on so many threads.
+PlaneDenoiser = Callable[[np.ndarray, bool, int], np.ndarray]
 
 
 class Plan(NamedTuple):
@@ -49,6 +52,8 @@ class Plan(NamedTuple):
     change: float  # the mean variance of all courses of the whole but the first
     analysis: np.ndarray
     synthesis: np.ndarray
+    faint: np.ndarray  # (M,): the images that hold little
+    empty: np.ndarray  # (M,): those that hold no more than an event here and there
 
 
 def ranked_plans(planes: np.ndarray, powers: np.ndarray, fixed: float = 0) -> list[Plan]:
@@ -69,7 +74,8 @@ def ranked_plans(planes: np.ndarray, powers: np.ndarray, fixed: float = 0) -> li
         costs = [_cost(row) for row in frame / levels[:, None] @ blocks.reshape(count, -1)]
         cost = float(costs @ norms**2) * (1 + _MIXING * np.log2(count / runs))
         scales = (levels * strengths)[:, None]
-        plans.append(Plan(cost, change, frame / scales, (frame * scales).T))
+        faint = np.add(costs, _COST_OF_NOISE) < _FAINT * (max(costs) + _COST_OF_NOISE)
+        plans.append(Plan(cost, change, frame / scales, (frame * scales).T, faint, strengths > 1))
         if runs == 1 and strengths.max() > 1:
             break
     return sorted(plans, key=lambda plan: plan.cost)
@@ -92,7 +98,9 @@ def follow(plan: Plan, noisy: np.ndarray, denoise: PlaneDenoiser, threads: int) 
 
     def restore(number: int) -> None:
         image = np.moveaxis(images[:, number].reshape(channels, *shape), 0, -1)
-        image[:] = denoise(image, max(threads // images.shape[1], 1))
+        image[:] = denoise(image, plan.faint[number], max(threads // images.shape[1], 1))
+        if plan.empty[number]:
+            keep_events(np.moveaxis(image, -1, 0))
 
     run_all(restore, range(images.shape[1]), threads)
     return (plan.synthesis @ images).reshape(noisy.shape)

@@ -1,20 +1,28 @@
 """Giving back what shrinkage took from spikes and dim spots, which are there to be measured.
 
-Both functions change an `estimate` (N, H, W) in place. `noisy` has unit noise.
+The functions change an `estimate` (N, H, W) in place. `noisy` has unit noise.
 """
 
 import numpy as np
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import gaussian_filter, maximum_filter
 
 from dictlearn_cli.restore.stacks.cells import CELL, around, by_pixel, cell_means
 
 # A change is an event if its energy passes so many variances of the noise, on top of so many times
 # the energy that is usual at its place.
 _EVENT_ENERGY, _EVENT_RARITY = 5, 3
+# The mean square of the strongest blotches that a denoiser leaves of unit noise.
+_BLOTCH = 0.03
 # The σ in pixels over which a spot's light is returned.
 _SPOT = 2
 # Half of it is, where the RMS detail is this many σ of the noise in the mean of the planes.
 _PLAIN_DETAIL = 0.5
+
+
+def keep_events(estimate: np.ndarray) -> None:
+    """Of images that were nearly pure noise, drop the faint blotches that denoising left."""
+    energy = around(cell_means(estimate**2))
+    estimate *= by_pixel(around(_gate(maximum_filter(energy, (1, 3, 3)), _BLOTCH)), estimate.shape)
 
 
 def refit_events(estimate: np.ndarray, noisy: np.ndarray) -> None:

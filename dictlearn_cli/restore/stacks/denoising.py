@@ -18,7 +18,7 @@ from dictlearn_cli.restore.evening import Evened
 from dictlearn_cli.restore.light import Steadying
 from dictlearn_cli.restore.stacks.counts import Linearised
 from dictlearn_cli.restore.stacks.planes import Pixels
-from dictlearn_cli.restore.stacks.scenes import denoise_window
+from dictlearn_cli.restore.stacks.scenes import Priors, denoise_window
 from dictlearn_cli.restore.stacks.survey import StackSurvey
 from dictlearn_cli.settings.restoration import DenoiseSettings
 
@@ -86,7 +86,9 @@ def _denoise_into(
         return Evened.of(image[number][tile.outer], noise, gaps, corner, mend)
 
     example = evened(every[len(every) // 2], len(image) // 2).filled
-    prior = prior.fitted(example, replace(noise, field=None), effort)
+    fit = partial(prior.fitted, example, replace(noise, field=None))
+    full = fit(effort)
+    priors = Priors(full, full if effort.adapt else fit(replace(effort, quality="draft")))
     sparse = Steadying.for_counts(example, noise) is not None
 
     def each(function: Callable[[int], Any]) -> Iterator[Any]:
@@ -112,7 +114,7 @@ def _denoise_into(
 
         planes = np.fromiter(each(even_out), (np.float32, size), len(image))
         # Single photons are too unlike Gaussian noise for its level to be measured again.
-        denoise_window(planes, noise, prior, effort, None if sparse else strength)
+        denoise_window(planes, noise, priors, effort, None if sparse else strength)
         return sum(each(take_back))
 
     return sum(map(denoise_tile, every))

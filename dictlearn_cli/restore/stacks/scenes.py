@@ -6,6 +6,7 @@ group passes are the better one where detail moves. Each pixel takes its share o
 
 from dataclasses import replace
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -43,8 +44,15 @@ _SPAN = 5
 _LEAST_SHARE = 0.1
 
 
+class Priors(NamedTuple):
+    """Both are fitted. Faint images make most of a pilot's work and little of its error."""
+
+    full: Prior
+    draft: Prior  # for those, unless the quality is best
+
+
 def denoise_window(
-    noisy: np.ndarray, noise: Noise, prior: Prior, effort: Effort, strength: float | None = None
+    noisy: np.ndarray, noise: Noise, priors: Priors, effort: Effort, strength: float | None = None
 ) -> None:
     """Denoise, in place, `noisy` (N, H, W, C): `noise.normalise` of neighbouring planes.
 
@@ -53,7 +61,7 @@ def denoise_window(
     `strength`, is measured again in each scene.
     """
     if len(noisy) == 1 or min(noisy.shape[1:3]) < BLOCK:
-        noisy[:] = [denoise_tile(plane, noise, prior, effort) for plane in noisy]
+        noisy[:] = [denoise_tile(plane, noise, priors.full, effort) for plane in noisy]
         return
     with single_threaded_blas():
         powers = noise.relative_powers[0]
@@ -72,12 +80,12 @@ def denoise_window(
             level = variance**0.5
             scene = np.ascontiguousarray(np.moveaxis(noisy[start:stop], 3, 0))
             scene /= level
-            scene = _denoise_scene(scene, path, fixed / (changing + fixed), noise, prior, effort)
+            scene = _denoise_scene(scene, path, fixed / (changing + fixed), noise, priors, effort)
             np.multiply(np.moveaxis(scene, 0, 3), level, out=noisy[start:stop])
 
 
 def _denoise_scene(
-    noisy: np.ndarray, path: np.ndarray, fixed: float, noise: Noise, prior: Prior, effort: Effort
+    noisy: np.ndarray, path: np.ndarray, fixed: float, noise: Noise, priors: Priors, effort: Effort
 ) -> np.ndarray:
     """(C, N, H, W), which is used up.
 
@@ -85,7 +93,7 @@ def _denoise_scene(
     that is the same in all.
     """
     if noisy.shape[1] == 1:
-        plane = denoise_tile(np.moveaxis(noisy[:, 0], 0, 2), noise, prior, effort)
+        plane = denoise_tile(np.moveaxis(noisy[:, 0], 0, 2), noise, priors.full, effort)
         return np.moveaxis(plane, 2, 0)[:, None]
     means = noisy.mean(axis=(2, 3), keepdims=True)
     noisy -= means
@@ -96,7 +104,7 @@ def _denoise_scene(
         its_plans = ranked_plans(scene[0, :, :height, :width], powers)
         moved = is_better(its_plans, plans)
         plans, scene = (its_plans, scene) if moved else (plans, noisy)
-    estimate = _pilot(scene, plans, noise, prior, effort)
+    estimate = _pilot(scene, plans, noise, priors, effort)
     _add_groups(estimate, scene, np.rint(path * (not moved)).astype(int), noise, effort)
     if moved:
         del scene
@@ -109,15 +117,16 @@ def _denoise_scene(
 
 
 def _pilot(
-    noisy: np.ndarray, plans: list[Plan], noise: Noise, prior: Prior, effort: Effort
+    noisy: np.ndarray, plans: list[Plan], noise: Noise, priors: Priors, effort: Effort
 ) -> np.ndarray:
     quality = "fast" if effort.quality == "best" else effort.quality
 
-    def denoise(image: np.ndarray, threads: int) -> np.ndarray:
+    def denoise(image: np.ndarray, faint: bool, threads: int) -> np.ndarray:
+        prior = priors.draft if faint and effort.quality != "best" else priors.full
         return denoise_tile(image, noise, prior, replace(effort, quality=quality, threads=threads))
 
-    def denoise_turned(image: np.ndarray, threads: int) -> np.ndarray:
-        return denoise(image[::-1, ::-1], threads)[::-1, ::-1]
+    def denoise_turned(image: np.ndarray, faint: bool, threads: int) -> np.ndarray:
+        return denoise(image[::-1, ::-1], faint, threads)[::-1, ::-1]
 
     pilot = follow(plans[0], noisy, denoise, effort.threads)
     if effort.quality == "best":
