@@ -147,6 +147,15 @@ def _product(tiles: Any, columns: Any, starts: Any, first: int, out: Any) -> Non
                 c0, c1, c2 = c0 + weight * x, c1 + weight * y, c2 + weight * z
                 weight = item(tiles, (tile, k, 3))
                 d0, d1, d2 = d0 + weight * x, d1 + weight * y, d2 + weight * z
-            sums = a0, a1, a2, b0, b1, b2, c0, c1, c2, d0, d1, d2
-            for part in range(12):
-                store(out, (4 * tile + part // 3) * CHUNK + at + part % 3 * LANES, sums[part])
+            place = 4 * tile * CHUNK + at
+            _put(out, place, a0, a1, a2)
+            _put(out, place + CHUNK, b0, b1, b2)
+            _put(out, place + 2 * CHUNK, c0, c1, c2)
+            _put(out, place + 3 * CHUNK, d0, d1, d2)
+
+
+@loop
+def _put(out: Any, place: int, x: Any, y: Any, z: Any) -> None:
+    store(out, place, x)
+    store(out, place + LANES, y)
+    store(out, place + 2 * LANES, z)
