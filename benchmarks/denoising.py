@@ -13,6 +13,7 @@ from benchmarks.pictures import bm3d_denoise, paths_in, read, score
 from benchmarks.processes import print_table
 from benchmarks.workload import THREADS, image_folder
 from dictlearn_cli import denoise
+from dictlearn_cli.settings.quality import QUALITIES
 
 ours = partial(denoise, threads=THREADS)
 
@@ -23,7 +24,7 @@ def rows(clean: list[np.ndarray], sigmas: list[float]) -> Iterator[list[str]]:
         noisy = [image + random.normal(0, sigma, image.shape) for image in clean]
         peer, peer_seconds = score(partial(bm3d_denoise, sigma=sigma), noisy, clean)
         cells = [f"{sigma:g}", f"{peer:.2f} dB, {peer_seconds:.1f} s"]
-        for options in {"sigma": sigma, "quality": "fast"}, {"sigma": sigma}, {}:
+        for options in *({"sigma": sigma, "quality": quality} for quality in QUALITIES), {}:
             decibels, seconds = score(partial(ours, **options), noisy, clean)
             cells.append(f"{decibels:.2f} dB, {seconds:.2f} s ({peer_seconds / seconds:.0f}×)")
         yield cells
@@ -31,7 +32,7 @@ def rows(clean: list[np.ndarray], sigmas: list[float]) -> Iterator[list[str]]:
 
 def main() -> None:
     clean = [read(path) for path in paths_in(image_folder())]
-    header = ["σ", "`bm3d`", "`fast`", "`best`", "`best`, σ estimated"]
+    header = ["σ", "`bm3d`", *(f"`{name}`" for name in QUALITIES), "`best`, σ estimated"]
     sigmas = [float(word) for word in sys.argv[2:]] or [25.0]
     print_table(f"White noise on {image_folder().name}", header, rows(clean, sigmas))
     print(f"\nWith no noise added and no flags: {score(ours, clean, clean)[0]:.1f} dB")

@@ -9,5 +9,5 @@ QUALITIES = ("draft", "fast", "best")
 
 def quality_setting() -> Any:
     return setting(
-        "best", Choice(QUALITIES), "Each takes about five times as long as the one before it."
+        "best", Choice(QUALITIES), "Each takes several times as long as the one before it."
     )
