@@ -15,6 +15,8 @@ SURE, LIKELY = 3.5, -0.5
 _EXTREMES = 1e-4
 # Tiles this small keep the network's layers in the cache.
 _SIDE = 192
+# A line along the very edge is the picture's frame.
+_FRAME = 1
 
 
 def find_dust(pixels: np.ndarray, unknown: np.ndarray, threads: int) -> np.ndarray:
@@ -29,5 +31,6 @@ def find_dust(pixels: np.ndarray, unknown: np.ndarray, threads: int) -> np.ndarr
     for tile, its in zip(every, found, strict=True):
         odds[tile.inner] = its[..., None][tile.core]
     marks, count = ndimage.label((odds > LIKELY) & ~gaps, np.ones((3, 3, 3)))
-    is_sure = np.bincount(marks[odds > SURE], minlength=count + 1) > 0
+    inside = np.s_[_FRAME:-_FRAME, _FRAME:-_FRAME]
+    is_sure = np.bincount(marks[inside][odds[inside] > SURE], minlength=count + 1) > 0
     return is_sure[marks] & (marks > 0)
