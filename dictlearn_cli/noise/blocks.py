@@ -146,9 +146,3 @@ def _colour_traits(blocks: Blocks, values: np.ndarray, spread: np.ndarray) -> np
     energies = np.einsum("ckn,ckn->cn", coarse, coarse) + _FAINT
     explained = (products[1:] / energies[0]) * (products[1:] / energies[1:])
     return np.vstack([rings, blocks.over_cell(rings), 3 * explained, np.ones_like(rings[:1])])
-
-
-def sample_windows(image: np.ndarray) -> np.ndarray:
-    """Pixels spread over an image (H, W, C), about 600,000 at most."""
-    step = int((image[..., 0].size / 600_000) ** 0.5) + 1
-    return image[::step, ::step]
