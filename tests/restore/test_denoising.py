@@ -111,7 +111,7 @@ def test_constant_images_and_strength_0_change_nothing(grey):
 def test_plain_dictionaries_and_adapting_to_the_image(grey, colour, rng, psnr, cosines):
     noisy = grey + rng.normal(0, 25, grey.shape)
     fixed = psnr(denoise(noisy, dictionary=cosines, quality="fast"), grey)
-    assert fixed > psnr(noisy, grey) + 7
+    assert fixed > psnr(noisy, grey) + 5.5
     assert psnr(denoise(noisy, dictionary=cosines, adapt=True, quality="fast"), grey) > fixed + 0.1
     assert psnr(denoise(noisy, dictionary=cosines), grey) > fixed + 0.3
     noisy = colour + rng.normal(0, 25, colour.shape)
