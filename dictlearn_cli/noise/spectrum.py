@@ -8,9 +8,9 @@ JPEG have smeared, is strong in the low band and weak in the high one.
 import numpy as np
 
 BLOCK = 8
-_RADIUS = np.hypot(*np.mgrid[:BLOCK, :BLOCK]).ravel()
+RADIUS = np.hypot(*np.mgrid[:BLOCK, :BLOCK]).ravel()
 # The band of each coefficient: -1 for the block's mean, then low, middle and high.
-BAND = np.digitize(_RADIUS, [0.5, 2.5, 5.1]) - 1
+BAND = np.digitize(RADIUS, [0.5, 2.5, 5.1]) - 1
 BANDS = 3
 # Its columns average coefficients over the block's mean and over each of the bands.
 AVERAGES = np.eye(BANDS + 1)[BAND + 1] / np.bincount(BAND + 1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,13 @@ from dictlearn_cli.arrays.tiles import tiles
 from dictlearn_cli.compute.devices import namespace_for
 from dictlearn_cli.compute.parallel import single_threaded_blas
 from dictlearn_cli.models.prior import Effort, Prior
+from dictlearn_cli.models.tuned.prior import TunedPrior
 from dictlearn_cli.noise.defects import join_mosaic, split_mosaic, stripes
 from dictlearn_cli.noise.model import Noise
 from dictlearn_cli.noise.survey import Survey, survey
 from dictlearn_cli.noise.validity import invalid_pixels, still_pixels
 from dictlearn_cli.restore.channels import as_floats, check_fit
+from dictlearn_cli.restore.directions import without_direction
 from dictlearn_cli.restore.evening import Evened
 from dictlearn_cli.restore.light import Steadying
 from dictlearn_cli.restore.mosaics import noise_of_sites, refine_mosaic
@@ -154,9 +157,13 @@ def denoise_into(
         example = evened(np.s_[..., top : top + side, left : left + side, :]).filled
         steadying = Steadying.for_counts(example, noise)
     prior = prior.fitted(example, replace(noise, field=None), effort)
+    denoise: Callable[..., np.ndarray] = partial(denoise_tile, prior=prior, effort=effort)
+    # A dictionary is told the whole spectrum, and a denoiser that has met the noise knows it.
+    if isinstance(prior, TunedPrior) and prior.noise_met is None and not effort.adapt:
+        denoise = partial(without_direction, denoise)
     for tile in tiles(image.shape):
         work = evened(tile.outer, steadying)
-        out[tile.inner] = work.back(denoise_tile(work.noisy, work.noise, prior, effort))[tile.core]
+        out[tile.inner] = work.back(denoise(work.noisy, work.noise))[tile.core]
         hot += int(work.hot[tile.core].any(axis=-1).sum()) if work.hot.any() else 0
     return hot
 

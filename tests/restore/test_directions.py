@@ -1,0 +1,55 @@
+"""Noise that is stronger in some directions than in others."""
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from dictlearn_cli.io.shipped import ShippedPrior
+from dictlearn_cli.noise.estimate import true_noise
+from dictlearn_cli.restore.denoising import denoise_pixels
+from dictlearn_cli.restore.directions import without_direction
+from dictlearn_cli.settings.restoration import DenoiseSettings
+
+
+def smeared(widths):
+    rng = np.random.default_rng(0)
+    clean = ndimage.gaussian_filter(rng.normal(0, 500, (128, 120, 3)), (8, 8, 0))
+    noise = ndimage.gaussian_filter(rng.normal(size=clean.shape), (*widths, 0))
+    return clean, clean + 20 * noise / noise.std()
+
+
+def given_and_returned(widths):
+    clean, noisy = smeared(widths)
+    noise, given = true_noise(noisy, clean), []
+    errors = noise.normalise(noisy) - noise.normalise(clean)
+    back = without_direction(lambda image, _: given.append(image) or image, errors, noise)
+    return errors, given[0], back
+
+
+def test_the_denoiser_gets_noise_with_less_direction_and_the_filter_is_undone():
+    def slant(image):
+        return np.diff(image, axis=0).std() / np.diff(image, axis=1).std()
+
+    errors, given, back = given_and_returned((0, 1))
+    assert slant(errors) > 2
+    assert slant(given) < 1.5
+    np.testing.assert_allclose(back, errors, atol=1e-4)
+
+
+@pytest.mark.parametrize("width", [0, 0.7])
+def test_noise_without_direction_is_not_filtered(width):
+    errors, given, _ = given_and_returned((width, width))
+    assert given is errors
+
+
+@pytest.mark.parametrize("widths", [(0, 1.2), (1.2, 0)])
+def test_the_filter_takes_a_fifth_off_the_error_that_smeared_noise_leaves(widths, monkeypatch):
+    clean, noisy = smeared(widths)
+
+    def error():
+        settings = DenoiseSettings(quality="fast")
+        return np.std(denoise_pixels(noisy, settings, ShippedPrior(), threads=1)[0] - clean)
+
+    filtered = error()
+    monkeypatch.setattr("dictlearn_cli.restore.directions._LEAST_MOVED", np.inf)
+    assert filtered < 0.8 * error()
