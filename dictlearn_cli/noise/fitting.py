@@ -15,6 +15,9 @@ from dictlearn_cli.noise.curves import Curve, Level, Photons, Tones, tents
 
 _KNOTS = 6
 _FIELD_SIDE = 4
+# The most that σ may change over the frame: four stops of vignetting. A wider field has only
+# traced where the picture is bright.
+_WIDEST_FIELD = 16
 # The gain in deviance for which a candidate may have more parameters than a level. It is what an
 # error of 7% in σ gives, which a denoiser hardly feels.
 WORTHWHILE = 0.01
@@ -158,7 +161,8 @@ def choose(channels: list[Measured], places: np.ndarray | None, fitters: list[Fi
             if np.var(logs @ weights) < price(len(logs)):
                 continue  # It would gain about half of that.
             field = logs.reshape(_FIELD_SIDE, _FIELD_SIDE) / 2
-            choices.append(judged(fitter, np.exp(logs @ weights), field))
+            if np.ptp(field) < np.log(_WIDEST_FIELD):
+                choices.append(judged(fitter, np.exp(logs @ weights), field))
     return min(choices, key=lambda choice: choice.cost)
 
 

@@ -15,6 +15,9 @@ from dictlearn_cli.settings.restoration import DenoiseSettings
 
 # An error in the level that costs about a decibel.
 _UNSURE = 0.25
+# The same where texture passes for noise most easily, and the network is too sure of itself: in
+# a picture of fewer pixels than this, and for correlated noise in a grey one.
+_UNSURE_IF_MISLED, _SMALL_AREA = 0.15, 64**2
 # Levels that differ by this share give the same result to a tenth of a decibel.
 _ALIKE = 0.1
 # Stripes of this share of the noise are plain to see once the noise is gone.
@@ -130,7 +133,7 @@ def survey(
         if noise is None and some.scale.any() and settings.sigma is None:
             apart = len(groups) > 1 and not mosaic
             doubts.append(f"in channel {channels[0]}, " * apart + NO_NOISE)
-        if noise and error > _UNSURE:
+        if noise and error > _tolerated(noise, some):
             doubts.append(UNSURE)
         looked_for = settings.sigma is None and not settings.destripe
         if noise and looked_for and _is_striped(planes[0], invalid, channels, noise):
@@ -138,6 +141,12 @@ def survey(
     if not any(noise for _, noise in parts):
         doubts = [NO_NOISE] * bool(doubts)
     return Survey(tuple(parts), mosaic, tuple(dict.fromkeys(doubts)))
+
+
+def _tolerated(noise: Noise, sample: Sample) -> float:
+    """The expected error of the level past which a doubt is said."""
+    grey_grain = noise.is_correlated and len(noise.spread) == 1
+    return _UNSURE_IF_MISLED if grey_grain or sample.area < _SMALL_AREA else _UNSURE
 
 
 def _recalled(
