@@ -46,12 +46,14 @@ bench: $(VENV)/installed-test
 	$(BIN)/python -m benchmarks.pipelines $(IMAGES)
 	$(BIN)/python -m benchmarks.cluster $(IMAGES)
 
-# Rebuilds the shipped denoisers, in about two hours of CPU time.
+# Rebuilds the shipped denoisers in about an hour of CPU time, from pictures in Debian 12's packages.
+# The large ones go on from those of commit 1459701, whose own recipe is in that commit.
 denoisers: $(VENV)/installed
-	$(BIN)/python tools/tuning_images.py build/tuning
-	$(BIN)/dictlearn tune build/tuning -c tools/grey.yaml -o build/grey.h5 --resume
-	$(BIN)/dictlearn tune build/tuning/colour -c tools/colour.yaml -o build/colour.h5 --resume
-	$(BIN)/python tools/ship_denoisers.py build
+	$(BIN)/pip install --quiet torch
+	$(BIN)/python -m tools.denoisers.gather build/pictures
+	git show 1459701:dictlearn_cli/shipped/grey.h5 > build/grey.h5
+	git show 1459701:dictlearn_cli/shipped/colour.h5 > build/colour.h5
+	$(BIN)/python -m tools.denoisers.train build/pictures build
 
 # These rebuild the networks that estimate noise and find dust. Only they need PyTorch.
 noise-network: $(VENV)/installed-test

@@ -8,7 +8,7 @@ number in memory. The pieces must not depend on `threads`, or the bytes would.
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -38,7 +38,6 @@ class Edited(NamedTuple):
     findings: Sequence[Finding] = ()  # for `--json` and `-v`; those of all pieces are joined
 
 
-@runtime_checkable
 class Edit(Protocol):
     """It is pickled for a cluster, and shared by threads."""
 

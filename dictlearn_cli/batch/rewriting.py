@@ -28,8 +28,6 @@ from dictlearn_cli.io.images import (
 from dictlearn_cli.settings.errors import DictlearnError, InputError, SettingsError
 from dictlearn_cli.settings.files import ReadSettings, WriteSettings
 
-__all__ = ["Finding", "Rewriting", "Rewritten", "rewrite_all"]
-
 # On a cluster, small pieces travel in runs of at least so many samples.
 SAMPLES_PER_TASK = 512 * 512
 

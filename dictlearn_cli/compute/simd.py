@@ -192,27 +192,6 @@ def mask_bits(_: Any, mask: Any) -> Any:
     return types.int64(mask), generate
 
 
-@intrinsic
-def first_lane(_: Any, mask: Any) -> Any:
-    """The number of the first lane where the mask holds, or `LANES` if there is none."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        bits = builder.bitcast(arguments[0], ir.IntType(LANES))
-        return builder.zext(builder.cttz(bits, cgutils.false_bit), ir.IntType(64))
-
-    return types.int64(mask), generate
-
-
-@intrinsic
-def lane_of(_: Any, vector: Any, lane: Any) -> Any:
-    """The number in one lane."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.extract_element(*arguments)
-
-    return vector.element(vector, lane), generate
-
-
 def _unary(emit: Callable[..., Any], scalar: bool = False) -> Any:
     """An intrinsic of one vector, which gives a vector or a scalar."""
 
@@ -225,18 +204,6 @@ def _unary(emit: Callable[..., Any], scalar: bool = False) -> Any:
     return intrinsic(typer)
 
 
-def _rough_reciprocal(builder: Any, a: Any) -> Any:
-    if "+avx512f" not in CPU_FEATURES or a.type.element != ir.FloatType():
-        return builder.fdiv(a.type([1.0] * LANES), a)
-    every_lane = ir.IntType(LANES)(-1)
-    signature = ir.FunctionType(a.type, [a.type, a.type, every_lane.type])
-    name = "llvm.x86.avx512.rcp14.ps.512"
-    function = cgutils.get_or_insert_function(builder.module, signature, name)
-    return builder.call(function, [a, a, every_lane])
-
-
-# 1 / a to at least 14 bits, which is enough for ranking.
-rough_reciprocal = _unary(_rough_reciprocal)
 sqrt = _unary(lambda builder, a: _call(builder, "sqrt", a.type, a))
 sum_lanes = _unary(
     lambda builder, a: _call(builder, "vector.reduce.fadd", a.type.element, a.type.element(0), a),

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from dictlearn_cli.batch.choice import open_runner
-from dictlearn_cli.batch.edits import EachPlane, Edit, Finding, PlaneEdit
+from dictlearn_cli.batch.edits import Edit, Finding
 from dictlearn_cli.batch.planning import Job
 from dictlearn_cli.batch.request import Request
 from dictlearn_cli.batch.rewriting import Rewriting, Rewritten, rewrite_all
@@ -18,11 +18,8 @@ from dictlearn_cli.settings.run import ClusterSettings
 Summary = Callable[[list[Finding]], tuple[dict[str, Any], str]]
 
 
-def run_edit(
-    request: Request, jobs: Sequence[Job], edit: Edit | PlaneEdit, summarise: Summary
-) -> None:
+def run_edit(request: Request, jobs: Sequence[Job], edit: Edit, summarise: Summary) -> None:
     """Rewrite images, on threads or on a cluster."""
-    edit = edit if isinstance(edit, Edit) else EachPlane(edit)
     reading, writing = request.settings(ReadSettings), request.settings(WriteSettings)
     rewriting = Rewriting(edit, reading, writing, request.provenance, report=request.report)
     scheduler, reads = (

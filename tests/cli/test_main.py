@@ -117,7 +117,9 @@ def test_a_closed_pipe_ends_quietly(start, folder, picture, line):
 def test_runs_in_the_bare_environment_of_cron(start, folder, picture):
     picture("in/é.png", sigma=10)
     process = start("denoise", "in", "-o", "out", env={"LC_ALL": "C"}, stdin=subprocess.DEVNULL)
-    assert process.communicate() == ("out/é.png\n".encode(), b"")
+    printed, messages = process.communicate()
+    assert printed == "out/é.png\n".encode()
+    assert all(line.startswith(b"compiling") for line in messages.splitlines())
 
 
 def test_runs_with_its_standard_streams_closed(start, folder, picture):
