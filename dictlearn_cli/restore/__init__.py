@@ -1,1 +1,1 @@
-"""Denoising and inpainting, on arrays."""
+"""Denoising, inpainting and deblurring, on arrays."""
