@@ -7,6 +7,7 @@ IMAGES ?= sample_data/images
 GREY ?= $(IMAGES)
 COLOUR ?=
 REAL ?=
+STACKS ?=
 
 .PHONY: demo test bench denoisers noise-network dust-network pictures
 
@@ -35,14 +36,20 @@ test: $(VENV)/installed-test
 
 # The peers are GPL or non-commercial, so they are in no extra of the package.
 bench: $(VENV)/installed-test
-	$(BIN)/pip install --quiet spams-bin bm3d sporco
+	$(BIN)/pip install --quiet spams-bin bm3d bm4d mlxtend
+	$(BIN)/python -m benchmarks.denoising $(GREY) 25
+	$(if $(COLOUR),$(BIN)/python -m benchmarks.denoising $(COLOUR) 25)
+	$(BIN)/python -m benchmarks.regret $(GREY) $(COLOUR)
+	$(if $(REAL),$(BIN)/python -m benchmarks.real_noise $(REAL) --crop 160)
+	$(if $(STACKS),$(BIN)/python -m benchmarks.stacks $(STACKS))
+	$(BIN)/python -m benchmarks.self_tuning 400 text texture cells
+	$(BIN)/python -m benchmarks.inpainting $(GREY)
+	$(BIN)/python -m benchmarks.dust $(GREY)
+	$(BIN)/python -m benchmarks.deblurring $(GREY)
 	$(BIN)/python -m benchmarks.coding $(IMAGES)
 	$(BIN)/python -m benchmarks.training $(IMAGES)
 	$(BIN)/python -m benchmarks.recovery
-	$(BIN)/python -m benchmarks.denoising $(GREY) 5 15 25 50
-	$(if $(COLOUR),$(BIN)/python -m benchmarks.denoising $(COLOUR) 25)
-	$(BIN)/python -m benchmarks.real_noise $(REAL)
-	$(BIN)/python -m benchmarks.inpainting $(GREY)
+	$(BIN)/python -m benchmarks.digits
 	$(BIN)/python -m benchmarks.pipelines $(IMAGES)
 	$(BIN)/python -m benchmarks.cluster $(IMAGES)
 

@@ -1,11 +1,8 @@
-"""Whole commands: start-up, peak memory and scaling. `python -m benchmarks.pipelines [images]`
+"""Whole commands: start-up and peak memory. `python -m benchmarks.pipelines [images]`
 
 It needs about 3 GB of scratch space in TMPDIR.
 """
 
-import pstats
-import subprocess
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -29,11 +26,6 @@ Rows = Iterator[tuple[str, ...]]
 
 MANY_FILES = 10_000
 PATCH_FILE_ROWS = 6_000_000  # 1.5 GB
-# The functions that count as the engine (+1), less the reading that they include (-1).
-ENGINE = {
-    "encode": {("coder.py", "code"): 1},
-    "reconstruct": {("reconstruct.py", "_rebuild_part"): 1, ("codes_file.py", "rows"): -1},
-}
 
 
 def quality(clean: np.ndarray, path: str) -> str:
@@ -59,24 +51,6 @@ def start_up(clean: np.ndarray) -> Rows:
     yield f"`{line}`", f"{first.seconds:.1f}", f"{cached.seconds:.2f}", ""
 
 
-def engine_share(clean: np.ndarray) -> Rows:
-    large = mirrored(clean, 4096, 4096)
-    tifffile.imwrite("large.tif", large)
-    measure("encode noisy.png -d dictionary.h5")  # so that nothing is compiled under the profiler
-    measure("reconstruct codes.h5 -o out.png")
-    lines = "encode large.tif -d dictionary.h5 --stride 2", "reconstruct codes.h5 -o out.tif"
-    for line in lines:
-        profiler = [sys.executable, "-m", "cProfile", "-o", "profile", "-m", "dictlearn_cli"]
-        subprocess.run([*profiler, *line.split(), "-q", "--threads=1"], check=True)
-        profile, signs = pstats.Stats("profile"), ENGINE[line.split()[0]]
-        engine = sum(
-            signs.get((Path(file).name, function), 0) * timing[3]
-            for (file, _, function), timing in profile.stats.items()
-        )
-        result = quality(large, "out.tif") if "reconstruct" in line else ""
-        yield f"`{line}`", f"{profile.total_tt:.1f}", f"{engine / profile.total_tt:.0%}", result
-
-
 def large_inputs(clean: np.ndarray) -> Rows:
     def row(what: str, line: str, reference: np.ndarray | None = None) -> tuple[str, ...]:
         cost = measure(line)
@@ -85,7 +59,7 @@ def large_inputs(clean: np.ndarray) -> Rows:
 
     plane = mirrored(clean, 5000, 5000) * np.uint16(257)
     tifffile.imwrite("plane.tif", noisy(plane))
-    for level in ("fast", "best"):
+    for level in ("draft", "fast"):
         what = f"`denoise --quality {level}`, a 25-megapixel 16-bit plane"
         yield row(what, f"denoise plane.tif -o out.tif --quality {level}", plane)
 
@@ -104,39 +78,12 @@ def large_inputs(clean: np.ndarray) -> Rows:
     yield row(f"`train` on a patch file of {size:.1f} GB", "train patches.h5 -o many.h5")
 
 
-def scaling(clean: np.ndarray) -> Rows:
-    for factor in (1, 10):
-        tifffile.imwrite(f"pixels-{factor}.tif", noisy(mirrored(clean, 512 * factor, 1024)))
-        stack = noisy(np.stack([clean[:256, :256]] * 8 * factor))
-        tifffile.imwrite(f"planes-{factor}.tif", stack, imagej=True, metadata={"axes": "ZYX"})
-        write_noisy_files(f"files-{factor}", clean[:256, :256], 8 * factor)
-    for what, suffix in {"pixels": ".tif", "planes": ".tif", "files": "/"}.items():
-        lines = (
-            f"encode {what}-N{suffix} -d dictionary.h5 -o codes-N.h5",
-            f"reconstruct codes-N.h5 -o out-{what}{suffix}",
-            f"denoise {what}-N{suffix} -o out-{what}{suffix} --quality fast",
-        )
-        for line in lines:
-            small, large = (measure(line.replace("-N", f"-{factor}")) for factor in (1, 10))
-            yield (
-                f"`{line.split()[0]}`",
-                what,
-                f"{small.seconds:.2f} → {large.seconds:.2f}",
-                f"{large.seconds / small.seconds:.1f}",
-                f"{small.megabytes:.0f} → {large.megabytes:.0f}",
-            )
-
-
 def main() -> None:
     with workspace() as clean:
         header = "Command", "First run (s)", "Kernels cached (s)", "PSNR"
         print_table(f"Start to exit: 512×512, σ {SIGMA}, 2 threads", header, start_up(clean))
-        header = "Command", "Under the profiler (s)", "In the engine", "PSNR"
-        print_table("Share of the engine: 4096×4096, 1 thread", header, engine_share(clean))
         header = "Job", "Time (s)", "Peak memory (MB)", "PSNR"
         print_table("Large inputs, 2 threads", header, large_inputs(clean))
-        header = "Command", "10 × the", "Time (s)", "Ratio", "Peak memory (MB)"
-        print_table("Scaling from half a megapixel, start-up included", header, scaling(clean))
 
 
 if __name__ == "__main__":
