@@ -71,6 +71,7 @@ def last_measures(history: dict[str, np.ndarray]) -> dict[str, float]:
 
 
 def _training_facts(history: dict[str, np.ndarray], settings: dict[str, Any]) -> Facts:
+    settings = {key: value for key, value in settings.items() if key != "noise_met"}  # too long
     sections = {"training": last_measures(history), "settings": settings}
     return {name: facts for name, facts in sections.items() if facts}
 
