@@ -5,8 +5,6 @@ import numpy as np
 from dictlearn_cli.models.prior import Effort, Prior
 from dictlearn_cli.noise.model import Noise
 
-# The squares of doubt and of disagreement are averaged over this many pixels each way.
-_REACH = 17
 # The prior's own error, which the groups do not share, is about this times its squared doubt.
 _ERROR_PER_DOUBT = 2.5
 _LARGEST_SHARE = 0.7
@@ -29,12 +27,19 @@ def denoise_tile(noisy: np.ndarray, noise: Noise, prior: Prior, effort: Effort) 
 
 def _share(doubt: np.ndarray, change: np.ndarray) -> np.ndarray:
     """Of the groups' `change`: as much as the prior's own error explains, pixel by pixel."""
-    from scipy.ndimage import uniform_filter
-
-    squares = np.square([doubt, change])
-    error, disagreement = np.maximum(uniform_filter(squares, _REACH, axes=(-3, -2)), 1e-12)
+    error, disagreement = (_local_mean(values**2) + 1e-12 for values in (doubt, change))
     explained = np.minimum(_ERROR_PER_DOUBT * error / disagreement, _LARGEST_SHARE)
     return explained / (1 + (disagreement / _WIDE_DISAGREEMENT) ** 2)
+
+
+def _local_mean(image: np.ndarray) -> np.ndarray:
+    """Over 17×17 pixels. Importing SciPy's filters would take longer than this does."""
+    for _ in range(2):
+        sums = rows = np.pad(image, ((8, 8), (0, 0), (0, 0)), "symmetric")
+        for step in 1, 2, 4, 8:
+            sums = sums[:-step] + sums[step:]
+        image = ((sums[:-1] + rows[16:]) / 17).swapaxes(0, 1)
+    return image
 
 
 def _by_groups(noisy: np.ndarray, first: np.ndarray, noise: Noise, threads: int) -> np.ndarray:
