@@ -1,4 +1,4 @@
-"""Write the images that the shipped denoisers are tuned on: python tools/tuning_images.py FOLDER
+"""Write clean pictures to train on: python tools/tuning_images.py FOLDER
 
 They are the sample photographs at several scales and angles, and synthetic "dead leaves" pictures:
 shapes of power-law sizes that hide each other, which gives the edge statistics of photographs

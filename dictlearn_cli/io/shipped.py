@@ -16,7 +16,7 @@ FOLDER = Path(__file__).parent.parent / "shipped"
 
 @cache
 def shipped_denoiser(channels: int, quality: str = "fast") -> TunedDenoiser:
-    """The one for grey images (1 channel) or for colour images (3)."""
+    """The one for grey images (1 channel) or for colour images (3). Drafts have their own."""
     kind = "colour" if channels == 3 else "grey"
     return load_denoiser(FOLDER / (f"{kind}-{quality}.h5" if quality == "draft" else f"{kind}.h5"))
 

@@ -1,0 +1,1 @@
+"""Rebuilding the shipped denoisers; see `make denoisers`."""

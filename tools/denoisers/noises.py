@@ -1,0 +1,149 @@
+"""Examples with each kind of noise that `denoise` meets, scaled as it scales them."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from tools.denoisers.camera import blocks_of, blurred, mixed, photographed, radii
+from tools.denoisers.scenes import SIDE, Scenes, between, jitter, sometimes, uniform
+
+# Clean and noisy images in opponent colours, and the band levels (count, channels, 3) of the noise.
+Pairs = tuple[Tensor, Tensor, Tensor]
+
+
+class Examples(NamedTuple):
+    """Images in units of the noise. `weights` turn their errors into shares of its variance."""
+
+    clean: Tensor
+    noisy: Tensor
+    descriptors: Tensor
+    weights: Tensor
+
+
+def opponent(images: Tensor, channels: int) -> Tensor:
+    if channels == 1:
+        return mixed(torch.tensor([[0.299, 0.587, 0.114]]), images)
+    rows = torch.tensor([[1.0, 1, 1], [1, 0, -1], [1, -2, 1]])
+    return mixed(rows / rows.norm(dim=1, keepdim=True), images)
+
+
+def _field(spread: Tensor) -> Tensor:
+    """A factor that varies smoothly about one."""
+    knots = torch.randn(len(spread), 1, 3, 3)
+    return (spread * functional.interpolate(knots, SIDE, mode="bicubic")).exp()
+
+
+def _estimated(noise: Tensor, error: float) -> Tensor:
+    """The band levels, about as wrong as an estimate for a whole picture is for one part of it."""
+    count, channels = noise.shape[:2]
+    bands = torch.bucketize(radii(), torch.tensor([0.5, 2.5, 5.1])) == torch.arange(1, 4)[:, None]
+    powers = blocks_of(noise).square().mean((2, 3))[:, :, None]
+    levels = ((powers * bands).sum(3) / bands.sum(1)).sqrt().clamp(0.2 / 255)
+    wrong = jitter(error, count) * jitter(error / 2, count, channels)
+    return levels * wrong[..., 0] * (error / 2 * torch.randn_like(levels)).exp()
+
+
+def white(scenes: Tensor, channels: int) -> Pairs:
+    """From too faint to see to far stronger than the picture. In some it is uneven."""
+    count, clean = len(scenes), opponent(scenes, channels)
+    sigma = torch.where(sometimes(0.45, count), between(12, 50, count), between(3, 70, count))
+    sigma = torch.where(sometimes(0.1, count), between(0.6, 250, count), sigma) / 255
+    uneven = _field(sometimes(0.12, count) * uniform(0, 0.25, count))
+    noisy = clean + sigma * uneven * torch.randn_like(clean)
+    return clean, noisy, sigma[..., 0].expand(count, channels, 3)
+
+
+def counted(scenes: Tensor, channels: int) -> Pairs:
+    """Photons after Anscombe's transform. The clean image is its mean, as the inverse expects."""
+    count = len(scenes)
+    light = (scenes if channels == 3 else scenes[:, 1:2]) ** uniform(1, 3, count)
+    photons = between(1, 100, count) * light / (light.mean((1, 2, 3), keepdim=True) + 0.1)
+    roots, outcomes = torch.arange(1, 1602) / 40, torch.arange(2000.0)
+    odds = (outcomes * (roots[:, None] ** 2).log() - torch.lgamma(outcomes + 1)).softmax(1)
+    means = (odds * 2 * (outcomes + 3 / 8).sqrt()).sum(1)
+    place = (40 * photons.sqrt() - 1).clamp(0, 1599)
+    clean = torch.lerp(means[place.long()], means[place.long() + 1], place.frac())
+    noisy = 2 * (torch.poisson(photons) + 3 / 8).sqrt()
+    if channels == 3:
+        clean, noisy = opponent(clean, 3), opponent(noisy, 3)
+    return clean, noisy, torch.ones(count, channels, 3)
+
+
+def smeared(scenes: Tensor, channels: int) -> Pairs:
+    """Grain, the noise of enlarged pictures, and what a scanning detector drags along its rows."""
+    count, clean = len(scenes), opponent(scenes, channels)
+    grain, is_colour = torch.randn_like(clean), torch.arange(channels)[:, None, None] > 0
+    width = between(0.2, 1.4, count) * between(1, 2.5, count) ** (is_colour * sometimes(0.5, count))
+    height = width * torch.where(sometimes(0.3, count), uniform(0, 1, count), 1)
+    noise = (
+        blurred(grain, width, height) + sometimes(0.6, count) * uniform(0, 0.6, count) ** 2 * grain
+    )
+    noise += sometimes(0.4, count) * uniform(-0.3, 1, count) * blurred(grain, 2.5 * width)
+
+    places = (2 * torch.arange(SIDE) + 1) / SIDE - 1
+    grid = torch.stack(torch.meshgrid(places, places, indexing="xy"), -1) / between(
+        1.05, 2.5, count
+    )
+    linear, cubic = (
+        functional.grid_sample(grain, grid, way, align_corners=False)
+        for way in ("bilinear", "bicubic")
+    )
+    enlarged = sometimes(0.3, count)
+    noise = torch.where(enlarged, torch.where(sometimes(0.5, count), linear, cubic), noise)
+    clean = blurred(clean, (enlarged | sometimes(0.3, count)) * uniform(0.3, 1.5, count))
+
+    balance = (between(0.3, 1.3, count) * jitter(0.15, count, channels)) ** is_colour
+    noise *= between(2, 45, count) / 255 * balance / noise.std((2, 3), keepdim=True)
+    noise *= _field(sometimes(0.3, count) * uniform(0, 0.3, count))
+    return clean, clean + noise, _estimated(noise, 0.1)
+
+
+def from_camera(scenes: Tensor, channels: int) -> Pairs:
+    clean, noisy = (opponent(images, channels) for images in photographed(scenes))
+    return clean, noisy, _estimated(noisy - clean, 0.22)
+
+
+SHARES: dict[int, dict[Callable[[Tensor, int], Pairs], float]] = {
+    1: {white: 0.68, counted: 0.08, smeared: 0.14, from_camera: 0.1},
+    3: {white: 0.52, counted: 0.04, smeared: 0.1, from_camera: 0.34},
+}
+
+
+def scaled(clean: Tensor, noisy: Tensor, levels: Tensor) -> Examples:
+    unit, mean = levels[..., :1, None], clean.mean((2, 3), keepdim=True)
+    variance = (noisy - clean).square().mean((1, 2, 3), keepdim=True) + (0.3 / 255) ** 2
+    balance = (levels[..., :1] / levels[:, :1, :1]).log().clamp(-1.5, 1)
+    fall = (1 - levels[..., 1:] / levels[..., :1]).clamp(-0.3, 1)
+    descriptors = functional.pad(torch.cat([balance, fall], 2).flatten(1), (1, 0), value=1)
+    return Examples((clean - mean) / unit, (noisy - mean) / unit, descriptors, unit**2 / variance)
+
+
+def _places(count: int) -> Tensor:
+    """Rows or columns from a random start. Some are mirrored, as at the border of an image."""
+    places = torch.arange(SIDE).expand(count, SIDE)
+    mirrored = torch.where(places < 8, 15 - places, places)
+    places = torch.where(torch.rand(count, 1) < 0.2, mirrored, places)
+    return places.gather(1, (torch.arange(SIDE) + torch.randint(SIDE, (count, 1))) % SIDE)
+
+
+def draw(scenes: Scenes, channels: int, count: int) -> Examples:
+    """About `count` examples of all kinds, and no fewer, shuffled."""
+    kinds = [
+        scaled(*kind(scenes.draw(int(share * count) + 1), channels))
+        for kind, share in SHARES[channels].items()
+    ]
+    order = torch.randperm(sum(len(kind.clean) for kind in kinds))[:count]
+    clean, noisy, descriptors, weights = (
+        torch.cat(part)[order] for part in zip(*kinds, strict=True)
+    )
+    places = (_places(count)[:, :, None] * SIDE + _places(count)[:, None]).view(
+        count, 1, SIDE, SIDE
+    )
+    places = (
+        torch.where(sometimes(0.5, count), places, places.mT).flatten(2).expand(-1, channels, -1)
+    )
+    clean, noisy = (part.flatten(2).gather(2, places).view(part.shape) for part in (clean, noisy))
+    return Examples(clean, noisy, descriptors, weights)
