@@ -11,6 +11,7 @@ from dictlearn_cli.restore.light import block_sums
 # The share of the light that plain rounding may move from one area to another.
 _MOST_MOVED = 0.01
 _AREA = 16
+_BAND_SAMPLES = 2**18
 # Steps along planes, rows and columns that spread the thresholds evenly over any small area.
 _STEPS = 0.6180339887, 0.7548776662, 0.5698402910
 DITHERED = (
@@ -28,27 +29,34 @@ def keep_light(
     coarse = [at for at in range(channels) if _is_moved(planes[..., at], noisy[..., at])]
     if not coarse:
         return denoised, None
-    places = np.ix_(
-        *(
-            start + np.arange(count)
-            for start, count in zip((plane, *corner), planes.shape, strict=False)
-        )
-    )
-    thresholds = sum(step * place for step, place in zip(_STEPS, places, strict=True)) % 1
     dithered = planes.copy()
-    for at in coarse:
-        whole = np.floor(planes[..., at])
-        dithered[..., at] = whole + (planes[..., at] - whole > thresholds)
+    numbers, down, across = (
+        step * (start + np.arange(count))
+        for step, start, count in zip(_STEPS, (plane, *corner), planes.shape, strict=False)
+    )
+    for rows in _bands(planes):
+        thresholds = (numbers[:, None, None] + down[rows, None] + across)[..., None] % 1
+        band = planes[:, rows][..., coarse]
+        whole = np.floor(band)
+        dithered[:, rows][..., coarse] = whole + (band - whole > thresholds)
     return dithered.reshape(denoised.shape), DITHERED
 
 
 def _is_moved(denoised: np.ndarray, noisy: np.ndarray) -> bool:
     """Of planes (n, H, W). Light counts from the darkest pixel that denoising changed."""
     noisy = noisy.reshape(denoised.shape)
-    changed = (denoised != noisy) & np.isfinite(denoised)
-    if not changed.any():
-        return False
-    shifts = np.where(changed, np.rint(denoised) - denoised, 0)
-    moved = np.abs(block_sums(np.moveaxis(shifts, 0, 2), _AREA)).sum(dtype=float)
-    light = np.sum(denoised[changed] - float(noisy[changed].min()), dtype=float)
-    return bool(moved > _MOST_MOVED * light)
+    moved, total, count, darkest = 0.0, 0.0, 0, np.inf
+    for rows in _bands(denoised):
+        mine, given = denoised[:, rows], noisy[:, rows]
+        if (changed := (mine != given) & np.isfinite(mine)).any():
+            shifts = np.where(changed, np.rint(mine) - mine, 0)
+            moved += np.abs(block_sums(np.moveaxis(shifts, 0, 2), _AREA)).sum(dtype=float)
+            total, count = total + mine[changed].sum(dtype=float), count + changed.sum()
+            darkest = min(darkest, float(given[changed].min()))
+    return bool(count and moved > _MOST_MOVED * (total - count * darkest))
+
+
+def _bands(planes: np.ndarray) -> list[slice]:
+    """Runs of rows, in whole areas, so that no copy of a large plane is needed."""
+    rows = _AREA * max(_BAND_SAMPLES // (_AREA * planes[:, 0].size), 1)
+    return [slice(top, top + rows) for top in range(0, planes.shape[1], rows)]
