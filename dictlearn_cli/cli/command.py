@@ -30,6 +30,8 @@ class File:
     help: str
     default: str | None = None
     required: bool = False
+    # Its key means something else to another command, which has the top level of a YAML file.
+    only_in_section: bool = False
 
 
 IMAGE_OUTPUT = File(
@@ -98,16 +100,18 @@ class Command(click.Command):
     def invoke(self, ctx: click.Context) -> int:
         """Run the command, and return its exit status."""
         given = ctx.params
-        typed = {}
+        typed, warnings = dict[str, Any](), list[str]()
         if given["config"] is not None:
             from dictlearn_cli.cli.config import configured_values
 
-            typed = configured_values(given["config"], str(self.name))
+            typed, warnings = configured_values(given["config"], str(self.name))
         for name, entry in self.entries.items():
             if given[entry.name] is not None:
                 typed[name] = parsed(entry, given[entry.name])
         arguments = {_key(word): given[_key(word)] for word in self.usage}
         call = Call(self, arguments, typed, given["config"], given["print_config"])
+        for warning in warnings:
+            call.report.warn(warning)
         if not call.printing_config:
             self._require(call, ctx.args)
         words = [

@@ -4,32 +4,33 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from dictlearn_cli.cli.catalogue import COMMANDS, load_command, suggestion
 from dictlearn_cli.settings.config import MAX_CONFIG_BYTES, ConfigLine, parse_config
 from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.fields import parsed
 
 
-def configured_values(file: str, command: str) -> dict[str, Any]:
-    """Clean values by flag name. A command's own section overrules the top level."""
-    own = load_command(command).entries
-    values = {}
+def configured_values(file: str, command: str) -> tuple[dict[str, Any], list[str]]:
+    """Clean values by flag name, and warnings. A command's own section overrules the top level."""
+    declared = load_command(command)
+    own, values, passed_over = declared.entries, {}, {}
     for line in sorted(_read(file), key=lambda line: line.section is not None):
-        if line.section in (None, command) and line.key in own:
+        its_file = declared.files.get(line.key)
+        if line.section is None and its_file and its_file.only_in_section:
+            if line.value is not None:
+                passed_over[line.key] = (
+                    f"{line.place}: at the top level, {line.key} is not for {command}; "
+                    "indent it under the commands that it is for"
+                )
+        elif line.section in (None, command) and line.key in own:
             try:
                 values[line.key] = parsed(own[line.key], line.value)
             except SettingsError as error:
                 raise SettingsError(f"{line.place}: {error}") from None
         else:
             _refuse_unknown(line)
-    return {key: value for key, value in values.items() if value is not None}
-
-
-def format_config(values: dict[str, Any]) -> bytes:
-    """Settings as YAML."""
-    return yaml.safe_dump(values, sort_keys=False, allow_unicode=True, encoding="utf-8")
+    warnings = [warning for key, warning in passed_over.items() if key not in values]
+    return {key: value for key, value in values.items() if value is not None}, warnings
 
 
 def _read(file: str) -> list[ConfigLine]:

@@ -131,3 +131,15 @@ def test_any_text_is_read_or_refused_in_one_line(resolve, text):
 )
 def test_common_slips_get_their_own_advice(resolve, content, advice):
     assert advice in resolve(content, status=2).stderr
+
+
+@pytest.mark.parametrize("command", ["denoise", "deblur", "train", "extract-patches"])
+def test_a_mask_for_inpainting_does_not_reach_commands_that_would_skip_its_pixels(
+    dictlearn, folder, resolve, command
+):
+    assert resolve("mask: holes.png", command="inpaint")["inpaint"]["mask"] == "holes.png"
+    result = dictlearn(command, "-c", "c.yaml", "--print-config", "--json")
+    assert result.records[0][command]["mask"] is None
+    assert "line 1: at the top level, mask is not for" in result.stderr
+    own = f"mask: holes.png\n{command}:\n  mask: rim.png"
+    assert resolve(own, command=command)[command]["mask"] == "rim.png"

@@ -25,7 +25,8 @@ from dictlearn_cli.settings.validity import NodataSettings
         "dictionary": File("A dictionary or tuned denoiser to use in place of the shipped one."),
         "mask": File(
             "An image whose non-zero pixels are left as they are and affect nothing; or a folder "
-            "with a mask for each input, named like it."
+            "with a mask for each input, named like it.",
+            only_in_section=True,
         ),
     },
     groups=[

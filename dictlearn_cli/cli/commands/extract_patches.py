@@ -10,7 +10,8 @@ from dictlearn_cli.tasks.starts import masked_inputs
 
 MASK = File(
     "No patch touches a pixel that is not zero in this image. Or a folder, with a mask for each "
-    "input, named like it."
+    "input, named like it.",
+    only_in_section=True,
 )
 
 
