@@ -23,6 +23,8 @@ _LEAST_CLEAR = 0.5
 _CALM = 0.2
 # In calm cells' ranges. Values further out count as invalid, since float32 must hold their powers.
 _FARTHEST = 1e5
+# In calm cells' ranges. No ground of counts, and no paper of a drawing, is this far from the rest.
+_MAT_GAP = 1.5
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -55,6 +57,7 @@ class Sample:
         unit, typical, scale = map(np.array, zip(*starmap(_moderate, channels), strict=True))
         unit, valid = np.moveaxis(unit, 0, 3), np.moveaxis(valid, 1, 3)
         valid &= np.abs(unit) < _FARTHEST
+        valid &= ~_mats(unit, valid)
         return cls(unit, valid, places, typical, scale, planes[..., 0].size)._filled(valid)
 
     def _filled(self, valid: np.ndarray) -> "Sample":
@@ -93,6 +96,25 @@ class Sample:
             usable = clear if clear.sum() > _LEAST_CLEAR * usable.sum() else usable
         chosen = np.flatnonzero(usable)
         return blocks[chosen], chosen, shares[chosen]
+
+
+def _mats(cells: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """Pixels of the least or the greatest value, if that fills squares and none is near it.
+
+    A cell that holds a mere sliver of a mat could not tell by itself.
+    """
+    found = np.zeros_like(valid)
+    for at in range(cells.shape[-1]):
+        channel = cells[..., at]
+        if not len(values := channel[valid[..., at]]):
+            continue
+        for end in values.min(), values.max():
+            gaps = np.abs(values - end)
+            if np.array_equal(gaps > 0, gaps > _MAT_GAP) and gaps.any():
+                at_end = channel == end
+                still = still_pixels(np.where(at_end, channel, np.nan)[..., None])
+                found[..., at] |= at_end & still.any()
+    return found
 
 
 def _moderate(cells: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, float, float]:

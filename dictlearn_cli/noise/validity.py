@@ -42,18 +42,18 @@ def still_pixels(pixels: np.ndarray) -> np.ndarray:
 
 
 def is_drawn(cells: np.ndarray, valid: np.ndarray) -> bool:
-    """Whether cells (n, h, w, C) are from a palette, or of large square pixels.
+    """Whether cells (n, h, w, C) have a few levels only, and are no counts.
 
     Such a picture may have the very statistics of noise, but no sensor gives it.
     """
-    channels = (cells[..., at][valid[..., at]] for at in range(cells.shape[-1]))
+    channels = [cells[..., at][valid[..., at]] for at in range(cells.shape[-1])]
+    if any(len(np.unique(one[:: len(one) // 512 + 1])) > _MOST_LEVELS for one in channels):
+        return False
     return all(map(_is_palette, channels)) or (_repeats(cells) and _repeats(cells.swapaxes(1, 2)))
 
 
 def _is_palette(values: np.ndarray) -> bool:
     """Two levels, or a few that are not evenly spaced as counts are."""
-    if len(np.unique(values[:: len(values) // 512 + 1])) > _MOST_LEVELS:
-        return False
     steps = np.diff(np.unique(values))
     if len(steps) < 2 or len(steps) >= _MOST_LEVELS:
         return len(steps) < 2

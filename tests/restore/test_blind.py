@@ -234,3 +234,20 @@ def test_pictures_without_noise_are_left_alone_and_that_is_said(rng, kind):
     result, found = denoised(picture)
     np.testing.assert_array_equal(result, picture)
     assert "--sigma" in found["doubts"][0]
+
+
+@pytest.mark.parametrize("mat", [-9999, 5000])
+def test_a_far_mat_does_not_hide_sparse_counts(mat, rng, psnr):
+    down, across = np.indices((128, 128))
+    clean = 3 + 60 * np.exp(-((down - 40) ** 2 + (across - 70) ** 2) / 500)
+    noisy = 100.0 * rng.poisson(clean / 100)
+    noisy[83:] = mat
+    assert (
+        psnr(denoised(noisy[..., None])[0][:83, :, 0], clean[:83])
+        > psnr(noisy[:83], clean[:83]) + 14
+    )
+
+
+def test_a_noisy_picture_enlarged_by_repeating_its_pixels_is_no_drawing(grey, rng, psnr):
+    clean, noisy = (one[:64, :64].repeat(3, 0).repeat(3, 1) for one in (grey, rng.normal(grey, 25)))
+    assert psnr(denoised(noisy[..., None])[0][..., 0], clean) > psnr(noisy, clean) + 2
