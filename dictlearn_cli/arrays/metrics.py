@@ -6,9 +6,11 @@
 
 with c₁ = (0.01 peak)², c₂ = (0.03 peak)², and an 11×11 Gaussian window of deviation 1.5 (Wang,
 Bovik, Sheikh and Simoncelli 2004). Both work in bands of rows, so large planes cost little memory.
+Samples that are marked `invalid` count for nothing, in a window or out of it.
 """
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -27,13 +29,16 @@ def default_peak(reference: np.ndarray) -> float:
     return 1.0 if low >= 0 and high <= 1 else high - low
 
 
-def mean_squared_error(reference: np.ndarray, image: np.ndarray) -> float:
-    """Over all samples of two arrays of one shape and any types."""
-    total = 0.0
-    for start in range(0, len(reference), BAND_ROWS):
-        band = slice(start, start + BAND_ROWS)
-        total += float(np.square(np.subtract(reference[band], image[band], dtype=float)).sum())
-    return total / reference.size
+def mean_errors(
+    reference: np.ndarray, image: np.ndarray, invalid: np.ndarray | None = None
+) -> tuple[float, float]:
+    """The mean of `image - reference`, and of its square, for arrays of one shape and any types."""
+    total, squares, count = 0.0, 0.0, 0
+    for x, y, valid in _bands(reference, image, invalid, 0):
+        total += float((y - x).sum())
+        squares += float(np.square(y - x).sum())
+        count += x.size if valid is None else int(valid.sum())
+    return total / count, squares / count
 
 
 def psnr_of_error(squared_error: float, peak: float) -> float:
@@ -43,28 +48,45 @@ def psnr_of_error(squared_error: float, peak: float) -> float:
 
 def psnr(reference: np.ndarray, image: np.ndarray, peak: float) -> float:
     """Peak signal-to-noise ratio in decibels."""
-    return psnr_of_error(mean_squared_error(reference, image), peak)
+    return psnr_of_error(mean_errors(reference, image)[1], peak)
 
 
-def ssim(reference: np.ndarray, image: np.ndarray, peak: float) -> float:
+def ssim(
+    reference: np.ndarray, image: np.ndarray, peak: float, invalid: np.ndarray | None = None
+) -> float:
     """Structural similarity of planes `(H, W)` or `(H, W, C)`, averaged over channels.
 
-    Only whole windows count. In a plane smaller than the window, the window shrinks to fit.
+    Only whole windows count, each by its valid share. In a plane smaller than the window, the
+    window shrinks to fit.
     """
     down, across = (_window(size) for size in reference.shape[:2])
-    total, count = 0.0, 0
-    for start in range(0, len(reference) - len(down) + 1, BAND_ROWS):
-        band = slice(start, start + BAND_ROWS + len(down) - 1)
-        x, y = (np.divide(plane[band], peak, dtype=float) for plane in (reference, image))
+    total, count = 0.0, 0.0
+    for x, y, valid in _bands(reference, image, invalid, len(down) - 1):
+        x /= peak
+        y /= peak
+        share = np.array(1.0) if valid is None else _local_mean(valid, down, across)
         mean_x, mean_y, mean_squares, mean_product = (
-            _local_mean(values, down, across) for values in (x, y, x * x + y * y, x * y)
+            _local_mean(values, down, across) / np.where(share, share, 1)
+            for values in (x, y, x * x + y * y, x * y)
         )
         product, squares = mean_x * mean_y, mean_x**2 + mean_y**2
         brightness = (2 * product + 0.01**2) / (squares + 0.01**2)
         structure = (2 * (mean_product - product) + 0.03**2) / (mean_squares - squares + 0.03**2)
-        total += float((brightness * structure).sum())
-        count += brightness.size
+        total += float((share * brightness * structure).sum())
+        count += float(np.broadcast_to(share, brightness.shape).sum())
     return total / count
+
+
+def _bands(
+    reference: np.ndarray, image: np.ndarray, invalid: np.ndarray | None, overlap: int
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray | None]]:
+    """Rows of both as new floats, which are 0 where they are invalid; and which are valid."""
+    for start in range(0, len(reference) - overlap, BAND_ROWS):
+        band = slice(start, start + BAND_ROWS + overlap)
+        x, y = reference[band].astype(float), image[band].astype(float)
+        if invalid is not None:
+            x[invalid[band]] = y[invalid[band]] = 0
+        yield x, y, None if invalid is None else ~invalid[band]
 
 
 def _window(size: int) -> np.ndarray:

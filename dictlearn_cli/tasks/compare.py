@@ -1,5 +1,6 @@
 """Measuring an image, or a folder of them, against a reference, a plane at a time."""
 
+import math
 from collections import defaultdict
 from dataclasses import asdict, astuple, dataclass, replace
 from pathlib import Path, PurePosixPath
@@ -13,17 +14,23 @@ from dictlearn_cli.io.discovery import Input, find_inputs
 from dictlearn_cli.io.formats import is_zarr
 from dictlearn_cli.io.images import ImageSource, Layout, open_image, write_picture
 from dictlearn_cli.io.streams import input_name
+from dictlearn_cli.noise.validity import invalid_pixels
 from dictlearn_cli.settings.errors import InputError, SettingsError
 from dictlearn_cli.settings.files import ReadSettings
 from dictlearn_cli.settings.trials import CompareSettings
+from dictlearn_cli.settings.validity import NodataSettings
+from dictlearn_cli.tasks.planes import FilePlanes
 
 # A default peak of more than this many times the reference's largest value flatters by 12 dB.
 _FLATTERING = 4
 
+# A plane (H, W, C) of the reference and of the image, and the samples that are invalid in either.
+Pair = tuple[np.ndarray, np.ndarray, np.ndarray]
+
 
 @dataclass(frozen=True)
 class Scores:
-    """PSNR over all samples, and the mean SSIM of the planes. Alpha does not count."""
+    """PSNR over the samples that are valid in both, and their mean SSIM. Alpha is not scored."""
 
     psnr: float
     ssim: float
@@ -31,15 +38,16 @@ class Scores:
     peak: float
     mean_shift: float  # the image's mean less the reference's
     worst_plane_shift: float  # the same for the plane in which it is largest
+    valid_share: float  # of the samples, those that were scored
 
     def __str__(self) -> str:
         return f"PSNR {self.psnr:.2f} dB (peak {self.peak:g})  SSIM {self.ssim:.4f}"
 
     def in_full(self) -> str:
         worst = f" (worst plane {self.worst_plane_shift:+.3g})"
-        return f"{self}  mean {self.mean_shift:+.3g}" + worst * (
-            self.worst_plane_shift != self.mean_shift
-        )
+        worst *= not math.isclose(self.worst_plane_shift, self.mean_shift)
+        gaps = f"  ({100 * (1 - self.valid_share):.3g}% left out as invalid in one or both)"
+        return f"{self}  mean {self.mean_shift:+.3g}{worst}{gaps * (self.valid_share < 1)}"
 
 
 def compare_files(request: Request) -> None:
@@ -106,28 +114,35 @@ def _compare(request: Request, first: Path | str, second: Path | str, output: st
         for each in (reference, image):
             request.report.detail(f"{each.path}: {each.layout.describe()}")
         _check_sizes(reference, image)
-        scores = _score(reference, image, settings.peak or _default_peak(request, reference))
+        nodata = request.settings(NodataSettings).nodata
+        truth, trial = FilePlanes(reference, reading, nodata), FilePlanes(image, reading, nodata)
+        scores = _score(truth, trial, settings.peak or _default_peak(request, truth))
         if {reference.layout.dtype, image.layout.dtype} == {"uint8", "uint16"}:
             request.report.warn("one image has 8 bits and one 16; values are compared as they are")
         if output is not None:
             from dictlearn_cli.tasks.side_by_side import draw_side_by_side  # Pillow loads slowly.
 
-            middle = reference.layout.plane_count // 2
-            planes = reference.plane(middle).pixels, image.plane(middle).pixels
+            planes = _pair(truth, trial, reference.layout.plane_count // 2)
             write_picture(output, draw_side_by_side(*planes, str(scores), settings.centre))
     return scores
 
 
-def _score(reference: ImageSource, image: ImageSource, peak: float) -> Scores:
-    errors, similarities, shifts = [], [], []
-    for index in range(reference.layout.plane_count):
-        planes = _finite_plane(reference, index), _finite_plane(image, index)
-        errors.append(metrics.mean_squared_error(*planes))
-        similarities.append(metrics.ssim(*planes, peak))
-        shifts.append(float(planes[1].mean(dtype=float) - planes[0].mean(dtype=float)))
-    error, similarity, shift = np.mean([errors, similarities, shifts], axis=1).tolist()
-    psnr = metrics.psnr_of_error(error, peak)
-    return Scores(psnr, similarity, error, peak, shift, max(shifts, key=abs))
+def _score(reference: FilePlanes, image: FilePlanes, peak: float) -> Scores:
+    layout, rows, counts = reference.image.layout, [], []
+    for index in range(layout.plane_count):
+        first, second, invalid = _pair(reference, image, index)
+        if count := invalid.size - np.count_nonzero(invalid):
+            gaps = invalid if count < invalid.size else None
+            similarity = metrics.ssim(first, second, peak, gaps)
+            rows.append((*metrics.mean_errors(first, second, gaps), similarity))
+            counts.append(count)
+    if not counts:
+        names = " and ".join(input_name(each.image.path) for each in (reference, image))
+        raise InputError(f"{names} have no pixel that is valid in both, so nothing is compared")
+    shift, error, similarity = np.average(rows, axis=0, weights=counts).tolist()
+    worst = max((row[0] for row in rows), key=abs)
+    share = float(sum(counts) / (layout.plane_count * math.prod(reference.shape)))
+    return Scores(metrics.psnr_of_error(error, peak), similarity, error, peak, shift, worst, share)
 
 
 def _check_sizes(reference: ImageSource, image: ImageSource) -> None:
@@ -145,22 +160,25 @@ def _size(layout: Layout) -> str:
     return f"{planes}{layout.height}x{layout.width} pixels in {channels}"
 
 
-def _default_peak(request: Request, reference: ImageSource) -> float:
-    planes = (_finite_plane(reference, index) for index in range(reference.layout.plane_count))
-    ends = np.array([(plane.min(), plane.max()) for plane in planes])
-    peak, largest = metrics.default_peak(ends), np.abs(ends, dtype=float).max()
+def _default_peak(request: Request, reference: FilePlanes) -> float:
+    planes = (_plane(reference, index) for index in range(reference.image.layout.plane_count))
+    valid = (pixels[~invalid] for pixels, invalid in planes)
+    ends = np.array([(values.min(), values.max()) for values in valid if values.size])
+    peak, largest = metrics.default_peak(ends), np.abs(ends, dtype=float).max(initial=0)
     if 0 < _FLATTERING * largest < peak:
         request.report.warn(
-            f"{input_name(reference.path)} reaches only {largest:g}, so the peak of {peak:g} "
-            "flatters PSNR and SSIM; --peak gives another"
+            f"{input_name(reference.image.path)} reaches only {largest:g}, so the peak of "
+            f"{peak:g} flatters PSNR and SSIM; --peak gives another"
         )
     return peak
 
 
-def _finite_plane(image: ImageSource, index: int) -> np.ndarray:
-    pixels = image.plane(index).pixels
-    if not np.isfinite(pixels).all():
-        raise InputError(
-            f"{input_name(image.path)}: it holds NaN or infinity; fill those with dictlearn inpaint"
-        )
-    return pixels
+def _plane(planes: FilePlanes, index: int) -> tuple[np.ndarray, np.ndarray]:
+    """Its pixels, and which of them are invalid."""
+    pixels = planes.read([index])
+    return pixels.values[0], invalid_pixels(*pixels)[0]
+
+
+def _pair(reference: FilePlanes, image: FilePlanes, index: int) -> Pair:
+    (first, its_gaps), (second, other_gaps) = _plane(reference, index), _plane(image, index)
+    return first, second, its_gaps | other_gaps

@@ -11,9 +11,18 @@ FRAME_COLOUR = (255, 200, 0)
 
 
 def draw_side_by_side(
-    reference: np.ndarray, image: np.ndarray, caption: str, centre: tuple[int, int] | None
+    reference: np.ndarray,
+    image: np.ndarray,
+    invalid: np.ndarray,
+    caption: str,
+    centre: tuple[int, int] | None,
 ) -> np.ndarray:
-    """An RGB picture from two planes `(H, W, C)`. `centre` is the crop's column and row."""
+    """An RGB picture from two planes `(H, W, C)`. `centre` is the crop's column and row.
+
+    What is `invalid` is drawn as dark as the reference's darkest, with no difference.
+    """
+    darkest = 0 if invalid.all() else reference[~invalid].min()
+    reference, image = (np.where(invalid, darkest, plane) for plane in (reference, image))
     height, width = reference.shape[:2]
     difference = np.subtract(image, reference, dtype=np.float32)
     # Microscopes use a fraction of their range, so all but 8-bit pictures are stretched.

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
@@ -27,6 +28,26 @@ def test_every_plane_counts_and_the_peak_can_be_given(dictlearn, folder):
     [record] = dictlearn("compare", "a.npy", "b.npy", "--peak", 1000, "--json").records
     assert (record["mse"], record["psnr"]) == pytest.approx((100, 40))
     assert (record["mean_shift"], record["worst_plane_shift"]) == pytest.approx((30 / 9, 30))
+
+
+@pytest.mark.parametrize(("gap", "flags"), [(np.nan, ()), (-9999, ()), (-5, ("--nodata", -5))])
+def test_only_pixels_valid_in_both_are_scored(dictlearn, folder, rng, gap, flags):
+    clean = rng.uniform(0, 1, (2, 40, 40)).astype(np.float32)
+    noisy = clean + rng.normal(0, 0.1, clean.shape).astype(np.float32)
+    kept = clean[1, 10:, :30], noisy[1, 10:, :30]
+    clean[0], clean[1, :10], noisy[1, :, 30:] = gap, gap, np.inf
+    tifffile.imwrite("a.tif", clean, extratags=[(42113, "s", 0, "-9999")])
+    np.save("b.npy", noisy)
+    [record] = dictlearn("compare", "a.tif", "b.npy", "--json", *flags).records
+    ssim = structural_similarity(
+        *kept, data_range=1, gaussian_weights=True, use_sample_covariance=False
+    )
+    assert record["psnr"] == pytest.approx(peak_signal_noise_ratio(*kept, data_range=1))
+    assert record["ssim"] == pytest.approx(ssim, abs=0.01)  # Windows at the rim count here too.
+    assert (record["peak"], record["valid_share"]) == (1, 900 / 3200)
+    result = dictlearn("compare", "a.tif", "b.npy", "-o", "c.png", *flags)
+    assert "71.9% left out" in result.stdout
+    assert not result.stderr
 
 
 def test_a_default_peak_far_above_the_data_gets_a_warning(dictlearn, folder):
@@ -60,7 +81,7 @@ def test_refusals(dictlearn, folder, picture):
     picture("a.png"), picture("b.png", (24, 25))
     np.save("c.npy", np.full((24, 24), np.nan))
     assert "b.png has 24x25 pixels" in dictlearn("compare", "a.png", "b.png", status=1).stderr
-    assert "c.npy: it holds NaN" in dictlearn("compare", "a.png", "c.npy", status=1).stderr
+    assert "no pixel that is valid" in dictlearn("compare", "a.png", "c.npy", status=1).stderr
     assert "overwrite" in dictlearn("compare", "a.png", "b.png", "-o", "b.png", status=2).stderr
 
 
