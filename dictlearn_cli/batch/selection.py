@@ -11,7 +11,7 @@ from dictlearn_cli.batch.planning import Job
 from dictlearn_cli.batch.request import Request
 from dictlearn_cli.io import discovery
 from dictlearn_cli.io.discovery import Input
-from dictlearn_cli.io.formats import check_output_name, is_zarr
+from dictlearn_cli.io.formats import check_output_name, format_of_name, is_zarr
 from dictlearn_cli.io.streams import is_standard_stream
 from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.files import WriteSettings
@@ -86,7 +86,11 @@ def in_format(request: Request, jobs: Sequence[Job]) -> list[Job]:
     if len(jobs) == 1 and jobs[0].target == Path(request.output):
         check_output_name(request.output, writing)
         return list(jobs)
-    return [planning.renamed(job, writing.format) for job in jobs]
+    jobs = [planning.renamed(job, writing.format) for job in jobs]
+    formats = (format_of_name(file.target) for job in jobs for file in job.files)
+    if jobs and writing.jpeg_quality is not None and {"jpeg", None}.isdisjoint(formats):
+        request.report.warn("jpeg-quality has no effect, as no output is a JPEG; add --format jpeg")
+    return jobs
 
 
 def due_jobs(request: Request, jobs: Sequence[Job]) -> list[Job]:

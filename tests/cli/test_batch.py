@@ -204,3 +204,12 @@ def test_a_zarr_is_not_overwritten_through_a_part_of_it(copy, picture, line):
     assert "is a part of a.zarr" in copy(*line.split(), status=2).stderr
     assert tree("a.zarr") == before
     assert copy("a.png", "-o", "a.zarr", "--skip-existing").stdout == ""
+
+
+def test_a_jpeg_quality_that_no_output_uses_gets_a_warning(dictlearn, folder, picture):
+    line = "degrade", "in", "-o", "out", "--sigma", 1, "--jpeg-quality", 50
+    picture("in/a.png")
+    assert "no output is a JPEG" in dictlearn(*line).stderr
+    assert dictlearn(*line, "--format", "jpeg").stderr == ""
+    picture("in/b.JPG")
+    assert dictlearn(*line).stderr == ""
