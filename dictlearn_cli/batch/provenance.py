@@ -15,7 +15,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from dictlearn_cli.io.fingerprints import FileState, file_states, glimpse, sha256
+from dictlearn_cli.io.fingerprints import FileState, file_states, glimpse, part_of, sha256
 from dictlearn_cli.io.provenance import stored_record
 from dictlearn_cli.settings.errors import DictlearnError
 from dictlearn_cli.settings.version import program_version
@@ -75,7 +75,7 @@ class Provenance:
             fields["dictionary_sha256"] = self.settings["dictionary"] or _shipped_sha256()
         try:
             states = file_states(reads, pipes=True)
-            fields["input"] = {"sha256": sha256(states), "glimpse": glimpse(states)}
+            fields["input"] = {"sha256": sha256(states), "glimpse": _glimpse(reads, states)}
         except (OSError, DictlearnError):  # Whoever reads it will say what is wrong.
             states = []
         return Record(fields, reads, states)
@@ -92,7 +92,7 @@ class Provenance:
             records = [record for record in map(stored_record, writes) if record is not None]
             if not records:
                 return True
-            now = {"glimpse": glimpse(inputs)}
+            now = {"glimpse": _glimpse(reads, inputs)}
             if any(state.touched >= written for state in inputs):
                 now["sha256"] = sha256(inputs)
             return all(self._agrees(record, now) for record in records)
@@ -109,6 +109,11 @@ class Provenance:
             and inputs.items() <= read.items()
             and self.settings.items() <= (self.defaults | settings).items()
         )
+
+
+def _glimpse(reads: Paths, states: list[FileState]) -> str:
+    """Two datasets of one file are different inputs."""
+    return glimpse(states) + "".join(map(part_of, reads))
 
 
 @cache

@@ -15,7 +15,7 @@ from dictlearn_cli.batch.request import Group
 from dictlearn_cli.cli.reporter import Reporter
 from dictlearn_cli.compute.parallel import thread_count
 from dictlearn_cli.io.discovery import find_inputs
-from dictlearn_cli.io.fingerprints import file_states, sha256
+from dictlearn_cli.io.fingerprints import file_states, part_of, sha256
 from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.fields import Settings, file_name, name_of
 from dictlearn_cli.settings.files import WriteSettings
@@ -143,7 +143,7 @@ def _recorded(entry: Field[Any], value: Any) -> Any:
         with suppress(OSError, ValueError):  # It is no file, or its reader will say what is wrong.
             if parse is file_name and Path(value).is_dir():
                 return sha256(file_states([found.path for found in find_inputs([value])]))
-            return sha256(file_states([value], pipes=True))
+            return sha256(file_states([value], pipes=True)) + part_of(value)
     return value
 
 

@@ -30,6 +30,11 @@ def file_of(path: Path | str) -> str:
     return os.fspath(split_dataset(name)[0]) if ":" in name else name
 
 
+def part_of(path: Path | str) -> str:
+    """The dataset or scene that a path names inside its file; empty for the whole file."""
+    return (":" in os.fspath(path) and split_dataset(path)[1]) or ""
+
+
 def file_states(paths: Sequence[Path | str], *, pipes: bool = False) -> list[FileState]:
     """The states of files, and of all the files in an image that is a folder.
 
