@@ -4,11 +4,12 @@ import os
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
 
-from dictlearn_cli.batch.planning import Job, names_folder, plan_jobs
+from dictlearn_cli.batch.planning import Job, as_sequence, names_folder, plan_jobs
 from dictlearn_cli.io.discovery import Input, find_inputs
-from dictlearn_cli.io.formats import format_of_name
+from dictlearn_cli.io.formats import format_of_name, is_zarr, output_name, stem_of
 from dictlearn_cli.io.streams import is_standard_stream
 from dictlearn_cli.settings.errors import SettingsError
 
@@ -23,10 +24,10 @@ def match_masks(inputs: Sequence[Input], mask: str | None) -> dict[Input, Path |
     """
     if mask is None:
         return dict.fromkeys(inputs)
-    if Path(mask).is_dir():
+    if Path(mask).is_dir() and not is_zarr(mask):
         by_stem = defaultdict(list)
         for found in find_inputs([mask]):
-            by_stem[_stem(found.name)].append(found)
+            by_stem[stem_of(found.name)].append(found)
         matched = {image: _mask_of(image, by_stem, Path(mask)) for image in inputs}
     else:
         matched = dict.fromkeys(inputs, Path(mask))
@@ -38,7 +39,7 @@ def match_masks(inputs: Sequence[Input], mask: str | None) -> dict[Input, Path |
 
 
 def plan_with_masks(
-    inputs: Sequence[Input], output: str, mask: str | None, *, mirror: bool
+    inputs: Sequence[Input], output: str, mask: str | None, *, mirror: bool, format: str | None
 ) -> list[Job]:
     """Jobs that also write a mask each, under a name that `match_masks` finds again."""
     mask = mask or _beside(output, mirror)
@@ -51,27 +52,34 @@ def plan_with_masks(
     earlier = _location(Path(mask)) + os.sep
     inputs = [found for found in inputs if not _location(found.path).startswith(earlier)] or inputs
     jobs = plan_jobs(inputs, output, mirror=mirror)
-    return [replace(job, mask_target=Path(mask, _as_png(job.name))) for job in jobs]
+    return [
+        replace(job, mask_target=Path(mask, _as_png(output_name(job.name, format)))) for job in jobs
+    ]
 
 
 def saving_masks(jobs: Sequence[Job], mask: str | None, *, mirror: bool) -> list[Job]:
-    """The jobs of `inpaint`, each with the mask that it saves."""
+    """The jobs of `inpaint`, each with the mask that it saves. In a folder, each frame has one."""
     if mask is None:
         return list(jobs)
     if is_standard_stream(mask):
         raise SettingsError("save-mask cannot go to standard output; name a file or a folder")
     if not names_folder(mask, several=mirror):
-        return [replace(job, mask_target=Path(mask)) for job in jobs]
+        return [_saving(job, [Path(mask)]) for job in jobs]
     # The masks of an earlier run may lie inside an input folder.
     earlier = _location(Path(mask)) + os.sep
     jobs = [job for job in jobs if not _location(job.source).startswith(earlier)] or jobs
-    return [replace(job, mask_target=Path(mask, _mask_name(job))) for job in jobs]
+    return [_saving(job, [Path(mask, _mask_name(file)) for file in job.files]) for job in jobs]
+
+
+def _saving(job: Job, masks: list[Path]) -> Job:
+    files = [replace(file, mask_target=mask) for file, mask in zip_longest(job.files, masks)]
+    return as_sequence(files) if job.frames else files[0]
 
 
 def _mask_name(job: Job) -> str:
     """PNG for a picture, and TIFF for whatever may be a stack."""
     format = format_of_name(job.name)
-    if format in ("png", "jpeg", "bmp", "pnm") and not job.frames:
+    if format in ("png", "jpeg", "bmp", "pnm"):
         return _as_png(job.name)
     return job.name if format == "tiff" else f"{job.name}.tif"
 
@@ -86,7 +94,8 @@ def _beside(output: str, mirror: bool) -> str:
 
 
 def _mask_of(image: Input, by_stem: dict[str, list[Input]], folder: Path) -> Path:
-    for stem in (image.name, *(_stem(image.name) + ending for ending in ENDINGS)):
+    stems = stem_of(image.name), image.name.rpartition(".")[0]  # `a` and `a.ome`, of `a.ome.tif`
+    for stem in (image.name, *(stem + ending for stem in stems for ending in ENDINGS)):
         others = [at for at in by_stem.get(stem, []) if _location(at.path) != _location(image.path)]
         others = [at for at in others if at.name == image.name] or others
         if len(others) > 1:
@@ -97,15 +106,11 @@ def _mask_of(image: Input, by_stem: dict[str, list[Input]], folder: Path) -> Pat
         if others:
             return others[0].path
     # There is none. The image fails alone, with a message that names a file to provide.
-    return folder / f"{_stem(image.name)}{ENDINGS[0]}.png"
+    return folder / f"{stems[0]}{ENDINGS[0]}.png"
 
 
 def _as_png(name: str) -> str:
     return name if format_of_name(name) == "png" else f"{name}.png"
-
-
-def _stem(name: str) -> str:
-    return name.rpartition(".")[0] if format_of_name(name) else name
 
 
 def _location(path: Path) -> str:

@@ -36,14 +36,23 @@ class Job:
         return self.frames or (self,)
 
     @property
+    def masks_read(self) -> list[Path]:
+        """None, one for the whole image, or one for each frame."""
+        masks = [file.mask_source for file in self.files if file.mask_source]
+        return masks if len(set(masks)) > 1 else masks[:1]
+
+    @property
+    def masks_written(self) -> list[Path]:
+        """None, one for the whole image, or one for each frame."""
+        return [file.mask_target for file in self.files if file.mask_target]
+
+    @property
     def reads(self) -> list[Path]:
-        sources = [file.source for file in self.files]
-        return [*sources, self.mask_source] if self.mask_source else sources
+        return [file.source for file in self.files] + self.masks_read
 
     @property
     def writes(self) -> list[Path]:
-        targets = [file.target for file in self.files]
-        return [*targets, self.mask_target] if self.mask_target else targets
+        return [file.target for file in self.files] + self.masks_written
 
     def absolute(self) -> "Job":
         """The same job for a process with another working directory."""
@@ -104,6 +113,8 @@ def refuse_collisions(jobs: Sequence[Job]) -> None:
     for job in (file for whole in jobs for file in whole.files):
         for target in job.writes:
             key = _location(target)
+            if sources.get(key) == job.source and target == job.mask_target:
+                raise SettingsError(f"{target} would be both an output and its mask; rename one")
             if key in sources:
                 raise SettingsError(
                     f"{sources[key]} and {job.source} would both be written to {target}; "

@@ -14,6 +14,10 @@ from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.stacks import StackSettings
 
 _NUMBER = re.compile("[0-9]+")
+# What microscopes write before the number of a channel, a stage position or a well.
+_OTHER_STACK = re.compile(
+    r"(?<![a-z])([cpsw]|xy|(ch|channel|pos|position|series|well)[ _-]?)\Z", re.IGNORECASE
+)
 
 
 def restoring_jobs(request: Request) -> list[Job]:
@@ -24,8 +28,6 @@ def restoring_jobs(request: Request) -> list[Job]:
     if not (jobs and request.settings(StackSettings).sequence):
         return jobs
     runs = list(numbered_runs(jobs))
-    if any(job.mask_source != run[0].mask_source for run in runs for job in run):
-        raise SettingsError("the frames of a sequence share one mask; give mask as one file")
     if len(runs) == len(jobs) > 1:
         raise SettingsError(
             "sequence found no images whose names differ by a number alone, as t1.tif and t2.tif "
@@ -39,16 +41,26 @@ def numbered_runs(jobs: Sequence[Job]) -> Iterator[list[Job]]:
 
     That is the number which takes the most values. Another one that repeats, as the position does
     in `s1_t07.tif`, starts a run of its own; one that does not, such as a time stamp, is ignored.
+    A number that repeats under the label of a channel or a position never counts the frames.
     """
     alike: dict[tuple[Path, str], list[tuple[list[int], Job]]] = defaultdict(list)
     for job in jobs:
         numbers = [int(digits) for digits in _NUMBER.findall(job.source.name)]
         alike[job.source.parent, _NUMBER.sub("0", job.source.name)].append((numbers, job))
-    for files in alike.values():
+    for (_, pattern), files in alike.items():
         counts = [len(set(field)) for field in zip(*(numbers for numbers, _ in files), strict=True)]
-        frame = counts.index(max(counts)) if counts else None
+        labelled = [
+            count < len(files) and bool(_OTHER_STACK.search(before))
+            for count, before in zip(counts, pattern.split("0"), strict=False)
+        ]
+        ranks = [
+            (count > 1 and not apart, count) for count, apart in zip(counts, labelled, strict=True)
+        ]
+        frame = ranks.index(max(ranks)) if ranks else None
         repeating = [
-            at for at, count in enumerate(counts) if at != frame and 2 * count <= len(files)
+            at
+            for at, count in enumerate(counts)
+            if at != frame and (labelled[at] or 2 * count <= len(files))
         ]
         runs = defaultdict(list)
         for numbers, job in sorted(files, key=lambda file: file[0]):

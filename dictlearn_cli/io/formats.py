@@ -171,7 +171,12 @@ def output_name(name: str, format: str | None = None) -> str:
     file, dataset = split_dataset(name)
     if dataset:
         return file.with_suffix("").as_posix() + dataset.replace("/", "-") + suffix
-    return (_SUFFIX.sub("", name) if format_of_name(name) else name) + suffix
+    return stem_of(name) + suffix
+
+
+def stem_of(name: str) -> str:
+    """A name without the suffix of its format, which may be double, as `.ome.tif` is."""
+    return _SUFFIX.sub("", name) if format_of_name(name) else name
 
 
 def check_output_name(path: Path | str, writing: WriteSettings) -> None:

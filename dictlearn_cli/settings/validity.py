@@ -2,8 +2,18 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
-from dictlearn_cli.settings.fields import Number, Settings, setting
+from dictlearn_cli.settings.fields import Settings, setting
+
+
+def nodata_value(value: Any) -> float | None:
+    """Any number. What is not finite holds no data anyway, so it needs no setting."""
+    try:
+        number = float(str(value))
+    except ValueError:
+        raise ValueError("a number") from None
+    return number if math.isfinite(number) else None
 
 
 @dataclass(frozen=True)
@@ -12,6 +22,7 @@ class NodataSettings(Settings):
 
     nodata: float | None = setting(
         None,
-        Number(-math.inf),
+        nodata_value,
         "Pixels of this value hold no data, as do NaN and a GeoTIFF's own nodata value.",
+        metavar="X",
     )

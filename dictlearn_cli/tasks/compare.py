@@ -3,7 +3,8 @@
 import math
 from collections import defaultdict
 from dataclasses import asdict, astuple, dataclass, replace
-from pathlib import Path, PurePosixPath
+from functools import cache, partial
+from pathlib import Path
 
 import numpy as np
 
@@ -11,8 +12,9 @@ from dictlearn_cli.arrays import metrics
 from dictlearn_cli.batch.planning import refuse_overwriting
 from dictlearn_cli.batch.request import Request
 from dictlearn_cli.io.discovery import Input, find_inputs
-from dictlearn_cli.io.formats import is_zarr
+from dictlearn_cli.io.formats import is_zarr, stem_of
 from dictlearn_cli.io.images import ImageSource, Layout, open_image, write_picture
+from dictlearn_cli.io.images.matching import counterparts, gathered
 from dictlearn_cli.io.streams import input_name
 from dictlearn_cli.noise.validity import invalid_pixels
 from dictlearn_cli.settings.errors import InputError, SettingsError
@@ -72,9 +74,9 @@ def _compare_folders(request: Request, references: str, images: str) -> None:
     wanted, offered = _images_in(references, images), _images_in(images, references)
     by_stem, unused, results = defaultdict(list), set(offered), []
     for image in offered:
-        by_stem[_stem(image)].append(image)
+        by_stem[stem_of(image.name)].append(image)
     for reference in wanted:
-        alike = by_stem[_stem(reference)]
+        alike = by_stem[stem_of(reference.name)]
         alike = [image for image in alike if image.name == reference.name] or alike
         unused -= set(alike)
         try:
@@ -102,10 +104,6 @@ def _images_in(folder: str, other: str) -> list[Input]:
     """Without those of the `other` folder, which may lie inside it."""
     inside = Path(folder).resolve() in Path(other).resolve().parents
     return find_inputs([folder], exclude=other if inside else None)
-
-
-def _stem(found: Input) -> PurePosixPath:
-    return PurePosixPath(found.name).with_suffix("")
 
 
 def _compare(request: Request, first: Path | str, second: Path | str, output: str | None) -> Scores:
@@ -146,8 +144,10 @@ def _score(reference: FilePlanes, image: FilePlanes, peak: float) -> Scores:
 
 
 def _check_sizes(reference: ImageSource, image: ImageSource) -> None:
-    sizes = [_size(each.layout) for each in (reference, image)]
-    if sizes[0] != sizes[1]:
+    layouts = reference.layout, image.layout
+    extents = {(at.height, at.width, at.plane_count * at.channels) for at in layouts}
+    if len(extents) > 1 or not counterparts(image.layout, reference.layout, 0):
+        sizes = list(map(_size, layouts))
         raise InputError(
             f"{input_name(reference.path)} has {sizes[0]}, but {input_name(image.path)} has "
             f"{sizes[1]}; compare images of one size"
@@ -155,7 +155,8 @@ def _check_sizes(reference: ImageSource, image: ImageSource) -> None:
 
 
 def _size(layout: Layout) -> str:
-    planes = f"{layout.plane_count} planes of " if layout.plane_count > 1 else ""
+    stack = "x".join(str(layout.size(axis)) for axis in layout.stack_axes if layout.size(axis) > 1)
+    planes = f"{stack} planes of " if layout.plane_count > 1 else ""
     channels = f"{layout.channels} channel{'s' * (layout.channels > 1)}"
     return f"{planes}{layout.height}x{layout.width} pixels in {channels}"
 
@@ -180,5 +181,15 @@ def _plane(planes: FilePlanes, index: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _pair(reference: FilePlanes, image: FilePlanes, index: int) -> Pair:
-    (first, its_gaps), (second, other_gaps) = _plane(reference, index), _plane(image, index)
-    return first, second, its_gaps | other_gaps
+    """Plane `index` of the reference, whatever the order of the image's axes."""
+    over, read = (
+        counterparts(image.image.layout, reference.image.layout, index),
+        cache(partial(_plane, image)),
+    )
+    assert over is not None
+    first, gaps = _plane(reference, index)
+    return (
+        first,
+        gathered(lambda at: read(at)[0], over),
+        gaps | gathered(lambda at: read(at)[1], over),
+    )

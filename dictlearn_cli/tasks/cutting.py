@@ -137,7 +137,7 @@ def _cut_image(
         yield extract(image.planes(wanted).pixels, at, (1, *grid.size)), planes, corners
         return
 
-    marked = FilePlanes(image, rules.reading, rules.nodata, mask)
+    marked = FilePlanes(image, rules.reading, rules.nodata, [mask] if mask else [])
 
     @lru_cache(slabs.shape[1])
     def read(index: int, top: int, left: int) -> Pixels:

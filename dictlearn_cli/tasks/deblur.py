@@ -46,7 +46,7 @@ class Deblur:
 
     def survey(self, image: ImageSource, job: Job, threads: int) -> Survey:
         """The output records the noise of the first piece."""
-        planes = FilePlanes(image, self.reading, self.nodata, job.mask_source)
+        planes = FilePlanes(image, self.reading, self.nodata, job.masks_read)
         (place, measured), *others = self.deblurrer.pieces(planes)
         measured = measured or self.deblurrer.measure(planes.read(place.planes), planes.colour)
         return Survey(
@@ -56,12 +56,13 @@ class Deblur:
         )
 
     def edit(self, image: ImageSource, job: Job, piece: Piece, _: None, threads: int) -> Edited:
-        planes, place = FilePlanes(image, self.reading, self.nodata, job.mask_source), piece.place
+        planes, place = FilePlanes(image, self.reading, self.nodata, job.masks_read), piece.place
         pixels, alpha = planes.read_with_alpha(place.planes, place.outer)
         out, finding = self.deblurrer.deblur(pixels, piece, planes.colour, threads)
-        if np.dtype(self.dtype or image.layout.dtype).kind != "f":
+        if np.dtype(dtype := self.dtype or image.layout.dtype).kind != "f":
             out, doubt = keep_light(out, pixels.values, corner=place.corner, plane=place.planes[0])
             finding = finding | ({"doubts": [*finding.get("doubts", ()), doubt]} if doubt else {})
+            planes.keep_valid(out, pixels.values, dtype)
         return Edited(parts_at(place, out, alpha), [finding])
 
 

@@ -74,17 +74,18 @@ class Denoise:
         planes = self._planes(image, job)
         pixels, alpha = read or planes.read_with_alpha(piece.window.planes, piece.place.outer)
         out, finding = self.denoiser.denoise(pixels, piece, image.layout.colour, threads)
-        if np.dtype(self.dtype or image.layout.dtype).kind != "f":
+        if np.dtype(dtype := self.dtype or image.layout.dtype).kind != "f":
             corner, doubts = piece.place.corner, dict.fromkeys(finding.get("doubts", ()))
             for number, plane, noisy in zip(piece.window.planes, out, pixels.values, strict=True):
                 plane[:], doubt = keep_light(plane, noisy, corner=corner, plane=number)
                 doubts |= {doubt: None} if doubt else {}
             finding |= {"doubts": list(doubts)} if doubts else {}
+            planes.keep_valid(out, pixels.values, dtype)
         out = out if alpha is None else np.concatenate([out, alpha], axis=3)
         return piece.place.core(out), finding
 
     def _planes(self, image: ImageSource, job: Job) -> FilePlanes:
-        return FilePlanes(image, self.reading, self.nodata, job.mask_source)
+        return FilePlanes(image, self.reading, self.nodata, job.masks_read)
 
 
 def _join(

@@ -1,6 +1,7 @@
 """The unit of work of `encode`: cut a run of patches from a file, prepare them and code them."""
 
 import threading
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
@@ -121,6 +122,13 @@ class Encoder:
             raise InputError(
                 f"{input_name(run.source.path)}: it holds NaN or infinity, which cannot be coded; "
                 "fill those pixels with inpaint first"
+            )
+        nodata = entry.layout and entry.layout.nodata
+        if nodata is not None and (patches == nodata).any():
+            warnings.warn(
+                f"{input_name(run.source.path)}: its nodata pixels are coded as values, "
+                "which spoils their neighbours; fill them with inpaint --find nodata first",
+                stacklevel=1,
             )
         return entry, entry.to_rows(patches, self.dictionary), alphas
 

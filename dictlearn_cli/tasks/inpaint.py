@@ -16,7 +16,7 @@ from dictlearn_cli.io.priors import load_prior
 from dictlearn_cli.restore.inpainting.pieces import Inpainter, Piece
 from dictlearn_cli.restore.places import Place
 from dictlearn_cli.settings.errors import InputError
-from dictlearn_cli.settings.files import ReadSettings
+from dictlearn_cli.settings.files import ReadSettings, WriteSettings
 from dictlearn_cli.settings.inpainting import InpaintSettings
 from dictlearn_cli.settings.patches import ImportSettings
 from dictlearn_cli.settings.stacks import StackSettings
@@ -34,7 +34,8 @@ def inpaint_files(request: Request, jobs: Sequence[Job]) -> None:
     prior = load_prior(request.file("dictionary"), request.settings(ImportSettings).patch_size)
     inpainter = Inpainter(request.settings(InpaintSettings), request.settings(StackSettings), prior)
     reading, nodata = request.settings(ReadSettings), request.settings(NodataSettings).nodata
-    run_edit(request, jobs, Inpaint(inpainter, reading, nodata), _summarise)
+    edit = Inpaint(inpainter, reading, request.settings(WriteSettings).dtype, nodata)
+    run_edit(request, jobs, edit, _summarise)
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Inpaint:
 
     inpainter: Inpainter
     reading: ReadSettings
+    dtype: str | None
     nodata: float | None
 
     def survey(self, image: ImageSource, job: Job, threads: int) -> Survey:
@@ -53,33 +55,44 @@ class Inpaint:
             )
         pieces = self.inpainter.pieces(FilePlanes(image, self.reading, self.nodata))
         places = [piece.place for piece in pieces]
-        join = partial(_join, places, layout, job.mask_target)
+        join = partial(_join, places, layout, job.masks_written)
         return Survey(pieces, join=join, one_at_a_time=places[0].tile is not None)
 
     def edit(self, image: ImageSource, job: Job, piece: Piece, _: None, threads: int) -> Result:
+        masks = job.masks_read
+
         def marks(number: int, region: Region) -> np.ndarray | None:
-            if job.mask_source is None:
+            if not masks:
                 return None
-            return read_mask(job.mask_source, image.layout, number, self.reading, region)[..., None]
+            return read_mask(masks, image.layout, number, self.reading, region)
 
         planes, place = FilePlanes(image, self.reading, self.nodata), piece.place
-        pixels, missing, doubt = self.inpainter.inpaint(planes, marks, piece, threads)
+        pixels, missing, given, doubt = self.inpainter.inpaint(planes, marks, piece, threads)
         alpha = planes.read_with_alpha(place.planes, place.outer)[1] if image.layout.alpha else None
+        planes.keep_valid(pixels, given, self.dtype or image.layout.dtype)
         finding = {"missing": int(place.core(missing).sum()), "doubt": doubt}
         edited = Edited(parts_at(place, pixels, alpha), [finding])
         return edited, packed(place.core(missing)) if job.mask_target else None
 
 
 def _join(
-    places: list[Place], layout: Layout, mask: Path | None, results: Iterator[Result]
+    places: list[Place], layout: Layout, masks: list[Path], results: Iterator[Result]
 ) -> Iterator[Edited]:
-    """The mask is written before the last piece, so that no output appears without it."""
-    marks = []
-    for edited, missing in results:
-        marks += [] if missing is None else [missing]
-        if mask and len(marks) == len(places):
-            sizes = {axis: layout.size(axis) for axis in layout.stack_axes + "YX"}
-            write_mask(mask, sizes, zip(places, marks, strict=True))
+    """A mask is written before its last piece, so that no output appears without it.
+
+    There is none, one for the whole image, or one for each file of a sequence.
+    """
+    axes = layout.stack_axes[len(masks) > 1 :] + "YX"
+    sizes, due, marks = {axis: layout.size(axis) for axis in axes}, iter(masks), []
+    # A viewer lays a NIfTI mask over its volume by the position in its header.
+    header = layout.metadata.get("nifti") if layout.channels == 1 else None
+    for place, (edited, missing) in zip(places, results, strict=True):
+        if missing is not None:
+            number = place.planes[0] % (layout.plane_count // len(masks))
+            marks.append((place._replace(planes=[number]), missing))
+            if len(marks) == len(places) // len(masks):
+                write_mask(next(due), sizes, marks, header)
+                marks = []
         yield edited
 
 

@@ -1,12 +1,15 @@
 """Reading masks."""
 
 import warnings
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from dictlearn_cli.arrays.marks import marked_pixels
 from dictlearn_cli.io.images import Layout, Region, open_image
+from dictlearn_cli.io.images.matching import counterparts, gathered
 from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.files import ReadSettings
 
@@ -14,33 +17,51 @@ SUSPICIOUS_SHARE = 0.92
 
 
 def read_mask(
-    path: Path, image: Layout, index: int, reading: ReadSettings, region: Region | None = None
+    paths: Sequence[Path], image: Layout, index: int, reading: ReadSettings, region: Region
 ) -> np.ndarray:
-    """Which pixels `(H, W)` of plane `index`, or of a region of it, a viewer shows as non-zero.
+    """Which values `(H, W, 1 or C)` in a region of plane `index` a viewer shows as non-zero.
 
-    A mask has one plane for the whole stack, or a plane for each.
+    `paths` are one mask, or one for each file of a sequence. A mask has any of the image's axes
+    beside Y and X, and holds all along the others.
     """
+    if len(paths) > 1:
+        image = replace(image, shape=image.shape[1:], axes=image.axes[1:])
+    path, index = paths[index // image.plane_count], index % image.plane_count
     if image.plane_count == 1 or reading.axes is None:
         reading = ReadSettings(max_pixels=reading.max_pixels)
     with open_image(path, reading) as mask:
-        found, wanted = ((at.height, at.width) for at in (mask.layout, image))
+        layout, part = mask.layout, region if mask.by_region else None
+        found, wanted = ((at.height, at.width) for at in (layout, image))
         if found != wanted:
             raise InputError(
                 f"the mask {path} is {found[0]}x{found[1]} pixels, but the image is "
                 f"{wanted[0]}x{wanted[1]}; give a mask of the same size"
             )
-        if (planes := mask.layout.plane_count) not in (1, image.plane_count):
+        apart = None if _is_painted(layout, image) else counterparts(layout, image, index)
+        if not (over := apart or counterparts(layout, image, index, channels=False)):
             raise InputError(
-                f"the mask {path} has {planes} planes, but the image has {image.plane_count}; "
-                "give it one plane, or as many"
+                f"the mask {path} has {layout.plane_count} planes, but the image has "
+                f"{image.plane_count} ({layout.axes} {layout.shape} against {image.axes} "
+                f"{image.shape}); give it one plane, or the image's axes"
             )
-        part = region if mask.by_region else None
-        pixels, alpha = mask.plane(index % planes, part)
-        missing = marked_pixels(pixels, alpha, lossy=mask.layout.format == "jpeg")
+
+        def marks(number: int) -> np.ndarray:
+            pixels, alpha = mask.plane(number, part)
+            layers = np.split(pixels, layout.channels if apart else 1, axis=2)
+            lossy = layout.format == "jpeg"
+            return np.dstack([marked_pixels(one, alpha, lossy=lossy) for one in layers])
+
+        missing = gathered(marks, over)
     # A stack may lack a whole plane, and a plane a whole region.
-    if planes == 1 and missing.shape == wanted:
+    serves_all = len(paths) == layout.plane_count == 1 and not (apart and layout.channels > 1)
+    if serves_all and missing.shape[:2] == wanted:
         _check_share(path, missing)
-    return missing[region] if region and not part else missing
+    return missing if part else missing[region]
+
+
+def _is_painted(mask: Layout, image: Layout) -> bool:
+    """Whether its channels are the colour of a brush. tifffile stores any three planes as RGB."""
+    return mask.colour and (image.colour or mask.axes[-1] == mask.channel_axis)
 
 
 def _check_share(path: Path, missing: np.ndarray) -> None:

@@ -27,11 +27,18 @@ def packed(missing: np.ndarray) -> np.ndarray:
 
 
 def write_mask(
-    path: Path, sizes: dict[str, int], marks: Iterable[tuple[Place, np.ndarray]]
+    path: Path,
+    sizes: dict[str, int],
+    marks: Iterable[tuple[Place, np.ndarray]],
+    nifti: dict | None = None,
 ) -> None:
-    """White on black, from what was `packed`. `sizes` are those of the stack's axes, Y and X."""
+    """White on black, from what was `packed`. `sizes` are those of the stack's axes, Y and X.
+
+    `nifti` is the header that it takes in that format.
+    """
     sizes = {axis: size for axis, size in sizes.items() if size > 1 or axis in "YX"}
-    layout = Layout(tuple(sizes.values()), "".join(sizes), "uint8", "tiff", False, _COMPRESSED)
+    metadata = _COMPRESSED | ({"nifti": nifti} if nifti else {})
+    layout = Layout(tuple(sizes.values()), "".join(sizes), "uint8", "tiff", False, metadata)
 
     def parts() -> Iterator[Slab | Piece]:
         for place, bits in marks:
@@ -39,4 +46,4 @@ def write_mask(
             pixels = np.unpackbits(bits, axis=1, count=columns.stop - columns.start) * np.uint8(255)
             yield Piece(place.planes[0], place.region, pixels) if place.tile else Slab(pixels)
 
-    write_image(path, layout, parts())
+    write_image(path, layout, parts(), layout.dtype)

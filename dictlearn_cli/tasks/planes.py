@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from dictlearn_cli.io.images import ImageSource
+from dictlearn_cli.io.images.samples import beside, convert_samples
 from dictlearn_cli.restore.stacks.planes import WHOLE, Pixels, Region, any_of, nodata_pixels
 from dictlearn_cli.settings.files import ReadSettings
 from dictlearn_cli.tasks.masks import read_mask
@@ -14,12 +15,12 @@ from dictlearn_cli.tasks.masks import read_mask
 
 @dataclass(frozen=True)
 class FilePlanes:
-    """Invalid are the file's own nodata value, `nodata`, alpha 0, and what the `mask` marks."""
+    """Invalid are the file's own nodata value, `nodata`, alpha 0, and what the `masks` mark."""
 
     image: ImageSource
     reading: ReadSettings
     nodata: float | None = None
-    mask: Path | None = None
+    masks: Sequence[Path] = ()  # one, or one for each file of a sequence
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -44,14 +45,25 @@ class FilePlanes:
         slabs = {number: self.image.plane(number, region) for number in sorted(numbers)}
         values = _stacked([slabs[number].pixels for number in numbers])
         alpha = _stacked([slabs[number].alpha for number in numbers]) if layout.alpha else None
-        marks = [
-            nodata_pixels(values, one) for one in {layout.nodata, self.nodata} if one is not None
-        ]
+        marks = [nodata_pixels(values, one) for one in self._nodata_values]
         marks += [] if alpha is None else [alpha == 0]
-        if self.mask is not None:
-            masks = [read_mask(self.mask, layout, at, self.reading, region) for at in numbers]
-            marks.append(_stacked(masks)[..., None])
+        if self.masks:
+            masks = [read_mask(self.masks, layout, at, self.reading, region) for at in numbers]
+            marks.append(_stacked(list(np.broadcast_arrays(*masks))))
         return Pixels(values, any_of(marks, values.shape)), alpha
+
+    def keep_valid(self, result: np.ndarray, given: np.ndarray, dtype: str) -> None:
+        """Move by a level the changed values of planes that would be written as nodata."""
+        for nodata in self._nodata_values if np.dtype(dtype).kind != "f" else ():
+            for plane, before in zip(result, given, strict=True):
+                struck = (convert_samples(plane, dtype) == nodata) & (plane != before)
+                struck &= ~np.isnan(plane)
+                if struck.any():
+                    plane[struck] = beside(nodata, plane[struck], dtype)
+
+    @property
+    def _nodata_values(self) -> list[float]:
+        return [one for one in (self.image.layout.nodata, self.nodata) if one is not None]
 
 
 def _stacked(planes: list) -> np.ndarray:

@@ -70,7 +70,7 @@ def test_masks_of_a_folder_lie_beside_it_and_are_never_inputs(dictlearn, folder,
         ("-o b.png --missing 50", "missing is '50'"),
         ("-o - --missing 0.5", "give --mask"),
         ("-o b.png --missing 0.5 --mask a.png", "would overwrite the input"),
-        ("-o b.png --missing 0.5 --mask b.png", "would both be written"),
+        ("-o b.png --missing 0.5 --mask b.png", "both an output and its mask"),
         ("-o b.pdf --sigma 1", ".pdf is not an image format"),
     ],
 )

@@ -34,7 +34,8 @@ def degrade(call: Call) -> None:
     if settings.missing is None:
         jobs = plan_jobs(inputs, call.output, mirror=mirror)
     else:
-        jobs = plan_with_masks(inputs, call.output, call.file("mask"), mirror=mirror)
+        format = call.settings(WriteSettings).format
+        jobs = plan_with_masks(inputs, call.output, call.file("mask"), mirror=mirror, format=format)
     if jobs := due_jobs(call, jobs):
         from dictlearn_cli.tasks.degrade import degrade_files
 

@@ -89,7 +89,7 @@ class Layout:
     def colour(self) -> bool:
         """Whether the channels are red, green and blue, rather than a microscope's, say."""
         scientific = "imagej" in self.metadata or "ome" in self.metadata
-        usual = self.channel_axis == "S" or not scientific
+        usual = self.channel_axis == "S" or (self.axes[-1] == "C" and not scientific)
         return self.channels == 3 and self.metadata.get("colour", usual)
 
     @property

@@ -35,6 +35,12 @@ def keep_nodata_apart(
     valid = ~np.isnan(pixels) & (pixels != before)
     if not (struck := valid & (converted == after)).any():
         return converted
-    limits = np.iinfo(converted.dtype)
-    upward = ((pixels > after) | (after == limits.min)) & (after != limits.max)
-    return np.where(struck, int(after) + np.where(upward, 1, -1), converted).astype(converted.dtype)
+    moved = beside(after, pixels, converted.dtype.name)
+    return np.where(struck, moved, converted).astype(converted.dtype)
+
+
+def beside(level: float, pixels: np.ndarray, dtype: str) -> np.ndarray:
+    """For each pixel, the nearer of the two levels of an integer type that adjoin `level`."""
+    limits = np.iinfo(dtype)
+    upward = ((pixels > level) | (level == limits.min)) & (level != limits.max)
+    return int(level) + np.where(upward, 1, -1)

@@ -154,7 +154,10 @@ def _is_film(layout: Layout) -> bool:
 def _with_true_metadata(output: Layout, path: Path | str) -> Layout:
     """Without whatever shows the old pixels, or would misdescribe the new ones."""
     metadata = without_previews(output.metadata)
-    if dropped := metadata.pop("dropped", None):
+    dropped = list(metadata.pop("dropped", ()))
+    if output.nodata is not None and math.isfinite(output.nodata) and output.format != "tiff":
+        dropped.append("nodata tag")
+    if dropped:
         warnings.warn(f"{path}: the input's {' and '.join(dropped)} cannot be kept", stacklevel=1)
     colour_space = metadata.get("icc", b"")[ICC_COLOUR_SPACE]
     stored_as_grey = output.channels == 1 and output.format != "webp"
@@ -166,13 +169,20 @@ def _with_true_metadata(output: Layout, path: Path | str) -> Layout:
 def _noticing_lost_levels(
     parts: Iterable[Piece], path: Path | str, source: str, dtype: str, scale: float
 ) -> Iterator[Piece]:
-    """Warn if the picture is rounded or clipped away, as floats from 0 to 1 are in 8 bits."""
-    low, high = np.inf, -np.inf
+    """Warn if the picture is rounded or clipped away, as floats from 0 to 1 are in 8 bits.
+
+    Warn too if NaN becomes a number like any other.
+    """
+    low, high, gaps = np.inf, -np.inf, False
     for part in parts:
         low = min(low, float(np.fmin.reduce(part.pixels, axis=None)))
         high = max(high, float(np.fmax.reduce(part.pixels, axis=None)))
+        gaps = gaps or bool(np.isnan(part.pixels.min()))
         yield part
         del part
+    if gaps:
+        message = f"{path}: NaN becomes 0 in {dtype}; keep a float type, or inpaint it first"
+        warnings.warn(message, stacklevel=2)
     darkest, brightest = convert_samples(np.array([low, high]), dtype, scale).tolist()
     whole = np.dtype(source).kind != "f"
     if low < high and brightest - darkest < min(

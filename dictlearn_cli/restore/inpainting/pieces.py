@@ -43,6 +43,7 @@ class Damaged(NamedTuple):
 class Mended(NamedTuple):
     pixels: np.ndarray  # (1, H, W, C)
     missing: np.ndarray  # (1, H, W, 1)
+    given: np.ndarray  # the pixels as they were
     doubt: str | None = None
 
 
@@ -68,10 +69,10 @@ class Inpainter:
         """The `outer` region of a piece."""
         place, doubt = piece.place, None
         own = self._read(planes, marks, place.planes[0], place.outer, threads)
-        marked = np.atleast_3d(own.missing.any(axis=2))[None]
+        given, marked = own.values[None], np.atleast_3d(own.missing.any(axis=2))[None]
         if not marked.any():
             idle = own.unknown.any() and not self.settings.find and marks(0, place.outer) is None
-            return Mended(own.values[None], marked, ONLY_NODATA if idle else None)
+            return Mended(given, marked, given, ONLY_NODATA if idle else None)
         # In the file's order, since an animation is decoded from its start for each step back.
         read = {
             at: self._read(planes, marks, at, place.outer, threads)
@@ -92,7 +93,7 @@ class Inpainter:
 
                 plane, *around = (Plane(one.values, one.unknown) for one in (own, *others.values()))
                 improve(filled, own.missing, plane, around)
-        return Mended(filled[None], marked, doubt)
+        return Mended(filled[None], marked, given, doubt)
 
     def _read(
         self, planes: Planes, marks: Marks, number: int, region: Region, threads: int
