@@ -85,12 +85,16 @@ def in_format(request: Request, jobs: Sequence[Job]) -> list[Job]:
     writing = request.settings(WriteSettings)
     if len(jobs) == 1 and jobs[0].target == Path(request.output):
         check_output_name(request.output, writing)
-        return list(jobs)
-    jobs = [planning.renamed(job, writing.format) for job in jobs]
-    formats = (format_of_name(file.target) for job in jobs for file in job.files)
+    else:
+        jobs = [planning.renamed(job, writing.format) for job in jobs]
+    formats = (
+        format_of_name(file.target) or writing.format or format_of_name(file.name)
+        for job in jobs
+        for file in job.files
+    )
     if jobs and writing.jpeg_quality is not None and {"jpeg", None}.isdisjoint(formats):
         request.report.warn("jpeg-quality has no effect, as no output is a JPEG; add --format jpeg")
-    return jobs
+    return list(jobs)
 
 
 def due_jobs(request: Request, jobs: Sequence[Job]) -> list[Job]:

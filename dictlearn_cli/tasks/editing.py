@@ -35,6 +35,8 @@ def run_edit(request: Request, jobs: Sequence[Job], edit: Edit, summarise: Summa
                 _report(request, outcome.item, outcome.value, summarise)
             else:
                 request.report.failure(outcome.item.source, outcome.error)
+                for frame in outcome.item.frames[1:]:
+                    request.report.record(input=frame.source, status="failed", error=outcome.error)
             bar.update(len(outcome.item.files))
 
 

@@ -84,14 +84,12 @@ def _join(
     """
     axes = layout.stack_axes[len(masks) > 1 :] + "YX"
     sizes, due, marks = {axis: layout.size(axis) for axis in axes}, iter(masks), []
-    # A viewer lays a NIfTI mask over its volume by the position in its header.
-    header = layout.metadata.get("nifti") if layout.channels == 1 else None
     for place, (edited, missing) in zip(places, results, strict=True):
         if missing is not None:
             number = place.planes[0] % (layout.plane_count // len(masks))
             marks.append((place._replace(planes=[number]), missing))
             if len(marks) == len(places) // len(masks):
-                write_mask(next(due), sizes, marks, header)
+                write_mask(next(due), sizes, marks, layout)
                 marks = []
         yield edited
 

@@ -48,7 +48,7 @@ def read_mask(
         def marks(number: int) -> np.ndarray:
             pixels, alpha = mask.plane(number, part)
             layers = np.split(pixels, layout.channels if apart else 1, axis=2)
-            lossy = layout.format == "jpeg"
+            lossy = "lossy" in layout.metadata
             return np.dstack([marked_pixels(one, alpha, lossy=lossy) for one in layers])
 
         missing = gathered(marks, over)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -30,14 +31,18 @@ def write_mask(
     path: Path,
     sizes: dict[str, int],
     marks: Iterable[tuple[Place, np.ndarray]],
-    nifti: dict | None = None,
+    image: Layout | None = None,
 ) -> None:
     """White on black, from what was `packed`. `sizes` are those of the stack's axes, Y and X.
 
-    `nifti` is the header that it takes in that format.
+    It takes from its `image` what a viewer needs to lay one over the other.
     """
     sizes = {axis: size for axis, size in sizes.items() if size > 1 or axis in "YX"}
-    metadata = _COMPRESSED | ({"nifti": nifti} if nifti else {})
+    metadata: dict[str, Any] = dict(_COMPRESSED)
+    if image is not None:
+        # A NIfTI header gives the number of channels too.
+        keys = ("durations", "loop", "nifti") if image.channels == 1 else ("durations", "loop")
+        metadata |= {key: image.metadata[key] for key in keys if key in image.metadata}
     layout = Layout(tuple(sizes.values()), "".join(sizes), "uint8", "tiff", False, metadata)
 
     def parts() -> Iterator[Slab | Piece]:

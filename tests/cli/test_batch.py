@@ -211,5 +211,6 @@ def test_a_jpeg_quality_that_no_output_uses_gets_a_warning(dictlearn, folder, pi
     picture("in/a.png")
     assert "no output is a JPEG" in dictlearn(*line).stderr
     assert dictlearn(*line, "--format", "jpeg").stderr == ""
+    assert "no output is a JPEG" in dictlearn("degrade", "in/a.png", "-o", "-", *line[4:]).stderr
     picture("in/b.JPG")
     assert dictlearn(*line).stderr == ""

@@ -146,3 +146,33 @@ def test_leading_channels_are_no_colours_as_in_python(dictlearn, folder, colour,
     np.save("a.npy", noisy := rng.normal(colour[:48, :48].transpose(2, 0, 1), 10))
     dictlearn("denoise", "a.npy", "--axes", "CYX", "-o", "b.npy", *QUICK)
     assert np.array_equal(np.load("b.npy"), denoise(noisy, axes="CYX", sigma=10, quality="draft"))
+
+
+def test_the_mask_of_an_animation_is_saved_as_one(dictlearn, folder, picture):
+    first, second = (Image.fromarray(picture("in/a.png", seed=seed)) for seed in (0, 1))
+    first.save("in/a.png", save_all=True, append_images=[second])
+    marks = np.zeros((2, 24, 24), np.uint8)
+    marks[1, 4:7] = 1
+    np.save("m.npy", marks)
+    dictlearn("inpaint", "in", "--mask", "m.npy", "-o", "out", "--save-mask", "saved")
+    dictlearn("inpaint", "in", "--mask", "saved", "-o", "again", "--save-mask", "m.tif")
+    assert np.array_equal(tifffile.imread("m.tif"), 255 * marks)
+
+
+def test_every_frame_of_a_sequence_that_fails_is_accounted_for(dictlearn, folder, rng):
+    for number in range(3):
+        tags = {} if number else NODATA
+        tifffile.imwrite(f"t{number}.tif", rng.random((16, 16), np.float32), **tags)
+    line = "denoise", "t0.tif", "t1.tif", "t2.tif", "-o", "out", "--sequence", "--json"
+    result = dictlearn(*line, status=1)
+    assert [record["status"] for record in result.records] == ["failed"] * 3
+    assert result.stderr.count("not one sequence") == 1
+
+
+@pytest.mark.parametrize(("top", "warned"), [(300, False), (4095, True)])
+def test_a_type_that_clips_the_picture_away_gets_a_warning(dictlearn, folder, top, warned):
+    ramp = np.linspace(0, top, 64).astype(np.int16).reshape(8, 8)
+    ramp[0, 0] = -9999
+    tifffile.imwrite("a.tif", ramp, **NODATA)
+    result = dictlearn("degrade", "a.tif", "-o", "b.tif", "--sigma", 0, "--dtype", "uint8")
+    assert ("to 255 in uint8" in result.stderr) == warned

@@ -136,10 +136,11 @@ def test_python_takes_the_same_masks_as_arrays(folder, picture, kind):
     assert_mended(inpaint(np.where(SCRATCH, 0, clean), MASKS[kind]()), clean)
 
 
-def test_a_mask_saved_as_jpeg_and_grown(dictlearn, folder, picture):
+@pytest.mark.parametrize("name", ["mask.jpg", "mask.webp", "mask.tif"])
+def test_a_lossy_mask_is_what_was_painted_and_can_be_grown(dictlearn, folder, picture, name):
     clean = save_scratched(picture, "a.png")
-    Image.fromarray(SCRATCH * np.uint8(255)).save("mask.jpg", quality=60)
-    line = "inpaint", "a.png", "--mask", "mask.jpg", "-o", "b.png", "--json"
+    Image.fromarray(SCRATCH * np.uint8(255)).save(name, quality=60, compression="jpeg")
+    line = "inpaint", "a.png", "--mask", name, "-o", "b.png", "--json"
     assert dictlearn(*line).records[0]["missing"] == 2 * 17
     assert_mended(Image.open("b.png"), clean)
     assert dictlearn(*line, "--grow", 1).records[0]["missing"] == 4 * 19

@@ -24,6 +24,7 @@ START_OF_SCAN, END = b"\xff\xda", b"\xff\xd9"
 class JpegFrames(PillowFrames):
     def read_metadata(self, image: Any) -> dict[str, Any]:
         metadata = super().read_metadata(image)
+        metadata["lossy"] = True
         if iptc := image.info.get("photoshop", {}).get(IPTC_RESOURCE):
             metadata["iptc"] = iptc
         _, *further = getattr(image, "mpinfo", {}).get(PICTURE_LIST, [None])

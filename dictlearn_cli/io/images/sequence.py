@@ -55,10 +55,10 @@ class _Files(FrameReader):
         number, frame = divmod(index, self._first.frame_count)
         if number != self._number:
             image = open_image(self._paths[number], self._settings)
-            if _kind(image.layout) != _kind(self._first):
+            if (kind := _kind(image.layout)) != _kind(self._first):
                 image.close()
                 raise InputError(
-                    f"{image.path}: it is {image.layout.describe()}, unlike {self._paths[0]}, so "
+                    f"{image.path}: it is {kind}, unlike {self._paths[0]}, so "
                     "they are not one sequence; move it away, or leave sequence out"
                 )
             self._image.close()
@@ -69,5 +69,6 @@ class _Files(FrameReader):
         self._image.close()
 
 
-def _kind(layout: Layout) -> tuple[object, ...]:
-    return layout.shape, layout.axes, layout.dtype, layout.alpha
+def _kind(layout: Layout) -> str:
+    """All that the frames must have in common."""
+    return layout.describe() + ("" if layout.nodata is None else f", with nodata {layout.nodata}")

@@ -20,9 +20,14 @@ def open_frames(path: Path, settings: ReadSettings) -> PillowFrames:
     contents = path.read_bytes()
     contents = contents[: 8 + int.from_bytes(contents[4:8], "little")]
     zeros = len(contents) - len(contents.rstrip(b"\0"))
-    if zeros > max(MAX_FINAL_ZEROS, len(contents) // 20) and not _ends_in_metadata(contents):
+    kinds = list(_chunk_kinds(contents))
+    ends_in_metadata = kinds[-1:] in ([b"EXIF"], [b"XMP "])
+    if zeros > max(MAX_FINAL_ZEROS, len(contents) // 20) and not ends_in_metadata:
         raise ValueError("the end of the file is all zeros")
-    return PillowFrames(path, "webp", settings)
+    frames = PillowFrames(path, "webp", settings)
+    if b"VP8 " in kinds:
+        frames.layout.metadata["lossy"] = True
+    return frames
 
 
 def write_frames(
@@ -33,9 +38,9 @@ def write_frames(
     save(path, layout, images, lossless=True, exact=True, method=1, quality=25)
 
 
-def _ends_in_metadata(contents: bytes) -> bool:
-    position, kind = 12, b""
-    while position < len(contents):
+def _chunk_kinds(contents: bytes) -> Iterator[bytes]:
+    position = 12
+    while position + 8 <= len(contents):
         kind, length = struct.unpack_from("<4sI", contents, position)
         position += 8 + length + length % 2
-    return kind in (b"EXIF", b"XMP ")
+        yield kind

@@ -29,6 +29,8 @@ from dictlearn_cli.settings.errors import InputError, SettingsError
 from dictlearn_cli.settings.files import SUFFIX_OF_FORMAT, WriteSettings
 
 FEWEST_LEVELS = 8
+# Clipping that keeps less of the range has cut off the picture, and not just its noise.
+LEAST_RANGE_KEPT = 0.25
 ICC_COLOUR_SPACE = slice(16, 20)
 
 
@@ -56,7 +58,7 @@ def write_image(
     if layout.metadata.get("premultiplied") and output.format != "tiff":
         pieces = (_straight(piece, _opaque(layout.dtype)) for piece in pieces)
     if output.dtype != layout.dtype and np.dtype(output.dtype).kind != "f":
-        pieces = _noticing_lost_levels(pieces, path, layout.dtype, output.dtype, scale)
+        pieces = _noticing_lost_levels(pieces, path, layout, output.dtype, scale)
     numbered = _numbered_frames(pieces, layout, output, scale)
     name = _name_to_go_by(path, layout, settings).lower()
     writing = Writing(
@@ -167,7 +169,7 @@ def _with_true_metadata(output: Layout, path: Path | str) -> Layout:
 
 
 def _noticing_lost_levels(
-    parts: Iterable[Piece], path: Path | str, source: str, dtype: str, scale: float
+    parts: Iterable[Piece], path: Path | str, source: Layout, dtype: str, scale: float
 ) -> Iterator[Piece]:
     """Warn if the picture is rounded or clipped away, as floats from 0 to 1 are in 8 bits.
 
@@ -175,19 +177,24 @@ def _noticing_lost_levels(
     """
     low, high, gaps = np.inf, -np.inf, False
     for part in parts:
-        low = min(low, float(np.fmin.reduce(part.pixels, axis=None)))
-        high = max(high, float(np.fmax.reduce(part.pixels, axis=None)))
+        valid = np.isfinite(part.pixels)
+        if source.nodata is not None:
+            valid &= part.pixels != source.nodata
+        if valid.any():
+            start = part.pixels.flat[valid.argmax()]
+            low = min(low, float(part.pixels.min(where=valid, initial=start)))
+            high = max(high, float(part.pixels.max(where=valid, initial=start)))
         gaps = gaps or bool(np.isnan(part.pixels.min()))
+        del valid
         yield part
         del part
     if gaps:
         message = f"{path}: NaN becomes 0 in {dtype}; keep a float type, or inpaint it first"
         warnings.warn(message, stacklevel=2)
     darkest, brightest = convert_samples(np.array([low, high]), dtype, scale).tolist()
-    whole = np.dtype(source).kind != "f"
-    if low < high and brightest - darkest < min(
-        FEWEST_LEVELS, (high - low) / 2 if whole else np.inf
-    ):
+    whole, levels = np.dtype(source.dtype).kind != "f", brightest - darkest
+    rounded_away = levels < min(FEWEST_LEVELS, (high - low) / 2 if whole else np.inf)
+    if low < high and (rounded_away or levels < LEAST_RANGE_KEPT * scale * (high - low)):
         warnings.warn(
             f"{path}: the values {low:.4g} to {high:.4g} become {darkest} to {brightest} in "
             f"{dtype}; to keep the picture, write a .tif in the input's own type",

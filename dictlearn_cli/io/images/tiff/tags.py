@@ -34,6 +34,8 @@ def read_metadata(file: TiffFile, page: Any, colours: Colours) -> dict[str, Any]
         "rgb": page.photometric not in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE),
     }
     metadata: dict[str, Any] = {"tiff": tiff}
+    if page.compression in (COMPRESSION.JPEG, COMPRESSION.OJPEG):
+        metadata["lossy"] = True
     if page.is_tiled and not page.tilelength % 16 and not page.tilewidth % 16:
         tiff["tile"] = [page.tilelength, page.tilewidth]
     tiff["subifds"] = bool(page.subifds)
