@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dictlearn_cli.api.images import Arrangement, DictionaryLike, chosen_prior, planes_of
+from dictlearn_cli.api.images import Arrangement, DictionaryLike, chosen_prior, planes_of, values_of
 from dictlearn_cli.compute.parallel import thread_count
 from dictlearn_cli.io.psf_file import load_psf
 from dictlearn_cli.restore.channels import as_floats
@@ -53,7 +53,7 @@ def deblur(
         ValueError: for an array, a file or a setting that cannot be used.
     """
     settings = DeblurSettings(sigma, noise, gain, offset, strength)
-    threads, values = thread_count(RunSettings(threads).threads), np.asarray(image)
+    threads, values = thread_count(RunSettings(threads).threads), values_of(image)
     deblurrer = Deblurrer.of(_psf(psf), settings, StackSettings(stack), chosen_prior(dictionary))
     is_volume = axes is None and deblurrer.volumes and values.ndim == 3
     arrangement = Arrangement.of(values, "ZYX" if is_volume else axes)

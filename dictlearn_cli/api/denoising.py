@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dictlearn_cli.api.images import Arrangement, DictionaryLike, chosen_prior, planes_of
+from dictlearn_cli.api.images import Arrangement, DictionaryLike, chosen_prior, planes_of, values_of
 from dictlearn_cli.compute.parallel import thread_count
 from dictlearn_cli.restore.channels import as_floats
 from dictlearn_cli.restore.pieces import Denoiser
@@ -50,7 +50,7 @@ def denoise(
         quality: "best", "fast" or "draft".
         noise: the model to estimate, such as "white", "poisson" or "correlated".
         strength: a factor on the noise level.
-        adapt: learn the dictionary from the image itself.
+        adapt: tune the denoiser, or train the dictionary, on the image itself first.
         threads: by default, the CPUs that this process may use. The result does not depend on it.
         axes: a letter for each axis, out of T, Z, C, Y, X and S, such as "TCYX". Three channels
             are R, G and B if they are S, or C as the last axis.
@@ -80,7 +80,7 @@ def denoise(
         destripe=destripe,
     )
     threads, device = thread_count(RunSettings(threads).threads), DeviceSettings(device).device
-    arrangement = Arrangement.of(np.asarray(image), axes)
+    arrangement = Arrangement.of(values_of(image), axes)
     planes = planes_of(image, arrangement, mask, NodataSettings(nodata).nodata)
     denoiser = Denoiser(settings, StackSettings(stack), chosen_prior(dictionary), device)
     out, doubts = _denoise_all(denoiser, planes, threads)

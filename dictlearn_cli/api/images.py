@@ -2,11 +2,13 @@
 
 import os
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from dictlearn_cli.api.loading import StoredDictionary
 from dictlearn_cli.io.foreign_atoms import dictionary_of
 from dictlearn_cli.io.images.layout import MAX_GUESSED_CHANNELS
 from dictlearn_cli.io.priors import load_prior, prior_of
@@ -87,11 +89,16 @@ class Arrangement:
         return [self.axes.index(axis) for axis in (*self.stack_sizes, *self._plane_axes)]
 
 
+def values_of(image: Any) -> np.ndarray:
+    """NumPy would take the indices of a Pillow image with a palette for its pixels."""
+    return np.asarray(image.convert() if getattr(image, "mode", None) == "P" else image)
+
+
 def planes_of(
     image: ArrayLike, arrangement: Arrangement, mask: ArrayLike | None, nodata: float | None
 ) -> ArrayPlanes:
     """Invalid are what `mask` marks, what a masked array masks, and the value `nodata`."""
-    values = arrangement.planes(np.asarray(image))
+    values = arrangement.planes(values_of(image))
     marks = [] if mask is None else [arrangement.marks(mask)]
     if isinstance(image, np.ma.MaskedArray):
         marks.append(arrangement.planes(np.ma.getmaskarray(image)))
@@ -113,4 +120,6 @@ def checked_image(array: ArrayLike, name: str) -> np.ndarray:
 def chosen_prior(dictionary: DictionaryLike) -> Prior:
     if dictionary is None or isinstance(dictionary, str | os.PathLike):
         return load_prior(None if dictionary is None else os.fspath(dictionary))
+    if isinstance(dictionary, StoredDictionary):
+        return prior_of(replace(dictionary._whole, atoms=dictionary.atoms))
     return prior_of(dictionary_of(np.asarray(dictionary)))

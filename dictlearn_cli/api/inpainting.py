@@ -13,6 +13,7 @@ from dictlearn_cli.api.images import (
     checked_image,
     chosen_prior,
     planes_of,
+    values_of,
 )
 from dictlearn_cli.arrays.marks import marked_pixels
 from dictlearn_cli.compute.parallel import thread_count
@@ -64,7 +65,7 @@ def inpaint(
     inpainter = Inpainter(
         InpaintSettings(grow, find), StackSettings(stack), chosen_prior(dictionary)
     )
-    threads, values = thread_count(RunSettings(threads).threads), np.asarray(image)
+    threads, values = thread_count(RunSettings(threads).threads), values_of(image)
     arrangement = Arrangement.of(values, axes)
     planes = planes_of(values, arrangement, None, NodataSettings(nodata).nodata)
     masks = [arrangement.planes(np.ma.getmaskarray(image))] if np.ma.isMaskedArray(image) else []

@@ -1,7 +1,7 @@
 """Reading dictionaries and codes from Python."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +28,7 @@ class StoredDictionary:
     settings: dict[str, Any]  # by YAML key, such as "lambda"
     usage: np.ndarray | None  # (n_atoms,): the share of signals that use each atom
     history: dict[str, np.ndarray]  # of its training: columns of equal length
+    _whole: Dictionary = field(repr=False)  # as the engine takes it
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.atoms, dtype, copy=copy)
@@ -92,4 +93,5 @@ def _stored(dictionary: Dictionary) -> StoredDictionary:
         dictionary.settings,
         dictionary.usage,
         dictionary.history,
+        dictionary,
     )

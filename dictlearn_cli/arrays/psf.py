@@ -72,7 +72,7 @@ def check_fit(psf: tuple[int, ...], image: tuple[int, ...]) -> None:
     if any(own > room for own, room in zip(psf[:-1], image[-len(psf) : -1], strict=True)):
         own, room = ("x".join(map(str, shape[-len(psf) : -1])) for shape in (psf, image))
         raise InputError(
-            f"the PSF is {own} pixels, which is larger than the image's {room}; crop the PSF"
+            f"the PSF is {own} pixels, which is larger than the image's {room}; give a smaller one"
         )
     if psf[-1] not in (1, image[-1]):
         raise InputError(

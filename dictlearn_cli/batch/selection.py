@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from dictlearn_cli.batch import planning
+from dictlearn_cli.batch.masks import match_masks
 from dictlearn_cli.batch.planning import Job
 from dictlearn_cli.batch.request import Request
 from dictlearn_cli.io import discovery
@@ -31,16 +32,19 @@ def find_inputs(request: Request, suffixes: tuple[str, ...] | None = None) -> li
     )
 
 
-def inputs_of_one_output(request: Request, suffixes: tuple[str, ...] | None = None) -> list[Input]:
+def inputs_of_one_output(
+    request: Request, suffixes: tuple[str, ...] | None = None, mask: str | None = None
+) -> list[Input]:
     """For a command that gathers its inputs into one file: those to read, or none to stop.
 
-    It applies `--shard`, `--skip-existing` and `--dry-run`, where the command has them.
+    It applies `--shard`, `--skip-existing` and `--dry-run`, where the command has them. What
+    `mask` names is no input.
     """
     batch, inputs = request.settings(BatchSettings), find_inputs(request, suffixes)
     planning.refuse_overwriting(
         [request.output], [*(found.path for found in inputs), *request.reads]
     )
-    inputs = planning.take_shard(inputs, batch.shard)
+    inputs = planning.take_shard(list(match_masks(inputs, mask)), batch.shard)
     paths = [found.path for found in inputs]
     if not inputs:
         request.report.note("there are no inputs, so nothing is written")

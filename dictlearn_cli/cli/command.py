@@ -161,6 +161,16 @@ class Command(click.Command):
                 formatter.write_dl(rows, col_max=26)
 
 
+def refuse_unused_patch_size(call: Call) -> None:
+    """Only the flag: in a YAML file that serves a whole pipeline, the key may be for `train`."""
+    flagged = click.get_current_context().params["patch_size"] is not None
+    if flagged and (call.file("dictionary") or ".h5").endswith(".h5"):
+        raise SettingsError(
+            "patch-size describes the atoms of a .npy or .mat dictionary, and would be ignored; "
+            "leave it out, or train a dictionary of that size and give it as -d"
+        )
+
+
 def _key(word: str) -> str:
     return word.rstrip(".").lower()
 

@@ -34,6 +34,7 @@ UNLIKE = (
     "its noise is unlike that which the denoiser was tuned on, so its own estimate is used; "
     "tune on pictures like it, or leave out -d"
 )
+ALL_INVALID = "it has no valid pixel, so it is left as it is; check its --mask and --nodata"
 STRIPED = "its rows or columns seem to have offsets of their own; --destripe removes them"
 
 
@@ -66,9 +67,8 @@ class Survey:
             sigma = [level for one in each for level in one["sigma"]]
             found = {"model": model, "sigma": sigma, "channels": each}
         if not any(noise for _, noise in self.parts):
-            found["unchanged"] = (
-                "no noise was found" if self.doubts else "it is constant, or σ is 0"
-            )
+            why = "no noise was found" if self.doubts else "it is constant, or σ is 0"
+            found["unchanged"] = "it has no valid pixel" if ALL_INVALID in self.doubts else why
         return found | ({"doubts": list(self.doubts)} if self.doubts else {})
 
     def as_values(self) -> dict[str, Any]:
@@ -138,7 +138,9 @@ def survey(
         looked_for = settings.sigma is None and not settings.destripe
         if noise and looked_for and _is_striped(planes[0], invalid, channels, noise):
             doubts.append(STRIPED)
-    if not any(noise for _, noise in parts):
+    if not sample.valid.any():
+        doubts = [ALL_INVALID]
+    elif not any(noise for _, noise in parts):
         doubts = [NO_NOISE] * bool(doubts)
     return Survey(tuple(parts), mosaic, tuple(dict.fromkeys(doubts)))
 

@@ -42,7 +42,12 @@ def axis_letters(value: Any) -> str:
 class LimitSettings(Settings):
     """Limits"""
 
-    max_pixels: int = setting(MAX_PIXELS, COUNT, "Refuse an image with more pixels per plane.")
+    max_pixels: int = setting(
+        MAX_PIXELS,
+        COUNT,
+        "Refuse an image with more pixels per plane. Unless this is lowered, a plane that is read "
+        f"by region may have {MAX_PIXELS_BY_REGION // 10**9} billion.",
+    )
 
 
 @dataclass(frozen=True)

@@ -84,7 +84,7 @@ class SamplingSettings(ShapeSettings):
         None,
         COUNT,
         f"Draw this many patches at random. If left out, {SAMPLE_PATCHES:,} or as many as fit in "
-        f"{SAMPLE_BYTES // 10**6} MB; but extract-patches takes all when given a stride.",
+        f"{SAMPLE_BYTES // 10**6} MB; but extract-patches takes all with a stride or whole.",
     )
     gray: bool = setting(False, switch, "Convert colour to grey.")
     color: bool = setting(False, switch, "Treat grey images as colour, for a mixed folder.")

@@ -24,7 +24,9 @@ class DenoiseSettings(Settings):
     )
     strength: float = setting(1.0, Number(0, 100), "Factor on the noise level.")
     quality: str = quality_setting()
-    adapt: bool = setting(False, switch, "Learn the dictionary from each noisy image itself.")
+    adapt: bool = setting(
+        False, switch, "Tune the denoiser, or train the dictionary, on each noisy image first."
+    )
     gain: float | None = setting(
         None,
         Number(0, open_low=True),

@@ -29,7 +29,12 @@ class RunSettings(_OfTheRun):
         "The one cap on all threads. By default, the CPUs this process may use.",
     )
     json: bool = setting(False, switch, "Print one JSON object per result.")
-    quiet: bool = setting(False, switch, "Print errors only.", short="q")
+    quiet: bool = setting(
+        False,
+        switch,
+        "Print only errors, and the names of pictures that cannot be read.",
+        short="q",
+    )
     verbose: bool = setting(False, switch, "Print more detail.", short="v")
 
 

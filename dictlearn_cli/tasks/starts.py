@@ -76,8 +76,9 @@ def masked_inputs(request: Request, init: Path | None = None) -> dict[Path, Path
     Neither the output nor a checkpoint may replace one.
     """
     refuse_unused(request)
-    inputs = inputs_of_one_output(request, request.settings(VectorSettings).suffixes)
-    matched = match_masks(inputs, request.file("mask")) if inputs else {}
+    given = request.file("mask")
+    inputs = inputs_of_one_output(request, request.settings(VectorSettings).suffixes, given)
+    matched = match_masks(inputs, given) if inputs else {}
     masks = {found.path: mask for found, mask in matched.items()}
     writes = request.output, checkpoint_path(request.settings(CheckpointSettings), request.output)
     refuse_overwriting(filter(None, writes), [*masks, *masks.values(), *request.reads, init])

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
 
 import dictlearn_cli
 
@@ -64,3 +65,20 @@ def test_a_stack_without_axes_is_read_as_channels_with_a_warning(stack):
 def test_refusals(stack, given, message):
     with pytest.raises(ValueError, match=message):
         denoise(stack, **given)
+
+
+def test_a_pillow_image_with_a_palette_is_its_colours(colour):
+    picture = Image.fromarray(colour[:32, :32].astype(np.uint8)).quantize(64)
+    assert np.array_equal(denoise(picture), denoise(np.asarray(picture.convert("RGB"))))
+
+
+def test_a_loaded_dictionary_keeps_the_shape_of_its_patches(dictlearn, folder, picture):
+    noisy = picture("a.png", (40, 40), sigma=10)
+    dictlearn("train", "a.png", "--patch-size", "2x8", "--atoms", 16, "--steps", 5, "-o", "d.h5")
+    loaded = dictlearn_cli.load_dictionary("d.h5")
+    assert np.array_equal(denoise(noisy, dictionary=loaded), denoise(noisy, dictionary="d.h5"))
+
+
+def test_an_image_with_no_valid_pixel_is_said_to_have_none():
+    with pytest.warns(UserWarning, match="no valid pixel"):
+        assert np.isnan(denoise(np.full((24, 24), np.nan))).all()

@@ -138,3 +138,11 @@ def test_a_mask_is_checked_and_never_overwritten(dictlearn, folder):
     assert "same size" in dictlearn("extract-patches", "a.png", "--mask", "m.png", status=1).stderr
     line = ["train", "a.png", "--mask", "m.png", "-o", "m.png"]
     assert "overwrite" in dictlearn(*line, status=2).stderr
+
+
+def test_masks_among_the_images_do_not_make_the_output_out_of_date(dictlearn, folder):
+    (folder / "in").mkdir()
+    Image.fromarray(noise(24, 24)).save("in/a.png")
+    Image.fromarray(np.eye(24, k=20, dtype=bool)).save("in/a_mask.png")
+    line = "extract-patches", "in", "--mask", "in", "--skip-existing", "--json"
+    assert [dictlearn(*line).records[0]["status"] for _ in range(2)] == ["written", "skipped"]

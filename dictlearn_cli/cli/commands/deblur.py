@@ -6,7 +6,7 @@ from dictlearn_cli.batch.planning import refuse_overwriting
 from dictlearn_cli.batch.selection import due_jobs
 from dictlearn_cli.batch.sequences import restoring_jobs
 from dictlearn_cli.cli.call import Call
-from dictlearn_cli.cli.command import IMAGE_OUTPUT, File, command
+from dictlearn_cli.cli.command import IMAGE_OUTPUT, File, command, refuse_unused_patch_size
 from dictlearn_cli.settings.deblurring import PSF_FORMS, DeblurSettings, PsfSettings
 from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.files import ReadSettings, WriteSettings
@@ -49,6 +49,7 @@ def deblur(call: Call) -> None:
     """
     if (psf := call.settings(PsfSettings).psf) is None:
         raise SettingsError(f"psf is missing; give --psf as {PSF_FORMS}")
+    refuse_unused_patch_size(call)
     jobs = restoring_jobs(call)
     # The PSF may lie in the folder of the images.
     jobs = [job for job in jobs if job.source.absolute() != Path(psf).absolute()] or jobs

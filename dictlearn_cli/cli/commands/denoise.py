@@ -1,13 +1,10 @@
 """`dictlearn denoise`."""
 
-import click
-
 from dictlearn_cli.batch.selection import due_jobs
 from dictlearn_cli.batch.sequences import restoring_jobs
 from dictlearn_cli.cli.call import Call
-from dictlearn_cli.cli.command import IMAGE_OUTPUT, File, command
+from dictlearn_cli.cli.command import IMAGE_OUTPUT, File, command, refuse_unused_patch_size
 from dictlearn_cli.settings.coding import DeviceSettings
-from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.files import ReadSettings, WriteSettings
 from dictlearn_cli.settings.patches import ImportSettings
 from dictlearn_cli.settings.restoration import DenoiseSettings
@@ -48,13 +45,7 @@ def denoise(call: Call) -> None:
     The noise is estimated for each image unless --sigma or --gain gives it. A stack has one model
     of its noise, and its planes are denoised with their neighbours in time and depth.
     """
-    # In a YAML file that serves a whole pipeline, the key may be meant for `train`.
-    flagged = click.get_current_context().params["patch_size"] is not None
-    if flagged and (call.file("dictionary") or ".h5").endswith(".h5"):
-        raise SettingsError(
-            "patch-size describes the atoms of a .npy or .mat dictionary, and would be ignored; "
-            "leave it out, or train a dictionary of that size and give it as -d"
-        )
+    refuse_unused_patch_size(call)
     if jobs := due_jobs(call, restoring_jobs(call)):
         from dictlearn_cli.tasks.denoise import denoise_files
 

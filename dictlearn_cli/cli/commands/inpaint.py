@@ -4,7 +4,7 @@ from dictlearn_cli.batch.masks import saving_masks
 from dictlearn_cli.batch.selection import due_jobs, mirrors
 from dictlearn_cli.batch.sequences import restoring_jobs
 from dictlearn_cli.cli.call import Call
-from dictlearn_cli.cli.command import IMAGE_OUTPUT, File, command
+from dictlearn_cli.cli.command import IMAGE_OUTPUT, File, command, refuse_unused_patch_size
 from dictlearn_cli.settings.files import ReadSettings, WriteSettings
 from dictlearn_cli.settings.inpainting import InpaintSettings
 from dictlearn_cli.settings.patches import ImportSettings
@@ -46,6 +46,7 @@ def inpaint(call: Call) -> None:
     Known pixels stay as they are. In a float image, NaN pixels are missing without a mask.
     The planes of a stack are filled from their neighbours too.
     """
+    refuse_unused_patch_size(call)
     jobs = saving_masks(restoring_jobs(call), call.file("save-mask"), mirror=mirrors(call))
     if jobs := due_jobs(call, jobs):
         from dictlearn_cli.tasks.inpaint import inpaint_files
