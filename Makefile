@@ -53,20 +53,23 @@ bench: $(VENV)/installed-test
 	$(BIN)/python -m benchmarks.pipelines $(IMAGES)
 	$(BIN)/python -m benchmarks.cluster $(IMAGES)
 
-# Rebuilds the shipped denoisers in about an hour of CPU time, from pictures in Debian 12's packages.
+# The pictures that the shipped weights learn from, out of Debian 12's packages.
+build/pictures: | $(VENV)/installed
+	$(BIN)/python -m tools.denoisers.gather $@.part
+	mv $@.part $@
+
+# Rebuilds the shipped denoisers in about three hours of CPU time.
 # The large ones go on from those of commit 1459701, whose own recipe is in that commit.
-denoisers: $(VENV)/installed
+denoisers: $(VENV)/installed build/pictures
 	$(BIN)/pip install --quiet torch
-	$(BIN)/python -m tools.denoisers.gather build/pictures
 	git show 1459701:dictlearn_cli/shipped/grey.h5 > build/grey.h5
 	git show 1459701:dictlearn_cli/shipped/colour.h5 > build/colour.h5
 	$(BIN)/python -m tools.denoisers.train build/pictures build
 
 # These rebuild the networks that estimate noise and find dust. Only they need PyTorch.
-noise-network: $(VENV)/installed-test
+noise-network: $(VENV)/installed build/pictures
 	$(BIN)/pip install --quiet torch
-	mkdir -p build
-	$(BIN)/python -m tools.noise_examples build/noise.npz
+	$(BIN)/python -m tools.noise_examples build/pictures build/noise.npz
 	$(BIN)/python -m tools.fit_noise build/noise.npz
 
 dust-network: $(VENV)/installed-test

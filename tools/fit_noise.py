@@ -126,7 +126,7 @@ def fit(weights: Weights, examples: Examples, steps: int, rate: float) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("examples", nargs="+")
-    parser.add_argument("--steps", type=int, default=16_000)
+    parser.add_argument("--steps", type=int, default=40_000)
     parser.add_argument("--rate", type=float, default=0.008)
     parser.add_argument("--start", help="weights to go on from")
     parser.add_argument("--output", default=network.WEIGHTS)

@@ -1,14 +1,16 @@
-"""Simulate what the noise network learns from: python -m tools.noise_examples FILE [FIRST LAST]
+"""Simulate what the noise network learns from.
+
+python -m tools.noise_examples PICTURES FILE [FIRST LAST]
 
 An example is one channel of a simulated picture: the traits of its blocks, as the estimator sees
-them, beside the true power and spectrum of its noise. FIRST and LAST bound the seeds.
+them, beside the true power and spectrum of its noise. PICTURES is the folder that
+`tools.denoisers.gather` fills. FIRST and LAST bound the seeds.
 """
 
 import sys
 from pathlib import Path
 
 import numpy as np
-import skimage
 from PIL import Image
 
 from benchmarks.blind import nuisances
@@ -20,18 +22,20 @@ from dictlearn_cli.noise.defects import split_mosaic
 from dictlearn_cli.noise.estimate import powers_of
 from dictlearn_cli.noise.sample import Sample
 
-SEEDS = 0, 40_000
+SEEDS = 0, 100_000
 SAMPLES = Path(__file__).parents[1] / "sample_data" / "images"
-# Public-domain pictures that come with scikit-image.
-MORE = "cell.png", "clock_motion.png", "hubble_deep_field.jpg", "retina.jpg"
+# Lossy pictures are shrunk to this, which hides their compression and most of their own noise.
+LOSSY_SCALE = 0.6
+# Lossless ones are few, and they alone keep fine detail in colour, so each counts this often.
+LOSSLESS_ODDS = 4
 SIDE, SMALL_SIDES, BLOCKS = 8 * CELL + 8, (24, 32, 48, 64, 96), 256
 # How often each is drawn.
 CONTENTS = {"photograph": 50, "micrograph": 12, "spots": 8, "text": 7, "drawing": 7, "texture": 13}
 CONTENTS |= {"plain": 3}
 GREY = dict(zip(NOISES, (9, 22, 20, 8, 10, 13, 5, 13), strict=True))
 COLOUR = dict(zip(NOISES, (7, 14, 9, 46, 5, 8, 4, 7), strict=True))
-MOSAICS = 0.1
-NUISANCES = {"nothing": 62, "clipping": 22, "border": 4, "nodata": 4, "stripes": 4, "hot_pixels": 4}
+MOSAICS, SMALL = 0.2, 0.18
+NUISANCES = {"nothing": 54, "clipping": 20, "border": 7, "nodata": 7, "stripes": 6, "hot_pixels": 6}
 
 
 def pick(weights: dict[str, int], rng: Rng) -> str:
@@ -40,7 +44,7 @@ def pick(weights: dict[str, int], rng: Rng) -> str:
 
 def simulated(pictures: Pictures, rng: Rng) -> tuple[str, nuisances.Case]:
     channels = 3 if rng.random() < 0.33 else 1
-    side = int(rng.choice(SMALL_SIDES)) if rng.random() < 0.1 else SIDE
+    side = int(rng.choice(SMALL_SIDES)) if rng.random() < SMALL else SIDE
     kind, noise = pick(CONTENTS, rng), pick(GREY if channels == 1 else COLOUR, rng)
     kind = "photograph" if noise == "camera" and rng.random() < 0.5 else kind
     if channels == 3 and rng.random() < MOSAICS:
@@ -96,9 +100,19 @@ def examples(pictures: Pictures, seed: int) -> dict[str, np.ndarray] | None:
     }
 
 
+def opened(folder: Path) -> Pictures:
+    pictures = []
+    for path in sorted([*SAMPLES.iterdir(), *folder.iterdir()]):
+        picture = Image.open(path).copy()
+        if path.suffix != ".png":
+            size = [round(side * LOSSY_SCALE) for side in picture.size]
+            pictures.append(picture.resize(size, Image.Resampling.LANCZOS))
+        elif "leaves" not in path.name:
+            pictures += [picture] * LOSSLESS_ODDS
+    return pictures
+
+
 if __name__ == "__main__":
-    paths = [*sorted(SAMPLES.iterdir()), *(Path(skimage.data_dir) / name for name in MORE)]
-    pictures = [Image.open(path).copy() for path in paths]
-    seeds = range(*map(int, sys.argv[2:] or SEEDS))
+    pictures, seeds = opened(Path(sys.argv[1])), range(*map(int, sys.argv[3:] or SEEDS))
     found = list(filter(None, (examples(pictures, seed) for seed in seeds)))
-    np.savez(sys.argv[1], **{key: np.concatenate([one[key] for one in found]) for key in found[0]})
+    np.savez(sys.argv[2], **{key: np.concatenate([one[key] for one in found]) for key in found[0]})

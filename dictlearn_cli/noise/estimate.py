@@ -28,12 +28,12 @@ from dictlearn_cli.settings.restoration import DenoiseSettings
 
 # Noise below this share of the contrast is float32's own.
 RESOLUTION = 1e-6
-# The log odds past which a picture is taken to have no noise. Leaving noise in is the lesser harm,
-# and it is said.
-_CLEAN_ODDS = 0.5
+# The log odds past which a picture is taken to have no noise. They are below even, since smoothing
+# a clean picture costs several times what leaving such faint noise does, which is said as well.
+_CLEAN_ODDS = -1.5
 # Noise under this share of nine blocks in ten leaves little to gain. With this error in its level
 # as well, it is a guess that would do more harm than good.
-_BURIED, _GUESSED = 0.1, 0.2
+_BURIED, _GUESSED = 0.3, 0.35
 # The deviance from a flat spectrum past which noise is correlated: about 10% in its bands' levels.
 _LEAST_CORRELATION = 0.02
 # The weakest opponent channel counts as at least this share of the strongest, as in tuning.
