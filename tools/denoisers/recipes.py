@@ -33,8 +33,8 @@ _LARGE = {"offset": 0.15, "power": 1, "lossless_odds": 6, "grown": True}
 RECIPES = {
     "grey-draft": Recipe(1, 32, 4, "012100", 4e-3, 8_000, **_SMALL),
     "colour-draft": Recipe(3, 40, 4, "012100", 4e-3, 5_000, **_SMALL),
-    "grey": Recipe(1, 56, 6, "000000112211000000000000", 5e-4, 4_187, **_LARGE),
-    "colour": Recipe(3, 96, 6, "000011221100000000", 5e-4, 2_088, **_LARGE),
+    "grey": Recipe(1, 56, 6, "000000112211000000000000", 7e-4, 24_939, **_LARGE),
+    "colour": Recipe(3, 96, 6, "000011221100000000", 6e-4, 13_128, **_LARGE),
 }
 
 

@@ -33,8 +33,6 @@ WARM_UP = 200
 FALLING = 0.7
 MOMENTUM = 0.92
 ONE_HELD_OUT_IN = 16
-# Grown weights end this much of the way back to their start, which keeps its skill at white noise.
-DRAWN_BACK = 0.25
 
 # The fields of `noises.Examples` for one crop, with channels last.
 Example = tuple[np.ndarray, ...]
@@ -103,14 +101,10 @@ def main(pictures: Path, starts: Path, names: list[str]) -> None:
         torch.manual_seed(0)
         recipe = RECIPES[name]
         if recipe.grown:
-            start = load_denoiser(starts / f"{name}.h5")
-            model = grown_model(recipe, start)
+            model = grown_model(recipe, load_denoiser(starts / f"{name}.h5"))
         else:
             model = new_model(recipe)
         train(model, recipe, Scenes(kept, recipe.lossless_odds))
-        if recipe.grown:
-            full_size = np.array(model.scales) == 0
-            model.weights[full_size] += DRAWN_BACK * (start.weights - model.weights[full_size])
         print(f"{name}: {gain(model, Scenes(aside)):.2f} dB on held-out pictures")
         settings = {"steps": recipe.steps, "batch_size": BATCH, "learning_rate": recipe.rate}
         save_denoiser(FOLDER / f"{name}.h5", replace(model, settings=settings))
