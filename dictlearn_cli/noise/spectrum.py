@@ -10,7 +10,8 @@ import numpy as np
 BLOCK = 8
 RADIUS = np.hypot(*np.mgrid[:BLOCK, :BLOCK]).ravel()
 # The band of each coefficient: -1 for the block's mean, then low, middle and high.
-BAND = np.digitize(RADIUS, [0.5, 2.5, 5.1]) - 1
+BAND_EDGES = 0.5, 2.5, 5.1
+BAND = np.digitize(RADIUS, BAND_EDGES) - 1
 BANDS = 3
 # Its columns average coefficients over the block's mean and over each of the bands.
 AVERAGES = np.eye(BANDS + 1)[BAND + 1] / np.bincount(BAND + 1)

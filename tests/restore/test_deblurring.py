@@ -169,3 +169,8 @@ def test_clipped_highlights_do_not_ring(colour, rng, psnr):
     clean, damaged = (x[inside].clip(0, 255) for x in (bright, blurred(bright, HOOK, rng)))
     assert np.mean(damaged == 255) > 0.2
     assert psnr(deblur(damaged, HOOK).clip(0, 255), clean) > psnr(damaged, clean) + 5
+
+
+def test_amplified_noise_does_not_become_texture(rng):
+    ramp = np.tile(128 + 100 * np.sin(np.arange(128) * np.pi / 64), (128, 1))
+    assert np.std(deblur(rng.normal(ramp, 8), "disk:4") - ramp) < 3

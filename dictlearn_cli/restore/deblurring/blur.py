@@ -10,6 +10,8 @@ import math
 import numpy as np
 from scipy import fft
 
+from dictlearn_cli.noise.spectrum import BAND_EDGES, BANDS, BLOCK
+
 # Of conjugate gradients, at a stiffness of one and at most; a looser problem needs more. The first
 # step settles all but the rim and the gaps, and the next round carries on from the last step.
 _STEPS, _MOST_STEPS = 2.2, 50
@@ -77,6 +79,16 @@ class Blur:
             change += length * direction
             residual -= length * effect
         return scene + self._back(change) * (1 if freedom is None else freedom)
+
+    def amplified(self, stiffness: float) -> np.ndarray:
+        """The power that `nearest` gives to white noise in each band, as a share of the most."""
+        gains = np.abs(self._response) ** 2
+        powers = np.moveaxis(gains / (gains + np.float32(stiffness)) ** 2, -1, 0)
+        down, across = fft.fftfreq(self._size[-2]), fft.rfftfreq(self._size[-1])
+        bands = np.digitize(2 * BLOCK * np.hypot(down[:, None], across), BAND_EDGES[1:]).ravel()
+        sums = np.bincount(bands, powers.reshape(-1, len(bands)).mean(axis=0), BANDS)
+        means = sums / np.maximum(np.bincount(bands, minlength=BANDS), 1)
+        return means / means.max()
 
     def _seen(self, spectrum: np.ndarray) -> np.ndarray:
         return self._back(spectrum * self._response)[self.frame]

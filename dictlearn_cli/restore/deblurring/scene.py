@@ -16,6 +16,7 @@ from dictlearn_cli.compute.parallel import map_in_order, single_threaded_blas
 from dictlearn_cli.models.prior import Effort, Prior
 from dictlearn_cli.noise.colours import opponent_axes
 from dictlearn_cli.noise.model import Noise
+from dictlearn_cli.noise.spectrum import BAND
 from dictlearn_cli.noise.validity import invalid_pixels
 from dictlearn_cli.restore.channels import as_floats
 from dictlearn_cli.restore.deblurring.blur import Blur, wrapping_axes
@@ -24,18 +25,21 @@ from dictlearn_cli.restore.evening import Evened
 from dictlearn_cli.restore.light import with_light_of
 from dictlearn_cli.restore.plug_and_play import plug_and_play
 
-# These were searched for on photographs, over Gaussian, disk and motion blur and noise of 1 to 18
-# grey levels. The optimum is broad, and more rounds gain little.
-ROUNDS = 6
-MOMENTUM, MEMORY = 0.3, 0.25
+# These were searched for on photographs, over Gaussian, disk and motion blur. The optimum is broad,
+# and more rounds gain little. Check them whenever the shipped denoisers change.
+ROUNDS = 7
+MOMENTUM = 0.3
 # The first and last levels of the denoiser, in units of the noise, for a contrast of 85 such units.
 # They grow with this power of the contrast.
 LEVELS, CONTRAST, GROWTH = (32, 3.2), 85, 0.65
 # The first and last stiffness, times the level squared. At 1/4 the most amplified noise has just
 # that level, and far below it the denoiser leaves noise behind.
-STIFFNESS = 0.33, 0.22
+STIFFNESS = 0.45, 0.3
+# The denoiser is told in which bands that noise lies, or it would take it for texture. The guess
+# before it has errors in all bands, so each keeps at least this share of the power.
+LEAST_SHARES = 1, 0.2, 0.02
 # Of a last step toward the data, which returns fine texture.
-LAST_STIFFNESS = 0.35
+LAST_STIFFNESS = 1
 # Added to a count, so that a pixel in the dark still has some freedom.
 _SPARE_PHOTONS = 0.4
 # A thinner volume has too few planes to show a picture from the side.
@@ -92,10 +96,12 @@ def _deblur_tile(
     scene = plug_and_play(
         problem.scene,
         lambda scene, number: problem.nearest(scene, float(stiffness[number])),
-        lambda noisy, number: problem.denoise(noisy, float(levels[number]), number),
+        lambda noisy, number: problem.denoise(
+            noisy, float(levels[number]), float(stiffness[number]), number
+        ),
         ROUNDS,
         momentum=MOMENTUM,
-        memory=MEMORY,
+        memory=0,
     )
     scene = problem.nearest(scene, LAST_STIFFNESS * CONTRAST / part.contrast)
     scene = np.maximum(scene, problem.darkest)
@@ -153,12 +159,14 @@ class _Problem:
             weights = weights / np.maximum(self.blur.apply(variances), variances.min())
         return self.blur.nearest(scene, self.picture, weights, stiffness, self.freedom)
 
-    def denoise(self, noisy: np.ndarray, level: float, number: int) -> np.ndarray:
+    def denoise(self, noisy: np.ndarray, level: float, stiffness: float, number: int) -> np.ndarray:
+        shares = np.maximum(self.blur.amplified(stiffness), LEAST_SHARES)
+        artefacts = replace(self.white, powers=self.white.powers * shares[BAND.clip(0)])
         if self.freedom is None:
-            removed = self._noise_in(noisy, level, number)
+            removed = self._noise_in(noisy, level, artefacts, number)
         else:
             even = self.noise.stabilise(self._pixels()) + (noisy - self.scene) / self.freedom
-            removed = self.freedom * self._noise_in(even, level, number)
+            removed = self.freedom * self._noise_in(even, level, artefacts, number)
         self._settle_on(noisy - removed)
         return self.scene
 
@@ -172,14 +180,14 @@ class _Problem:
     def _pixels(self) -> np.ndarray:
         return self.noise.typical + self.noise.spread * self.scene
 
-    def _noise_in(self, even: np.ndarray, level: float, number: int) -> np.ndarray:
+    def _noise_in(self, even: np.ndarray, level: float, noise: Noise, number: int) -> np.ndarray:
         noisy, effort = even @ (self.turn / level), Effort(threads=self.threads, view=number)
         if noisy.ndim - 1 == self.prior.axes:
-            denoised = self.prior.denoise(noisy, self.white, effort)
+            denoised = self.prior.denoise(noisy, noise, effort)
         else:  # A volume is cut along each axis in turn, so that a prior of planes sees its depth.
             axis = (ROUNDS - 1 - number) % 3 if min(noisy.shape[:3]) >= _LEAST_DEPTH else 0
             planes = map_in_order(
-                lambda plane: self.prior.denoise(plane, self.white, replace(effort, threads=1)),
+                lambda plane: self.prior.denoise(plane, noise, replace(effort, threads=1)),
                 np.moveaxis(noisy, axis, 0),
                 self.threads,
             )
