@@ -2,7 +2,7 @@
 
 As colour pictures of half the size, its sites lose their places beside each other. But colour
 changes slowly. With the first estimate's colour taken out, the mosaic is a grey picture with all
-its detail, and the two estimates err differently enough that their mean beats both.
+its detail, and the two estimates err differently enough that a mix of them beats both.
 """
 
 from dataclasses import replace
@@ -18,6 +18,8 @@ from dictlearn_cli.restore.evening import Evened
 from dictlearn_cli.restore.passes import denoise_tile
 
 _COLOUR_BLUR = 1.2
+# The second estimate is the better one. On photographs, the optimum around this share is broad.
+_SECOND_SHARE = 0.85
 _WHITE = Noise.white(np.ones(1), np.zeros(1))
 
 
@@ -55,7 +57,7 @@ def refine_mosaic(
         grey = _joined(work.noisy) - colour
         denoised = denoise_tile(grey, _WHITE, prior.fitted(grey, _WHITE, effort), effort)
         second = work.back(split_mosaic(denoised + colour))[tile.core]
-        mean = first[tile.inner] / 2 + second / 2
+        mean = first[tile.inner] + _SECOND_SHARE * (second - first[tile.inner])
         np.copyto(estimate[tile.inner], mean, where=~work.unknown[tile.core], casting="same_kind")
 
 
