@@ -4,9 +4,10 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
@@ -75,10 +76,40 @@ def map_in_order(
             pool.shutdown(cancel_futures=True)
 
 
+class _Offer:
+    """Work that another thread may join in. A `Future` costs a tenth of a training step."""
+
+    def __init__(self, work: Callable[[], None]) -> None:
+        self.work: Callable[[], None] | None = work
+        self.error: BaseException | None = None
+        self.busy = threading.Lock()
+
+    def take(self) -> None:
+        with self.busy:
+            try:
+                if self.work:
+                    self.work()
+            except BaseException as error:
+                self.error = error
+
+    def close(self) -> None:
+        """Wait for the thread that took it, if one did."""
+        with self.busy:
+            self.work = None
+
+
 @cache
-def _standing_pool(size: int, process: int) -> ThreadPoolExecutor:
-    """Threads that outlive a call. A forked process inherits none, so it gets its own pool."""
-    return ThreadPoolExecutor(size)
+def _offers_to(count: int, process: int) -> SimpleQueue[_Offer]:
+    """The queue of threads that outlive a call. A forked process inherits none, so gets its own."""
+    offers = SimpleQueue[_Offer]()
+
+    def serve() -> None:
+        while True:
+            offers.get().take()
+
+    for _ in range(count):
+        threading.Thread(target=serve, daemon=True).start()
+    return offers
 
 
 def run_all(function: Callable[[Item], object], items: Iterable[Item], threads: int) -> None:
@@ -99,15 +130,17 @@ def run_all(function: Callable[[Item], object], items: Iterable[Item], threads: 
         finally:
             queue.clear()  # After an error or a signal, the other threads stop as well.
 
-    others = range(min(threads, len(queue)) - 1)
-    futures = [_standing_pool(threads - 1, os.getpid()).submit(work) for _ in others]
+    offers = [_Offer(work) for _ in range(min(threads, len(queue)) - 1)]
     try:
+        for offer in offers:
+            _offers_to(threads - 1, os.getpid()).put(offer)
         work()
     finally:
-        started = [future for future in futures if not future.cancel()]
-        wait(started)
-    for future in started:
-        future.result()
+        for offer in offers:
+            offer.close()
+    for offer in offers:
+        if offer.error:
+            raise offer.error
 
 
 def run_in_slices(
