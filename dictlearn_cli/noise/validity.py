@@ -2,8 +2,10 @@
 
 import numpy as np
 
-# Noise leaves no square of this side constant, unless it is weaker than one step or one photon.
-_STILL = 6
+# Noise leaves no such square or line constant, unless it is weaker than one step or one photon.
+_SQUARE, _LINE = 6, 32
+# How far a constant area is followed into corners that neither fits.
+_INTO_CORNERS = 7
 _MOST_LEVELS = 32
 # Steps between the levels of counts differ by less than this share, even after rounding.
 _EVEN_STEPS = 0.15
@@ -18,27 +20,40 @@ def invalid_pixels(pixels: np.ndarray, invalid: np.ndarray | None) -> np.ndarray
 
 
 def still_pixels(pixels: np.ndarray) -> np.ndarray:
-    """Those of (..., H, W, C) in a constant square: bars, mats, padding and burnt-out areas."""
-    corner = pixels[..., :-1, :-1, :]
-    still = (corner == pixels[..., 1:, :-1, :]) & (corner == pixels[..., :-1, 1:, :])
-    still &= corner == pixels[..., 1:, 1:, :]
-    for _ in range(_STILL - 2):
-        still = still[..., 1:, :, :] & still[..., :-1, :, :]
-        still = still[..., 1:, :] & still[..., :-1, :]
-    marked = np.zeros_like(pixels, bool)
-    if still.any():
-        marked[..., : still.shape[-3], : still.shape[-2], :] = still
-        # Out to the far side of each square, and some way into corners that no square fits.
-        down, across = (
-            pixels[..., 1:, :, :] == pixels[..., :-1, :, :],
-            pixels[..., 1:, :] == pixels[..., :-1, :],
-        )
-        for _ in range(2 * _STILL):
-            marked[..., 1:, :, :] |= marked[..., :-1, :, :] & down
-            marked[..., 1:, :] |= marked[..., :-1, :] & across
-            marked[..., :-1, :, :] |= marked[..., 1:, :, :] & down
-            marked[..., :-1, :] |= marked[..., 1:, :] & across
-    return marked
+    """Those of (..., H, W, C) in a constant square or line: mats, frames and burnt-out areas."""
+    planes = np.moveaxis(pixels, (-3, -2), (0, 1))
+    down, across = planes[1:] == planes[:-1], _turned(planes[:, 1:] == planes[:, :-1])
+    marked = np.zeros_like(planes, bool)
+    ways = (marked, down), (_turned(marked), across)
+    rows = _turned(_all_of(across, _SQUARE - 1))
+    squares = _all_of(rows, _SQUARE) & _all_of(down, _SQUARE - 1)[:, : rows.shape[1]]
+    if squares.any():
+        marked |= _turned(_spread(_turned(_spread(squares, _SQUARE)), _SQUARE))
+    for marks, same in ways:
+        if (lines := _all_of(same, _LINE - 1)).any():
+            marks |= _spread(lines, _LINE)
+    for marks, same in ways * _INTO_CORNERS if marked.any() else ():
+        marks[1:] |= marks[:-1] & same
+        marks[:-1] |= marks[1:] & same
+    return np.moveaxis(marked, (0, 1), (-3, -2))
+
+
+def _turned(array: np.ndarray) -> np.ndarray:
+    return array.swapaxes(0, 1)
+
+
+def _all_of(flags: np.ndarray, count: int) -> np.ndarray:
+    """Whether the `count` flags from each on, along the first axis, are all set."""
+    covered = 1
+    while step := min(covered, count - covered):
+        flags, covered = flags[step:] & flags[:-step], covered + step
+    return flags
+
+
+def _spread(starts: np.ndarray, count: int) -> np.ndarray:
+    """The runs of `count` along the first axis that begin at `starts`."""
+    widths = [(count - 1, count - 1)] + [(0, 0)] * (starts.ndim - 1)
+    return ~_all_of(~np.pad(starts, widths), count)
 
 
 def is_drawn(cells: np.ndarray, valid: np.ndarray) -> bool:

@@ -1,15 +1,16 @@
-"""A second look at a raw colour mosaic, at its full size.
+"""More looks at a raw colour mosaic, at its full size.
 
 As colour pictures of half the size, its sites lose their places beside each other. But colour
 changes slowly. With the first estimate's colour taken out, the mosaic is a grey picture with all
-its detail, and the two estimates err differently enough that a mix of them beats both.
+its detail. At the best quality that estimate then supplies the two colours that each site lacks,
+and the whole is denoised as a colour picture, which follows the edges of colours too.
 """
 
 from dataclasses import replace
 
 import numpy as np
 
-from dictlearn_cli.arrays.tiles import tiles
+from dictlearn_cli.arrays.tiles import SIDE, tiles
 from dictlearn_cli.models.prior import Effort, Prior
 from dictlearn_cli.noise.defects import join_mosaic, split_mosaic
 from dictlearn_cli.noise.model import Noise
@@ -18,9 +19,11 @@ from dictlearn_cli.restore.evening import Evened
 from dictlearn_cli.restore.passes import denoise_tile
 
 _COLOUR_BLUR = 1.2
-# The second estimate is the better one. On photographs, the optimum around this share is broad.
-_SECOND_SHARE = 0.85
+# Each look is better than the last. On photographs, the optimum around this share is broad.
+_LATER_SHARE = 0.85
 _WHITE = Noise.white(np.ones(1), np.zeros(1))
+# A third of the colour picture's samples are noisy, and the rest hold the last estimate's errors.
+_IN_COLOUR = Noise.white(np.full(3, 0.65), np.zeros(3))
 
 
 def noise_of_sites(found: Survey) -> Noise | None:
@@ -48,17 +51,39 @@ def refine_mosaic(
 ) -> None:
     """Improve the `estimate` of `phases`. Both are (H, W, 4), as `split_mosaic` gives them."""
     first = estimate.copy()
-    for tile in tiles(phases.shape):
+    for tile in tiles(phases.shape, SIDE // 2):
         corner = tile.outer[1].start, tile.outer[2].start
         gaps = None if invalid is None else invalid[tile.outer]
         work = Evened.of(phases[tile.outer], noise, gaps, corner)
         guide = work.noise.normalise(np.where(work.unknown, work.filled, first[tile.outer]))
-        colour = _colour(_joined(guide), greens)
-        grey = _joined(work.noisy) - colour
-        denoised = denoise_tile(grey, _WHITE, prior.fitted(grey, _WHITE, effort), effort)
-        second = work.back(split_mosaic(denoised + colour))[tile.core]
-        mean = first[tile.inner] + _SECOND_SHARE * (second - first[tile.inner])
-        np.copyto(estimate[tile.inner], mean, where=~work.unknown[tile.core], casting="same_kind")
+        noisy, mosaic = _joined(work.noisy), _joined(guide)
+        own = _own_colours(noisy.shape, greens)
+        mosaic += _LATER_SHARE * (_as_grey(noisy, mosaic, own, prior, effort) - mosaic)
+        if effort.quality == "best":
+            mosaic += _LATER_SHARE * (_as_colour(noisy, mosaic, own, prior, effort) - mosaic)
+        refined = work.back(split_mosaic(mosaic))[tile.core]
+        known = ~work.unknown[tile.core]
+        np.copyto(estimate[tile.inner], refined, where=known, casting="same_kind")
+
+
+def _as_grey(
+    noisy: np.ndarray, last: np.ndarray, own: np.ndarray, prior: Prior, effort: Effort
+) -> np.ndarray:
+    colour = _colour(last, own)
+    grey = noisy - colour
+    return denoise_tile(grey, _WHITE, prior.fitted(grey, _WHITE, effort), effort) + colour
+
+
+def _as_colour(
+    noisy: np.ndarray, last: np.ndarray, own: np.ndarray, prior: Prior, effort: Effort
+) -> np.ndarray:
+    colour = _colour(last, own)
+    picture = np.where(own, noisy, last - colour + _between_sites(colour, own))
+    # Groups and tuning would take its noise to be the same in every sample.
+    effort = replace(effort, quality="fast", adapt=False)
+    prior = prior.fitted(picture, _IN_COLOUR, effort)
+    denoised = denoise_tile(_IN_COLOUR.normalise(picture), _IN_COLOUR, prior, effort)
+    return (_IN_COLOUR.restore(denoised) * own).sum(axis=2, keepdims=True)
 
 
 def _joined(phases: np.ndarray) -> np.ndarray:
@@ -67,16 +92,23 @@ def _joined(phases: np.ndarray) -> np.ndarray:
     return mosaic
 
 
-def _colour(mosaic: np.ndarray, greens: list[int]) -> np.ndarray:
-    """How far each site's own colour is from grey thereabouts."""
+def _own_colours(shape: tuple[int, ...], greens: list[int]) -> np.ndarray:
+    """(H, W, 3): one for the colour that each site sees, and zero for the others."""
+    colours = np.ones(4, int)
+    colours[[site for site in range(4) if site not in greens]] = 0, 2
+    sites = np.add.outer(np.arange(shape[0]) % 2 * 2, np.arange(shape[1]) % 2)
+    return np.eye(3, dtype=np.float32)[colours[sites]]
+
+
+def _between_sites(mosaic: np.ndarray, own: np.ndarray) -> np.ndarray:
+    """Each of the three colours everywhere, as the mean of its sites nearby."""
     from scipy.ndimage import gaussian_filter
 
-    sites = np.add.outer(np.arange(mosaic.shape[0]) % 2 * 2, np.arange(mosaic.shape[1]) % 2)
-    colour = np.zeros_like(mosaic)
-    for some in greens, *([site] for site in range(4) if site not in greens):
-        own = np.isin(sites, some)[..., None].astype(np.float32)
-        sums, counts = (
-            gaussian_filter(one, _COLOUR_BLUR, axes=(0, 1)) for one in (mosaic * own, own)
-        )
-        colour += (own - len(some) / 4) * sums / counts
-    return colour
+    sums, counts = (gaussian_filter(one, _COLOUR_BLUR, axes=(0, 1)) for one in (mosaic * own, own))
+    return sums / counts
+
+
+def _colour(mosaic: np.ndarray, own: np.ndarray) -> np.ndarray:
+    """How far each site's own colour is from grey thereabouts."""
+    shares = own[:2, :2].mean(axis=(0, 1))
+    return ((own - shares) * _between_sites(mosaic, own)).sum(axis=2, keepdims=True)

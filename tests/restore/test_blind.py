@@ -15,8 +15,8 @@ SIDE = 128
 ROWS, COLUMNS = np.indices((SIDE, SIDE, 1))[:2]
 
 
-def denoised(noisy, invalid=None, **settings):
-    settings = DenoiseSettings(quality="fast", **settings)
+def denoised(noisy, invalid=None, quality="fast", **settings):
+    settings = DenoiseSettings(quality=quality, **settings)
     return denoise_pixels(noisy, settings, ShippedPrior(), threads=1, invalid=invalid)
 
 
@@ -59,6 +59,14 @@ def test_a_mat_of_any_value_comes_out_as_it_went_in_and_harms_nothing(clean, noi
     np.testing.assert_array_equal(result[mat], covered[mat])
     assert found["sigma"] == [pytest.approx(20, rel=0.06)]
     assert gain(result, noisy, clean, ~mat) > gain(plain, noisy, clean, ~mat) - 0.5
+
+
+@pytest.mark.parametrize("width", [1, 3, 5])
+def test_a_thin_frame_is_kept_like_a_mat(clean, noisy, plain, width):
+    frame = np.maximum(abs(ROWS - 63.5), abs(COLUMNS - 63.5)) > 64 - width
+    result, _ = denoised(np.where(frame, 255, noisy))
+    assert (result[frame] == 255).all()
+    assert gain(result, noisy, clean, ~frame) > gain(plain, noisy, clean, ~frame) - 0.1
 
 
 def test_what_invalid_pixels_hold_changes_no_other_byte(clean, noisy, plain, rng):
@@ -118,6 +126,7 @@ def test_a_mosaic_of_any_phase_and_odd_size_gains(scene, rng, down, across):
     result, found = denoised(counts)
     assert found["mosaic"]
     assert gain(result, counts, raw) > 4
+    assert gain(denoised(counts, quality="best")[0], result, raw) > 0.1
 
 
 def test_a_quiet_channel_beside_noisy_ones_is_not_harmed(scene, rng):
