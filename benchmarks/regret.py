@@ -21,8 +21,8 @@ from benchmarks.blind.nuisances import NUISANCES, Case, mosaic
 from benchmarks.pictures import paths_in
 from benchmarks.processes import print_table
 from dictlearn_cli.io.shipped import ShippedPrior
-from dictlearn_cli.noise.defects import split_mosaic
 from dictlearn_cli.noise.estimate import true_noise
+from dictlearn_cli.noise.mosaics import split_mosaic
 from dictlearn_cli.noise.survey import Part, Survey
 from dictlearn_cli.restore.denoising import denoise_pixels
 from dictlearn_cli.settings.restoration import DenoiseSettings

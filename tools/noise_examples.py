@@ -18,8 +18,8 @@ from benchmarks.blind.cameras import Rng
 from benchmarks.blind.contents import Pictures, content
 from benchmarks.blind.noises import NOISES
 from dictlearn_cli.noise.blocks import CELL, Blocks, traits
-from dictlearn_cli.noise.defects import split_mosaic
 from dictlearn_cli.noise.estimate import powers_of
+from dictlearn_cli.noise.mosaics import split_mosaic
 from dictlearn_cli.noise.sample import Sample
 
 SEEDS = 0, 100_000

@@ -1,6 +1,4 @@
-"""What a sensor adds that is no noise: hot and dead pixels, stripes, and a colour mosaic."""
-
-from functools import cache
+"""What a sensor adds that is no noise: hot and dead pixels, and stripes."""
 
 import numpy as np
 
@@ -12,12 +10,6 @@ _AROUND = np.array(
     [(down, across) for down in (-1, 0, 1) for across in (-1, 0, 1) if down or across]
 )
 _NEXT = (np.s_[..., :-1], np.s_[..., 1:]), (np.s_[..., :-1, :], np.s_[..., 1:, :])
-# The highest frequency over the RMS of it and the two beside it. Its mean size is 0.87 in other
-# pictures, and at most 1.73.
-_STRONG_PATTERN, _PLAIN_PATTERN = 1.15, 1.6
-# In standard errors of a sum over cells.
-_SURE_PATTERN = 6
-_FEWEST_CELLS = 4
 # Times the variance by which the halves of the lines differ. Shelves and print stay below this.
 _SURE_STRIPES = 2
 _FEWEST_LINES = 32
@@ -53,53 +45,6 @@ def lone_pixels(even: np.ndarray) -> np.ndarray:
 
 def _mirrored(indices: np.ndarray, length: int) -> np.ndarray:
     return np.maximum(length - 1 - np.abs(length - 1 - np.abs(indices)), 0)
-
-
-@cache
-def _highest_waves(side: int) -> np.ndarray:
-    """Filters (3, 3, side²): the three highest frequencies, and then each moved down two ways."""
-    flat, flip = np.ones(side), (-1.0) ** np.arange(side)
-    waves = np.stack([np.outer(flip, flat), np.outer(flat, flip), np.outer(flip, flip)])
-    slow = 2**0.5 * np.cos(np.pi * (np.arange(side) // 2 + 0.5) * 4 / side)
-    return np.stack([waves, waves * slow[:, None], waves * slow]).reshape(3, 3, -1).astype("f4")
-
-
-def is_mosaic(cells: np.ndarray, area: int) -> bool:
-    """Whether grey cells (n, h, w) from `area` pixels repeat every two, as raw ones do."""
-    if (apart := min(len(cells), area / np.prod(cells.shape[1:]))) < _FEWEST_CELLS:
-        return False
-    flat = cells.reshape(len(cells), -1)
-    found = _highest_waves(cells.shape[1]) @ (flat - flat[:, :1]).T
-    exact, beside = found[0].astype(float), np.mean(found[1:].astype(float) ** 2, axis=0)
-    # Over many hues the pattern changes its sign, but it stands out in most cells.
-    sizes = np.abs(exact) / np.sqrt((exact**2 + 2 * beside) / 3 + np.finfo(float).tiny)
-    # Stripes are the same in a whole line of cells, so for them it is the lines that count.
-    chance = 1 / np.sqrt([apart**0.5, apart**0.5, apart])
-    seen = sizes.mean(axis=1) > np.minimum(_STRONG_PATTERN + chance, _PLAIN_PATTERN)
-    # Over one hue it adds up, even where it is faint or only a few bright cells have it.
-    means = flat.mean(axis=1, dtype=float)
-    beside = np.maximum(beside, np.median(beside, axis=1, keepdims=True))
-    for weights in np.ones(len(cells)), np.maximum(means - np.median(means), 0):
-        total = np.abs(exact @ weights)
-        sure = total > _SURE_PATTERN * np.sqrt(beside @ weights**2 * len(cells) / apart)
-        seen |= sure & (total > np.sqrt(beside) @ weights)
-    # Green fills a chequerboard. Stripes and edges raise one of the other two frequencies alone.
-    rows, columns, chequer = seen
-    return bool(chequer or (rows and columns))
-
-
-def split_mosaic(pixels: np.ndarray) -> np.ndarray:
-    """(..., H, W, 1) as the four channels of a picture of half the size."""
-    *planes, height, width, _ = pixels.shape
-    widths = [(0, 0)] * len(planes) + [(0, height % 2), (0, width % 2), (0, 0)]
-    even = np.pad(pixels, widths, "reflect")
-    return np.concatenate([even[..., y::2, x::2, :] for y in (0, 1) for x in (0, 1)], axis=-1)
-
-
-def join_mosaic(phases: np.ndarray, out: np.ndarray) -> None:
-    for at in range(4):
-        sites = out[..., at // 2 :: 2, at % 2 :: 2, 0]
-        sites[...] = phases[..., : sites.shape[-2], : sites.shape[-1], at]
 
 
 def _steps(plane: np.ndarray) -> np.ndarray:

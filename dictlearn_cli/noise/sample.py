@@ -34,7 +34,8 @@ class Sample:
 
     cells: np.ndarray  # (n, h, w, C), float32; smaller than 16×16 only if the picture is
     valid: np.ndarray  # (n, h, w, C)
-    places: np.ndarray  # (n, 2): shares of the frame
+    starts: np.ndarray  # (n, 2): the top and left of each in the frame
+    places: np.ndarray  # (n, 2): their middles, as shares of the frame
     typical: np.ndarray  # (C,)
     scale: np.ndarray  # (C,): the range of a calm cell; zero if all are constant
     area: int
@@ -58,7 +59,7 @@ class Sample:
         unit, valid = np.moveaxis(unit, 0, 3), np.moveaxis(valid, 1, 3)
         valid &= np.abs(unit) < _FARTHEST
         valid &= ~_mats(unit, valid)
-        return cls(unit, valid, places, typical, scale, planes[..., 0].size)._filled(valid)
+        return cls(unit, valid, starts, places, typical, scale, planes[..., 0].size)._filled(valid)
 
     def _filled(self, valid: np.ndarray) -> "Sample":
         if valid.all():
@@ -75,9 +76,8 @@ class Sample:
 
     def channels(self, chosen: list[int]) -> "Sample":
         cells, valid = self.cells[..., chosen], self.valid[..., chosen]
-        return Sample(
-            cells, valid, self.places, self.typical[chosen], self.scale[chosen], self.area
-        )
+        typical, scale = self.typical[chosen], self.scale[chosen]
+        return replace(self, cells=cells, valid=valid, typical=typical, scale=scale)
 
     def blocks(self) -> tuple[Blocks, np.ndarray, np.ndarray]:
         """The blocks in which noise can be measured, their indices, and their valid shares."""

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dictlearn_cli.noise.defects import is_mosaic, split_mosaic, stripe_level
+from dictlearn_cli.noise.defects import stripe_level
 from dictlearn_cli.noise.estimate import estimate
 from dictlearn_cli.noise.model import Noise
+from dictlearn_cli.noise.mosaics import is_bayer, split_mosaic, wide_layout
 from dictlearn_cli.noise.sample import MOST_CELLS, Sample
 from dictlearn_cli.noise.validity import invalid_pixels
 from dictlearn_cli.settings.errors import InputError
@@ -47,11 +48,20 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True)
 class Survey:
-    """The parts of a mosaic count the channels of `split_mosaic`, and share red and blue."""
+    """The parts of a Bayer `mosaic` count the channels of `split_mosaic`, and share red and blue.
+
+    A mosaic with a wider `layout` of colours is one part, as any grey picture is.
+    """
 
     parts: tuple[Part, ...]
     mosaic: bool = False
     doubts: tuple[str, ...] = ()
+    layout: np.ndarray | None = None
+
+    @property
+    def period(self) -> int:
+        """The pixels after which the colours of a mosaic repeat; 1 for any other picture."""
+        return 1 + self.mosaic if self.layout is None else len(self.layout)
 
     def describe(self) -> dict[str, Any]:
         """For reports: the noise, and that of each channel if they are apart."""
@@ -62,6 +72,8 @@ class Survey:
         found = each[0]
         if self.mosaic:
             found = found | {"sigma": found["sigma"][1:2], "mosaic": True, "colours": found}
+        elif self.layout is not None:
+            found = found | {"mosaic": True}
         elif len(each) > 1:
             model = max((one["model"] for one in each), key=lambda name: (name != "white", name))
             sigma = [level for one in each for level in one["sigma"]]
@@ -72,7 +84,7 @@ class Survey:
         return found | ({"doubts": list(self.doubts)} if self.doubts else {})
 
     def as_values(self) -> dict[str, Any]:
-        """Lists, numbers and words from which `from_values` rebuilds all but the doubts."""
+        """Lists, numbers and words from which `from_values` rebuilds the noise."""
         parts = [{"channels": at, "noise": noise and noise.as_values()} for at, noise in self.parts]
         return {"parts": parts, "mosaic": self.mosaic}
 
@@ -114,7 +126,16 @@ def survey(
     frame = frame or (planes.shape[1], planes.shape[2])
     most = MOST_CELLS if settings.sigma is None else _CELLS_FOR_LAYOUT
     sample = Sample.of(planes, invalid, corners, frame, most)
-    if mosaic := _is_mosaic(sample):
+    mosaic, layout = _mosaic_in(sample)
+    if layout is not None:
+        # The sites of one place in the layout make a picture without the pattern.
+        period = len(layout)
+        planes = _sites(planes, period)
+        invalid = None if invalid is None else _sites(invalid, period)
+        starts = None if corners is None else corners.repeat(period**2, axis=0) // period
+        smaller = tuple(-(-side // period) for side in frame)
+        sample = Sample.of(planes, invalid, starts, smaller, most)
+    if mosaic:
         planes, invalid = split_mosaic(planes), None if invalid is None else split_mosaic(invalid)
         frame = -(-frame[0] // 2), -(-frame[1] // 2)
         sample = Sample.of(planes, invalid, None if corners is None else corners // 2, frame, most)
@@ -122,7 +143,7 @@ def survey(
     parts, doubts = [], []
     for channels in groups:
         some = sample.channels(channels)
-        noise, error = estimate(some, settings, raw=mosaic)
+        noise, error = estimate(some, settings, raw=mosaic or layout is not None)
         if known := _recalled(remembered, channels, mosaic, settings):
             if _agrees(known, noise, error, some):
                 field = known.field if known.frame == frame else None
@@ -142,7 +163,7 @@ def survey(
         doubts = [ALL_INVALID]
     elif not any(noise for _, noise in parts):
         doubts = [NO_NOISE] * bool(doubts)
-    return Survey(tuple(parts), mosaic, tuple(dict.fromkeys(doubts)))
+    return Survey(tuple(parts), mosaic, tuple(dict.fromkeys(doubts)), layout)
 
 
 def _tolerated(noise: Noise, sample: Sample) -> float:
@@ -173,10 +194,19 @@ def _agrees(remembered: Noise, own: Noise | None, error: float, sample: Sample) 
     return bool(np.abs(np.log(ratios)).mean() < _ALIKE + 2 * error)
 
 
-def _is_mosaic(sample: Sample) -> bool:
+def _mosaic_in(sample: Sample) -> tuple[bool, np.ndarray | None]:
+    """Whether it is a Bayer mosaic, and the layout of a wider one."""
     if sample.cells.shape[1:] != (16, 16, 1):
-        return False
-    return is_mosaic(sample.cells[sample.valid.mean(axis=(1, 2, 3)) > 0.9, ..., 0], sample.area)
+        return False, None
+    whole = sample.valid.mean(axis=(1, 2, 3)) > 0.9
+    cells = sample.cells[whole, ..., 0]
+    layout = wide_layout(cells, sample.starts[whole], sample.area)
+    return layout is None and is_bayer(cells, sample.area), layout
+
+
+def _sites(planes: np.ndarray, period: int) -> np.ndarray:
+    phases = np.moveaxis(split_mosaic(planes, period), 3, 1)
+    return phases.reshape(-1, *phases.shape[2:], 1)
 
 
 def _groups(sample: Sample, colour: bool, together: bool) -> list[list[int]]:

@@ -12,15 +12,16 @@ from dictlearn_cli.compute.devices import namespace_for
 from dictlearn_cli.compute.parallel import single_threaded_blas
 from dictlearn_cli.models.prior import Effort, Prior
 from dictlearn_cli.models.tuned.prior import TunedPrior
-from dictlearn_cli.noise.defects import join_mosaic, split_mosaic, stripes
+from dictlearn_cli.noise.defects import stripes
 from dictlearn_cli.noise.model import Noise
+from dictlearn_cli.noise.mosaics import join_mosaic, split_mosaic
 from dictlearn_cli.noise.survey import Survey, survey
 from dictlearn_cli.noise.validity import invalid_pixels, still_pixels
 from dictlearn_cli.restore.channels import as_floats, check_fit
 from dictlearn_cli.restore.directions import without_direction
 from dictlearn_cli.restore.evening import Evened
 from dictlearn_cli.restore.light import Steadying
-from dictlearn_cli.restore.mosaics import noise_of_sites, refine_mosaic
+from dictlearn_cli.restore.mosaics import denoise_wide_mosaic, refine_bayer
 from dictlearn_cli.restore.passes import denoise_tile
 from dictlearn_cli.settings.restoration import DenoiseSettings
 
@@ -63,7 +64,7 @@ def denoise_pixels(
     with single_threaded_blas():
         seen = look(pixels)
         if settings.destripe:
-            pixels = destriped(pixels, invalid, seen.mosaic)
+            pixels = destriped(pixels, invalid, seen.period)
             seen = look(pixels)
         out = as_floats(pixels)
         if seen.mosaic:
@@ -71,11 +72,11 @@ def denoise_pixels(
             phases, half = split_mosaic(out), (corner[0] // 2, corner[1] // 2)
             estimate = phases.copy()
             hot = _denoise_parts(phases, gaps, half, seen, *how, estimate)
-            if phases.ndim == 3 and settings.strength and (noise := noise_of_sites(seen)):
-                noise = noise.scaled(settings.strength).at(half)
-                greens = [part.channels[1] for part in seen.parts]
-                refine_mosaic(phases, gaps, noise, greens, prior, effort, estimate)
+            if phases.ndim == 3 and settings.strength:
+                refine_bayer(phases, gaps, half, seen, settings.strength, prior, effort, estimate)
             join_mosaic(estimate, out)
+        elif seen.period > 1 and seen.parts[0].noise and settings.strength and out.ndim == 3:
+            hot = denoise_wide_mosaic(out, invalid, corner, seen, settings, prior, effort)
         else:
             hot = _denoise_parts(pixels, invalid, corner, seen, *how, out)
     return out, seen.describe() | ({"hot_pixels": hot} if hot else {})
@@ -182,10 +183,10 @@ def _mend_into(
     return int(work.hot.any(axis=-1).sum())
 
 
-def destriped(pixels: np.ndarray, invalid: np.ndarray | None, mosaic: bool) -> np.ndarray:
+def destriped(pixels: np.ndarray, invalid: np.ndarray | None, period: int) -> np.ndarray:
     """Floats (..., H, W, C) without the offsets of the rows and columns of each plane."""
     out, gaps = as_floats(pixels), invalid_pixels(pixels, invalid)
-    phases = [np.s_[y::2, x::2] for y in (0, 1) for x in (0, 1)] if mosaic else [np.s_[:, :]]
+    phases = [np.s_[y::period, x::period] for y, x in np.ndindex(period, period)]
     for *plane, channel in np.ndindex(*pixels.shape[:-3], pixels.shape[-1]):
         for phase in phases:
             at = *plane, *phase, channel

@@ -1,24 +1,33 @@
-"""More looks at a raw colour mosaic, at its full size.
+"""Denoising a raw colour mosaic at its full size.
 
-As colour pictures of half the size, its sites lose their places beside each other. But colour
-changes slowly. With the first estimate's colour taken out, the mosaic is a grey picture with all
-its detail. At the best quality that estimate then supplies the two colours that each site lacks,
-and the whole is denoised as a colour picture, which follows the edges of colours too.
+Colour changes slowly. With it taken out, the mosaic is a grey picture with all its detail. At the
+best quality that estimate then supplies the two colours that each site lacks, and the whole is
+denoised as a colour picture, which follows the edges of colours too.
+
+A Bayer mosaic has had a first estimate, as colour pictures of half the size. For a wider layout
+those would be too small, so its colour comes from the noisy sites themselves.
 """
 
+import math
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from dictlearn_cli.arrays.tiles import SIDE, tiles
+from dictlearn_cli.arrays.tiles import MARGIN, SIDE, Tile, tiles
 from dictlearn_cli.models.prior import Effort, Prior
-from dictlearn_cli.noise.defects import join_mosaic, split_mosaic
+from dictlearn_cli.noise.defects import lone_pixels
 from dictlearn_cli.noise.model import Noise
+from dictlearn_cli.noise.mosaics import join_mosaic, split_mosaic
 from dictlearn_cli.noise.survey import Survey
 from dictlearn_cli.restore.evening import Evened
 from dictlearn_cli.restore.passes import denoise_tile
+from dictlearn_cli.settings.restoration import DenoiseSettings
 
-_COLOUR_BLUR = 1.2
+# The deviation of the blur that fills in a colour between its sites, by the layout's period.
+_COLOUR_BLUR = {2: 1.2, 4: 1.6, 6: 1.6}
 # Each look is better than the last. On photographs, the optimum around this share is broad.
 _LATER_SHARE = 0.85
 _WHITE = Noise.white(np.ones(1), np.zeros(1))
@@ -26,8 +35,75 @@ _WHITE = Noise.white(np.ones(1), np.zeros(1))
 _IN_COLOUR = Noise.white(np.full(3, 0.65), np.zeros(3))
 
 
-def noise_of_sites(found: Survey) -> Noise | None:
-    """One model for the four channels of `split_mosaic`, if their noise is independent."""
+def refine_bayer(
+    phases: np.ndarray,
+    invalid: np.ndarray | None,
+    corner: tuple[int, int],
+    found: Survey,
+    strength: float,
+    prior: Prior,
+    effort: Effort,
+    estimate: np.ndarray,
+) -> None:
+    """Improve the `estimate` of `phases`. Both are (H, W, 4), as `split_mosaic` gives them."""
+    if (noise := _noise_of_sites(found)) is None:
+        return
+    layout, first = np.zeros(4, int), estimate.copy()
+    for channels, _ in found.parts:
+        layout[channels] = 0, 1, 2
+    for tile, work in _evened_tiles(phases, invalid, noise.scaled(strength).at(corner), 2):
+        guide = work.noise.normalise(np.where(work.unknown, work.filled, first[tile.outer]))
+        noisy, mosaic = _joined(work.noisy), _joined(guide)
+        sites = _Sites.of(layout.reshape(2, 2), noisy.shape)
+        mosaic += _LATER_SHARE * (_as_grey(noisy, mosaic, sites, prior, effort) - mosaic)
+        refined = work.back(split_mosaic(_as_colour(noisy, mosaic, sites, prior, effort)))
+        known = ~work.unknown[tile.core]
+        np.copyto(estimate[tile.inner], refined[tile.core], where=known, casting="same_kind")
+
+
+def denoise_wide_mosaic(
+    pixels: np.ndarray,
+    invalid: np.ndarray | None,
+    corner: tuple[int, int],
+    found: Survey,
+    settings: DenoiseSettings,
+    prior: Prior,
+    effort: Effort,
+) -> int:
+    """Denoise floats (H, W, 1) in place, and count the hot pixels."""
+    period, one = found.period, found.parts[0].noise
+    assert found.layout is not None
+    assert one is not None
+    layout = np.roll(found.layout, np.negative(corner), (0, 1))
+    noise = replace(
+        Noise.white(one.spread.repeat(period**2), one.typical.repeat(period**2)),
+        curves=one.curves * period**2,
+        field=one.field,
+        frame=(-(-one.frame[0] // period), -(-one.frame[1] // period)),
+        corner=(corner[0] // period, corner[1] // period),
+    ).scaled(settings.strength * float(one.levels[0, -1]))
+    phases = split_mosaic(pixels, period)
+    estimate, count = phases.copy(), 0
+    gaps = None if invalid is None else split_mosaic(invalid, period)
+    for tile, work in _evened_tiles(phases, gaps, noise, period):
+        filled = _joined(work.noisy)
+        sites = _Sites.of(layout, filled.shape)
+        # Among sites this far apart a star stands alone too, but not among its true neighbours.
+        given = np.where(work.hot, work.noise.normalise(work.pixels), work.noisy)
+        hot = work.hot & split_mosaic(lone_pixels(_joined(given) - sites.colour(filled)), period)
+        noisy = _joined(np.where(hot, work.noisy, given))
+        mosaic = _as_grey(noisy, noisy, sites, prior, effort)
+        mosaic = _as_colour(noisy, mosaic, sites, prior, effort)
+        denoised = replace(work, kept=np.zeros_like(hot)).back(split_mosaic(mosaic, period))
+        changed = ~work.unknown | (hot & (settings.hot_pixels == "mend"))
+        np.copyto(estimate[tile.inner], denoised[tile.core], "same_kind", changed[tile.core])
+        count += int(hot[tile.core].sum())
+    join_mosaic(estimate, pixels)
+    return count
+
+
+def _noise_of_sites(found: Survey) -> Noise | None:
+    """One model for the four sites of a Bayer mosaic, if their noise is independent."""
     sites = {}
     for channels, noise in found.parts:
         if noise is None or noise.is_correlated:
@@ -40,75 +116,63 @@ def noise_of_sites(found: Survey) -> Noise | None:
     return replace(four, curves=curves, field=noise.field, frame=noise.frame)
 
 
-def refine_mosaic(
-    phases: np.ndarray,
-    invalid: np.ndarray | None,
-    noise: Noise,
-    greens: list[int],
-    prior: Prior,
-    effort: Effort,
-    estimate: np.ndarray,
-) -> None:
-    """Improve the `estimate` of `phases`. Both are (H, W, 4), as `split_mosaic` gives them."""
-    first = estimate.copy()
-    for tile in tiles(phases.shape, SIDE // 2):
+def _evened_tiles(
+    phases: np.ndarray, invalid: np.ndarray | None, noise: Noise, period: int
+) -> Iterator[tuple[Tile, Evened]]:
+    for tile in tiles(phases.shape, SIDE // period, 2 * MARGIN // period):
         corner = tile.outer[1].start, tile.outer[2].start
         gaps = None if invalid is None else invalid[tile.outer]
-        work = Evened.of(phases[tile.outer], noise, gaps, corner)
-        guide = work.noise.normalise(np.where(work.unknown, work.filled, first[tile.outer]))
-        noisy, mosaic = _joined(work.noisy), _joined(guide)
-        own = _own_colours(noisy.shape, greens)
-        mosaic += _LATER_SHARE * (_as_grey(noisy, mosaic, own, prior, effort) - mosaic)
-        if effort.quality == "best":
-            mosaic += _LATER_SHARE * (_as_colour(noisy, mosaic, own, prior, effort) - mosaic)
-        refined = work.back(split_mosaic(mosaic))[tile.core]
-        known = ~work.unknown[tile.core]
-        np.copyto(estimate[tile.inner], refined, where=known, casting="same_kind")
+        yield tile, Evened.of(phases[tile.outer], noise, gaps, corner)
+
+
+class _Sites(NamedTuple):
+    own: np.ndarray  # (H, W, 3): one for the colour that each site sees, and zero for the others
+    period: int
+
+    @classmethod
+    def of(cls, layout: np.ndarray, shape: tuple[int, ...]) -> "_Sites":
+        colours = np.tile(layout, np.array(shape[:2]) // len(layout))
+        return cls(np.eye(3, dtype=np.float32)[colours], len(layout))
+
+    def between(self, mosaic: np.ndarray) -> np.ndarray:
+        """Each of the three colours everywhere, as the mean of its sites nearby."""
+        from scipy.ndimage import gaussian_filter
+
+        blur = partial(gaussian_filter, sigma=_COLOUR_BLUR[self.period], axes=(0, 1))
+        return blur(mosaic * self.own) / blur(self.own)
+
+    def colour(self, mosaic: np.ndarray) -> np.ndarray:
+        """How far each site's own colour is from grey thereabouts."""
+        shares = self.own[: self.period, : self.period].mean(axis=(0, 1))
+        return ((self.own - shares) * self.between(mosaic)).sum(axis=2, keepdims=True)
 
 
 def _as_grey(
-    noisy: np.ndarray, last: np.ndarray, own: np.ndarray, prior: Prior, effort: Effort
+    noisy: np.ndarray, last: np.ndarray, sites: _Sites, prior: Prior, effort: Effort
 ) -> np.ndarray:
-    colour = _colour(last, own)
+    colour = sites.colour(last)
     grey = noisy - colour
     return denoise_tile(grey, _WHITE, prior.fitted(grey, _WHITE, effort), effort) + colour
 
 
 def _as_colour(
-    noisy: np.ndarray, last: np.ndarray, own: np.ndarray, prior: Prior, effort: Effort
+    noisy: np.ndarray, last: np.ndarray, sites: _Sites, prior: Prior, effort: Effort
 ) -> np.ndarray:
-    colour = _colour(last, own)
-    picture = np.where(own, noisy, last - colour + _between_sites(colour, own))
+    """A better estimate than the `last`, if the quality allows the time."""
+    if effort.quality != "best":
+        return last
+    colour = sites.colour(last)
+    picture = np.where(sites.own, noisy, last - colour + sites.between(colour))
     # Groups and tuning would take its noise to be the same in every sample.
     effort = replace(effort, quality="fast", adapt=False)
     prior = prior.fitted(picture, _IN_COLOUR, effort)
     denoised = denoise_tile(_IN_COLOUR.normalise(picture), _IN_COLOUR, prior, effort)
-    return (_IN_COLOUR.restore(denoised) * own).sum(axis=2, keepdims=True)
+    mosaic = (_IN_COLOUR.restore(denoised) * sites.own).sum(axis=2, keepdims=True, dtype="f4")
+    return last + _LATER_SHARE * (mosaic - last)
 
 
 def _joined(phases: np.ndarray) -> np.ndarray:
-    mosaic = np.empty((2 * phases.shape[0], 2 * phases.shape[1], 1), np.float32)
+    period = math.isqrt(phases.shape[2])
+    mosaic = np.empty((period * phases.shape[0], period * phases.shape[1], 1), phases.dtype)
     join_mosaic(phases, mosaic)
     return mosaic
-
-
-def _own_colours(shape: tuple[int, ...], greens: list[int]) -> np.ndarray:
-    """(H, W, 3): one for the colour that each site sees, and zero for the others."""
-    colours = np.ones(4, int)
-    colours[[site for site in range(4) if site not in greens]] = 0, 2
-    sites = np.add.outer(np.arange(shape[0]) % 2 * 2, np.arange(shape[1]) % 2)
-    return np.eye(3, dtype=np.float32)[colours[sites]]
-
-
-def _between_sites(mosaic: np.ndarray, own: np.ndarray) -> np.ndarray:
-    """Each of the three colours everywhere, as the mean of its sites nearby."""
-    from scipy.ndimage import gaussian_filter
-
-    sums, counts = (gaussian_filter(one, _COLOUR_BLUR, axes=(0, 1)) for one in (mosaic * own, own))
-    return sums / counts
-
-
-def _colour(mosaic: np.ndarray, own: np.ndarray) -> np.ndarray:
-    """How far each site's own colour is from grey thereabouts."""
-    shares = own[:2, :2].mean(axis=(0, 1))
-    return ((own - shares) * _between_sites(mosaic, own)).sum(axis=2, keepdims=True)

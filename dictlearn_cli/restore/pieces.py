@@ -64,7 +64,7 @@ class Denoiser:
         with single_threaded_blas():
             found = survey_for(self.prior, pixels.values, self.settings, **how)
             if self.settings.destripe:
-                even = destriped(*pixels, found.mosaic)
+                even = destriped(*pixels, found.period)
                 found = survey_for(self.prior, even, self.settings, **how)
         return found
 

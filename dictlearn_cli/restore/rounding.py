@@ -50,9 +50,11 @@ def _is_moved(denoised: np.ndarray, noisy: np.ndarray) -> bool:
         mine, given = denoised[:, rows], noisy[:, rows]
         if (changed := (mine != given) & np.isfinite(mine)).any():
             shifts = np.where(changed, np.rint(mine) - mine, 0)
-            moved += np.abs(block_sums(np.moveaxis(shifts, 0, 2), _AREA)).sum(dtype=float)
+            # No dither brings the sum of an area nearer than a level or so.
+            areas = np.abs(block_sums(np.moveaxis(shifts, 0, 2), _AREA))
+            moved += areas.sum(dtype=float, where=areas > 1)
             total, count = total + mine[changed].sum(dtype=float), count + changed.sum()
-            darkest = min(darkest, float(given[changed].min()))
+            darkest = min(darkest, float(given[changed].min()), float(mine[changed].min()))
     return bool(count and moved > _MOST_MOVED * (total - count * darkest))
 
 

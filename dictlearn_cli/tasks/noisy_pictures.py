@@ -14,8 +14,8 @@ from dictlearn_cli.batch.selection import find_inputs
 from dictlearn_cli.io.images import ImageSource, open_image
 from dictlearn_cli.models.tuned.crops import CROP
 from dictlearn_cli.models.tuned.recorrupted import NoisyPicture
-from dictlearn_cli.noise.defects import split_mosaic
 from dictlearn_cli.noise.model import Noise
+from dictlearn_cli.noise.mosaics import split_mosaic
 from dictlearn_cli.noise.survey import Survey, survey
 from dictlearn_cli.restore.evening import Evened
 from dictlearn_cli.settings.errors import AllFailed, InputError, SettingsError

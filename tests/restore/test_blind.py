@@ -6,6 +6,7 @@ from PIL import Image, ImageDraw, ImageFont
 from scipy.ndimage import gaussian_filter, zoom
 
 from dictlearn_cli.io.shipped import ShippedPrior
+from dictlearn_cli.noise.survey import survey
 from dictlearn_cli.restore.denoising import denoise_pixels
 from dictlearn_cli.restore.rounding import keep_light
 from dictlearn_cli.settings.errors import SettingsError
@@ -127,6 +128,45 @@ def test_a_mosaic_of_any_phase_and_odd_size_gains(scene, rng, down, across):
     assert found["mosaic"]
     assert gain(result, counts, raw) > 4
     assert gain(denoised(counts, quality="best")[0], result, raw) > 0.1
+
+
+X_TRANS = np.array([[*row] for row in ["GBGGRG", "RGRBGB", "GBGGRG", "GRGGBG", "BGBRGR", "GRGGBG"]])
+QUAD_BAYER = np.array([[*row] for row in ["RRGG", "RRGG", "GGBB", "GGBB"]])
+
+
+def through(layout, scene, shift=(0, 0)):
+    colours = layout[(ROWS + shift[0]) % len(layout), (COLUMNS + shift[1]) % len(layout)]
+    return (scene * [0.5, 1, 0.4] * (colours == [*"RGB"])).sum(axis=2, keepdims=True)
+
+
+@pytest.mark.parametrize("layout", [X_TRANS, X_TRANS.T, QUAD_BAYER])
+@pytest.mark.parametrize("shift", [(0, 0), (1, 3), (2, 5)])
+def test_a_wide_mosaic_in_any_position_gains(scene, rng, layout, shift):
+    raw = through(layout, scene, shift)[:-1, :-3]
+    counts = 4.0 * rng.poisson(raw / 4)
+    counts[:9, :20] = np.nan
+    result, found = denoised(counts)
+    assert found["mosaic"]
+    assert np.isnan(result[:9, :20]).all()
+    assert gain(result, counts, raw, np.isfinite(counts)) > 4
+
+
+def test_a_region_of_a_wide_mosaic_takes_the_layout_of_the_whole(scene, rng):
+    raw, settings = through(X_TRANS, scene), DenoiseSettings(quality="fast")
+    counts, part = 4.0 * rng.poisson(raw / 4), np.s_[8:, 16:]
+    known = {"found": survey(counts, settings), "corner": (8, 16)}
+    result, _ = denoise_pixels(counts[part], settings, ShippedPrior(), threads=1, **known)
+    assert gain(result, counts[part], raw[part]) > 4
+
+
+def test_stars_survive_the_mending_of_a_wide_mosaic(rng):
+    sky = through(X_TRANS, 400 + 5000 * spots(rng, 12, 1.2))
+    seen = rng.poisson(sky).astype(float)
+    seen[40, 70] = 9000
+    assert denoised(seen)[0][40, 70] == 9000
+    mended, _ = denoised(seen, hot_pixels="mend")
+    assert mended[40, 70] == pytest.approx(sky[40, 70], rel=0.3)
+    np.testing.assert_allclose(mended[sky > 1000], sky[sky > 1000], rtol=0.15)
 
 
 def test_a_quiet_channel_beside_noisy_ones_is_not_harmed(scene, rng):
@@ -260,3 +300,10 @@ def test_a_far_mat_does_not_hide_sparse_counts(mat, rng, psnr):
 def test_a_noisy_picture_enlarged_by_repeating_its_pixels_is_no_drawing(grey, rng, psnr):
     clean, noisy = (one[:64, :64].repeat(3, 0).repeat(3, 1) for one in (grey, rng.normal(grey, 25)))
     assert psnr(denoised(noisy[..., None])[0][..., 0], clean) > psnr(noisy, clean) + 2
+
+
+def test_a_few_mended_pixels_are_no_reason_to_dither(rng):
+    noisy = rng.integers(90, 110, (64, 64, 1)).astype(float)
+    mended = noisy.copy()
+    noisy[::9, ::9], mended[::9, ::9] = 4000, mended[::9, ::9] + rng.uniform(-0.3, 0.3, (8, 8, 1))
+    assert keep_light(mended, noisy)[1] is None

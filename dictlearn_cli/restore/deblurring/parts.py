@@ -36,8 +36,8 @@ def parts_of(
 
     Constant channels are in no part.
     """
-    if found.mosaic:
-        raise InputError("it is a Bayer mosaic, whose pixels differ in colour; demosaic it first")
+    if found.period > 1:
+        raise InputError("it is a raw mosaic, whose pixels differ in colour; demosaic it first")
     gaps = invalid_pixels(sample, invalid).reshape(-1, *sample.shape[-3:])
     sample = sample.reshape(gaps.shape)
     # Every few bands of eight rows, of all planes as if they were one.

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from dictlearn_cli.models.prior import Prior
-from dictlearn_cli.noise.defects import lone_pixels, split_mosaic
+from dictlearn_cli.noise.defects import lone_pixels
+from dictlearn_cli.noise.mosaics import split_mosaic
 from dictlearn_cli.noise.survey import Survey
 from dictlearn_cli.noise.validity import invalid_pixels
 from dictlearn_cli.restore.denoising import destriped, survey_for
@@ -36,7 +37,10 @@ class StackSurvey:
 def survey_stack(
     planes: Planes, stack: np.ndarray, settings: DenoiseSettings, prior: Prior
 ) -> StackSurvey | None:
-    """For one of `separate_stacks`. None if it has no noise, or its planes are unrelated."""
+    """For one of `separate_stacks`. None if its planes are better taken one by one.
+
+    They are if they have no noise, are unrelated, or are mosaics of a wide layout.
+    """
 
     def look(values: np.ndarray) -> Survey:
         return survey_for(prior, values, settings, invalid=sample.invalid, colour=planes.colour)
@@ -45,10 +49,10 @@ def survey_stack(
     sample = planes.read(_spread(stack.ravel(), most))
     found, stripes = look(sample.values), None
     if settings.destripe:
-        stripes = _fixed_stripes(sample, found.mosaic)
+        stripes = _fixed_stripes(sample, found.period)
         sample = Pixels(sample.values - stripes, sample.invalid)
         found = look(sample.values)
-    if not any(noise for _, noise in found.parts):
+    if found.layout is not None or not any(noise for _, noise in found.parts):
         return None
     axes = (stack[:-1], stack[1:]), (stack[:, :-1], stack[:, 1:])
     outer, inner = ([_compare(planes, pair, found) for pair in _pairs(*ends)] for ends in axes)
@@ -107,7 +111,7 @@ def _always_hot(sample: Pixels, found: Survey) -> tuple[np.ndarray, ...]:
     return np.nonzero(hot)
 
 
-def _fixed_stripes(sample: Pixels, mosaic: bool) -> np.ndarray:
+def _fixed_stripes(sample: Pixels, period: int) -> np.ndarray:
     gaps = np.logical_or.reduce(invalid_pixels(*sample))
     mean = np.where(gaps, 0, sample.values).mean(axis=0, dtype=float)
-    return mean - destriped(mean, gaps, mosaic)
+    return mean - destriped(mean, gaps, period)
