@@ -5,6 +5,9 @@ from functools import cache
 
 import numpy as np
 
+from dictlearn_cli.noise.blocks import CELL
+from dictlearn_cli.noise.sample import Sample
+
 # The highest frequency over the RMS of it and the two beside it. Its mean size is 0.87 in other
 # pictures, and at most 1.73.
 _STRONG_PATTERN, _PLAIN_PATTERN = 1.15, 1.6
@@ -16,14 +19,33 @@ _WIDE_LAYOUTS = (
     np.array([[*row] for row in ("110112", "112110", "201021", "112110", "110112", "021201")], int),
     np.kron([[0, 1], [1, 2]], np.ones((2, 2), int)),
 )
-# A square of this side holds whole periods of each.
-_PERIODS = 12
+# The periods of other layouts that are looked for, as in multispectral cameras.
+_OTHER_PERIODS = 3, 4, 5
 # The variance between the colours in the median cell, over that between sites of one colour or
 # between periods. Noise gives under 1, and stripes or edges along the rows at most 6.5.
 _PLAIN_COLOURS = 8
-_MOST_CELLS = 96
+_MOST_CELLS = 48
+_TINY = np.finfo(np.float32).eps
 # In a smaller picture, one of the many positions may fit a few letters by chance.
 _LEAST_WIDE_AREA = 64**2
+
+
+def mosaic_in(sample: Sample) -> tuple[bool, np.ndarray | None]:
+    """Whether it is a Bayer mosaic; and for a wider one, the colours (p, p) at its corner.
+
+    A mosaic is grey, though it may be stored in equal channels.
+    """
+    cells = sample.cells
+    if cells.shape[1:3] != (CELL, CELL) or (cells[..., 1:] != cells[..., :1]).any():
+        return False, None
+    whole = np.flatnonzero(sample.valid.mean(axis=(1, 2, 3)) > 0.9)
+    wide = len(whole) >= _FEWEST_CELLS and sample.area >= _LEAST_WIDE_AREA
+    some = whole[:: len(whole) // _MOST_CELLS + 1]
+    seen = cells[some, ..., 0], sample.starts[some]
+    for find in (_known_layout, _other_layout) * wide:
+        if (layout := find(*seen)) is not None:
+            return False, layout
+    return _is_bayer(cells[whole, ..., 0], sample.area), None
 
 
 @cache
@@ -35,7 +57,7 @@ def _highest_waves(side: int) -> np.ndarray:
     return np.stack([waves, waves * slow[:, None], waves * slow]).reshape(3, 3, -1).astype("f4")
 
 
-def is_bayer(cells: np.ndarray, area: int) -> bool:
+def _is_bayer(cells: np.ndarray, area: int) -> bool:
     """Whether grey cells (n, h, w) from `area` pixels repeat every two pixels."""
     if (apart := min(len(cells), area / np.prod(cells.shape[1:]))) < _FEWEST_CELLS:
         return False
@@ -59,39 +81,51 @@ def is_bayer(cells: np.ndarray, area: int) -> bool:
     return bool(chequer or (rows and columns))
 
 
-def wide_layout(cells: np.ndarray, starts: np.ndarray, area: int) -> np.ndarray | None:
-    """The colours (p, p) at the picture's corner, if grey cells (n, h, w) show a wide layout.
-
-    `starts` (n, 2) are the places of the cells in the picture, which has `area` pixels.
-    """
-    if len(cells) < _FEWEST_CELLS or area < _LEAST_WIDE_AREA:
-        return None
-    some = slice(None, None, -(-len(cells) // _MOST_CELLS))
-    cells, starts = cells[some, :_PERIODS, :_PERIODS].astype(float), starts[some]
-    ramp = np.arange(_PERIODS) - (_PERIODS - 1) / 2
-    down, across = (cells.mean(axis=axis) @ ramp / (ramp @ ramp) for axis in (2, 1))
-    cells -= np.outer(down, ramp)[:, :, None] + np.outer(across, ramp)[:, None]
+def _known_layout(cells: np.ndarray, starts: np.ndarray) -> np.ndarray | None:
     for layouts, contrasts in _candidates():
         sites = _periods(cells, starts, layouts.shape[1])
-        sites -= sites.mean(axis=2, keepdims=True)
         _, periods, size = sites.shape
         each = np.tensordot(contrasts, sites, (2, 2))
         between = periods * (each.mean(axis=3) ** 2).mean(axis=1)
         within = (periods * (sites.mean(axis=1) ** 2).sum(axis=1) - 2 * between) / (size - 3)
         chance = np.maximum(within, each.var(axis=3, ddof=1).mean(axis=1))
-        ratios = np.median(between / (chance + np.finfo("f4").eps), axis=1)
+        ratios = np.median(between / (chance + _TINY), axis=1)
         if ratios.max() > _PLAIN_COLOURS:
             return layouts[ratios.argmax()]
     return None
 
 
+def _other_layout(cells: np.ndarray, starts: np.ndarray) -> np.ndarray | None:
+    """One in which every site has a colour of its own. Stripes are none, nor is Bayer's."""
+    for period in _OTHER_PERIODS:
+        sites = _periods(cells, starts, period)
+        squares = sites.reshape(len(sites), -1, period, period)
+        for axis in 2, 3:
+            squares = squares - squares.mean(axis=axis, keepdims=True)
+        if period == 4:
+            squares -= np.tile(
+                squares.reshape(len(sites), -1, 2, 2, 2, 2).mean(axis=(2, 4)), (2, 2)
+            )
+        # What most cells share, since print and weaves drift against the pixels.
+        shared = np.median(squares.mean(axis=1), axis=0)
+        chance = np.median(squares.var(axis=1, ddof=1).mean(axis=(1, 2))) / squares.shape[1]
+        if np.mean(shared**2) > _PLAIN_COLOURS * (chance + _TINY):
+            return np.arange(period**2).reshape(period, period)
+    return None
+
+
 def _periods(cells: np.ndarray, starts: np.ndarray, period: int) -> np.ndarray:
-    """(n, periods, p²), with the sites in the order that they have at the picture's corner."""
-    rows, columns = (np.arange(_PERIODS) - starts.T[..., None]) % _PERIODS
+    """(n, periods, p²) without mean and slope, with the sites as at the picture's corner."""
+    count = CELL // period
+    ramp = np.arange(side := count * period) - (side - 1) / 2
+    cells = cells[:, :side, :side]
+    down, across = (cells.mean(axis=axis) @ ramp / (ramp @ ramp) for axis in (2, 1))
+    cells = cells - np.outer(down, ramp)[:, :, None] - np.outer(across, ramp)[:, None]
+    rows, columns = (np.arange(side) - starts.T[..., None]) % side
     aligned = cells[np.arange(len(cells))[:, None, None], rows[:, :, None], columns[:, None]]
-    count = _PERIODS // period
-    squares = aligned.reshape(-1, count, period, count, period).swapaxes(2, 3)
-    return squares.reshape(len(cells), count**2, period**2)
+    sites = aligned.reshape(-1, count, period, count, period).swapaxes(2, 3)
+    sites = sites.reshape(len(cells), count**2, period**2)
+    return sites - sites.mean(axis=2, keepdims=True)
 
 
 @cache
@@ -108,7 +142,7 @@ def _candidates() -> list[tuple[np.ndarray, np.ndarray]]:
 
 
 def split_mosaic(pixels: np.ndarray, period: int = 2) -> np.ndarray:
-    """(..., H, W, 1) as a smaller picture with a channel for each site of the layout.
+    """The first channel of (..., H, W, C) as a smaller picture, with a channel for each site.
 
     The last period is filled up from the one before.
     """
@@ -116,7 +150,7 @@ def split_mosaic(pixels: np.ndarray, period: int = 2) -> np.ndarray:
         [np.where(at < side, at, at - period).clip(0) for at in _lines(side, period)]
         for side in pixels.shape[-3:-1]
     )
-    bands = (pixels.take(down, axis=-3) for down in rows)
+    bands = (pixels[..., :1].take(down, axis=-3) for down in rows)
     return np.concatenate([band.take(at, axis=-2) for band in bands for at in columns], axis=-1)
 
 
@@ -127,5 +161,5 @@ def _lines(side: int, period: int) -> np.ndarray:
 def join_mosaic(phases: np.ndarray, out: np.ndarray) -> None:
     period = math.isqrt(phases.shape[-1])
     for at in range(period**2):
-        sites = out[..., at // period :: period, at % period :: period, 0]
-        sites[...] = phases[..., : sites.shape[-2], : sites.shape[-1], at]
+        sites = out[..., at // period :: period, at % period :: period, :]
+        sites[...] = phases[..., : sites.shape[-3], : sites.shape[-2], at, None]

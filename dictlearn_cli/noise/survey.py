@@ -8,7 +8,7 @@ import numpy as np
 from dictlearn_cli.noise.defects import stripe_level
 from dictlearn_cli.noise.estimate import estimate
 from dictlearn_cli.noise.model import Noise
-from dictlearn_cli.noise.mosaics import is_bayer, split_mosaic, wide_layout
+from dictlearn_cli.noise.mosaics import mosaic_in, split_mosaic
 from dictlearn_cli.noise.sample import MOST_CELLS, Sample
 from dictlearn_cli.noise.validity import invalid_pixels
 from dictlearn_cli.settings.errors import InputError
@@ -26,7 +26,10 @@ _PLAIN_STRIPES = 0.3
 _STRIPE_WINDOW = 128
 # With σ given, the sample need only show a mosaic, and which channels are colour.
 _CELLS_FOR_LAYOUT = 96
-NO_NOISE = "no noise was found, so it is left as it is; --sigma gives a level to remove"
+NO_NOISE = (
+    "no noise was found, so none is removed; --sigma gives a level to remove, "
+    "and --hot-pixels mend replaces specks"
+)
 UNSURE = (
     "its noise is hard to tell from its detail, so the level is unsure; "
     "--sigma, --noise or --strength settles it"
@@ -126,7 +129,7 @@ def survey(
     frame = frame or (planes.shape[1], planes.shape[2])
     most = MOST_CELLS if settings.sigma is None else _CELLS_FOR_LAYOUT
     sample = Sample.of(planes, invalid, corners, frame, most)
-    mosaic, layout = _mosaic_in(sample)
+    mosaic, layout = mosaic_in(sample)
     if layout is not None:
         # The sites of one place in the layout make a picture without the pattern.
         period = len(layout)
@@ -192,16 +195,6 @@ def _agrees(remembered: Noise, own: Noise | None, error: float, sample: Sample) 
     )
     ratios = np.maximum(first / second, np.finfo(float).tiny)
     return bool(np.abs(np.log(ratios)).mean() < _ALIKE + 2 * error)
-
-
-def _mosaic_in(sample: Sample) -> tuple[bool, np.ndarray | None]:
-    """Whether it is a Bayer mosaic, and the layout of a wider one."""
-    if sample.cells.shape[1:] != (16, 16, 1):
-        return False, None
-    whole = sample.valid.mean(axis=(1, 2, 3)) > 0.9
-    cells = sample.cells[whole, ..., 0]
-    layout = wide_layout(cells, sample.starts[whole], sample.area)
-    return layout is None and is_bayer(cells, sample.area), layout
 
 
 def _sites(planes: np.ndarray, period: int) -> np.ndarray:

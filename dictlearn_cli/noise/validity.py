@@ -9,6 +9,8 @@ _INTO_CORNERS = 7
 _MOST_LEVELS = 32
 # Steps between the levels of counts differ by less than this share, even after rounding.
 _EVEN_STEPS = 0.15
+# Under a tone curve only neighbouring steps are so alike, as fewer than these may be by chance.
+_FEWEST_TONES = 7
 # The share of the lines that repeat the last, in a picture whose pixels are squares of 3×3 or more.
 _REPEATS = 0.6
 
@@ -68,12 +70,13 @@ def is_drawn(cells: np.ndarray, valid: np.ndarray) -> bool:
 
 
 def _is_palette(values: np.ndarray) -> bool:
-    """Two levels, or a few that are not evenly spaced as counts are."""
+    """Two levels, or a few that are not spaced as counts are, with a tone curve or without."""
     steps = np.diff(np.unique(values))
     if len(steps) < 2 or len(steps) >= _MOST_LEVELS:
         return len(steps) < 2
     alike = np.abs(steps / steps[:, None] - 1) < _EVEN_STEPS
-    return bool(alike.mean(axis=1).max() < 0.5)
+    gradual = len(steps) >= _FEWEST_TONES and np.diagonal(alike, 1).mean() > 2 / 3
+    return bool(alike.mean(axis=1).max() < 0.5 and not gradual)
 
 
 def _repeats(cells: np.ndarray) -> bool:

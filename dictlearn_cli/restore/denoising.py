@@ -29,6 +29,9 @@ from dictlearn_cli.settings.restoration import DenoiseSettings
 _FAINT = 1e-3
 # The side of the region that sets how sparse counts are mixed, in every tile alike.
 _MIDDLE = 512
+# A larger share of hot pixels is noise in its own right, such as salt and pepper.
+_MANY_HOT = 0.005
+SPECKLED = "it has many hot or dead pixels, which are kept; --hot-pixels mend replaces them"
 
 
 def denoise_pixels(
@@ -79,6 +82,10 @@ def denoise_pixels(
             hot = denoise_wide_mosaic(out, invalid, corner, seen, settings, prior, effort)
         else:
             hot = _denoise_parts(pixels, invalid, corner, seen, *how, out)
+    if seen.period > 1 and pixels.shape[-1] > 1:  # Whatever has a colour was drawn on the mosaic.
+        np.copyto(out, pixels, where=(pixels != pixels[..., :1]).any(axis=-1, keepdims=True))
+    if settings.hot_pixels == "keep" and hot > _MANY_HOT * pixels[..., 0].size:
+        seen = replace(seen, doubts=(*seen.doubts, SPECKLED))
     return out, seen.describe() | ({"hot_pixels": hot} if hot else {})
 
 

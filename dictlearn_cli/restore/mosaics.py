@@ -26,8 +26,9 @@ from dictlearn_cli.restore.evening import Evened
 from dictlearn_cli.restore.passes import denoise_tile
 from dictlearn_cli.settings.restoration import DenoiseSettings
 
-# The deviation of the blur that fills in a colour between its sites, by the layout's period.
-_COLOUR_BLUR = {2: 1.2, 4: 1.6, 6: 1.6}
+# The deviation of the blur that fills in a colour between its sites, for Bayer's layout and
+# the wider ones of three colours; and in periods, where each site has its own.
+_BAYER_BLUR, _WIDE_BLUR, _OWN_BLUR = 1.2, 1.6, 0.7
 # Each look is better than the last. On photographs, the optimum around this share is broad.
 _LATER_SHARE = 0.85
 _WHITE = Noise.white(np.ones(1), np.zeros(1))
@@ -70,7 +71,7 @@ def denoise_wide_mosaic(
     prior: Prior,
     effort: Effort,
 ) -> int:
-    """Denoise floats (H, W, 1) in place, and count the hot pixels."""
+    """Denoise floats (H, W, C) in place, and count the hot pixels."""
     period, one = found.period, found.parts[0].noise
     assert found.layout is not None
     assert one is not None
@@ -126,19 +127,21 @@ def _evened_tiles(
 
 
 class _Sites(NamedTuple):
-    own: np.ndarray  # (H, W, 3): one for the colour that each site sees, and zero for the others
+    own: np.ndarray  # (H, W, colours): one for that which each site sees, and zero for the others
     period: int
 
     @classmethod
     def of(cls, layout: np.ndarray, shape: tuple[int, ...]) -> "_Sites":
         colours = np.tile(layout, np.array(shape[:2]) // len(layout))
-        return cls(np.eye(3, dtype=np.float32)[colours], len(layout))
+        return cls(np.eye(layout.max() + 1, dtype=np.float32)[colours], len(layout))
 
     def between(self, mosaic: np.ndarray) -> np.ndarray:
-        """Each of the three colours everywhere, as the mean of its sites nearby."""
+        """Each colour everywhere, as the mean of its sites nearby."""
         from scipy.ndimage import gaussian_filter
 
-        blur = partial(gaussian_filter, sigma=_COLOUR_BLUR[self.period], axes=(0, 1))
+        width = _BAYER_BLUR if self.period == 2 else _WIDE_BLUR
+        width = width if self.own.shape[2] == 3 else _OWN_BLUR * self.period
+        blur = partial(gaussian_filter, sigma=width, axes=(0, 1))
         return blur(mosaic * self.own) / blur(self.own)
 
     def colour(self, mosaic: np.ndarray) -> np.ndarray:
@@ -159,7 +162,7 @@ def _as_colour(
     noisy: np.ndarray, last: np.ndarray, sites: _Sites, prior: Prior, effort: Effort
 ) -> np.ndarray:
     """A better estimate than the `last`, if the quality allows the time."""
-    if effort.quality != "best":
+    if effort.quality != "best" or sites.own.shape[2] != 3:
         return last
     colour = sites.colour(last)
     picture = np.where(sites.own, noisy, last - colour + sites.between(colour))

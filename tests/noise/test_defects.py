@@ -4,14 +4,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dictlearn_cli.noise.defects import lone_pixels
-from dictlearn_cli.noise.mosaics import is_bayer, join_mosaic, split_mosaic
+from dictlearn_cli.noise.mosaics import join_mosaic, mosaic_in, split_mosaic
 from dictlearn_cli.noise.sample import Sample
 from dictlearn_cli.noise.validity import still_pixels
 
 
 def looks_raw(plane):
     sample = Sample.of(plane[None, ..., None])
-    return is_bayer(sample.cells[..., 0], sample.area)
+    bayer, layout = mosaic_in(sample)
+    return bayer or layout is not None
 
 
 @pytest.mark.parametrize("side", [16, 24, 32, 48, 128])

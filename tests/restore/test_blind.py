@@ -151,6 +151,37 @@ def test_a_wide_mosaic_in_any_position_gains(scene, rng, layout, shift):
     assert gain(result, counts, raw, np.isfinite(counts)) > 4
 
 
+@pytest.mark.parametrize("period", [3, 4, 5])
+def test_a_mosaic_of_many_filters_gains(clean, rng, period):
+    raw = clean * rng.uniform(0.4, 1, (period, period))[ROWS % period, COLUMNS % period]
+    counts = 4.0 * rng.poisson(raw / 4)
+    assert gain(denoised(counts, quality="best")[0], counts, raw) > 3
+
+
+@pytest.mark.parametrize("layout", [X_TRANS, QUAD_BAYER[1:3, 1:3]])
+def test_a_mosaic_stored_as_rgb_is_the_same_mosaic(scene, rng, layout):
+    counts = 4.0 * rng.poisson(through(layout, scene) / 4)
+    np.testing.assert_array_equal(
+        denoised(counts.repeat(3, 2))[0], denoised(counts)[0].repeat(3, 2)
+    )
+
+
+def test_salt_and_pepper_is_named_and_mended(clean, noisy, rng):
+    speckled = np.where(
+        rng.random(clean.shape) < 0.02, 500 * (rng.random(clean.shape) < 0.5), noisy
+    )
+    assert "--hot-pixels mend" in " ".join(denoised(speckled)[1]["doubts"])
+    mended, found = denoised(speckled, hot_pixels="mend")
+    assert "doubts" not in found
+    assert gain(mended, speckled, clean) > 7
+
+
+def test_few_photons_behind_a_gamma_curve_are_no_drawing(clean, rng):
+    photons = 1 + clean / 25
+    toned = rng.poisson(photons) ** 0.45
+    assert gain(denoised(toned)[0], toned, photons**0.45) > 6
+
+
 def test_a_region_of_a_wide_mosaic_takes_the_layout_of_the_whole(scene, rng):
     raw, settings = through(X_TRANS, scene), DenoiseSettings(quality="fast")
     counts, part = 4.0 * rng.poisson(raw / 4), np.s_[8:, 16:]
