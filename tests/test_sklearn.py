@@ -92,8 +92,9 @@ def test_the_added_parameters_reach_the_solver(planted, added):
     samples = planted[0][:200]
     options = {"alpha": 0.3, "max_iter": 3, "transform_algorithm": "lasso_cd", "random_state": 0}
     model, plain = (DictionaryLearning(24, **options, **more).fit(samples) for more in (added, {}))
-    expected = sparse_encode(samples, model.components_, lam=0.3, **added) @ model.components_
-    assert_allclose(model.inverse_transform(model.transform(samples)), expected, atol=0.3)
+    solver = "fista" if "group_size" in added else "active-set"
+    codes = sparse_encode(samples, model.components_, lam=0.3, solver=solver, **added)
+    assert_allclose(model.transform(samples), codes.toarray(), atol=1e-4)
     assert np.array_equal(model.components_, plain.components_) == ("refit" in added)
     with pytest.raises(ValueError, match="no effect with transform_algorithm 'omp'"):
         SparseCoder(model.components_, **added).transform(samples)

@@ -53,7 +53,7 @@ def squared_error(signals, atoms, sparsity):
 )
 def test_recovers_planted_atoms(options, seed):
     signals, truth = planted(seed)
-    atoms = learn_atoms(signals, 50, steps=400, seed=seed, threads=1, **options)
+    atoms = learn_atoms(signals, 50, seed=seed, threads=1, **options)
     assert (np.abs(truth @ atoms.T).max(axis=1) > 0.99).mean() >= 0.95
 
 
