@@ -25,6 +25,8 @@ DEFAULT_SIGMAS = (4.0, 60.0)
 # Iterations, atoms and patch size of a new denoiser, by its number of channels.
 DEFAULT_SHAPES = {1: (18, 56, 6), 3: (12, 96, 6)}
 MAX_ITERATIONS, MAX_ATOMS, MAX_PATCH_SIZE = 64, 512, 16
+# MBSGD's default rates, for a new denoiser and for a trained one, which ten times its rate spoils.
+MBSGD_RATE_NEW, MBSGD_RATE_TRAINED = 1e-4, 1e-5
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,10 @@ class TuningSettings(Settings):
         None, Number(2, MAX_PATCH_SIZE, whole=True), "Side of a new denoiser's patches; even."
     )
     optimizer: str = setting(
-        "adam", Choice(("adam", "mbsgd")), "What turns gradients into steps; adam is run as SOAP."
+        "adam",
+        Choice(("adam", "mbsgd")),
+        "What turns gradients into steps; adam is run as SOAP. With mbsgd, learning-rate is "
+        f"{MBSGD_RATE_TRAINED:g} if left out, or {MBSGD_RATE_NEW:g} for a new denoiser.",
     )
 
     def check(self) -> None:

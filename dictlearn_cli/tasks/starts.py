@@ -21,6 +21,7 @@ from dictlearn_cli.settings.patches import (
     size_text,
 )
 from dictlearn_cli.settings.training import CheckpointSettings
+from dictlearn_cli.settings.tuning import MBSGD_RATE_NEW, MBSGD_RATE_TRAINED
 from dictlearn_cli.tasks.checkpoints import checkpoint_path
 
 if TYPE_CHECKING:
@@ -108,12 +109,16 @@ def inherit_training(request: Request, path: Path | None, resuming: bool) -> "Di
 
 
 def inherit_tuning(request: Request, resumed: Path | None) -> None:
-    """Take defaults from the run that is resumed, if any."""
-    if resumed is None:
-        return request.inherit({})
-    from dictlearn_cli.io.denoiser_file import load_denoiser
+    """Take defaults from the run that is resumed, or else those of the optimiser."""
+    if resumed is not None:
+        from dictlearn_cli.io.denoiser_file import load_denoiser
 
-    return request.inherit(resumed_settings(request, load_denoiser(resumed).settings))
+        return request.inherit(resumed_settings(request, load_denoiser(resumed).settings))
+    if request.typed.get("optimizer") != "mbsgd":
+        return request.inherit({})
+    rate = MBSGD_RATE_NEW if request.typed.get("init") == "dct" else MBSGD_RATE_TRAINED
+    floor = request.typed.get("min-learning-rate") or 0
+    return request.inherit({"learning_rate": max(rate, floor)})
 
 
 def inherit_coding(request: Request) -> "Dictionary":

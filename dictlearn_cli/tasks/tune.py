@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dictlearn_cli.batch.request import Request
-from dictlearn_cli.compute.devices import namespace_for, to_host
+from dictlearn_cli.compute.devices import Array, namespace_for, to_host
 from dictlearn_cli.compute.parallel import single_threaded_blas
 from dictlearn_cli.io.denoiser_file import load_denoiser, save_denoiser
 from dictlearn_cli.io.resume_group import Progress
@@ -41,6 +41,8 @@ from dictlearn_cli.tasks.noisy_pictures import noisy_pictures
 from dictlearn_cli.tasks.training_run import TrainingRun, train_and_report
 
 _ONE_HELD_OUT_IN = 20
+# 0.1 dB. The first few steps from a trained denoiser may lose less than this, and win it back.
+_WORSE = 1.023
 
 
 class Lesson(NamedTuple):
@@ -74,13 +76,17 @@ def tune_denoiser(request: Request, paths: list[Path], resumed: Path | None) -> 
         save_denoiser(path, learned(progress), progress)
 
     def conclude(path: str, progress: Progress) -> dict[str, Any]:
-        better, verdict = _judge(request, model, learned(progress), aside)
-        save_denoiser(path, better, progress)
+        result, verdict = learned(progress), dict[str, Any]()
+        if aside:
+            result, verdict = _judge(request, model, result, aside)
+        else:
+            _warn_if_worse(request, problem, xp.array(model.weights), progress.state.weights)
+        save_denoiser(path, result, progress)
         return verdict
 
     first, fingerprint = training.start(xp.array(model.weights)), f"{len(data)}:{checksum:08x}"
     identity = "images, denoiser or optimiser"
-    run = TrainingRun(training, first, fingerprint, identity, write, conclude if aside else None)
+    run = TrainingRun(training, first, fingerprint, identity, write, conclude)
     facts = {"iterations": model.iterations, "n_atoms": model.n_atoms}
     size = model.patch_size, model.patch_size
     train_and_report(request, run, resumed, **facts, patch_size=size, channels=model.channels)
@@ -151,6 +157,16 @@ def _first_denoiser(request: Request, channels: int) -> TunedDenoiser:
     groups += [noisy] if (noisy := request.settings(NoisySettings)).is_on else []
     config = {k: v for group in groups for k, v in group.as_config().items() if v is not None}
     return replace(model, settings=config)
+
+
+def _warn_if_worse(request: Request, problem: Tuning, first: Array, last: Array) -> None:
+    with single_threaded_blas():
+        before, after = (problem.evaluate(weights)["objective"] for weights in (first, last))
+    if after > _WORSE * before:
+        request.report.warn(
+            f"tuning raised the held-out objective from {before:.4g} to {after:.4g}, so the output "
+            "is worse than the denoiser it started from; lower --learning-rate, or raise --steps"
+        )
 
 
 def _judge(

@@ -42,6 +42,13 @@ def test_the_shipped_one_improves_on_a_special_kind_of_image(dictlearn, folder):
     assert error_with("denoiser.h5", weave) < 0.9 * error_with(None, weave)
 
 
+@pytest.mark.parametrize(("rate", "spoiled"), [([], False), (["--learning-rate=5e-4"], True)])
+def test_mbsgd_does_not_spoil_the_shipped_one_unsaid(dictlearn, clean, rate, spoiled):
+    result = dictlearn("tune", "clean", "--optimizer=mbsgd", "--steps=12", "--batch-size=2", *rate)
+    assert ("lower --learning-rate" in result.stderr) == spoiled
+    assert (error_with("denoiser.h5", clean) > 1.02 * error_with(None, clean)) == spoiled
+
+
 def test_other_commands_take_the_result(dictlearn, folder, picture):
     picture("clean/a.png", (50, 50, 3))
     assert dictlearn("tune", "clean", *TINY, "--steps=2", "--json").records[0]["channels"] == 3

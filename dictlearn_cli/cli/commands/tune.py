@@ -31,7 +31,7 @@ from dictlearn_cli.tasks.starts import inherit_tuning, init_file, training_input
         DeviceSettings,
         ReadSettings,
     ],
-    defaults={"batch-size": 6, "learning-rate": 5e-4, "momentum": 0.9},
+    defaults={"batch-size": 6, "learning-rate": 1.5e-3, "momentum": 0.9},
     inherits=True,
 )
 def tune(call: Call) -> None:
