@@ -52,7 +52,7 @@ class Program(click.Group):
 )
 @click.version_option(package_name="dictlearn-cli", message="%(prog)s %(version)s")
 def program() -> None:
-    """Learn sparse dictionaries from image patches, and denoise and inpaint with them."""
+    """Learn sparse dictionaries from image patches, and denoise, inpaint and deblur with them."""
 
 
 def main() -> None:
