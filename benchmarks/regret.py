@@ -21,9 +21,9 @@ from benchmarks.blind.nuisances import NUISANCES, Case, mosaic
 from benchmarks.pictures import paths_in
 from benchmarks.processes import print_table
 from dictlearn_cli.io.shipped import ShippedPrior
-from dictlearn_cli.noise.estimate import true_noise
-from dictlearn_cli.noise.mosaics import split_mosaic
-from dictlearn_cli.noise.survey import Part, Survey
+from dictlearn_cli.noise.cfa import split_cfa
+from dictlearn_cli.noise.estimate import ChannelGroup, NoiseEstimate
+from dictlearn_cli.noise.estimator import true_noise
 from dictlearn_cli.restore.denoising import denoise_pixels
 from dictlearn_cli.settings.restoration import DenoiseSettings
 
@@ -59,15 +59,15 @@ def drawn(pictures: Pictures, seed: int) -> tuple[dict[str, str], Case]:
     return labels, NUISANCES.get(nuisance, NUISANCES["nothing"])(case, rng)
 
 
-def truth(case: Case, is_mosaic: bool) -> Survey:
+def truth(case: Case, is_mosaic: bool) -> NoiseEstimate:
     if not is_mosaic:
         channels = list(range(case.clean.shape[-1]))
-        return Survey((Part(channels, true_noise(case.plain, case.clean)),))
-    plain, clean = split_mosaic(case.plain), split_mosaic(case.clean)
+        return NoiseEstimate((ChannelGroup(channels, true_noise(case.plain, case.clean)),))
+    plain, clean = split_cfa(case.plain), split_cfa(case.clean)
     falling, rising = np.abs(clean[..., :2] - clean[..., :1:-1]).mean(axis=(0, 1))
     groups = [[1, 0, 2], [1, 3, 2]] if falling < rising else [[0, 1, 3], [0, 2, 3]]
-    return Survey(
-        tuple(Part(at, true_noise(plain[..., at], clean[..., at])) for at in groups), True
+    return NoiseEstimate(
+        tuple(ChannelGroup(at, true_noise(plain[..., at], clean[..., at])) for at in groups), True
     )
 
 

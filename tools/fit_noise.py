@@ -38,10 +38,10 @@ def first_weights() -> Weights:
 def losses(weights: Weights, examples: Examples, chosen: np.ndarray) -> Weights:
     """Each is an error in the logarithm of a power, but for the last two."""
     batch = {name: values[chosen].astype("f4") for name, values in examples.items()}
-    present = np.arange(batch["traits"].shape[1]) < batch["count"][:, None]
-    groups = network.memberships(batch["traits"][..., 1], batch["places"]) * present[:, None]
+    present = np.arange(batch["features"].shape[1]) < batch["count"][:, None]
+    groups = network.memberships(batch["features"][..., 1], batch["places"]) * present[:, None]
     groups, given = torch.from_numpy(groups), {k: torch.from_numpy(v) for k, v in batch.items()}
-    reading = network.forward(weights, given["traits"], groups, torch)
+    reading = network.forward(weights, given["features"], groups, torch)
     slight, clean, sizes = given["slight"][:, None], given["clean"], groups.sum(-1) + 1e-3
     true, said = (given["powers"] + slight).log(), torch.logaddexp(reading.powers, slight.log())
 
@@ -50,7 +50,7 @@ def losses(weights: Weights, examples: Examples, chosen: np.ndarray) -> Weights:
 
     # Where noise is most of what there is, too low a level costs more than too high a one.
     # Under strong texture it is the other way round.
-    noisiness = over_blocks((true - given["traits"][..., 0]).clip(max=0).exp())[:, 0]
+    noisiness = over_blocks((true - given["features"][..., 0]).clip(max=0).exp())[:, 0]
     lean = ((1.5 * noisiness - 0.5).clip(-0.4, 0.5) * (1 - clean))[:, None]
 
     def size(errors: torch.Tensor, lean: torch.Tensor | float = 0) -> torch.Tensor:

@@ -2,7 +2,7 @@
 
 python -m tools.noise_examples PICTURES FILE [FIRST LAST]
 
-An example is one channel of a simulated picture: the traits of its blocks, as the estimator sees
+An example is one channel of a simulated picture: the features of its blocks, as the estimator sees
 them, beside the true power and spectrum of its noise. PICTURES is the folder that
 `tools.denoisers.gather` fills. FIRST and LAST bound the seeds.
 """
@@ -17,9 +17,9 @@ from benchmarks.blind import nuisances
 from benchmarks.blind.cameras import Rng
 from benchmarks.blind.contents import Pictures, content
 from benchmarks.blind.noises import NOISES
-from dictlearn_cli.noise.blocks import CELL, Blocks, traits
-from dictlearn_cli.noise.estimate import powers_of
-from dictlearn_cli.noise.mosaics import split_mosaic
+from dictlearn_cli.noise.blocks import CELL, Blocks, features
+from dictlearn_cli.noise.cfa import split_cfa
+from dictlearn_cli.noise.estimator import powers_of
 from dictlearn_cli.noise.sample import Sample
 
 SEEDS = 0, 100_000
@@ -49,7 +49,7 @@ def simulated(pictures: Pictures, rng: Rng) -> tuple[str, nuisances.Case]:
     kind = "photograph" if noise == "camera" and rng.random() < 0.5 else kind
     if channels == 3 and rng.random() < MOSAICS:
         noise = rng.choice(["white", "photons", "photons"])
-        clean = split_mosaic(nuisances.mosaic(content(kind, pictures, 2 * side, 3, rng), rng))
+        clean = split_cfa(nuisances.mosaic(content(kind, pictures, 2 * side, 3, rng), rng))
         green = (
             0 if abs(np.mean(clean @ [1, 0, 0, -1])) < abs(np.mean(clean @ [0, 1, -1, 0])) else 1
         )
@@ -72,7 +72,7 @@ def examples(pictures: Pictures, seed: int) -> dict[str, np.ndarray] | None:
     blocks, chosen, shares = sample.blocks()
     if not (4 <= len(blocks) <= BLOCKS and sample.scale.all()):
         return None
-    seen, unit = traits(blocks, sample.area)
+    seen, unit = features(blocks, sample.area)
     values = Blocks.of(errors.cells, errors.places)[chosen].coefficients()
     powers, spectrum = powers_of(
         values * (errors.scale / sample.scale)[:, None, None], sample.scale
@@ -94,7 +94,7 @@ def examples(pictures: Pictures, seed: int) -> dict[str, np.ndarray] | None:
         "clean": noise == "none",
     }
     return {name: np.stack([value] * channels) for name, value in each.items()} | {
-        "traits": padded(seen, "f2"),
+        "features": padded(seen, "f2"),
         "powers": padded(powers * shares / unit[:, None], "f4"),
         "slight": (slight / unit).astype("f4"),
     }

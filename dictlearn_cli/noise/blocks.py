@@ -1,4 +1,4 @@
-"""A bounded sample of 8×8 blocks, and the traits of each that tell noise from picture.
+"""A bounded sample of 8×8 blocks, and the features of each that tell noise from picture.
 
 Blocks come in cells of four. No trait changes with the scale or the offset of a channel.
 """
@@ -65,8 +65,8 @@ class Blocks:
         return values
 
 
-def traits(blocks: Blocks, area: int) -> tuple[np.ndarray, np.ndarray]:
-    """The traits (C, n, 62) of blocks from `area` pixels, and the power (C,) that is their unit.
+def features(blocks: Blocks, area: int) -> tuple[np.ndarray, np.ndarray]:
+    """The features (C, n, 62) of blocks from `area` pixels, and the power (C,) that is their unit.
 
     The first trait is the logarithm of the block's power, and the second its brightness's rank.
     """

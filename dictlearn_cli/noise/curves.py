@@ -7,7 +7,7 @@ denoised value.
 
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -23,13 +23,15 @@ def tents(values: np.ndarray, count: int) -> np.ndarray:
 
 
 class Curve:
+    kind: ClassVar[str]  # its name in stored denoisers
+
     def deviation(self, x: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
-    def even(self, x: np.ndarray) -> np.ndarray:
+    def vst(self, x: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
-    def back(self, even: np.ndarray) -> np.ndarray:
+    def inverse_vst(self, even: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
     def draw(self, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -37,27 +39,30 @@ class Curve:
 
     def as_values(self: Any) -> dict[str, Any]:
         values = {name: np.asarray(value).tolist() for name, value in asdict(self).items()}
-        return {"kind": type(self).__name__.lower(), **values}
+        return {"kind": self.kind, **values}
 
 
 @dataclass(frozen=True)
-class Level(Curve):
+class SignalIndependent(Curve):
     """The same at every brightness."""
+
+    kind = "level"
 
     def deviation(self, x: np.ndarray) -> np.ndarray:
         return np.ones_like(x)
 
-    def even(self, x: np.ndarray) -> np.ndarray:
+    def vst(self, x: np.ndarray) -> np.ndarray:
         return x
 
-    def back(self, even: np.ndarray) -> np.ndarray:
+    def inverse_vst(self, even: np.ndarray) -> np.ndarray:
         return even
 
 
 @dataclass(frozen=True)
-class Photons(Curve):
+class PoissonGaussian(Curve):
     """Counts, in which read noise acts as some more photons. The variance is 1 + size · x."""
 
+    kind = "photons"
     size: float  # of one photon
 
     def __post_init__(self) -> None:
@@ -67,12 +72,12 @@ class Photons(Curve):
     def deviation(self, x: np.ndarray) -> np.ndarray:
         return np.sqrt(np.maximum(1 + self.size * x, 0))
 
-    def even(self, x: np.ndarray) -> np.ndarray:
+    def vst(self, x: np.ndarray) -> np.ndarray:
         """2 √(counts + ⅜) − 2 / size, in a form that float32 holds for any number of counts."""
         moved = np.maximum(x + 3 / 8 * self.size, -1 / self.size)
         return 2 * moved / (1 + self.deviation(moved))
 
-    def back(self, even: np.ndarray) -> np.ndarray:
+    def inverse_vst(self, even: np.ndarray) -> np.ndarray:
         even = np.maximum(even, _ROOT - 2 / self.size)
         root = np.maximum(even + 2 / self.size, _ROOT)
         bias = (_ROOT / 4 + (5 / 8 * _ROOT / root - 11 / 8) / root) / root - 1 / 8
@@ -84,9 +89,10 @@ class Photons(Curve):
 
 
 @dataclass(frozen=True)
-class Tones(Curve):
+class Nonparametric(Curve):
     """Any shape, as a camera's tone curve gives: log deviations at knots, and level beyond."""
 
+    kind = "tones"
     knots: tuple[float, ...]
     logs: tuple[float, ...]
 
@@ -101,10 +107,10 @@ class Tones(Curve):
         even = np.r_[0, np.cumsum(np.diff(x) / self.deviation((x[1:] + x[:-1]) / 2))]
         return x, even - np.interp(0, x, even)
 
-    def even(self, x: np.ndarray) -> np.ndarray:
+    def vst(self, x: np.ndarray) -> np.ndarray:
         return _along(x, *self._table)
 
-    def back(self, even: np.ndarray) -> np.ndarray:
+    def inverse_vst(self, even: np.ndarray) -> np.ndarray:
         return _along(even, *self._table[::-1])
 
 
@@ -118,11 +124,11 @@ def _along(values: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
 def curve_from_values(values: dict[str, Any]) -> Curve:
     match values:
         case {"kind": "level"}:
-            return Level()
+            return SignalIndependent()
         case {"kind": "photons", "size": size} if 0 < size < np.inf:
-            return Photons(size)
+            return PoissonGaussian(size)
         case {"kind": "tones", "knots": knots, "logs": logs}:
             table = np.asarray_chkfinite([knots, logs], float)
             if np.diff(table[0]).min() > 0:
-                return Tones(*map(tuple, table.tolist()))
+                return Nonparametric(*map(tuple, table.tolist()))
     raise ValueError("no such curve")

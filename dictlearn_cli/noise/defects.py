@@ -17,7 +17,7 @@ _FEWEST_LINES = 32
 MEDIAN_SIZE = 0.6745
 
 
-def lone_pixels(even: np.ndarray) -> np.ndarray:
+def defective_pixels(even: np.ndarray) -> np.ndarray:
     """Marks the hot and dead pixels of (..., H, W, C), which has unit noise.
 
     They stand out from their neighbours, one of which may be bad too, by more than noise does and

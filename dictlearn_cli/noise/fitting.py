@@ -11,7 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dictlearn_cli.noise.curves import Curve, Level, Photons, Tones, tents
+from dictlearn_cli.noise.curves import (
+    Curve,
+    Nonparametric,
+    PoissonGaussian,
+    SignalIndependent,
+    tents,
+)
 
 _KNOTS = 6
 _FIELD_SIDE = 4
@@ -58,7 +64,7 @@ def level(found: Measured) -> Fit:
     variance = np.exp(np.log(found.powers).mean())
     for _ in range(2):
         variance *= _ratios(found.powers, variance).mean()
-    return Fit(variance**0.5, Level(), np.full_like(found.powers, variance))
+    return Fit(variance**0.5, SignalIndependent(), np.full_like(found.powers, variance))
 
 
 @dataclass(frozen=True)
@@ -83,7 +89,7 @@ class Line:
                 return level(found)
             variances = np.maximum(gain * (means - darkest) + floor, least)
         spread = max(floor - gain * darkest, least) ** 0.5
-        return Fit(spread, Photons(gain / spread), variances)
+        return Fit(spread, PoissonGaussian(gain / spread), variances)
 
 
 def _slope(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float:
@@ -105,7 +111,9 @@ def tones(found: Measured) -> Fit:
     logs = limited + ((logs - limited) @ weights).mean()
     middle = np.interp(0, knots / 2, logs)
     spread = flat.spread * np.exp(middle / 2)
-    curve = Tones(tuple((knots / 2 / spread).tolist()), tuple(((logs - middle) / 2).tolist()))
+    curve = Nonparametric(
+        tuple((knots / 2 / spread).tolist()), tuple(((logs - middle) / 2).tolist())
+    )
     return Fit(spread, curve, flat.variances * np.exp(logs @ weights))
 
 

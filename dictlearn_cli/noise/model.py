@@ -14,7 +14,13 @@ from typing import Any
 import numpy as np
 
 from dictlearn_cli.noise.colours import opponent_axes
-from dictlearn_cli.noise.curves import Curve, Level, Photons, curve_from_values, tents
+from dictlearn_cli.noise.curves import (
+    Curve,
+    PoissonGaussian,
+    SignalIndependent,
+    curve_from_values,
+    tents,
+)
 from dictlearn_cli.noise.spectrum import BLOCK, coloured, levels_of
 
 # In deviations of the noise. Further out than this, float32 cannot hold the noise beside the value.
@@ -35,12 +41,14 @@ class Noise:
 
     @classmethod
     def white(cls, sigma: np.ndarray, typical: np.ndarray) -> "Noise":
-        return cls(typical, sigma, (Level(),) * len(sigma), np.ones((len(sigma), BLOCK**2)))
+        return cls(
+            typical, sigma, (SignalIndependent(),) * len(sigma), np.ones((len(sigma), BLOCK**2))
+        )
 
     @property
     def gain(self) -> np.ndarray:
         """What one photon adds to a pixel; zero in a channel that does not count them."""
-        sizes = [curve.size if isinstance(curve, Photons) else 0 for curve in self.curves]
+        sizes = [curve.size if isinstance(curve, PoissonGaussian) else 0 for curve in self.curves]
         return self.spread * sizes
 
     @property
@@ -84,36 +92,38 @@ class Noise:
         image += self.typical
         return image
 
-    def even(self, centred: np.ndarray) -> np.ndarray:
+    def vst(self, centred: np.ndarray) -> np.ndarray:
         """Channels in which the noise is the same everywhere."""
-        even = self._each("even", centred)
+        even = self._each("vst", centred)
         return even if self.field is None else even / self._by_place(even)
 
-    def balance(self, even: np.ndarray) -> np.ndarray:
+    def to_opponent(self, even: np.ndarray) -> np.ndarray:
         """Opponent colours, each with noise of the level one in the low band."""
         turn = (opponent_axes(self.spread).T / self.levels[:, 0]).astype(np.float32)
         if len(turn) == 1:
             return even * turn[0]
         return (even.reshape(-1, len(turn)) @ turn).reshape(even.shape)
 
-    def uneven(self, denoised: np.ndarray) -> np.ndarray:
+    def inverse_vst(self, denoised: np.ndarray) -> np.ndarray:
         """From a denoised `balance(even(centred))` back to `centred`, without bias."""
         turn = (opponent_axes(self.spread).T * self.levels[:, 0]).astype(np.float32)
         rows = denoised.reshape(-1, len(turn)).T
         planar = rows * turn if len(turn) == 1 else turn @ rows
         even = np.moveaxis(planar.reshape(-1, *denoised.shape[:-1]), 0, -1)
-        return self._each("back", even if self.field is None else even * self._by_place(even))
+        return self._each(
+            "inverse_vst", even if self.field is None else even * self._by_place(even)
+        )
 
     def stabilise(self, image: np.ndarray) -> np.ndarray:
-        return self.even(self.centred(image))
+        return self.vst(self.centred(image))
 
     def normalise(self, image: np.ndarray) -> np.ndarray:
         """The whole way from pixels to what a prior takes."""
-        return self.balance(self.stabilise(image))
+        return self.to_opponent(self.stabilise(image))
 
     def restore(self, denoised: np.ndarray) -> np.ndarray:
         """The whole way back, as float64."""
-        return self.uncentred(self.uneven(denoised))
+        return self.uncentred(self.inverse_vst(denoised))
 
     def normalise_atoms(self, atoms: np.ndarray) -> np.ndarray:
         """Atoms with their channels last, turned as `normalise` turns small changes of colour."""
@@ -142,7 +152,7 @@ class Noise:
             found |= {"gain": gain, "floor": floor.clip(-most, most)}
         if self.is_correlated:
             found["bands"] = self.levels * self.spread.mean()
-        varies = ["brightness"] * any(curve != Level() for curve in self.curves)
+        varies = ["brightness"] * any(curve != SignalIndependent() for curve in self.curves)
         if varies := varies + ["place"] * (self.field is not None):
             found["varies_with"] = varies
         return {name: np.asarray(value).tolist() for name, value in found.items()}
@@ -170,7 +180,7 @@ class Noise:
 
     def _each(self, method: str, values: np.ndarray, *more: Any) -> np.ndarray:
         """Each channel through that method of its own curve."""
-        if method in ("even", "back") and set(self.curves) == {Level()}:
+        if method in ("vst", "inverse_vst") and set(self.curves) == {SignalIndependent()}:
             return values
         pairs = zip(self.curves, np.moveaxis(values, -1, 0), strict=True)
         planes = [getattr(curve, method)(plane, *more) for curve, plane in pairs]

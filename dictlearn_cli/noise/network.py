@@ -25,7 +25,7 @@ FAMILIES = slice(0, 1), slice(1, 1 + TONES), slice(1 + TONES, None)
 class Reading(NamedTuple):
     """For each of C channels. NumPy arrays, or PyTorch's while it is fitted."""
 
-    powers: Any  # (C, n): the log power of the noise in each block, in the traits' unit
+    powers: Any  # (C, n): the log power of the noise in each block, in the features' unit
     spectrum: Any  # (C, 3, 64): its log spectrum in opponent colours, with a mean power near one
     error: Any  # (C,): the logarithm of the expected error of those logarithms
     clean: Any  # (C,): the log odds that there is no noise at all
@@ -38,8 +38,8 @@ def memberships(ranks: np.ndarray, places: np.ndarray) -> np.ndarray:
     return np.concatenate([np.ones_like(near[:, :1]), tents(ranks, TONES), near], axis=1)
 
 
-def forward(weights: dict[str, Any], traits: Any, groups: Any, xp: Any = np) -> Reading:
-    """Read `traits` (C, n, 62), with `groups` from `memberships`."""
+def forward(weights: dict[str, Any], features: Any, groups: Any, xp: Any = np) -> Reading:
+    """Read `features` (C, n, 62), with `groups` from `memberships`."""
 
     def layer(name: str, values: Any) -> Any:
         return values @ weights[name] + weights[f"{name} bias"]
@@ -50,7 +50,7 @@ def forward(weights: dict[str, Any], traits: Any, groups: Any, xp: Any = np) -> 
         share = xp.log(total / (over.sum(-1)[..., None] + 1)) / 4
         return xp.concat([over @ (trust * layer(f"{name} view", state)) / total, share], axis=-1)
 
-    state = layer("first", traits / 3)
+    state = layer("first", features / 3)
     for turn in range(ROUNDS):
         found = pooled(f"{turn}", state.clip(0), groups)
         whole = layer(f"{turn} whole", found[:, :1])
@@ -65,7 +65,7 @@ def forward(weights: dict[str, Any], traits: Any, groups: Any, xp: Any = np) -> 
     # In a flat block the noise is what is there; in a busy one it is what the others found.
     said = layer("block", state)
     flat = (1 + xp.tanh(said[..., 1])) / 2
-    powers = flat * traits[..., 0] + said[..., 0]
+    powers = flat * features[..., 0] + said[..., 0]
     summary = layer("summary", pooled("last", state.clip(0), groups[:, :1])[:, 0]).clip(0)
     verdict = layer("verdict", summary)
     spectrum = layer("spectrum", summary).reshape(-1, 3, 64)

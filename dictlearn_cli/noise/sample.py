@@ -7,8 +7,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from dictlearn_cli.noise.blocks import CELL, Blocks
-from dictlearn_cli.noise.defects import lone_pixels
-from dictlearn_cli.noise.validity import invalid_pixels, still_pixels
+from dictlearn_cli.noise.defects import defective_pixels
+from dictlearn_cli.noise.validity import constant_regions, invalid_pixels
 
 # Small pictures give overlapping cells, and large ones a share that falls with their size.
 _FEWEST_CELLS, _PLENTY_OF_CELLS, MOST_CELLS = 64, 256, 2048
@@ -82,7 +82,7 @@ class Sample:
     def blocks(self) -> tuple[Blocks, np.ndarray, np.ndarray]:
         """The blocks in which noise can be measured, their indices, and their valid shares."""
         # Before the noise is known, the range of a calm cell stands in for it.
-        sample = self._filled(self.valid & ~lone_pixels(_DEVIATIONS_IN_RANGE * self.cells))
+        sample = self._filled(self.valid & ~defective_pixels(_DEVIATIONS_IN_RANGE * self.cells))
         blocks = Blocks.of(sample.cells, self.places)
         shares = np.ones(len(blocks), np.float32)
         if not sample.valid.all():
@@ -91,7 +91,7 @@ class Sample:
         if usable.any():
             usable &= shares >= _LEAST_VALID * np.quantile(shares[usable], 0.75)
         # Those on the rim of a mat mislead. But drawings and sparse counts have little else.
-        if (still := still_pixels(self.cells)).any():
+        if (still := constant_regions(self.cells)).any():
             clear = usable & ~Blocks.of(still, self.places).pixels.all(axis=0).any(axis=0)
             usable = clear if clear.sum() > _LEAST_CLEAR * usable.sum() else usable
         chosen = np.flatnonzero(usable)
@@ -112,7 +112,7 @@ def _mats(cells: np.ndarray, valid: np.ndarray) -> np.ndarray:
             gaps = np.abs(values - end)
             if np.array_equal(gaps > 0, gaps > _MAT_GAP) and gaps.any():
                 at_end = channel == end
-                still = still_pixels(np.where(at_end, channel, np.nan)[..., None])
+                still = constant_regions(np.where(at_end, channel, np.nan)[..., None])
                 found[..., at] |= at_end & still.any()
     return found
 

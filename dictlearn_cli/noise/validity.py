@@ -21,7 +21,7 @@ def invalid_pixels(pixels: np.ndarray, invalid: np.ndarray | None) -> np.ndarray
     return unknown if invalid is None else unknown | invalid
 
 
-def still_pixels(pixels: np.ndarray) -> np.ndarray:
+def constant_regions(pixels: np.ndarray) -> np.ndarray:
     """Those of (..., H, W, C) in a constant square or line: mats, frames and burnt-out areas."""
     planes = np.moveaxis(pixels, (-3, -2), (0, 1))
     down, across = planes[1:] == planes[:-1], _turned(planes[:, 1:] == planes[:, :-1])

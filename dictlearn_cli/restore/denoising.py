@@ -12,11 +12,11 @@ from dictlearn_cli.compute.devices import namespace_for
 from dictlearn_cli.compute.parallel import single_threaded_blas
 from dictlearn_cli.models.prior import Effort, Prior
 from dictlearn_cli.models.tuned.prior import TunedPrior
+from dictlearn_cli.noise.cfa import join_cfa, split_cfa
 from dictlearn_cli.noise.defects import stripes
+from dictlearn_cli.noise.estimate import NoiseEstimate, estimate_noise
 from dictlearn_cli.noise.model import Noise
-from dictlearn_cli.noise.mosaics import join_mosaic, split_mosaic
-from dictlearn_cli.noise.survey import Survey, survey
-from dictlearn_cli.noise.validity import invalid_pixels, still_pixels
+from dictlearn_cli.noise.validity import constant_regions, invalid_pixels
 from dictlearn_cli.restore.channels import as_floats, check_fit
 from dictlearn_cli.restore.directions import without_direction
 from dictlearn_cli.restore.evening import Evened
@@ -43,7 +43,7 @@ def denoise_pixels(
     device: str = "cpu",
     colour: bool = True,
     invalid: np.ndarray | None = None,
-    found: Survey | None = None,
+    found: NoiseEstimate | None = None,
     corner: tuple[int, int] = (0, 0),
     into: Callable[..., int] | None = None,
 ) -> tuple[np.ndarray, dict[str, Any]]:
@@ -61,7 +61,7 @@ def denoise_pixels(
     if invalid is not None:
         invalid = np.broadcast_to(invalid, pixels.shape)
 
-    def look(image: np.ndarray) -> Survey:
+    def look(image: np.ndarray) -> NoiseEstimate:
         return found or survey_for(prior, image, settings, invalid=invalid, colour=colour)
 
     with single_threaded_blas():
@@ -70,36 +70,40 @@ def denoise_pixels(
             pixels = destriped(pixels, invalid, seen.period)
             seen = look(pixels)
         out = as_floats(pixels)
-        if seen.mosaic:
-            gaps = None if invalid is None else split_mosaic(invalid)
-            phases, half = split_mosaic(out), (corner[0] // 2, corner[1] // 2)
+        if seen.bayer:
+            gaps = None if invalid is None else split_cfa(invalid)
+            phases, half = split_cfa(out), (corner[0] // 2, corner[1] // 2)
             estimate = phases.copy()
             hot = _denoise_parts(phases, gaps, half, seen, *how, estimate)
             if phases.ndim == 3 and settings.strength:
                 refine_bayer(phases, gaps, half, seen, settings.strength, prior, effort, estimate)
-            join_mosaic(estimate, out)
-        elif seen.period > 1 and seen.parts[0].noise and settings.strength and out.ndim == 3:
+            join_cfa(estimate, out)
+        elif seen.period > 1 and seen.groups[0].noise and settings.strength and out.ndim == 3:
             hot = denoise_wide_mosaic(out, invalid, corner, seen, settings, prior, effort)
         else:
             hot = _denoise_parts(pixels, invalid, corner, seen, *how, out)
     if seen.period > 1 and pixels.shape[-1] > 1:  # Whatever has a colour was drawn on the mosaic.
         np.copyto(out, pixels, where=(pixels != pixels[..., :1]).any(axis=-1, keepdims=True))
     if settings.hot_pixels == "keep" and hot > _MANY_HOT * pixels[..., 0].size:
-        seen = replace(seen, doubts=(*seen.doubts, SPECKLED))
+        seen = replace(seen, warnings=(*seen.warnings, SPECKLED))
     return out, seen.describe() | ({"hot_pixels": hot} if hot else {})
 
 
-def survey_for(prior: Prior, pixels: np.ndarray, settings: DenoiseSettings, **how: Any) -> Survey:
+def survey_for(
+    prior: Prior, pixels: np.ndarray, settings: DenoiseSettings, **how: Any
+) -> NoiseEstimate:
     """`survey`, with the channels that the prior takes together and the noise that it remembers."""
-    remembered = None if prior.noise_met is None else Survey.from_values(prior.noise_met)
-    return survey(pixels, settings, together=prior.channels > 1, remembered=remembered, **how)
+    remembered = None if prior.noise_met is None else NoiseEstimate.from_values(prior.noise_met)
+    return estimate_noise(
+        pixels, settings, together=prior.channels > 1, remembered=remembered, **how
+    )
 
 
 def _denoise_parts(
     pixels: np.ndarray,
     invalid: np.ndarray | None,
     corner: tuple[int, int],
-    found: Survey,
+    found: NoiseEstimate,
     settings: DenoiseSettings,
     prior: Prior,
     effort: Effort,
@@ -108,7 +112,7 @@ def _denoise_parts(
 ) -> int:
     """Write each part to `out`, which holds the pixels, and count the hot ones."""
     mend, hot, done = settings.hot_pixels == "mend", 0, list[int]()
-    for channels, noise in found.parts:
+    for channels, noise in found.groups:
         at = _index(channels)
         image, gaps = pixels[..., at], None if invalid is None else invalid[..., at]
         twin = next((one for one in done if _is_copy(pixels, invalid, channels, one)), None)
@@ -197,6 +201,6 @@ def destriped(pixels: np.ndarray, invalid: np.ndarray | None, period: int) -> np
     for *plane, channel in np.ndindex(*pixels.shape[:-3], pixels.shape[-1]):
         for phase in phases:
             at = *plane, *phase, channel
-            fixed = gaps[at] | still_pixels(out[at][..., None])[..., 0]
+            fixed = gaps[at] | constant_regions(out[at][..., None])[..., 0]
             out[at] -= np.where(fixed, 0, stripes(np.where(fixed, np.nan, out[at].astype(float))))
     return out

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dictlearn_cli.noise.curves import Photons
-from dictlearn_cli.noise.defects import lone_pixels
+from dictlearn_cli.noise.curves import PoissonGaussian
+from dictlearn_cli.noise.defects import defective_pixels
 from dictlearn_cli.noise.model import FARTHEST, Noise
-from dictlearn_cli.noise.validity import invalid_pixels, still_pixels
+from dictlearn_cli.noise.validity import constant_regions, invalid_pixels
 from dictlearn_cli.restore.light import Steadying, return_light
 from dictlearn_cli.restore.smooth_fill import smooth_fill
 
@@ -55,8 +55,8 @@ class Evened:
         still = _without_noise(centred, noise)
         if far:
             centred[gaps] = 0
-        even, strength = noise.even(centred), float(np.sqrt(noise.powers.mean()))
-        found = lone_pixels(even if strength == 1 else even / strength)
+        even, strength = noise.vst(centred), float(np.sqrt(noise.powers.mean()))
+        found = defective_pixels(even if strength == 1 else even / strength)
         # Evening hides what lies below no light at all, so those are found here.
         for at, counts, size in _counted(centred, noise):
             found[..., at] |= counts < -_BELOW_DARK * max(1, 1 / size)
@@ -66,11 +66,11 @@ class Evened:
             gaps |= (np.abs(centred) >= FARTHEST) & ~hot
         if (unknown := gaps | hot).any():
             _fill(centred, unknown)
-            even = noise.even(centred)
+            even = noise.vst(centred)
         if steadying:
             centred, even, noise = steadying.apply(centred, noise)
         return cls(
-            noise.balance(even), noise, pixels, centred, hot, unknown, gaps if mend else unknown
+            noise.to_opponent(even), noise, pixels, centred, hot, unknown, gaps if mend else unknown
         )
 
     @property
@@ -80,7 +80,7 @@ class Evened:
 
     def back(self, denoised: np.ndarray) -> np.ndarray:
         """From an estimate of `noisy` to the image's units, as float64, within its range."""
-        return self._settled(self.noise.uneven(denoised))
+        return self._settled(self.noise.inverse_vst(denoised))
 
     def finish(self, restored: np.ndarray) -> np.ndarray:
         """The rest of `back`, for an estimate that is in the image's units already."""
@@ -119,7 +119,7 @@ def _fill(centred: np.ndarray, gaps: np.ndarray) -> None:
 
 
 def _without_noise(centred: np.ndarray, noise: Noise) -> np.ndarray:
-    still = still_pixels(centred)
+    still = constant_regions(centred)
     if not still.any():
         return still
     for at, counts, _ in _counted(centred, noise):
@@ -130,5 +130,5 @@ def _without_noise(centred: np.ndarray, noise: Noise) -> np.ndarray:
 def _counted(centred: np.ndarray, noise: Noise) -> Iterator[tuple[int, np.ndarray, float]]:
     """Each channel that counts photons, its counts, and the size of one."""
     for at, curve in enumerate(noise.curves):
-        if isinstance(curve, Photons):
+        if isinstance(curve, PoissonGaussian):
             yield at, (centred[..., at] + 1 / curve.size) / curve.size, curve.size

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from dictlearn_cli.noise.curves import Photons
+from dictlearn_cli.noise.curves import PoissonGaussian
 from dictlearn_cli.noise.model import Noise
 from dictlearn_cli.noise.spectrum import BLOCK
 
@@ -58,10 +58,10 @@ class Steadying:
 
     def apply(self, centred: np.ndarray, noise: Noise) -> tuple[np.ndarray, np.ndarray, Noise]:
         """The counts and their evened mix, both in the units of the mix's noise; and that noise."""
-        curves = tuple(Photons(self.share * size) for size in noise.gain / noise.spread)
+        curves = tuple(PoissonGaussian(self.share * size) for size in noise.gain / noise.spread)
         noise = replace(noise, spread=self.share * noise.spread, curves=curves)
         mixed = centred + (1 / self.share - 1) * _blur(centred, self.width)
-        return centred / self.share, noise.even(mixed), noise
+        return centred / self.share, noise.vst(mixed), noise
 
 
 def _blur(image: np.ndarray, width: float) -> np.ndarray:

@@ -18,10 +18,10 @@ import numpy as np
 
 from dictlearn_cli.arrays.tiles import MARGIN, SIDE, Tile, tiles
 from dictlearn_cli.models.prior import Effort, Prior
-from dictlearn_cli.noise.defects import lone_pixels
+from dictlearn_cli.noise.cfa import join_cfa, split_cfa
+from dictlearn_cli.noise.defects import defective_pixels
+from dictlearn_cli.noise.estimate import NoiseEstimate
 from dictlearn_cli.noise.model import Noise
-from dictlearn_cli.noise.mosaics import join_mosaic, split_mosaic
-from dictlearn_cli.noise.survey import Survey
 from dictlearn_cli.restore.evening import Evened
 from dictlearn_cli.restore.passes import denoise_tile
 from dictlearn_cli.settings.restoration import DenoiseSettings
@@ -40,24 +40,24 @@ def refine_bayer(
     phases: np.ndarray,
     invalid: np.ndarray | None,
     corner: tuple[int, int],
-    found: Survey,
+    found: NoiseEstimate,
     strength: float,
     prior: Prior,
     effort: Effort,
     estimate: np.ndarray,
 ) -> None:
-    """Improve the `estimate` of `phases`. Both are (H, W, 4), as `split_mosaic` gives them."""
+    """Improve the `estimate` of `phases`. Both are (H, W, 4), as `split_cfa` gives them."""
     if (noise := _noise_of_sites(found)) is None:
         return
     layout, first = np.zeros(4, int), estimate.copy()
-    for channels, _ in found.parts:
+    for channels, _ in found.groups:
         layout[channels] = 0, 1, 2
     for tile, work in _evened_tiles(phases, invalid, noise.scaled(strength).at(corner), 2):
         guide = work.noise.normalise(np.where(work.unknown, work.filled, first[tile.outer]))
         noisy, mosaic = _joined(work.noisy), _joined(guide)
         sites = _Sites.of(layout.reshape(2, 2), noisy.shape)
         mosaic += _LATER_SHARE * (_as_grey(noisy, mosaic, sites, prior, effort) - mosaic)
-        refined = work.back(split_mosaic(_as_colour(noisy, mosaic, sites, prior, effort)))
+        refined = work.back(split_cfa(_as_colour(noisy, mosaic, sites, prior, effort)))
         known = ~work.unknown[tile.core]
         np.copyto(estimate[tile.inner], refined[tile.core], where=known, casting="same_kind")
 
@@ -66,16 +66,16 @@ def denoise_wide_mosaic(
     pixels: np.ndarray,
     invalid: np.ndarray | None,
     corner: tuple[int, int],
-    found: Survey,
+    found: NoiseEstimate,
     settings: DenoiseSettings,
     prior: Prior,
     effort: Effort,
 ) -> int:
     """Denoise floats (H, W, C) in place, and count the hot pixels."""
-    period, one = found.period, found.parts[0].noise
-    assert found.layout is not None
+    period, one = found.period, found.groups[0].noise
+    assert found.cfa_layout is not None
     assert one is not None
-    layout = np.roll(found.layout, np.negative(corner), (0, 1))
+    layout = np.roll(found.cfa_layout, np.negative(corner), (0, 1))
     noise = replace(
         Noise.white(one.spread.repeat(period**2), one.typical.repeat(period**2)),
         curves=one.curves * period**2,
@@ -83,30 +83,30 @@ def denoise_wide_mosaic(
         frame=(-(-one.frame[0] // period), -(-one.frame[1] // period)),
         corner=(corner[0] // period, corner[1] // period),
     ).scaled(settings.strength * float(one.levels[0, -1]))
-    phases = split_mosaic(pixels, period)
+    phases = split_cfa(pixels, period)
     estimate, count = phases.copy(), 0
-    gaps = None if invalid is None else split_mosaic(invalid, period)
+    gaps = None if invalid is None else split_cfa(invalid, period)
     for tile, work in _evened_tiles(phases, gaps, noise, period):
         filled = _joined(work.noisy)
         sites = _Sites.of(layout, filled.shape)
         # Among sites this far apart a star stands alone too, but not among its true neighbours.
         given = np.where(work.hot, work.noise.normalise(work.pixels), work.noisy)
-        hot = work.hot & split_mosaic(lone_pixels(_joined(given) - sites.colour(filled)), period)
+        hot = work.hot & split_cfa(defective_pixels(_joined(given) - sites.colour(filled)), period)
         noisy = _joined(np.where(hot, work.noisy, given))
         mosaic = _as_grey(noisy, noisy, sites, prior, effort)
         mosaic = _as_colour(noisy, mosaic, sites, prior, effort)
-        denoised = replace(work, kept=np.zeros_like(hot)).back(split_mosaic(mosaic, period))
+        denoised = replace(work, kept=np.zeros_like(hot)).back(split_cfa(mosaic, period))
         changed = ~work.unknown | (hot & (settings.hot_pixels == "mend"))
         np.copyto(estimate[tile.inner], denoised[tile.core], "same_kind", changed[tile.core])
         count += int(hot[tile.core].sum())
-    join_mosaic(estimate, pixels)
+    join_cfa(estimate, pixels)
     return count
 
 
-def _noise_of_sites(found: Survey) -> Noise | None:
+def _noise_of_sites(found: NoiseEstimate) -> Noise | None:
     """One model for the four sites of a Bayer mosaic, if their noise is independent."""
     sites = {}
-    for channels, noise in found.parts:
+    for channels, noise in found.groups:
         if noise is None or noise.is_correlated:
             return None
         for site, *model in zip(channels, noise.typical, noise.spread, noise.curves, strict=True):
@@ -177,5 +177,5 @@ def _as_colour(
 def _joined(phases: np.ndarray) -> np.ndarray:
     period = math.isqrt(phases.shape[2])
     mosaic = np.empty((period * phases.shape[0], period * phases.shape[1], 1), phases.dtype)
-    join_mosaic(phases, mosaic)
+    join_cfa(phases, mosaic)
     return mosaic

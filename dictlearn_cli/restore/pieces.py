@@ -13,8 +13,8 @@ import numpy as np
 from dictlearn_cli.arrays.tiles import Tile
 from dictlearn_cli.compute.parallel import single_threaded_blas
 from dictlearn_cli.models.prior import Prior
+from dictlearn_cli.noise.estimate import NoiseEstimate
 from dictlearn_cli.noise.spectrum import BLOCK
-from dictlearn_cli.noise.survey import Survey
 from dictlearn_cli.restore.channels import check_fit
 from dictlearn_cli.restore.denoising import denoise_pixels, destriped, survey_for
 from dictlearn_cli.restore.places import LARGEST_PLANE, Place, places_of
@@ -31,7 +31,7 @@ class Piece(NamedTuple):
     window: Window
     stack: "StackSurvey | None" = None  # of the stack that the window is in
     tile: Tile | None = None  # the region, if it is less than the plane
-    found: Survey | None = None  # of its plane or volume, if that has been surveyed already
+    found: NoiseEstimate | None = None  # of its plane or volume, if that has been surveyed already
 
     @property
     def place(self) -> Place:
@@ -58,7 +58,7 @@ class Denoiser:
                 found = [piece for stack in stacks for piece in self._windows(planes, stack)]
         return sorted(found, key=lambda piece: min(piece.window.planes))
 
-    def look(self, pixels: Pixels, colour: bool, **where: Any) -> Survey:
+    def look(self, pixels: Pixels, colour: bool, **where: Any) -> NoiseEstimate:
         """The survey that `denoise` would make of a plane or a volume, or of parts of one."""
         how = {"invalid": pixels.invalid, "colour": colour} | where
         with single_threaded_blas():

@@ -14,9 +14,9 @@ from dictlearn_cli.batch.selection import find_inputs
 from dictlearn_cli.io.images import ImageSource, open_image
 from dictlearn_cli.models.tuned.crops import CROP
 from dictlearn_cli.models.tuned.recorrupted import NoisyPicture
+from dictlearn_cli.noise.cfa import split_cfa
+from dictlearn_cli.noise.estimate import NoiseEstimate, estimate_noise
 from dictlearn_cli.noise.model import Noise
-from dictlearn_cli.noise.mosaics import split_mosaic
-from dictlearn_cli.noise.survey import Survey, survey
 from dictlearn_cli.restore.evening import Evened
 from dictlearn_cli.settings.errors import AllFailed, InputError, SettingsError
 from dictlearn_cli.settings.files import ReadSettings
@@ -43,7 +43,7 @@ class Windows:
     colour: bool
 
 
-def noisy_pictures(request: Request) -> tuple[list[NoisyPicture], Survey]:
+def noisy_pictures(request: Request) -> tuple[list[NoisyPicture], NoiseEstimate]:
     """The pictures to learn from, and the noise that most of their files share."""
     pairs, seed = _pairs(request), request.settings(ExampleSettings).seed
     shared = request.settings(ReadSettings), MOST_SAMPLES // len(pairs), seed
@@ -60,16 +60,16 @@ def noisy_pictures(request: Request) -> tuple[list[NoisyPicture], Survey]:
     if not all(file.colour for file in files):
         files = [replace(file, colour=False) for file in files]
     settings, pictures = request.settings(NoisySettings).denoising, []
-    pooled = survey(_pool(files), settings, colour=files[0].colour)
+    pooled = estimate_noise(_pool(files), settings, colour=files[0].colour)
     pooled = replace(
         pooled,
-        parts=tuple(
+        groups=tuple(
             part._replace(noise=part.noise and replace(part.noise, field=None))
-            for part in pooled.parts
+            for part in pooled.groups
         ),
     )
     for file in files:
-        found = survey(
+        found = estimate_noise(
             file.pixels,
             settings,
             colour=file.colour,
@@ -155,11 +155,11 @@ def _pool(files: Sequence[Windows]) -> np.ndarray:
     return np.stack([one[y : y + size[0], x : x + size[1]] for one, (y, x) in pieces])
 
 
-def _pictures(file: Windows, found: Survey) -> Iterator[NoisyPicture]:
+def _pictures(file: Windows, found: NoiseEstimate) -> Iterator[NoisyPicture]:
     exposures = [one for one in (file.pixels, file.twins) if one is not None]
-    corners = file.corners // 2 if found.mosaic else file.corners
-    exposures = [split_mosaic(one) if found.mosaic else one for one in exposures]
-    for channels, noise in found.parts:
+    corners = file.corners // 2 if found.bayer else file.corners
+    exposures = [split_cfa(one) if found.bayer else one for one in exposures]
+    for channels, noise in found.groups:
         if noise is None or min(exposures[0].shape[1:3]) < CROP:
             continue
         for at, (top, left) in enumerate(corners.tolist()):

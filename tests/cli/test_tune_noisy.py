@@ -9,7 +9,7 @@ from dictlearn_cli import denoise
 from dictlearn_cli.io.denoiser_file import load_denoiser
 from dictlearn_cli.models.tuned.recorrupted import NoisyPicture, Recorrupted
 from dictlearn_cli.models.tuned.scoring import expected_gain
-from dictlearn_cli.noise.curves import Photons
+from dictlearn_cli.noise.curves import PoissonGaussian
 from dictlearn_cli.noise.model import Noise
 
 TINY = ["--init=dct", "--iterations=2", "--atoms=16", "--patch-size=4", "--batch-size=2"]
@@ -32,7 +32,7 @@ def expose(folder, seed, photons=False):
 
 @pytest.mark.parametrize("photons", [False, True])
 def test_the_noise_of_an_example_is_unrelated_to_that_of_its_target(rng, photons):
-    noise = Noise(np.full(1, 9.0), np.full(1, 3.0), (Photons(1 / 3),), WHITE.powers)
+    noise = Noise(np.full(1, 9.0), np.full(1, 3.0), (PoissonGaussian(1 / 3),), WHITE.powers)
     noise = noise if photons else WHITE
     picture = NoisyPicture.of(noise.draw(np.full((200, 200, 1), 9.0), rng), noise)
     examples = Recorrupted([picture], [picture], 1, 10, 40, 0).draw(5)

@@ -7,12 +7,12 @@ from scipy.ndimage import gaussian_filter
 
 from dictlearn_cli import denoise
 from dictlearn_cli.arrays.colour import to_opponent
-from dictlearn_cli.noise.estimate import estimate_noise
+from dictlearn_cli.noise.estimator import estimate_joint_noise
 from dictlearn_cli.noise.spectrum import band_levels
 
 
 def bands(image):
-    return np.array(estimate_noise(image).describe()["bands"])
+    return np.array(estimate_joint_noise(image).describe()["bands"])
 
 
 @pytest.fixture
@@ -24,7 +24,7 @@ def test_a_cameras_mid_tones_are_noisier_than_its_shadows(rng):
     ramp = np.linspace(10, 245, 192)[:, None, None] * np.ones((192, 192, 3))
     grain = gaussian_filter(rng.normal(0, 20, ramp.shape), (0.7, 0.7, 0))
     factors = 0.45 + 0.55 * np.sin(np.pi * ramp / 255) ** 2
-    noise = estimate_noise(ramp + grain * factors)
+    noise = estimate_joint_noise(ramp + grain * factors)
     assert noise.describe()["model"] == "correlated"
     np.testing.assert_allclose(noise.deviation(ramp), grain.std() * factors, rtol=0.25)
 

@@ -3,15 +3,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dictlearn_cli.noise.defects import lone_pixels
-from dictlearn_cli.noise.mosaics import join_mosaic, mosaic_in, split_mosaic
+from dictlearn_cli.noise.cfa import detect_cfa, join_cfa, split_cfa
+from dictlearn_cli.noise.defects import defective_pixels
 from dictlearn_cli.noise.sample import Sample
-from dictlearn_cli.noise.validity import still_pixels
+from dictlearn_cli.noise.validity import constant_regions
 
 
 def looks_raw(plane):
     sample = Sample.of(plane[None, ..., None])
-    bayer, layout = mosaic_in(sample)
+    bayer, layout = detect_cfa(sample)
     return bayer or layout is not None
 
 
@@ -32,7 +32,7 @@ def test_a_mosaic_is_seen_even_when_faint(rng, side, strength):
 @given(st.integers(2, 9), st.integers(2, 9))
 def test_joining_a_split_mosaic_gives_it_back(height, width):
     mosaic = np.arange(height * width).reshape(height, width, 1)
-    join_mosaic(split_mosaic(mosaic), joined := np.zeros_like(mosaic))
+    join_cfa(split_cfa(mosaic), joined := np.zeros_like(mosaic))
     np.testing.assert_array_equal(joined, mosaic)
 
 
@@ -41,12 +41,14 @@ def test_lone_pixels_are_found_in_pairs_and_corners_but_not_in_lines(rng):
     hot[0, 0] = hot[63, 30] = hot[20, 20:22] = True
     image[hot] += 50
     image[40] += 50
-    np.testing.assert_array_equal(lone_pixels(image), hot)
+    np.testing.assert_array_equal(defective_pixels(image), hot)
 
 
 def test_a_mat_is_still_into_its_corners(rng):
     mat = np.abs(np.mgrid[-24:24, -24:24]).sum(axis=0)[..., None] > 30
-    np.testing.assert_array_equal(still_pixels(np.where(mat, 7, rng.normal(size=mat.shape))), mat)
+    np.testing.assert_array_equal(
+        constant_regions(np.where(mat, 7, rng.normal(size=mat.shape))), mat
+    )
 
 
 def test_a_mosaic_is_seen_in_a_few_lights_on_a_dark_ground(rng):

@@ -4,20 +4,20 @@ from PIL import Image, ImageDraw, ImageFont
 from scipy.ndimage import gaussian_filter
 
 from dictlearn_cli import denoise
-from dictlearn_cli.noise.curves import Photons
-from dictlearn_cli.noise.estimate import estimate_noise
+from dictlearn_cli.noise.curves import PoissonGaussian
+from dictlearn_cli.noise.estimator import estimate_joint_noise
 from dictlearn_cli.noise.model import Noise
 from dictlearn_cli.noise.spectrum import band_levels
 
 
 @pytest.mark.parametrize("sigma", [8, 25, 60])
 def test_white_noise_is_found_within_four_percent(grey, rng, sigma):
-    found = estimate_noise((grey + rng.normal(0, sigma, grey.shape))[..., None]).describe()
+    found = estimate_joint_noise((grey + rng.normal(0, sigma, grey.shape))[..., None]).describe()
     assert found == {"model": "white", "sigma": [pytest.approx(sigma, rel=0.04)]}
 
 
 def test_each_channel_has_its_own_level(colour, rng):
-    found = estimate_noise(colour + rng.normal(0, [30, 15, 20], colour.shape)).describe()
+    found = estimate_joint_noise(colour + rng.normal(0, [30, 15, 20], colour.shape)).describe()
     assert found["model"] == "white"
     assert found["sigma"] == pytest.approx([30, 15, 20], rel=0.05)
 
@@ -25,12 +25,14 @@ def test_each_channel_has_its_own_level(colour, rng):
 def test_clipped_areas_and_black_bars_do_not_hide_the_noise(grey, rng):
     noisy = np.clip(1.5 * grey + rng.normal(0, 12, grey.shape), 0, 255).astype(np.uint8)
     noisy[:40] = 0
-    assert estimate_noise(noisy[..., None]).describe()["sigma"][0] == pytest.approx(12, rel=0.1)
+    assert estimate_joint_noise(noisy[..., None]).describe()["sigma"][0] == pytest.approx(
+        12, rel=0.1
+    )
 
 
 def test_photon_noise_gives_its_gain_and_floor(grey, rng):
     noisy = 4 * rng.poisson(grey / 4) + rng.normal(0, 10, grey.shape)
-    found = estimate_noise(noisy[..., None]).describe()
+    found = estimate_joint_noise(noisy[..., None]).describe()
     assert found["model"] == "poisson"
     assert found["gain"][0] == pytest.approx(4, rel=0.12)
     assert found["floor"][0] == pytest.approx(100, abs=35)
@@ -38,7 +40,7 @@ def test_photon_noise_gives_its_gain_and_floor(grey, rng):
 
 def test_blurred_noise_gives_its_band_levels(grey, rng):
     noise = gaussian_filter(rng.normal(0, 20, grey.shape), 0.7)[..., None]
-    found = estimate_noise(grey[..., None] + noise).describe()
+    found = estimate_joint_noise(grey[..., None] + noise).describe()
     assert found["model"] == "correlated"
     np.testing.assert_allclose(found["bands"], band_levels(noise), rtol=0.2)
 
@@ -46,25 +48,25 @@ def test_blurred_noise_gives_its_band_levels(grey, rng):
 @pytest.mark.parametrize("model", ["white", "poisson", "correlated", "poisson-correlated"])
 def test_the_model_can_be_chosen(grey, rng, model):
     noisy = 4.0 * rng.poisson(grey / 4)[..., None]
-    assert estimate_noise(noisy, model).describe()["model"] == model
+    assert estimate_joint_noise(noisy, model).describe()["model"] == model
 
 
 def test_a_large_image_and_a_volume_are_sampled(rng):
     for shape in (900, 1100, 1), (40, 130, 140, 1):
-        sigma = estimate_noise(rng.normal(1000, 3, shape)).describe()["sigma"]
+        sigma = estimate_joint_noise(rng.normal(1000, 3, shape)).describe()["sigma"]
         assert sigma == [pytest.approx(3, rel=0.02)]
 
 
 def test_pictures_without_noise_have_none():
     drawing = np.zeros((64, 64, 1), np.uint8)
-    assert estimate_noise(drawing) is None
+    assert estimate_joint_noise(drawing) is None
     drawing[20:41, 21:43] = 200
-    assert estimate_noise(drawing) is None
+    assert estimate_joint_noise(drawing) is None
 
 
 @pytest.mark.parametrize("mean", [0.5, 2, 10, 300])
 def test_the_anscombe_transform_evens_out_counts_and_its_inverse_is_unbiased(rng, mean):
-    noise = Noise(np.array([12.0]), np.array([6.0]), (Photons(0.5),), np.ones((1, 64)))
+    noise = Noise(np.array([12.0]), np.array([6.0]), (PoissonGaussian(0.5),), np.ones((1, 64)))
     even = noise.normalise(3.0 * rng.poisson(mean, (200_000, 1)))
     assert noise.restore(even.mean(axis=0, dtype=float))[0] == pytest.approx(3 * mean, rel=0.02)
     assert even.std() == pytest.approx(1, abs=0.05 if mean > 1 else 0.35)
@@ -72,7 +74,7 @@ def test_the_anscombe_transform_evens_out_counts_and_its_inverse_is_unbiased(rng
 
 def test_soft_structure_under_photon_noise_is_not_taken_for_correlation(rng):
     cells = np.exp(5 * gaussian_filter(rng.normal(size=(256, 256)), 2.5))
-    assert estimate_noise(rng.poisson(4 * cells)[..., None]).describe()["model"] == "poisson"
+    assert estimate_joint_noise(rng.poisson(4 * cells)[..., None]).describe()["model"] == "poisson"
 
 
 @pytest.fixture
@@ -86,16 +88,16 @@ def print_page(rng):
 
 
 def test_clean_print_and_dithering_have_no_noise(print_page, grey):
-    assert estimate_noise(print_page) is None
+    assert estimate_joint_noise(print_page) is None
     dithered = Image.fromarray(grey.astype(np.uint8)).convert("1")
-    assert estimate_noise(np.asarray(dithered, np.uint8)[..., None]) is None
+    assert estimate_joint_noise(np.asarray(dithered, np.uint8)[..., None]) is None
 
 
 @pytest.mark.parametrize("sigma", [3, 20])
 @pytest.mark.parametrize("turns", [0, 1])
 def test_noise_in_print_is_measured_between_the_lines(print_page, rng, sigma, turns):
     noisy = np.rot90(print_page + rng.normal(0, sigma, print_page.shape), turns)
-    found = estimate_noise(noisy).describe()
+    found = estimate_joint_noise(noisy).describe()
     assert found == {"model": "white", "sigma": [pytest.approx(sigma, rel=0.2)]}
 
 
@@ -104,7 +106,7 @@ def test_spots_on_black_are_poisson_at_any_count(rng, brightest):
     spots = gaussian_filter((rng.random((256, 256)) < 0.002) * 1.0, 5)
     mean = brightest * spots / spots.max()
     counts = rng.poisson(mean)
-    found = estimate_noise(counts[..., None]).describe()
+    found = estimate_joint_noise(counts[..., None]).describe()
     assert found["model"].startswith("poisson")
     assert np.std(denoise(counts) - mean) < np.std(counts - mean) / 2
 
@@ -113,4 +115,4 @@ def test_spots_on_black_are_poisson_at_any_count(rng, brightest):
 def test_a_small_cut_out_on_a_large_ground_is_found(rng, ground):
     image = np.full((1500, 1500, 1), ground)
     image[700:748, 900:948] = rng.normal(100, 5, (48, 48, 1))
-    assert estimate_noise(image).describe()["sigma"] == [pytest.approx(5, rel=0.1)]
+    assert estimate_joint_noise(image).describe()["sigma"] == [pytest.approx(5, rel=0.1)]

@@ -7,19 +7,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dictlearn_cli.noise.colours import opponent_axes
-from dictlearn_cli.noise.curves import Level, Photons, Tones
-from dictlearn_cli.noise.estimate import true_noise
+from dictlearn_cli.noise.curves import Nonparametric, PoissonGaussian, SignalIndependent
+from dictlearn_cli.noise.estimate import UNLIKE, ChannelGroup, NoiseEstimate, estimate_noise
+from dictlearn_cli.noise.estimator import true_noise
 from dictlearn_cli.noise.model import Noise
 from dictlearn_cli.noise.spectrum import BAND
-from dictlearn_cli.noise.survey import UNLIKE, Part, Survey, survey
 from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.restoration import DenoiseSettings
 
 WHITE = Noise.white(np.array([4.0, 6.0, 9.0]), np.full(3, 120.0))
-HUMP = Tones((-20.0, 0.0, 20.0), (-0.6, 0.0, -0.5))
+HUMP = Nonparametric((-20.0, 0.0, 20.0), (-0.6, 0.0, -0.5))
 MODELS = {
     "white": WHITE,
-    "photons": replace(WHITE, curves=tuple(Photons(spread / 120) for spread in WHITE.spread)),
+    "photons": replace(
+        WHITE, curves=tuple(PoissonGaussian(spread / 120) for spread in WHITE.spread)
+    ),
     "tones": replace(WHITE, curves=(HUMP,) * 3),
     "field": replace(WHITE, field=np.array([[-0.5, 0.5], [0, 0.3]]), frame=(192, 192)),
     "grain": replace(WHITE, powers=np.tile(np.choose(BAND + 1, [3, 3, 1.5, 0.5]), (3, 1))),
@@ -56,8 +58,10 @@ def test_grey_stays_in_the_first_opponent_channel(spread):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_a_survey_goes_through_json_unchanged(name):
-    stored = json.dumps(Survey((Part([0, 1, 2], MODELS[name]), Part([3], None))).as_values())
-    (_, noise), (_, nothing) = Survey.from_values(json.loads(stored)).parts
+    stored = json.dumps(
+        NoiseEstimate((ChannelGroup([0, 1, 2], MODELS[name]), ChannelGroup([3], None))).as_values()
+    )
+    (_, noise), (_, nothing) = NoiseEstimate.from_values(json.loads(stored)).groups
     np.testing.assert_array_equal(noise.normalise(RAMP), MODELS[name].normalise(RAMP))
     assert nothing is None
 
@@ -68,14 +72,18 @@ def test_a_survey_goes_through_json_unchanged(name):
 def test_a_damaged_model_is_refused(damage):
     part = {"channels": [0, 1, 2], "noise": WHITE.as_values() | damage}
     with pytest.raises(InputError, match="damaged"):
-        Survey.from_values({"parts": [part], "mosaic": False})
+        NoiseEstimate.from_values({"parts": [part], "mosaic": False})
 
 
 def test_remembered_noise_is_taken_unless_the_picture_disagrees(rng):
-    remembered = Survey((Part([0, 1, 2], WHITE),))
-    like = survey(WHITE.scaled(1.04).draw(RAMP, rng), DenoiseSettings(), remembered=remembered)
-    np.testing.assert_array_equal(like.parts[0].noise.spread, WHITE.spread)
-    unlike = survey(WHITE.scaled(2).draw(RAMP, rng), DenoiseSettings(), remembered=remembered)
-    np.testing.assert_allclose(unlike.parts[0].noise.spread, 2 * WHITE.spread, rtol=0.05)
-    assert unlike.doubts == (UNLIKE,)
-    assert unlike.parts[0].noise.curves == (Level(),) * 3
+    remembered = NoiseEstimate((ChannelGroup([0, 1, 2], WHITE),))
+    like = estimate_noise(
+        WHITE.scaled(1.04).draw(RAMP, rng), DenoiseSettings(), remembered=remembered
+    )
+    np.testing.assert_array_equal(like.groups[0].noise.spread, WHITE.spread)
+    unlike = estimate_noise(
+        WHITE.scaled(2).draw(RAMP, rng), DenoiseSettings(), remembered=remembered
+    )
+    np.testing.assert_allclose(unlike.groups[0].noise.spread, 2 * WHITE.spread, rtol=0.05)
+    assert unlike.warnings == (UNLIKE,)
+    assert unlike.groups[0].noise.curves == (SignalIndependent(),) * 3

@@ -6,7 +6,7 @@ from PIL import Image, ImageDraw, ImageFont
 from scipy.ndimage import gaussian_filter, zoom
 
 from dictlearn_cli.io.shipped import ShippedPrior
-from dictlearn_cli.noise.survey import survey
+from dictlearn_cli.noise.estimate import estimate_noise
 from dictlearn_cli.restore.denoising import denoise_pixels
 from dictlearn_cli.restore.rounding import keep_light
 from dictlearn_cli.settings.errors import SettingsError
@@ -185,7 +185,7 @@ def test_few_photons_behind_a_gamma_curve_are_no_drawing(clean, rng):
 def test_a_region_of_a_wide_mosaic_takes_the_layout_of_the_whole(scene, rng):
     raw, settings = through(X_TRANS, scene), DenoiseSettings(quality="fast")
     counts, part = 4.0 * rng.poisson(raw / 4), np.s_[8:, 16:]
-    known = {"found": survey(counts, settings), "corner": (8, 16)}
+    known = {"found": estimate_noise(counts, settings), "corner": (8, 16)}
     result, _ = denoise_pixels(counts[part], settings, ShippedPrior(), threads=1, **known)
     assert gain(result, counts[part], raw[part]) > 4
 

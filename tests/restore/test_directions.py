@@ -5,7 +5,7 @@ import pytest
 from scipy import ndimage
 
 from dictlearn_cli.io.shipped import ShippedPrior
-from dictlearn_cli.noise.estimate import true_noise
+from dictlearn_cli.noise.estimator import true_noise
 from dictlearn_cli.restore.denoising import denoise_pixels
 from dictlearn_cli.restore.directions import without_direction
 from dictlearn_cli.settings.restoration import DenoiseSettings

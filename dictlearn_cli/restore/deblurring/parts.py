@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dictlearn_cli.noise.curves import Level, Tones
+from dictlearn_cli.noise.curves import Nonparametric, SignalIndependent
+from dictlearn_cli.noise.estimate import NoiseEstimate
 from dictlearn_cli.noise.model import Noise
-from dictlearn_cli.noise.survey import Survey
 from dictlearn_cli.noise.validity import invalid_pixels
 from dictlearn_cli.restore.light import block_sums
 from dictlearn_cli.settings.errors import InputError
@@ -30,7 +30,7 @@ class Part:
 
 
 def parts_of(
-    sample: np.ndarray, invalid: np.ndarray | None, found: Survey, strength: float
+    sample: np.ndarray, invalid: np.ndarray | None, found: NoiseEstimate, strength: float
 ) -> list[Part]:
     """From planes or regions (..., H, W, C) of an image and their survey.
 
@@ -44,7 +44,7 @@ def parts_of(
     bands = np.arange(gaps[..., 0, 0].size) // 8 % -(-gaps[..., 0].size // _MOST_SAMPLED)
     at = np.unravel_index(np.flatnonzero(bands == 0), gaps.shape[:2])
     rows = np.where(gaps[at], np.nan, sample[at].astype(float))
-    parts = (_part(rows[..., own], own, noise, strength) for own, noise in found.parts)
+    parts = (_part(rows[..., own], own, noise, strength) for own, noise in found.groups)
     return [part for part in parts if part]
 
 
@@ -71,10 +71,10 @@ def _part(
 
 def _without_tones(noise: Noise, rows: np.ndarray) -> Noise:
     """Clipping and tone curves hide noise but add errors, so no tone is trusted more."""
-    if not any(isinstance(curve, Tones) for curve in noise.curves):
+    if not any(isinstance(curve, Nonparametric) for curve in noise.curves):
         return noise
     spread = np.nanquantile(replace(noise, field=None).deviation(rows), 0.75, axis=(0, 1))
-    return replace(noise, spread=spread, curves=(Level(),) * len(spread))
+    return replace(noise, spread=spread, curves=(SignalIndependent(),) * len(spread))
 
 
 def _faint_noise(rows: np.ndarray) -> Noise:

@@ -12,7 +12,7 @@ import numpy as np
 from dictlearn_cli.arrays.psf import check_fit, prepared_psf
 from dictlearn_cli.compute.parallel import single_threaded_blas
 from dictlearn_cli.models.prior import Prior
-from dictlearn_cli.noise.survey import UNSURE, Survey
+from dictlearn_cli.noise.estimate import UNSURE, NoiseEstimate
 from dictlearn_cli.restore import channels
 from dictlearn_cli.restore.deblurring.parts import Part, parts_of
 from dictlearn_cli.restore.deblurring.scene import deblur_pixels, margin_for
@@ -74,7 +74,7 @@ class Deblurrer:
         return sorted(found, key=lambda piece: piece.place.planes[0])
 
     def measure(
-        self, pixels: Pixels, colour: bool, found: Survey | None = None, **where: Any
+        self, pixels: Pixels, colour: bool, found: NoiseEstimate | None = None, **where: Any
     ) -> Measured:
         how = {"invalid": pixels.invalid, "colour": colour} | where
         with single_threaded_blas():
@@ -83,7 +83,7 @@ class Deblurrer:
             )
         # The other doubts are about what denoising leaves undone.
         finding = {key: value for key, value in found.describe().items() if key != "doubts"}
-        finding |= {"doubts": [UNSURE]} if UNSURE in found.doubts else {}
+        finding |= {"doubts": [UNSURE]} if UNSURE in found.warnings else {}
         return Measured(parts_of(*pixels, found, self.settings.strength), finding)
 
     def deblur(

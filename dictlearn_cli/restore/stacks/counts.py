@@ -13,7 +13,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from dictlearn_cli.noise.curves import Level
+from dictlearn_cli.noise.curves import SignalIndependent
 from dictlearn_cli.noise.model import Noise
 
 # The blur that gives μ, in planes, rows and columns.
@@ -27,7 +27,7 @@ class Linearised:
 
     def __init__(self, planes: np.ndarray, noise: Noise) -> None:
         self._noise = noise
-        self._unit = replace(noise, curves=(Level(),) * planes.shape[-1], field=None)
+        self._unit = replace(noise, curves=(SignalIndependent(),) * planes.shape[-1], field=None)
         self._guesses = gaussian_filter(planes, _BLUR, axes=(0, 1, 2))
 
     def even(self, number: int, plane: np.ndarray) -> np.ndarray:

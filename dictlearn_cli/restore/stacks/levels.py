@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 from scipy.fft import dct
 
-from dictlearn_cli.noise.estimate import estimate_noise
+from dictlearn_cli.noise.estimator import estimate_joint_noise
 from dictlearn_cli.noise.spectrum import BLOCK
 
 _COSINES = dct(np.eye(BLOCK, dtype=np.float32), norm="ortho", axis=0)
@@ -100,7 +100,7 @@ class Levels:
 
 def surveyed_variance(planes: np.ndarray) -> float:
     """Of white noise in `planes` (N, H, W), as it would be found in a picture."""
-    noise = estimate_noise(planes[..., None], "white")
+    noise = estimate_joint_noise(planes[..., None], "white")
     return 0.0 if noise is None else noise.describe()["sigma"][0] ** 2
 
 

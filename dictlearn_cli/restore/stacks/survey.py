@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from dictlearn_cli.models.prior import Prior
-from dictlearn_cli.noise.defects import lone_pixels
-from dictlearn_cli.noise.mosaics import split_mosaic
-from dictlearn_cli.noise.survey import Survey
+from dictlearn_cli.noise.cfa import split_cfa
+from dictlearn_cli.noise.defects import defective_pixels
+from dictlearn_cli.noise.estimate import NoiseEstimate
 from dictlearn_cli.noise.validity import invalid_pixels
 from dictlearn_cli.restore.denoising import destriped, survey_for
 from dictlearn_cli.restore.stacks.motion import links
@@ -28,7 +28,7 @@ _FEWEST_FOR_DEFECTS = 4
 
 @dataclass(frozen=True)
 class StackSurvey:
-    found: Survey
+    found: NoiseEstimate
     outer_is_closer: bool
     hot: tuple[np.ndarray, ...]  # the rows, columns and channels of pixels that are always hot
     stripes: np.ndarray | None  # (H, W, C): the offsets that every plane has
@@ -42,7 +42,7 @@ def survey_stack(
     They are if they have no noise, are unrelated, or are mosaics of a wide layout.
     """
 
-    def look(values: np.ndarray) -> Survey:
+    def look(values: np.ndarray) -> NoiseEstimate:
         return survey_for(prior, values, settings, invalid=sample.invalid, colour=planes.colour)
 
     most = min(_SAMPLED_PLANES, MOST_SAMPLES // int(np.prod(planes.shape)))
@@ -52,7 +52,7 @@ def survey_stack(
         stripes = _fixed_stripes(sample, found.period)
         sample = Pixels(sample.values - stripes, sample.invalid)
         found = look(sample.values)
-    if found.layout is not None or not any(noise for _, noise in found.parts):
+    if found.cfa_layout is not None or not any(noise for _, noise in found.groups):
         return None
     axes = (stack[:-1], stack[1:]), (stack[:, :-1], stack[:, 1:])
     outer, inner = ([_compare(planes, pair, found) for pair in _pairs(*ends)] for ends in axes)
@@ -75,15 +75,15 @@ def _pairs(firsts: np.ndarray, seconds: np.ndarray) -> list[tuple[int, int]]:
     return list(zip(_spread(firsts.ravel(), _PAIRS), _spread(seconds.ravel(), _PAIRS), strict=True))
 
 
-def _compare(planes: Planes, pair: tuple[int, int], found: Survey) -> tuple[bool, float]:
+def _compare(planes: Planes, pair: tuple[int, int], found: NoiseEstimate) -> tuple[bool, float]:
     """Whether two planes show one scene in any channel, and the variance of their difference."""
     top, left = (max(side - _SIDE, 0) // 4 * 2 for side in planes.shape[:2])
     values, invalid = planes.read(pair, np.s_[top : top + _SIDE, left : left + _SIDE])
     gaps = invalid_pixels(values, invalid)
-    if found.mosaic:
-        values, gaps, top, left = split_mosaic(values), split_mosaic(gaps), top // 2, left // 2
+    if found.bayer:
+        values, gaps, top, left = split_cfa(values), split_cfa(gaps), top // 2, left // 2
     related, change = False, 0.0
-    for at, noise in found.parts:
+    for at, noise in found.groups:
         if noise is not None:
             known = np.where(gaps[..., at], noise.typical, values[..., at])
             even = noise.at((top, left)).normalise(known)[..., 0]
@@ -92,11 +92,11 @@ def _compare(planes: Planes, pair: tuple[int, int], found: Survey) -> tuple[bool
     return related, change
 
 
-def _always_hot(sample: Pixels, found: Survey) -> tuple[np.ndarray, ...]:
+def _always_hot(sample: Pixels, found: NoiseEstimate) -> tuple[np.ndarray, ...]:
     """Those that stand alone in the mean of the planes, which shows them at 1/√N of the noise."""
     (values, invalid), count = sample, len(sample.values) - 2
     hot = np.zeros(values.shape[1:], bool)
-    for at, noise in found.parts if len(values) >= _FEWEST_FOR_DEFECTS and not found.mosaic else ():
+    for at, noise in found.groups if len(values) >= _FEWEST_FOR_DEFECTS and not found.bayer else ():
         if noise is None:
             continue
         total, low, high = (
@@ -107,7 +107,7 @@ def _always_hot(sample: Pixels, found: Survey) -> tuple[np.ndarray, ...]:
             even = noise.stabilise(np.where(gaps, np.nan, plane[..., at]))
             total, low, high = total + even, np.minimum(low, even), np.maximum(high, even)
         # Without each pixel's extremes, so that one cosmic ray does not count.
-        hot[..., at] = lone_pixels((total - low - high) / np.sqrt(count * noise.powers.mean()))
+        hot[..., at] = defective_pixels((total - low - high) / np.sqrt(count * noise.powers.mean()))
     return np.nonzero(hot)
 
 

@@ -30,7 +30,7 @@ _TINY = np.finfo(np.float32).eps
 _LEAST_WIDE_AREA = 64**2
 
 
-def mosaic_in(sample: Sample) -> tuple[bool, np.ndarray | None]:
+def detect_cfa(sample: Sample) -> tuple[bool, np.ndarray | None]:
     """Whether it is a Bayer mosaic; and for a wider one, the colours (p, p) at its corner.
 
     A mosaic is grey, though it may be stored in equal channels.
@@ -141,7 +141,7 @@ def _candidates() -> list[tuple[np.ndarray, np.ndarray]]:
     return found
 
 
-def split_mosaic(pixels: np.ndarray, period: int = 2) -> np.ndarray:
+def split_cfa(pixels: np.ndarray, period: int = 2) -> np.ndarray:
     """The first channel of (..., H, W, C) as a smaller picture, with a channel for each site.
 
     The last period is filled up from the one before.
@@ -158,7 +158,7 @@ def _lines(side: int, period: int) -> np.ndarray:
     return np.arange(period)[:, None] + np.arange(0, side, period)
 
 
-def join_mosaic(phases: np.ndarray, out: np.ndarray) -> None:
+def join_cfa(phases: np.ndarray, out: np.ndarray) -> None:
     period = math.isqrt(phases.shape[-1])
     for at in range(period**2):
         sites = out[..., at // period :: period, at % period :: period, :]
