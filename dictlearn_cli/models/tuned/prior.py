@@ -6,9 +6,7 @@ from dictlearn_cli.arrays.dictionary import Dictionary
 from dictlearn_cli.models.prior import Effort, Prior
 from dictlearn_cli.models.tuned.apply import tuned_pass
 from dictlearn_cli.models.tuned.model import TunedDenoiser
-from dictlearn_cli.models.tuned.pyramid import mend_coarse_scales
 from dictlearn_cli.noise.model import Noise
-from dictlearn_cli.noise.spectrum import levels_of
 
 
 class TunedPrior(Prior):
@@ -46,16 +44,3 @@ class TunedPrior(Prior):
             return estimate, None
         doubt = (tuned_pass(*arguments, view=effort.view + 3) - estimate) / 2
         return estimate + doubt, doubt
-
-    def mend(
-        self, noisy: np.ndarray, estimate: np.ndarray, noise: Noise, effort: Effort
-    ) -> np.ndarray:
-        if any(self.model.scales):
-            return estimate  # It has seen the coarse scales itself.
-
-        def restore(image: np.ndarray, powers: np.ndarray) -> np.ndarray:
-            levels = levels_of(powers).astype(np.float32)
-            where, unit = (effort.threads, effort.device), levels[:, 0]
-            return unit * tuned_pass(image / unit, self.model, levels, *where)
-
-        return mend_coarse_scales(noisy, estimate, noise.relative_powers, restore)
