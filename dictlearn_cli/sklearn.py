@@ -26,7 +26,7 @@ from dictlearn_cli.api.arrays import checked_matrix
 from dictlearn_cli.api.coding import sparse_encode
 from dictlearn_cli.arrays.preprocessing import row_norms
 from dictlearn_cli.compute.parallel import single_threaded_blas
-from dictlearn_cli.models.dictionary.first_atoms import filled_up
+from dictlearn_cli.models.dictionary.initialisation import padded_with
 from dictlearn_cli.models.dictionary.online import Convergence, OnlineLearner
 from dictlearn_cli.settings.coding import CodingSettings
 from dictlearn_cli.settings.errors import InputError, SettingsError
@@ -166,7 +166,9 @@ class DictionaryLearning(decomposition.MiniBatchDictionaryLearning):
         if first:
             self._start(samples, signals, check_random_state(self.random_state))
         elif not np.array_equal(self.components_, self._learner.atoms):  # They were set by hand.
-            atoms = filled_up(checked_matrix(self.components_, "components_"), self._learner.atoms)
+            atoms = padded_with(
+                checked_matrix(self.components_, "components_"), self._learner.atoms
+            )
             self._learner = OnlineLearner(atoms, self.positive_dict)
         with single_threaded_blas():
             self._step(signals)
@@ -190,12 +192,12 @@ class DictionaryLearning(decomposition.MiniBatchDictionaryLearning):
                 stacklevel=3,
             )
         atoms = random.standard_normal((count, n_features)).astype(samples.dtype)
-        atoms = filled_up(samples[random.permutation(len(samples))[:count]], atoms)
+        atoms = padded_with(samples[random.permutation(len(samples))[:count]], atoms)
         if self.dict_init is not None:
             given = check_array(self.dict_init, input_name="dict_init")[:count]
             if given.shape[1] != n_features:
                 raise InputError(f"dict_init has {given.shape[1]} features, but X has {n_features}")
-            atoms = filled_up(given, atoms)
+            atoms = padded_with(given, atoms)
         self._learner = OnlineLearner(checked_matrix(atoms, "dict_init"), self.positive_dict)
         unlearned = self._learner.atoms if self.dict_init is None else atoms
         self.components_, self.n_steps_ = unlearned.astype(samples.dtype), 0

@@ -14,7 +14,7 @@ from hypothesis import HealthCheck, settings
 from PIL import Image
 
 from dictlearn_cli.cli.main import run
-from dictlearn_cli.models.dictionary.first_atoms import dct_atoms
+from dictlearn_cli.models.dictionary.initialisation import dct_atoms
 
 IMAGES = Path(__file__).parents[1] / "sample_data" / "images"
 

@@ -11,7 +11,7 @@ from dictlearn_cli.settings.coding import CodingSettings
 from dictlearn_cli.settings.fields import name_of
 from dictlearn_cli.settings.patches import WHOLE, size_text
 
-# In an array that does not say, a third axis up to this length is channels and not a volume's.
+# A guess for unlabelled 3-D patches: a last axis up to this length is channels, and not the width.
 _MOST_GUESSED_CHANNELS = 5
 
 
@@ -67,7 +67,7 @@ class Dictionary:
 
     @property
     def coding(self) -> CodingSettings:
-        """How its patches were coded in training. All is left out for imported atoms."""
+        """How its patches were coded in training. Imported atoms have every setting unset."""
         keys = {entry.name: name_of(entry).replace("-", "_") for entry in fields(CodingSettings)}
         stored = self.settings
         return CodingSettings(**{name: stored[key] for name, key in keys.items() if key in stored})

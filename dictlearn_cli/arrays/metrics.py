@@ -6,7 +6,7 @@
 
 with c₁ = (0.01 peak)², c₂ = (0.03 peak)², and an 11×11 Gaussian window of deviation 1.5 (Wang,
 Bovik, Sheikh and Simoncelli 2004). Both work in bands of rows, so large planes cost little memory.
-Samples that are marked `invalid` count for nothing, in a window or out of it.
+Samples that are marked `invalid` are left out of every mean, including those within a window.
 """
 
 import math
@@ -14,9 +14,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-WINDOW_RADIUS = 5
-WINDOW_DEVIATION = 1.5
-BAND_ROWS = 256
+WINDOW_RADIUS, WINDOW_DEVIATION = 5, 1.5  # From the SSIM paper.
+BAND_ROWS = 256  # A round figure, which bounds the memory and changes no result.
 
 
 def default_peak(reference: np.ndarray) -> float:
@@ -70,10 +69,10 @@ def ssim(
             for values in (x, y, x * x + y * y, x * y)
         )
         product, squares = mean_x * mean_y, mean_x**2 + mean_y**2
-        brightness = (2 * product + 0.01**2) / (squares + 0.01**2)
+        luminance = (2 * product + 0.01**2) / (squares + 0.01**2)
         structure = (2 * (mean_product - product) + 0.03**2) / (mean_squares - squares + 0.03**2)
-        total += float((share * brightness * structure).sum())
-        count += float(np.broadcast_to(share, brightness.shape).sum())
+        total += float((share * luminance * structure).sum())
+        count += float(np.broadcast_to(share, luminance.shape).sum())
     return total / count
 
 

@@ -1,4 +1,4 @@
-"""Cutting an image or a volume into overlapping patches, and averaging them back.
+"""Patch extraction from an image or a volume, and its inverse by overlap averaging.
 
 An image is `(*shape, channels)` or just `shape`, with two or three spatial axes. A patch is one
 row: its values in C order, channels last. Working chunk by chunk bounds the memory:
@@ -23,7 +23,7 @@ from dictlearn_cli.compute.compiled import kernel
 from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.patches import size_text
 
-_CHUNK_VALUES = 1 << 20
+_CHUNK_VALUES = 1 << 20  # 4 MB of float32: a round figure, which bounds the memory of a chunk.
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Preparing patches for coding, and undoing that: x ↦ (x − mean) / ‖x − mean‖.
 
-Without its mean and its contrast, a patch is the same in a picture of any brightness, scale or
-sample type, and so is the meaning of λ.
+Mean removal and contrast normalisation make a patch independent of the image's brightness, scale
+and sample type, so one λ means the same for all images.
 """
 
 from dataclasses import dataclass

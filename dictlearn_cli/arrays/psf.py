@@ -10,15 +10,12 @@ import numpy as np
 
 from dictlearn_cli.settings.errors import InputError
 
-_GAUSSIAN_SIGMAS = 4
-# A disk's rim is sampled so many times each way within a pixel.
-_SUBPIXELS = 16
-# The share of the light that may be cut from each end of an axis, to save time and memory.
-_NEGLIGIBLE = 1e-4
-# How like its own mirror image a PSF is, from which its centroid is plainly its origin.
-_SYMMETRIC = 0.9
-# A smaller PSF has no rim to take a ground from.
-_LEAST_SIDE_WITH_GROUND = 9
+_GAUSSIAN_SIGMAS = 4  # Where a Gaussian is truncated, as in SciPy's `gaussian_filter`.
+# The rest are round figures.
+_SUBPIXELS = 16  # A disk is anti-aliased with this many samples per pixel and axis.
+_NEGLIGIBLE = 1e-4  # The share of the flux that may be trimmed from each end of an axis, for speed.
+_SYMMETRIC = 0.9  # A PSF that correlates this well with its point reflection counts as symmetric.
+_MIN_SIDE_FOR_BACKGROUND = 9  # A smaller PSF has no border from which to estimate a background.
 
 
 def drawn_psf(shape: str, numbers: list[float]) -> np.ndarray:
@@ -36,10 +33,8 @@ def drawn_psf(shape: str, numbers: list[float]) -> np.ndarray:
     half, angle = max(numbers[0] - 1, 0) / 2, np.radians([*numbers, 0][1])
     right = _around(half + 1)
     up = -right[:, None]
-    along, across = (
-        right * np.cos(angle) + up * np.sin(angle),
-        up * np.cos(angle) - right * np.sin(angle),
-    )
+    along = right * np.cos(angle) + up * np.sin(angle)
+    across = up * np.cos(angle) - right * np.sin(angle)
     line = np.maximum(1 - np.hypot(np.maximum(np.abs(along) - half, 0), across), 0)
     return _trimmed(line[..., None] / line.sum())[..., 0]
 
@@ -51,15 +46,15 @@ def prepared_psf(psf: np.ndarray) -> np.ndarray:
         raise InputError(f"the PSF {fault}; give the picture that the blur makes of one point")
     psf = psf[0] if psf.ndim == 4 and len(psf) == 1 else psf
     psf = psf.astype(float)
-    psf = _without_ground(psf / (np.abs(psf).max() or 1))
+    psf = _without_background(psf / (np.abs(psf).max() or 1))
     totals = psf.sum(axis=tuple(range(psf.ndim - 1)))
     if (totals <= _NEGLIGIBLE).any():
         raise InputError("the PSF is empty: its sum is not above zero; give a bright spot on black")
     psf = psf / totals
     for axis in range(psf.ndim - 1):
-        light = _profile(psf, axis)
-        if _is_split(light):
-            psf = np.roll(psf, len(light) // 2, axis)
+        flux = _profile(psf, axis)
+        if _is_fft_ordered(flux):
+            psf = np.roll(psf, len(flux) // 2, axis)
     return _trimmed(_centred(psf)).astype(np.float32)
 
 
@@ -85,69 +80,69 @@ def _around(reach: float) -> np.ndarray:
 
 
 def _profile(psf: np.ndarray, axis: int) -> np.ndarray:
-    """The share of the light at each place along an axis."""
-    light = np.abs(psf).sum(axis=tuple(at for at in range(psf.ndim) if at != axis))
-    return light / light.sum()
+    """The share of the flux at each place along an axis."""
+    flux = np.abs(psf).sum(axis=tuple(at for at in range(psf.ndim) if at != axis))
+    return flux / flux.sum()
 
 
-def _without_ground(psf: np.ndarray) -> np.ndarray:
-    """A photographed bead lies on the camera's offset and noise, which are no part of the blur."""
-    if min(psf.shape[-3:-1]) < _LEAST_SIDE_WITH_GROUND:
+def _without_background(psf: np.ndarray) -> np.ndarray:
+    """Subtract the camera's offset from a measured PSF, and zero what is only noise."""
+    if min(psf.shape[-3:-1]) < _MIN_SIDE_FOR_BACKGROUND:
         return psf
-    rim = np.ones(psf.shape[-3:-1], bool)
-    rim[1:-1, 1:-1] = False
-    outermost, every = (part.reshape(-1, psf.shape[-1]) for part in (psf[..., rim, :], psf))
-    ground = np.median(outermost, axis=0)
-    noise = 1.5 * np.median(np.abs(outermost - ground), axis=0)
-    # Unlike the tail of a PSF, a ground is level, covers most of the array and is far from the top.
-    is_level = (noise <= ground / 4) | (ground <= noise / 4)
-    is_wide = np.median(every, axis=0) <= ground + noise
-    if not (is_level & is_wide & (every.max(axis=0) > ground + 10 * noise)).all():
+    border = np.ones(psf.shape[-3:-1], bool)
+    border[1:-1, 1:-1] = False
+    outermost, every = (part.reshape(-1, psf.shape[-1]) for part in (psf[..., border, :], psf))
+    background = np.median(outermost, axis=0)
+    noise = 1.5 * np.median(np.abs(outermost - background), axis=0)
+    # Unlike a PSF's tail, a background is flat, fills most of the array and is far below the peak.
+    is_level = (noise <= background / 4) | (background <= noise / 4)
+    is_wide = np.median(every, axis=0) <= background + noise
+    if not (is_level & is_wide & (every.max(axis=0) > background + 10 * noise)).all():
         return psf
-    # Light counts where its neighbours rise above the noise too, so that no stray sample does.
+    # Threshold a 3x3 mean, so that an isolated noisy sample is not kept.
     from scipy.ndimage import uniform_filter
 
-    lit = uniform_filter(psf - ground, 3, axes=(-3, -2)) > 1.5 * noise
-    return (psf - ground) * lit
+    lit = uniform_filter(psf - background, 3, axes=(-3, -2)) > 1.5 * noise
+    return (psf - background) * lit
 
 
-def _is_split(light: np.ndarray) -> bool:
+def _is_fft_ordered(flux: np.ndarray) -> bool:
     """Whether it is laid out for an FFT: its origin first, and half of it at the far end."""
     return bool(
-        len(light) > 4
-        and light[0] == light.max()
-        and min(light[1], light[-1]) > 10 * light[len(light) // 2]
-        and np.isclose(light[1], light[-1], rtol=0.25, atol=0)
+        len(flux) > 4
+        and flux[0] == flux.max()
+        and min(flux[1], flux[-1]) > 10 * flux[len(flux) // 2]
+        and np.isclose(flux[1], flux[-1], rtol=0.25, atol=0)
     )
 
 
 def _centred(psf: np.ndarray) -> np.ndarray:
     """Padded so that its origin is in the middle.
 
-    The origin is the centroid, so that the picture does not move. But a lopsided PSF, such as the
-    trail of a shaking camera, has no obvious one, and keeps its middle pixel if that is within it.
+    The origin is the centroid, so that the picture does not shift. An asymmetric PSF, such as
+    camera shake, keeps its middle pixel if that is within one standard deviation of the centroid.
     """
     axes, grey = range(psf.ndim - 1), psf.mean(axis=-1)
     doubled = [2 * side for side in grey.shape]
     mirrored = np.fft.irfftn(np.fft.rfftn(grey, doubled, axes) ** 2, doubled, axes).max()
-    is_lopsided = mirrored < _SYMMETRIC * np.sum(grey**2)
+    is_asymmetric = mirrored < _SYMMETRIC * np.sum(grey**2)
     widths = []
     for axis in axes:
-        light = _profile(psf, axis)
-        places = np.arange(len(light)) - len(light) // 2
-        centroid = light @ places
-        if is_lopsided and centroid**2 <= light @ (places - centroid) ** 2:
+        flux = _profile(psf, axis)
+        places = np.arange(len(flux)) - len(flux) // 2
+        centroid = flux @ places
+        if is_asymmetric and centroid**2 <= flux @ (places - centroid) ** 2:
             centroid = 0
         # Between two pixels, the nearer to the middle is taken.
-        origin = len(light) // 2 + round(centroid - 0.01 * np.sign(centroid))
-        surplus = len(light) - 1 - 2 * origin
+        origin = len(flux) // 2 + round(centroid - 0.01 * np.sign(centroid))
+        surplus = len(flux) - 1 - 2 * origin
         widths.append((max(surplus, 0), max(-surplus, 0)))
     return np.pad(psf, [*widths, (0, 0)])
 
 
 def _trimmed(psf: np.ndarray) -> np.ndarray:
     for axis in range(psf.ndim - 1):
-        light = _profile(psf, axis)
-        spare = min(int(np.sum(np.cumsum(end) < _NEGLIGIBLE)) for end in (light, light[::-1]))
-        psf = psf.take(range(spare, len(light) - spare), axis)
+        flux = _profile(psf, axis)
+        spare = min(int(np.sum(np.cumsum(end) < _NEGLIGIBLE)) for end in (flux, flux[::-1]))
+        psf = psf.take(range(spare, len(flux) - spare), axis)
     return psf / psf.sum(axis=tuple(range(psf.ndim - 1)))

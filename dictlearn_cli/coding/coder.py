@@ -1,4 +1,4 @@
-"""The one way into sparse coding: prepare the atoms once, then code any number of signals."""
+"""The entry point of sparse coding: prepare the atoms once, then code any number of signals."""
 
 import numpy as np
 
@@ -12,12 +12,10 @@ from dictlearn_cli.compute.devices import namespace_for
 from dictlearn_cli.compute.parallel import run_in_slices
 from dictlearn_cli.settings.coding import CodingSettings
 
-# The room for non-zeros at first. A signal that needs more is coded again, with twice as much.
-FIRST_WIDTH = 48
-# In a long job, memory matters, and a sample of the signals tells how much room is needed.
-LONG_JOB, SAMPLE = 8192, 64
-# Handing fewer signals than this to another thread costs more than it saves.
-SHORTEST_SLICE = 64
+# These four are round figures. They trade time against memory, and change no code.
+INITIAL_WIDTH = 48  # Non-zeros per code. A signal that needs more is recoded with twice as many.
+LONG_JOB, SAMPLE = 8192, 64  # From this many signals on, a sample of them sets the width.
+MIN_SLICE = 64  # Handing fewer signals to another thread costs more than it saves.
 
 
 class Coder:
@@ -58,8 +56,8 @@ class Coder:
         if self.kernel is None:
             codes = self._code_densely(signals)
         else:
-            codes = self._code(signals, known, self._first_width(signals, known), threads)
-        # Codes that no weight has shrunk are least squares already.
+            codes = self._code(signals, known, self._initial_width(signals, known), threads)
+        # Only a penalty with a weight λ shrinks; l0 codes are least squares already.
         if self.settings.refit and self.settings.rules.weighted:
             self._refit(signals, codes, threads)
         return codes
@@ -69,12 +67,12 @@ class Coder:
             out = codes.indices[rows], codes.values[rows], codes.counts[rows]
             refit(signals[rows], self.given_atoms, out, bool(self.settings.positive_codes))
 
-        run_in_slices(refit_slice, len(signals), threads, SHORTEST_SLICE)
+        run_in_slices(refit_slice, len(signals), threads, MIN_SLICE)
 
-    def _first_width(self, signals: np.ndarray, known: np.ndarray | None) -> int:
+    def _initial_width(self, signals: np.ndarray, known: np.ndarray | None) -> int:
         if self.settings.sparsity is not None and self.settings.max_error is None:
             return min(self.settings.sparsity, self.n_features)
-        width = FIRST_WIDTH
+        width = INITIAL_WIDTH
         if len(signals) >= LONG_JOB:
             rows = np.arange(0, len(signals), len(signals) // SAMPLE)
             width = 3 * int(self._code_rows(signals, known, rows, width, 1).counts.max()) // 2 + 4
@@ -90,7 +88,7 @@ class Coder:
             out = codes.indices[rows], codes.values[rows], codes.counts[rows]
             kernel(signals[rows], self.atoms, None if known is None else known[rows], out)
 
-        run_in_slices(code_slice, len(signals), threads, SHORTEST_SLICE)
+        run_in_slices(code_slice, len(signals), threads, MIN_SLICE)
         again = np.flatnonzero(codes.counts == TOO_WIDE)
         if len(again) == 0:
             return codes

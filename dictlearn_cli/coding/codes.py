@@ -1,4 +1,4 @@
-"""Sparse codes in rows of one width, which threads can fill side by side."""
+"""Sparse codes in rows of fixed width (the ELLPACK layout), so threads can fill them at once."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -50,7 +50,7 @@ class SparseCodes:
 
     @property
     def width(self) -> int:
-        """The room for non-zeros in each code."""
+        """The most non-zeros that a code can hold."""
         return self.indices.shape[1]
 
     def with_rows(self, rows: np.ndarray | slice, other: "SparseCodes") -> "SparseCodes":
@@ -64,7 +64,7 @@ class SparseCodes:
         return codes
 
     def times(self, atoms: np.ndarray) -> np.ndarray:
-        """The signals that the codes stand for: float32 (n_signals, n_features)."""
+        """The reconstruction, codes @ atoms: float32 (n_signals, n_features)."""
         if len(atoms) != self.n_atoms:
             raise ValueError(f"codes of {self.n_atoms} atoms cannot be applied to {len(atoms)}")
         signals = np.zeros((len(self), atoms.shape[1]), np.float32)
@@ -115,7 +115,7 @@ def _pack(
     data: np.ndarray,
     columns: np.ndarray,
 ) -> None:
-    # Counting the smaller indices sorts a short row with no branch to mispredict.
+    # Rank sort: an entry's place is the number of smaller indices. It has no branch to mispredict.
     atoms, places = np.zeros((2, indices.shape[1] + LANES), np.float32)
     for row in range(len(counts)):
         count = counts[row]

@@ -1,4 +1,4 @@
-"""The shortest forms of the solvers, to read first. Tests hold the kernels to them."""
+"""The solvers in their shortest form, to read first. Tests compare the kernels with them."""
 
 import math
 from collections.abc import Callable
@@ -7,31 +7,38 @@ import numpy as np
 
 from dictlearn_cli.compute.devices import Array, namespace_of
 
-# FISTA ends when no entry moves by more than this share of the largest: float32 holds no more.
-_SETTLED = 1e-6
+# A move below this share of the largest entry is float32 rounding (about 8 times its epsilon).
+_FLOAT32_TOL = 1e-6
 
 
 def fista(
-    signals: Array, atoms: Array, prox: Callable[[Array, float], Array], slack: float, most: int
+    signals: Array,
+    atoms: Array,
+    prox: Callable[[Array, float], Array],
+    slack: float,
+    max_iterations: int,
 ) -> Array:
     """Minimise ½‖x − aD‖² + g(a), given the proximal operator of g (Beck and Teboulle 2009).
 
-    It ends once no entry of the gradient is further than `slack` from being optimal.
+    It stops once every entry meets the optimality condition to within `slack`.
     """
     xp = namespace_of(signals)
     step, t = 1 / (float(xp.linalg.norm(atoms, 2)) ** 2 or 1), 1.0
-    codes = ahead = xp.zeros((len(signals), len(atoms)), signals.dtype)
-    for _ in range(most):
-        last, codes = codes, prox(ahead + step * (signals - ahead @ atoms) @ atoms.T, step)
-        if abs(codes - ahead).max() <= step * slack + _SETTLED * abs(codes).max():
+    codes = extrapolated = xp.zeros((len(signals), len(atoms)), signals.dtype)
+    for _ in range(max_iterations):
+        last, codes = (
+            codes,
+            prox(extrapolated + step * (signals - extrapolated @ atoms) @ atoms.T, step),
+        )
+        if abs(codes - extrapolated).max() <= step * slack + _FLOAT32_TOL * abs(codes).max():
             break
         last_t, t = t, (1 + math.sqrt(1 + 4 * t * t)) / 2
-        ahead = codes + (last_t - 1) / t * (codes - last)
+        extrapolated = codes + (last_t - 1) / t * (codes - last)
     return codes
 
 
 def omp(signal: np.ndarray, atoms: np.ndarray, sparsity: int) -> np.ndarray:
-    """Order-recursive OMP by its definition: add the atom after which least squares errs least."""
+    """Order-recursive OMP by its definition: add the atom that leaves the smallest residual."""
 
     def fit(chosen: list[int]) -> np.ndarray:
         code = np.zeros(len(atoms))

@@ -11,7 +11,7 @@ from dictlearn_cli.settings.errors import SettingsError
 
 # A NumPy or a CuPy array.
 Array = Any
-# On the CPU, a batch is quickest while it stays in the caches.
+# On the CPU, a batch is quickest while it stays in the caches: about the size of an L3.
 CPU_BATCH_BYTES = 16 * 2**20
 
 

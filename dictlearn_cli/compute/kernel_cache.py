@@ -2,8 +2,8 @@
 
 This stands in for Numba's `cache=True`, which raises when it has nowhere to write, misses changes
 to callees in other files, shares one index between jobs on different CPUs, and imports the whole
-compiler just to load a result. Here each compiled form is one file that starts with a digest of
-the source and the code, so one that is stale, damaged or half written is passed over.
+compiler just to load a result. Here each compiled signature is one file that starts with a digest
+of the source and the code, so one that is stale, damaged or half written is ignored.
 """
 
 import hashlib
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 class KernelFiles:
-    """The compiled forms of one function. A form names the argument types, CPU and compiler."""
+    """The cache files of one function. A `form` names the argument types, CPU and compiler."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.name = f"{function.__module__}.{function.__qualname__}"
@@ -59,7 +59,7 @@ class KernelFiles:
 
 
 def _folders(source: Path, create: bool) -> Iterator[Path]:
-    """Where kernels may lie, best first. With none to write to, every run compiles afresh."""
+    """The cache folders, best first. With none to write to, every run compiles afresh."""
     chosen = os.environ.get("NUMBA_CACHE_DIR")
     yield Path(chosen, "dictlearn") if chosen else source.parent / "__pycache__"
     import platformdirs  # Most starts end at the first folder.

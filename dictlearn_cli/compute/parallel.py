@@ -32,7 +32,7 @@ def _native_pools() -> Any:
 
 
 class _BlasLimit:
-    """The limit holds for the whole process, so the first in sets it and the last out lifts it."""
+    """The limit holds for the whole process, so it is reference-counted."""
 
     lock = threading.Lock()
     holders = 0
@@ -76,8 +76,8 @@ def map_in_order(
             pool.shutdown(cancel_futures=True)
 
 
-class _Offer:
-    """Work that another thread may join in. A `Future` costs a tenth of a training step."""
+class _Job:
+    """Work that an idle thread may take. It replaces `Future`, which costs a tenth of a step."""
 
     def __init__(self, work: Callable[[], None]) -> None:
         self.work: Callable[[], None] | None = work
@@ -99,17 +99,17 @@ class _Offer:
 
 
 @cache
-def _offers_to(count: int, process: int) -> SimpleQueue[_Offer]:
-    """The queue of threads that outlive a call. A forked process inherits none, so gets its own."""
-    offers = SimpleQueue[_Offer]()
+def _job_queue(count: int, process: int) -> SimpleQueue[_Job]:
+    """The queue of a persistent pool. Threads do not survive a fork, so each process has one."""
+    jobs = SimpleQueue[_Job]()
 
     def serve() -> None:
         while True:
-            offers.get().take()
+            jobs.get().take()
 
     for _ in range(count):
         threading.Thread(target=serve, daemon=True).start()
-    return offers
+    return jobs
 
 
 def run_all(function: Callable[[Item], object], items: Iterable[Item], threads: int) -> None:
@@ -130,17 +130,17 @@ def run_all(function: Callable[[Item], object], items: Iterable[Item], threads: 
         finally:
             queue.clear()  # After an error or a signal, the other threads stop as well.
 
-    offers = [_Offer(work) for _ in range(min(threads, len(queue)) - 1)]
+    jobs = [_Job(work) for _ in range(min(threads, len(queue)) - 1)]
     try:
-        for offer in offers:
-            _offers_to(threads - 1, os.getpid()).put(offer)
+        for job in jobs:
+            _job_queue(threads - 1, os.getpid()).put(job)
         work()
     finally:
-        for offer in offers:
-            offer.close()
-    for offer in offers:
-        if offer.error:
-            raise offer.error
+        for job in jobs:
+            job.close()
+    for job in jobs:
+        if job.error:
+            raise job.error
 
 
 def run_in_slices(
@@ -148,7 +148,7 @@ def run_in_slices(
 ) -> None:
     """Call `function` on slices that cover `range(length)`, for work in which rows are independent.
 
-    Each round shares out half of what is left, so slices are few and threads finish together.
+    Guided scheduling: each round hands out half of what is left, so the threads finish together.
     """
     slices, start = [], 0
     while start < length:

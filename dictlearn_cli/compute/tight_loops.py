@@ -1,4 +1,4 @@
-"""What the shortest loops need beside the vectors of `simd`. Only compiled code can call these."""
+"""Numba intrinsics for inner loops, beside those of `simd`. Only compiled code can call these."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ from dictlearn_cli.compute.simd import LANES, Vector, _address, _call
 
 @intrinsic
 def keep_rolled(_: Any) -> Any:
-    """Keep LLVM from unrolling the loop that this is in, which on a dozen turns only costs time."""
+    """Keep LLVM from unrolling the loop that this is in, since that only slows a short loop."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         # An empty instruction of a kind that may not be copied into the remainder of a loop.

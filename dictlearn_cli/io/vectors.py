@@ -20,7 +20,7 @@ from dictlearn_cli.io.streams import first_bytes, input_name, readable_path
 from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.patches import USUAL_VARIABLE, size_text
 
-_VALUES_PER_READ = 2**21
+_VALUES_PER_READ = 2**21  # 8 MB of float32: a round figure, which bounds the memory.
 _loading = threading.Lock()
 
 
@@ -122,7 +122,7 @@ def write_vectors(
 
 @lru_cache(1)
 def _loaded(path: Path, format: str, *_state: int) -> dict[str, Any]:
-    """A file is asked for once per run of rows, and these formats can only be read whole."""
+    """Cached, since each chunk of rows opens the file and these formats can only be read whole."""
     from scipy.sparse import csr_array, issparse
 
     arrays = (mat_variables if format == "mat" else npz_variables)(path)

@@ -19,12 +19,12 @@ from dictlearn_cli.settings.training import OptimiserSettings, StoppingSettings
 Measures = dict[str, float]
 
 INTERRUPTED = "interrupted"
-_EVALUATIONS_PER_RUN = 20
-_FEWEST_STEPS_BETWEEN_EVALUATIONS = 4
+# Round figures: enough points for a learning curve, at a small share of the run's time.
+_EVALUATIONS_PER_RUN, _MIN_EVALUATION_INTERVAL = 20, 4
 
 
 class Optimiser(Protocol):
-    """Turns gradients into steps. All that it remembers is in the named arrays that it returns."""
+    """Turns gradients into steps. Its whole state is in the named arrays that it returns."""
 
     def start(self, weights: Array) -> NamedArrays:
         """The state before the first step."""
@@ -60,7 +60,7 @@ class Problem(Protocol):
         """The mean gradient and measures of a batch, which depends on seed and step alone."""
 
     def constrain(self, weights: Array, step: int, memory: NamedArrays) -> Array:
-        """Bring the weights back among the allowed ones after a step."""
+        """Project the weights onto the feasible set after a step."""
 
     def check(self, weights: Array, memory: NamedArrays) -> None:
         """Raise `ValueError` for a stored state that no run of it could have left."""
@@ -70,10 +70,10 @@ class Problem(Protocol):
 
 
 class Watcher:
-    """Follows a run, to show it, checkpoint it or interrupt it. This one does nothing."""
+    """Callbacks that show, checkpoint or interrupt a run. This base class does nothing."""
 
     def after_step(self, state: TrainingState, steps: int) -> None:
-        """Called between steps, when `state` is fit to resume from."""
+        """Called between steps, when a run could be resumed from `state`."""
 
     def wants_to_stop(self) -> bool:
         return False
@@ -98,7 +98,9 @@ class Training:
         with np.errstate(over="ignore", invalid="ignore"):  # reported just below
             position = self.optimiser.look_ahead(state.weights, state.optimiser, momentum)
             gradient, measures = self.problem.gradient(position, state.step, state.memory)
-            change, remembered = self.optimiser.update(gradient, state.optimiser, rate, momentum)
+            change, optimiser_state = self.optimiser.update(
+                gradient, state.optimiser, rate, momentum
+            )
             length = math.sqrt(float(change.ravel() @ change.ravel()))
         if not (math.isfinite(length) and length <= self.problem.longest_step):
             raise DivergenceError(
@@ -106,13 +108,13 @@ class Training:
                 "lower learning-rate, momentum or max-gain"
             )
         state.weights = self.problem.constrain(state.weights + change, state.step, state.memory)
-        state.optimiser, state.step_length = remembered, length
+        state.optimiser, state.step_length = optimiser_state, length
         state.step += 1
         for name, value in measures.items():
             state.recent.setdefault(name, []).append(value)
 
     def run(self, state: TrainingState, watcher: Watcher | None = None) -> str:
-        """Step `state` to a stop. Returns the setting that ended the run, or `INTERRUPTED`."""
+        """Step until a stopping rule is met. Returns that setting's name, or `INTERRUPTED`."""
         with single_threaded_blas():
             reason = self._run(state, watcher or Watcher())
             if reason != INTERRUPTED and state.history.get("step", [0])[-1] != state.step:
@@ -121,7 +123,7 @@ class Training:
 
     def _run(self, state: TrainingState, watcher: Watcher) -> str:
         interval = self.stopping.evaluate_every or max(
-            self.steps // _EVALUATIONS_PER_RUN, _FEWEST_STEPS_BETWEEN_EVALUATIONS
+            self.steps // _EVALUATIONS_PER_RUN, _MIN_EVALUATION_INTERVAL
         )
         began = time.perf_counter()
         while not (reason := reason_to_stop(self.stopping, state, self.steps)):

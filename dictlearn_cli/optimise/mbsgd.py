@@ -13,6 +13,7 @@ from dictlearn_cli.compute.devices import Array, namespace_of
 from dictlearn_cli.optimise.state import NamedArrays
 from dictlearn_cli.settings.training import OptimiserSettings
 
+# OpenANN's values.
 _GAIN_INCREMENT = 0.05
 _GAIN_DECAY = 0.95
 

@@ -6,11 +6,11 @@ import numpy as np
 
 
 class Purpose(IntEnum):
-    """Each has its own stream. A new one goes last, or every seed would change its meaning."""
+    """Each has its own stream. Add a new one last, or every seed would give other results."""
 
     SAMPLING = auto()
     HOLDING_OUT = auto()
-    FIRST_ATOMS = auto()
+    INITIALISATION = auto()
     SHUFFLING = auto()
 
 

@@ -9,7 +9,7 @@ Nothing is carried from step to step, so a resumed run sees the values of an unb
 
 from dictlearn_cli.settings.training import OptimiserSettings
 
-# Where no decay is given, the exponential schedule ends at this share of its first rate.
+# Where no decay is given, the exponential schedule ends at this round share of its first rate.
 _FINAL_SHARE = 0.01
 
 

@@ -14,10 +14,10 @@ from dataclasses import dataclass
 from dictlearn_cli.compute.devices import Array, namespace_of
 from dictlearn_cli.optimise.state import NamedArrays
 
-SQUARE_DECAY = 0.99
-STEPS_BETWEEN_BASES = 25
-# The first scales rest on few gradients, so the rate rises over this many steps.
-WARM_UP = 50
+# All three are round figures.
+SQUARE_DECAY = 0.99  # β: the running means span about 100 steps.
+STEPS_BETWEEN_BASES = 25  # SOAP's preconditioning frequency: time in `eigh` against stale bases.
+WARM_UP = 50  # The first variances rest on few gradients, so the rate rises over this many steps.
 
 
 @dataclass(frozen=True)
@@ -50,10 +50,10 @@ class SOAP:
         state = state | {"count": state["count"] + 1, "mean": mean}
         step = xp.empty_like(gradient)
         for number, block in enumerate(self.blocks):
-            _follow_bases(state, number, gradient[..., block], count)
+            _update_preconditioner(state, number, gradient[..., block], count)
             left, right = state[f"left_basis{number}"], state[f"right_basis{number}"]
-            turned = _transposed(left) @ gradient[..., block] @ right
-            square = SQUARE_DECAY * state[f"square{number}"] + (1 - SQUARE_DECAY) * turned**2
+            rotated = _transposed(left) @ gradient[..., block] @ right
+            square = SQUARE_DECAY * state[f"square{number}"] + (1 - SQUARE_DECAY) * rotated**2
             state[f"square{number}"] = square
             direction = _transposed(left) @ mean[..., block] @ right / (xp.sqrt(square) + 1e-10)
             step[..., block] = left @ direction @ _transposed(right)
@@ -65,7 +65,7 @@ def _transposed(matrices: Array) -> Array:
     return matrices.swapaxes(-1, -2)
 
 
-def _follow_bases(state: NamedArrays, number: int, gradient: Array, count: int) -> None:
+def _update_preconditioner(state: NamedArrays, number: int, gradient: Array, count: int) -> None:
     """Update one block's moments and, now and then, their eigenvectors."""
     xp = namespace_of(gradient)
     for side, rows in (("left", gradient), ("right", _transposed(gradient))):
@@ -73,7 +73,7 @@ def _follow_bases(state: NamedArrays, number: int, gradient: Array, count: int) 
         state[f"{side}_moment{number}"] = moment
         if count % STEPS_BETWEEN_BASES == 1 and bool(xp.isfinite(moment).all()):
             basis = xp.linalg.eigh(moment)[1]
-            # Variances go over to the new basis by the squared cosines between old and new.
+            # Variances are carried to the new basis by the squared cosines between old and new.
             overlap = (_transposed(basis) @ state[f"{side}_basis{number}"]) ** 2
             square = state[f"square{number}"]
             moved = overlap @ square if side == "left" else square @ _transposed(overlap)

@@ -1,11 +1,11 @@
-"""When a run ends."""
+"""The stopping rules of a training run."""
 
 from dictlearn_cli.optimise.state import TrainingState
 from dictlearn_cli.settings.training import StoppingSettings
 
 
 def planned_steps(settings: StoppingSettings, steps_per_epoch: int, default: int) -> int:
-    """The length of the run, to which the schedules fit themselves."""
+    """The length of the run, which the schedules are scaled to."""
     by_epochs = settings.epochs and settings.epochs * steps_per_epoch
     return min((limit for limit in (settings.steps, by_epochs) if limit), default=default)
 

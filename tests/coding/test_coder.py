@@ -40,7 +40,7 @@ def test_codes_that_outgrow_their_room_are_unchanged(problem, settings, monkeypa
     signals, atoms = problem()
     signals[::2] *= 0.2
     roomy = Coder(atoms, settings).code(signals)
-    monkeypatch.setattr(coder_module, "FIRST_WIDTH", 1)
+    monkeypatch.setattr(coder_module, "INITIAL_WIDTH", 1)
     tight = Coder(atoms, settings).code(signals)
     np.testing.assert_array_equal(dense(tight), dense(roomy))
     unused = np.arange(tight.width) >= tight.counts[:, None]

@@ -7,7 +7,7 @@ from skimage.restoration import denoise_nl_means
 
 from dictlearn_cli import denoise
 from dictlearn_cli.arrays import tiles
-from dictlearn_cli.models.dictionary.first_atoms import dct_atoms
+from dictlearn_cli.models.dictionary.initialisation import dct_atoms
 
 
 @pytest.fixture

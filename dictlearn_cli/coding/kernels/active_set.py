@@ -11,23 +11,31 @@ import math
 
 import numpy as np
 
-from dictlearn_cli.coding.dense import RIDGE, ROUNDING
+from dictlearn_cli.coding.dense import CORRELATION_TOL, RIDGE
 from dictlearn_cli.coding.kernels.atoms import TOO_WIDE, Block, UnitAtoms, correlate, write_code
-from dictlearn_cli.coding.kernels.rows import NEVER, NO_SCORE, find_candidates, take_best
-from dictlearn_cli.coding.kernels.support import Support, add, clear, is_full, settle, shortfall
+from dictlearn_cli.coding.kernels.candidates import HUGE, NO_SCORE, find_candidates, take_best
+from dictlearn_cli.coding.kernels.support import (
+    Support,
+    add,
+    clear,
+    is_full,
+    line_search,
+    residual_correlation,
+)
 from dictlearn_cli.compute.compiled import kernel, loop
 from dictlearn_cli.compute.simd import LANES, item, load, store, sum_lanes
 from dictlearn_cli.compute.tight_loops import keep_rolled
 
-# One pass over all atoms yields several candidates. Each one admitted weakens the case of the next,
-# which waits for another pass unless this share of its excess is left.
+# One pass over all atoms yields several candidates. Admitting one lowers the excess correlation of
+# the others, so a later one is admitted only if it keeps this share of its excess. Both are round
+# figures, which trade passes against wasted admissions and do not change the optimum.
 CANDIDATES_PER_PASS = 3
-SHARE_LEFT = 0.1
-# Every pass lowers the objective, so only rounding could make the method go round in circles.
+MIN_EXCESS_SHARE = 0.1
+# A generous cap. Every pass lowers the objective, so only rounding could make the loop cycle.
 PASSES_PER_ATOM = 100
 # With λ near 0 and nearly equal atoms, huge values can fit the rounding errors of G and not the
-# signal. A code with more than this ‖a‖² is solved again, with a ridge that outweighs them.
-MOST_ENERGY, HEAVY_RIDGE = 1e4, 100 * RIDGE
+# signal. A code 100 times longer than its signal is solved again, with 100 times the ridge.
+MAX_ENERGY, HEAVY_RIDGE = 1e4, 100 * RIDGE
 
 
 @kernel
@@ -46,12 +54,12 @@ def active_set(
     for row in range(len(signals)):
         slot = correlate(signals, row, atoms, block)
         correlations, norm = block.correlations[slot], block.norms[slot]
-        penalty = np.float32(min(lam / max(norm, 1e-100), NEVER))
+        penalty = np.float32(min(lam / max(norm, 1e-100), HUGE))
         for ridge in RIDGE, HEAVY_RIDGE:
             clear(work, size)
             work.ridge[0] = ridge
             size = _solve(correlations, atoms, work, penalty, positive)
-            if _energy(work, size) <= MOST_ENERGY:
+            if _energy(work, size) <= MAX_ENERGY:
                 break
         out = indices[row], values[row]
         counts[row] = write_code(work.members, work.values, size, norm, atoms, out)
@@ -72,7 +80,7 @@ def _solve(
     correlations: np.ndarray, atoms: UnitAtoms, work: Support, penalty: float, positive: bool
 ) -> int:
     for start in range(0, len(correlations), LANES):
-        store(work.limits, start, penalty * load(atoms.inverse_norms, start) + ROUNDING)
+        store(work.limits, start, penalty * load(atoms.inverse_norms, start) + CORRELATION_TOL)
     size = 0
     for _ in range(PASSES_PER_ATOM * len(correlations)):
         code = work.members, work.values, size
@@ -82,13 +90,13 @@ def _solve(
             atom, before, scores = take_best(scores, atoms)
             if before < NO_SCORE:
                 break
-            correlation = shortfall(work, size, atoms, atom, correlations)
+            correlation = residual_correlation(work, size, atoms, atom, correlations)
             sign = 1.0 if positive else math.copysign(1, correlation)
             left = sign * correlation - penalty * item(atoms.inverse_norms, atom)
-            if left > ROUNDING / 2 + (SHARE_LEFT * before if admitted else 0):
+            if left > CORRELATION_TOL / 2 + (MIN_EXCESS_SHARE * before if admitted else 0):
                 if is_full(work, size):
                     return TOO_WIDE
-                size = settle(work, add(work, size, atoms, atom, sign * left, sign, 0.0))
+                size = line_search(work, add(work, size, atoms, atom, sign * left, sign, 0.0))
                 admitted = True
         if not admitted:
             break

@@ -1,10 +1,10 @@
-"""Atoms laid out for the kernels, and the way into and out of their units.
+"""Atoms and signals scaled to unit norm and laid out for the kernels; codes scaled back.
 
 The kernels see atoms and signals of unit norm, so their tolerances are plain numbers and nothing
 overflows. Once a signal is correlated with the atoms, they need only rows of the Gram matrix.
 
-A ridge ½ρ‖a‖² is the error in one more feature for each atom, in which that atom is √ρ and all else
-is zero (Zou and Hastie 2005). So it only adds ρ to the squared norms, and no solver knows of it.
+A ridge ½ρ‖a‖² equals appending √ρ I to the atoms and zeros to the signal (Zou and Hastie 2005).
+That only adds ρ to the diagonal of the Gram matrix, so the solvers need no code for it.
 """
 
 import math
@@ -26,12 +26,12 @@ from dictlearn_cli.compute.simd import (
 )
 from dictlearn_cli.compute.tight_loops import column_of, keep_rolled, put
 
-# Rows over the atoms are padded to this length, which the loops take at a time.
+# Rows over the atoms are padded to this length, since the loops take four vectors at a time.
 STRIDE = 4 * LANES
-PANEL = 2 * LANES
+PANEL = 2 * LANES  # The atoms in one register tile of `_multiply`.
 # Signals are correlated this many at a time, while a panel stays in the first-level cache.
 BLOCK = 16
-# The count of a code that needs more room than it was given.
+# Stored as the count of a code that has more non-zeros than its row can hold.
 TOO_WIDE = -1
 
 

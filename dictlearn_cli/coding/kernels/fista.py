@@ -15,9 +15,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dictlearn_cli.coding.dense import ROUNDING
+from dictlearn_cli.coding.dense import CORRELATION_TOL
 from dictlearn_cli.coding.kernels.atoms import TOO_WIDE, Block, UnitAtoms, correlate, write_code
-from dictlearn_cli.coding.kernels.rows import NEVER, NO_SCORE, find_candidates
+from dictlearn_cli.coding.kernels.candidates import HUGE, NO_SCORE, find_candidates
 from dictlearn_cli.coding.kernels.working_set import (
     WorkingSet,
     admit,
@@ -42,14 +42,16 @@ from dictlearn_cli.compute.simd import (
 )
 from dictlearn_cli.compute.tight_loops import keep_rolled, put
 
+# A tuning figure for speed only: more atoms per round mean fewer rounds, but a larger Gram block.
 ADMITTED_PER_ROUND = 7 if LANES > 8 else 6
-# The step, as a multiple of 1 / L. With β = 1, the iteration is stable below 4/3.
-LONG_STEP = 1.3
-# While atoms are missing, the members are solved only to this share of the worst violation.
-ROUGHNESS = 0.1
+# The step, as a multiple of 1 / L. With β = 1, the iteration is stable below 4/3 (Liang et al.).
+STEP_FACTOR = 1.3
+# While atoms are missing, the members are solved only to this share of the worst violation of the
+# optimality condition. A round figure, which trades iterations against rounds.
+INEXACT_SHARE = 0.1
 
 
-class Goal(NamedTuple):
+class Problem(NamedTuple):
     """What is minimised, and how closely."""
 
     lam: float
@@ -65,17 +67,17 @@ def fista(
     block: Block,
     work: WorkingSet,
     codes: tuple,
-    goal: Goal,
+    problem: Problem,
     group_size: int | None,
 ) -> bool:
-    """Code each signal to within the tolerance. Tell whether all got there in time."""
+    """Code each signal to within the tolerance. Returns whether all converged."""
     indices, values, counts = codes
     converged = True
     for row in range(len(signals)):
         slot = correlate(signals, row, atoms, block)
         correlations, norm = block.correlations[slot], block.norms[slot]
-        penalty = np.float32(min(goal.lam / max(norm, 1e-100), NEVER))
-        count, done = _solve(correlations, atoms, work, penalty, goal, group_size)
+        penalty = np.float32(min(problem.lam / max(norm, 1e-100), HUGE))
+        count, done = _solve(correlations, atoms, work, penalty, problem, group_size)
         converged &= done
         out = indices[row], values[row]
         counts[row] = write_code(work.listed, work.listed_values, count, norm, atoms, out)
@@ -88,21 +90,19 @@ def _solve(
     atoms: UnitAtoms,
     work: WorkingSet,
     penalty: float,
-    goal: Goal,
+    problem: Problem,
     group_size: int | None,
 ) -> tuple:
-    size, margin = (
-        1 if group_size is None else group_size,
-        np.float32(penalty * (1 + goal.tolerance)),
-    )
+    size = 1 if group_size is None else group_size
+    margin = np.float32(penalty * (1 + problem.tolerance))
     begin(work, atoms, margin)
-    count, end, settled, iterations_left = 0, 0, True, goal.max_iterations
+    count, end, settled, iterations_left = 0, 0, True, problem.max_iterations
     while iterations_left > 0:
         code = work.listed, work.listed_values, count
         if group_size is None:
-            scores = find_candidates(correlations, code, atoms, work.limits, goal.positive)
+            scores = find_candidates(correlations, code, atoms, work.limits, problem.positive)
         else:
-            scores = find_groups(correlations, code, atoms, work, goal.positive, size)
+            scores = find_groups(correlations, code, atoms, work, problem.positive, size)
         lanes, worst = best_lanes(work, scores, ADMITTED_PER_ROUND), max_lanes(scores)
         if settled and not lanes:
             return count, True
@@ -110,9 +110,9 @@ def _solve(
         if end == TOO_WIDE:
             return TOO_WIDE, True
         _choose_steps(work, end, group_size)
-        settled = ROUGHNESS * worst <= goal.tolerance * penalty
-        slack = np.float32(0 if settled else ROUGHNESS * worst)
-        iterations_left -= _iterate(work, end, goal, slack, iterations_left, group_size)
+        settled = INEXACT_SHARE * worst <= problem.tolerance * penalty
+        slack = np.float32(0 if settled else INEXACT_SHARE * worst)
+        iterations_left -= _iterate(work, end, problem, slack, iterations_left, group_size)
         sizes = work.values if group_size is None else work.lengths
         count, end = drop_zeros(work, end, sizes, atoms, margin)
     return count, False
@@ -127,11 +127,15 @@ def _choose_steps(work: WorkingSet, end: int, group_size: int | None) -> None:
             keep_rolled()
             even += item(work.used, slot) * abs(load(work.gram, (slot, start)))
             odd += item(work.used, slot + 1) * abs(load(work.gram, (slot + 1, start)))
-        store(work.steps, start, LONG_STEP * load(work.used, start) / max(even + odd, ROUNDING))
-        store(work.ahead, (0, start), load(work.values, start))
+        store(
+            work.steps,
+            start,
+            STEP_FACTOR * load(work.used, start) / max(even + odd, CORRELATION_TOL),
+        )
+        store(work.extrapolated, (0, start), load(work.values, start))
     if group_size is not None:
         for first in range(0, end, group_size):
-            shortest = np.float32(NEVER)
+            shortest = np.float32(HUGE)
             for slot in range(first, first + group_size):
                 keep_rolled()
                 shortest = min(shortest, item(work.steps, slot))
@@ -140,30 +144,38 @@ def _choose_steps(work: WorkingSet, end: int, group_size: int | None) -> None:
 
 @loop
 def _iterate(
-    work: WorkingSet, end: int, goal: Goal, slack: float, most: int, group_size: int | None
+    work: WorkingSet,
+    end: int,
+    problem: Problem,
+    slack: float,
+    max_iterations: int,
+    group_size: int | None,
 ) -> int:
     """Run FISTA on the members until they are optimal to within the tolerance; count the steps."""
     # Shrinking subtracts a clipped value. With no lower clip, every negative entry becomes 0.
-    lowest = splat(-NEVER if goal.positive else 0)
-    for iteration in range(most):
-        ahead, following = work.ahead[iteration & 1], work.ahead[~iteration & 1]
+    lowest = splat(-HUGE if problem.positive else 0)
+    for iteration in range(max_iterations):
+        extrapolated, following = (
+            work.extrapolated[iteration & 1],
+            work.extrapolated[~iteration & 1],
+        )
         if group_size is not None:
-            _descend_in_groups(work, end, ahead, following, goal.positive, group_size)
+            _descend_in_groups(work, end, extrapolated, following, problem.positive, group_size)
         uphill, unsettled = splat(0), 0
         for start in range(0, end, LANES):
             step, penalty = load(work.steps, start), load(work.penalties, start)
             threshold = step * penalty
             if group_size is None:
-                moved = _descend(work, end, ahead, start)
+                moved = _descend(work, end, extrapolated, start)
                 new = moved - min(max(moved, lowest - threshold), threshold)
             else:
                 length = load(work.lengths, start)
                 left = select(step > 0, max(length - threshold, 0), 0)
                 new = load(following, start) * left / max(length, NO_SCORE)
                 store(work.lengths, start, left)
-            move, back = new - load(work.values, start), load(ahead, start) - new
+            move, back = new - load(work.values, start), load(extrapolated, start) - new
             uphill += back * move
-            allowed = step * (max(goal.tolerance * penalty, slack) + ROUNDING)
+            allowed = step * (max(problem.tolerance * penalty, slack) + CORRELATION_TOL)
             unsettled |= mask_bits(abs(back) > allowed)
             store(work.values, start, new)
             store(following, start, new + move)
@@ -173,30 +185,35 @@ def _iterate(
             for start in range(0, end, LANES):
                 keep_rolled()
                 store(following, start, load(work.values, start))
-    return most
+    return max_iterations
 
 
 @loop
-def _descend(work: WorkingSet, end: int, ahead: np.ndarray, start: int) -> Vector:
+def _descend(work: WorkingSet, end: int, extrapolated: np.ndarray, start: int) -> Vector:
     """One vector of y + s (x − yD)Dᵀ, as four sums that do not wait for each other."""
     a, b, c, d = load(work.targets, start), splat(0), splat(0), splat(0)
     for slot in range(0, end, 4):
         keep_rolled()
-        a -= item(ahead, slot) * load(work.gram, (slot, start))
-        b -= item(ahead, slot + 1) * load(work.gram, (slot + 1, start))
-        c -= item(ahead, slot + 2) * load(work.gram, (slot + 2, start))
-        d -= item(ahead, slot + 3) * load(work.gram, (slot + 3, start))
-    return load(ahead, start) + load(work.steps, start) * ((a + b) + (c + d))
+        a -= item(extrapolated, slot) * load(work.gram, (slot, start))
+        b -= item(extrapolated, slot + 1) * load(work.gram, (slot + 1, start))
+        c -= item(extrapolated, slot + 2) * load(work.gram, (slot + 2, start))
+        d -= item(extrapolated, slot + 3) * load(work.gram, (slot + 3, start))
+    return load(extrapolated, start) + load(work.steps, start) * ((a + b) + (c + d))
 
 
 @loop
 def _descend_in_groups(
-    work: WorkingSet, end: int, ahead: np.ndarray, moved: np.ndarray, positive: bool, size: int
+    work: WorkingSet,
+    end: int,
+    extrapolated: np.ndarray,
+    moved: np.ndarray,
+    positive: bool,
+    size: int,
 ) -> None:
     """Fill `moved` with the step for all members, and `work.lengths` with its groups' lengths."""
-    lowest = splat(0 if positive else -NEVER)
+    lowest = splat(0 if positive else -HUGE)
     for start in range(0, end, LANES):
-        store(moved, start, max(_descend(work, end, ahead, start), lowest))
+        store(moved, start, max(_descend(work, end, extrapolated, start), lowest))
     for first in range(0, end, size):
         _fill(work.lengths, first, size, math.sqrt(energy(moved, first, size)))
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dictlearn_cli.coding.dense import DEPENDENT, RIDGE, ROUNDING
+from dictlearn_cli.coding.dense import CORRELATION_TOL, DEPENDENCE_TOL, RIDGE
 from dictlearn_cli.coding.kernels.atoms import (
     BLOCK,
     PANEL,
@@ -42,26 +42,26 @@ from dictlearn_cli.compute.tight_loops import (
     tag_of,
 )
 
-# Rounding errors pile up over a long code, so the ridge that holds them in check grows with it.
+# Rounding errors add up over a long code, so the ridge grows with it: by RIDGE every 16 atoms.
 RIDGE_PER_STEP = RIDGE / 16
-# The running error is a difference of numbers near 1. Below this, it cannot tell when to stop.
-ERROR_ROUNDING = 5e-7
+# The running error is a difference of float32 numbers near 1, so it is exact to about 4 epsilon.
+MIN_ERROR = 5e-7
 
-# Each choice waits for the pass before it. Signals take turns, so the CPU has other work meanwhile.
-TOGETHER = 2
+# Each step depends on the one before. Two signals take turns, to keep the CPU's pipeline full.
+INTERLEAVED = 2
 FINISHED = -1
 STATE = np.dtype(
     [
         ("count", np.int64),
         ("upcoming", np.int64),  # the atom to add next, or FINISHED
         ("error", np.float64),  # ‖r‖²
-        ("target", np.float64),  # the ‖r‖² that is enough
+        ("target", np.float64),  # the ‖r‖² at which to stop
     ]
 )
 
 
 class Pursuit(NamedTuple):
-    """Scratch space. All but the last have a leading axis, `side`, for the signals in hand."""
+    """Scratch space. All but the last have a leading axis, `turn`, over the interleaved signals."""
 
     states: np.ndarray  # of `STATE`
     members: np.ndarray  # (capacity,) the chosen atoms
@@ -74,12 +74,12 @@ class Pursuit(NamedTuple):
 
     @classmethod
     def empty(cls, atoms: UnitAtoms, capacity: int) -> "Pursuit":
-        short, length = (TOGETHER, capacity), len(atoms.gram)
+        short, length = (INTERLEAVED, capacity), len(atoms.gram)
         values, inverse_squares = np.zeros((2, *short), np.float32)
-        residual, outside = aligned_zeros((2, TOGETHER, length))
+        residual, outside = aligned_zeros((2, INTERLEAVED, length))
         members, basis = np.zeros(short, np.uint32), aligned_zeros((*short, length))
         own = members, values, inverse_squares, basis, residual, outside
-        return cls(np.zeros(TOGETHER, STATE), *own, np.zeros(capacity, np.float32))
+        return cls(np.zeros(INTERLEAVED, STATE), *own, np.zeros(capacity, np.float32))
 
 
 @kernel
@@ -95,10 +95,10 @@ def omp(
 ) -> None:
     """Code each signal. Where the mask `known` is false, signals are zero and do not count."""
     indices, values, counts = codes
-    for first in range(0, len(signals), TOGETHER):
-        for side in range(pursue(signals, first, atoms, block, work, sparsity, max_error, known)):
-            row = first + side
-            code = work.members[side], work.values[side], work.states[side].count
+    for first in range(0, len(signals), INTERLEAVED):
+        for turn in range(pursue(signals, first, atoms, block, work, sparsity, max_error, known)):
+            row = first + turn
+            code = work.members[turn], work.values[turn], work.states[turn].count
             out = indices[row], values[row]
             counts[row] = write_code(*code, block.norms[row % BLOCK], atoms, out)
 
@@ -115,36 +115,36 @@ def pursue(
     known: np.ndarray | None,
 ) -> int:
     """Leave in `work` the codes of the signals from `first` on. Returns how many it took."""
-    sides = min(TOGETHER, len(signals) - first)
-    for side in range(sides):
-        slot = correlate(signals, first + side, atoms, block)
+    turns = min(INTERLEAVED, len(signals) - first)
+    for turn in range(turns):
+        slot = correlate(signals, first + turn, atoms, block)
         allowed = max_error / max(block.norms[slot], 1e-100)
-        _start(work, side, atoms, block.correlations[slot], allowed, known, first + side)
+        _start(work, turn, atoms, block.correlations[slot], allowed, known, first + turn)
     busy = True
     while busy:
         busy = False
-        for side in range(sides):
-            if work.states[side].upcoming != FINISHED:
-                _step(work, side, atoms, sparsity, known, first + side)
+        for turn in range(turns):
+            if work.states[turn].upcoming != FINISHED:
+                _step(work, turn, atoms, sparsity, known, first + turn)
                 busy = True
-    for side in range(sides):
-        _back_substitute(work, side)
-    return sides
+    for turn in range(turns):
+        _back_substitute(work, turn)
+    return turns
 
 
 @loop
 def _start(
     work: Pursuit,
-    side: int,
+    turn: int,
     atoms: UnitAtoms,
     correlations: np.ndarray,
     allowed: float,
     known: np.ndarray | None,
     row: int,
 ) -> None:
-    """Begin with no atom. `allowed` is the RMS error that is enough."""
+    """Begin with no atom. `allowed` is the RMS error at which to stop."""
     n_known = n_features = atoms.panels.shape[1]
-    best, state = splat(0), work.states[side]
+    best, state = splat(0), work.states[turn]
     for start in range(0, len(correlations), LANES):
         energy = splat(1)
         if known is not None:
@@ -154,50 +154,50 @@ def _start(
                 energy += np.float32(known[row, feature]) * entries * entries
                 n_known += known[row, feature]
         correlation = load(correlations, start)
-        best = _record(work, side, atoms, start, correlation, energy * (1 + RIDGE), best)
+        best = _record(work, turn, atoms, start, correlation, energy * (1 + RIDGE), best)
     state.count, state.error, state.target = 0, 1, n_known * allowed**2
     state.upcoming = tag_of(max_lanes(best), atoms.tag_bits) if state.target < 1 else FINISHED
 
 
 @loop
 def _step(
-    work: Pursuit, side: int, atoms: UnitAtoms, sparsity: int, known: np.ndarray | None, row: int
+    work: Pursuit, turn: int, atoms: UnitAtoms, sparsity: int, known: np.ndarray | None, row: int
 ) -> None:
-    """Add the upcoming atom if it is of use and, unless that is enough, choose the next."""
-    state = work.states[side]
+    """Add the chosen atom if it lowers the error and, unless that is enough, choose the next."""
+    state = work.states[turn]
     atom, count = state.upcoming, state.count
-    correlation, outside = item(work.residual, (side, atom)), item(work.outside, (side, atom))
+    correlation, outside = item(work.residual, (turn, atom)), item(work.outside, (turn, atom))
     state.upcoming = FINISHED
-    if abs(correlation) <= ROUNDING or outside <= DEPENDENT:
+    if abs(correlation) <= CORRELATION_TOL or outside <= DEPENDENCE_TOL:
         return
     if count == len(work.overlaps):
         state.count = TOO_WIDE
         return
     scale = np.float32(1) / (outside + np.float32(count * RIDGE_PER_STEP))
-    put(work.members, (side, count), atom)
-    put(work.values, (side, count), correlation * scale)
-    put(work.inverse_squares, (side, count), scale)
-    state.count, state.error = count + 1, max(state.error - correlation**2 * scale, ERROR_ROUNDING)
+    put(work.members, (turn, count), atom)
+    put(work.values, (turn, count), correlation * scale)
+    put(work.inverse_squares, (turn, count), scale)
+    state.count, state.error = count + 1, max(state.error - correlation**2 * scale, MIN_ERROR)
     if count + 1 < sparsity and state.error > state.target:
         products = atoms.gram[np.uint64(atom)]
         if known is not None:
-            products = work.basis[side, count]
+            products = work.basis[turn, count]
             _masked_products(atoms.panels, atom, known[row], products)
-        put(work.outside, (side, atom), 0)
-        best = _project_out(work, side, atoms, count, products)
+        put(work.outside, (turn, atom), 0)
+        best = _project_out(work, turn, atoms, count, products)
         state.upcoming = tag_of(max_lanes(best), atoms.tag_bits)
 
 
 @loop
 def _project_out(
-    work: Pursuit, side: int, atoms: UnitAtoms, newest: int, products: np.ndarray
+    work: Pursuit, turn: int, atoms: UnitAtoms, newest: int, products: np.ndarray
 ) -> Vector:
     """Find the newest atom's d⊥ (Gram-Schmidt), and take it out of the residual and all atoms."""
-    basis, atom = work.basis[side], item(work.members, (side, newest))
-    value, scale = item(work.values, (side, newest)), item(work.inverse_squares, (side, newest))
+    basis, atom = work.basis[turn], item(work.members, (turn, newest))
+    value, scale = item(work.values, (turn, newest)), item(work.inverse_squares, (turn, newest))
     for earlier in range(newest):
         keep_rolled()
-        weight = item(work.inverse_squares, (side, earlier))
+        weight = item(work.inverse_squares, (turn, earlier))
         put(work.overlaps, earlier, item(basis, (earlier, atom)) * weight)
     best = splat(0)
     for stride in range(0, len(products), STRIDE):
@@ -205,9 +205,9 @@ def _project_out(
         for part in range(4):
             start, product = stride + part * LANES, vectors[part]
             store(basis, (newest, start), product)
-            correlation = load(work.residual, (side, start)) - value * product
-            outside = load(work.outside, (side, start)) - scale * product * product
-            best = _record(work, side, atoms, start, correlation, outside, best)
+            correlation = load(work.residual, (turn, start)) - value * product
+            outside = load(work.outside, (turn, start)) - scale * product * product
+            best = _record(work, turn, atoms, start, correlation, outside, best)
     return best
 
 
@@ -231,7 +231,7 @@ def _orthogonalize(
 @loop
 def _record(
     work: Pursuit,
-    side: int,
+    turn: int,
     atoms: UnitAtoms,
     start: int,
     correlation: Vector,
@@ -239,9 +239,9 @@ def _record(
     best: Vector,
 ) -> Vector:
     """Store one vector of atoms. `best` is each lane's highest |⟨r, d⟩| / ‖d⊥‖ so far."""
-    store(work.residual, (side, start), correlation)
-    store(work.outside, (side, start), outside)
-    score = select(outside > DEPENDENT, abs(correlation) * rough_inverse_root(outside), 0)
+    store(work.residual, (turn, start), correlation)
+    store(work.outside, (turn, start), outside)
+    score = select(outside > DEPENDENCE_TOL, abs(correlation) * rough_inverse_root(outside), 0)
     return keep_best(best, score, load(atoms.tags, start), atoms.tag_bits)
 
 
@@ -260,13 +260,13 @@ def _masked_products(panels: np.ndarray, atom: int, known: np.ndarray, out: np.n
 
 
 @loop
-def _back_substitute(work: Pursuit, side: int) -> None:
+def _back_substitute(work: Pursuit, turn: int) -> None:
     """Turn the weights of the orthogonal parts into those of the atoms."""
-    members, values, count = work.members[side], work.values[side], work.states[side].count
+    members, values, count = work.members[turn], work.values[turn], work.states[turn].count
     for earlier in range(count - 2, -1, -1):
         overlap = np.float32(0)
         for later in range(count - 1, earlier, -1):
             keep_rolled()
-            overlap += item(values, later) * item(work.basis, (side, earlier, item(members, later)))
-        weight = item(work.inverse_squares, (side, earlier))
+            overlap += item(values, later) * item(work.basis, (turn, earlier, item(members, later)))
+        weight = item(work.inverse_squares, (turn, earlier))
         put(values, earlier, item(values, earlier) - overlap * weight)

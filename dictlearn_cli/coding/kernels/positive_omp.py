@@ -8,18 +8,18 @@ largest positive correlation, solve, and drop any atom whose value reaches zero.
 
 import numpy as np
 
-from dictlearn_cli.coding.dense import ROUNDING
+from dictlearn_cli.coding.dense import CORRELATION_TOL
 from dictlearn_cli.coding.kernels.active_set import PASSES_PER_ATOM
 from dictlearn_cli.coding.kernels.atoms import TOO_WIDE, Block, UnitAtoms, correlate, write_code
-from dictlearn_cli.coding.kernels.omp import ERROR_ROUNDING
-from dictlearn_cli.coding.kernels.rows import NO_SCORE, find_candidates, take_best
+from dictlearn_cli.coding.kernels.candidates import NO_SCORE, find_candidates, take_best
+from dictlearn_cli.coding.kernels.omp import MIN_ERROR
 from dictlearn_cli.coding.kernels.support import (
     Support,
     add,
     clear,
     is_full,
-    settle,
-    shortfall,
+    line_search,
+    residual_correlation,
     squared_error,
 )
 from dictlearn_cli.compute.compiled import kernel, loop
@@ -53,20 +53,20 @@ def _solve(
     correlations: np.ndarray, atoms: UnitAtoms, work: Support, sparsity: int, target: float
 ) -> int:
     for start in range(0, len(correlations), LANES):
-        store(work.limits, start, ROUNDING)
+        store(work.limits, start, CORRELATION_TOL)
     size = 0
     for _ in range(PASSES_PER_ATOM * len(correlations)):
-        error = max(squared_error(work, size, correlations), ERROR_ROUNDING)
+        error = max(squared_error(work, size, correlations), MIN_ERROR)
         if size == sparsity or error <= target:
             break
         code = work.members, work.values, size
         atom, score, _ = take_best(
             find_candidates(correlations, code, atoms, work.limits, True), atoms
         )
-        left = shortfall(work, size, atoms, atom, correlations)
-        if score < NO_SCORE or left < ROUNDING / 2:
+        left = residual_correlation(work, size, atoms, atom, correlations)
+        if score < NO_SCORE or left < CORRELATION_TOL / 2:
             break
         if is_full(work, size):
             return TOO_WIDE
-        size = settle(work, add(work, size, atoms, atom, left, 1.0, 0.0))
+        size = line_search(work, add(work, size, atoms, atom, left, 1.0, 0.0))
     return size

@@ -1,20 +1,20 @@
-"""Least squares on the atoms that a code uses, which undoes the shrinkage of a penalty.
+"""Debiasing: least squares on a code's support, which undoes the shrinkage of a penalty.
 
     a′ = a + (x − aD)Dᵀ G⁻¹,   with D the atoms in use and G = DDᵀ
 
 A group or a ridge may use more atoms than there are features. A tiny ridge on G then picks the
-solution nearest to a. Non-negative codes follow Lawson and Hanson (1974): go as far as the signs
-allow, hold the entry that stops the way at zero, and free it again if that would lower the error.
+solution nearest to a. Non-negative codes follow NNLS (Lawson and Hanson 1974): step as far as
+the signs allow, fix the blocking entry at zero, and free it again if that would lower the error.
 """
 
 import math
 
 import numpy as np
 
-from dictlearn_cli.coding.dense import RIDGE, ROUNDING
+from dictlearn_cli.coding.dense import CORRELATION_TOL, RIDGE
 from dictlearn_cli.compute.compiled import kernel, loop
 
-# Every round lowers the error, so only rounding could make them go on.
+# A generous cap. Every round lowers the error, so only rounding could make the loop cycle.
 ROUNDS_PER_ATOM = 10
 
 
@@ -34,7 +34,7 @@ def refit(signals: np.ndarray, atoms: np.ndarray, codes: tuple, positive: bool) 
             for other in range(entry + 1):
                 gram[entry, other] = gram[other, entry] = _product(atom, atoms[indices[row, other]])
             free[entry] = True
-        rounding = ROUNDING * math.sqrt(_product(signals[row], signals[row]))
+        rounding = CORRELATION_TOL * math.sqrt(_product(signals[row], signals[row]))
         for _ in range(ROUNDS_PER_ATOM * count):
             move = vectors[2]
             for entry in range(count):
@@ -84,7 +84,7 @@ def _solve(
 
 @loop
 def _advance(code: np.ndarray, move: np.ndarray, free: np.ndarray, positive: bool) -> bool:
-    """Add the move, or as much of it as keeps the signs. Tell whether an entry stopped it."""
+    """Add the move, or as much of it as keeps the signs. Returns whether an entry blocked it."""
     share, blocking = 1.0, -1
     for entry in range(len(code)):
         if positive and code[entry] + share * move[entry] < 0:
@@ -101,7 +101,7 @@ def _advance(code: np.ndarray, move: np.ndarray, free: np.ndarray, positive: boo
 def _free_one(
     code: np.ndarray, correlations: np.ndarray, gram: np.ndarray, free: np.ndarray, rounding: float
 ) -> bool:
-    """Free a held entry whose atom correlates with the residual. Tell whether there was one."""
+    """Free a held entry whose atom correlates with the residual. Returns whether there was one."""
     for entry in range(len(code)):
         if not free[entry]:
             left = correlations[entry] - _product(code, gram[entry])

@@ -1,7 +1,7 @@
-"""Least squares on a set of atoms that changes one atom at a time.
+"""Least squares on a support (the atoms in use, or members) that changes one atom at a time.
 
 With G the members' Gram block and b their right-hand side, the solution is G⁻¹b. Adding or removing
-a member changes G⁻¹ by an outer product, so neither needs a new factorisation. G⁻¹ is float64, as
+a member is a rank-one update of G⁻¹, so neither needs a new factorisation. G⁻¹ is float64, as
 atoms may be nearly dependent. Beyond the members, `inverse` and `solution` are zero.
 """
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from dictlearn_cli.coding.dense import RIDGE
 from dictlearn_cli.coding.kernels.atoms import TOO_WIDE, UnitAtoms
-from dictlearn_cli.coding.kernels.rows import NEVER
+from dictlearn_cli.coding.kernels.candidates import HUGE
 from dictlearn_cli.compute.compiled import loop
 from dictlearn_cli.compute.simd import (
     LANES,
@@ -38,7 +38,7 @@ class Support(NamedTuple):
     solution: np.ndarray  # G⁻¹b
     values: np.ndarray  # the code, which follows the solution as far as its signs allow
     signs: np.ndarray  # the sign that each value must keep, or 0 if it is free
-    own_limits: np.ndarray  # kept here, while `limits` bars the members from coming twice
+    own_limits: np.ndarray  # the members' limits, saved while theirs in `limits` are HUGE
     direction: np.ndarray  # of the outer product
     products: np.ndarray  # with the atom that is being added
     limits: np.ndarray  # the correlation at which each atom is admitted
@@ -52,7 +52,7 @@ class Support(NamedTuple):
 
 
 @loop
-def shortfall(
+def residual_correlation(
     work: Support, size: int, atoms: UnitAtoms, atom: int, correlations: np.ndarray
 ) -> float:
     """The correlation of one atom with the residual of the solution. It prepares for `add`."""
@@ -65,7 +65,7 @@ def shortfall(
 
 @loop
 def is_full(work: Support, size: int) -> bool:
-    """Whether one more member would leave no spare slot, which `shortfall` and `add` read."""
+    """Whether one more member would leave no spare slot, which the loops here read."""
     return size + 1 >= len(work.members)
 
 
@@ -73,9 +73,9 @@ def is_full(work: Support, size: int) -> bool:
 def add(
     work: Support, size: int, atoms: UnitAtoms, atom: int, excess: float, sign: float, least: float
 ) -> int:
-    """Admit an atom at the value 0, or bar it if it has less than `least` outside the span.
+    """Admit an atom at the value 0, or exclude it if its energy outside the span is under `least`.
 
-    `excess` is what the solution leaves of its entry in b. `shortfall` must come just before.
+    `excess` is its entry of b − G · solution. Call `residual_correlation` just before.
     """
     # The direction is the new atom minus its projection on the members.
     inside = length = 0 * load(work.solution, 0)
@@ -90,10 +90,10 @@ def add(
         length += direction * direction
         store(work.direction, start, direction)
     outside = item(atoms.gram, (atom, atom)) + work.ridge[0] - sum_lanes(inside)
-    # The ridge alone puts ridge · length outside the span. With much less, rounding errors in G
-    # have the upper hand.
+    # The ridge alone puts ridge · length outside the span. A much smaller value can only
+    # come from rounding errors in G.
     if outside < max(least, work.ridge[0] * sum_lanes(length) / 2):
-        work.limits[atom] = NEVER
+        work.limits[atom] = HUGE
         return size
     weight = 1 / outside
     _add_outer_product(work, size + 1, weight, excess * weight)
@@ -104,7 +104,7 @@ def add(
     store(work.signs, start, select(new, sign, load(work.signs, start)))
     put(work.members, size, atom)
     put(work.own_limits, size, item(work.limits, atom))
-    put(work.limits, atom, NEVER)
+    put(work.limits, atom, HUGE)
     return size + 1
 
 
@@ -134,7 +134,7 @@ def remove(work: Support, size: int, entry: int) -> int:
 
 
 @loop
-def settle(work: Support, size: int) -> int:
+def line_search(work: Support, size: int) -> int:
     """Bring the values to the solution, removing each member that reaches zero on the way."""
     while True:
         blocking = _advance(work, size)
@@ -145,7 +145,7 @@ def settle(work: Support, size: int) -> int:
 
 @loop
 def squared_error(work: Support, size: int, correlations: np.ndarray) -> float:
-    """The error that settled least-squares values leave of a signal of unit norm."""
+    """The error ‖x − aD‖² of a signal of unit norm, after `line_search`."""
     error = 1.0
     for entry in range(size):
         keep_rolled()

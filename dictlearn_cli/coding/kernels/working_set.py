@@ -1,4 +1,4 @@
-"""The few atoms that FISTA iterates on, and their part of the problem.
+"""FISTA's working set: the few atoms (members) that it iterates on, and their Gram block.
 
 A member keeps its slot, so only a newcomer's row of the Gram block has to be fetched. A free slot
 has the value 0 and the step 0, and so stays out of every sum. A group has consecutive slots.
@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dictlearn_cli.coding.dense import ROUNDING
+from dictlearn_cli.coding.dense import CORRELATION_TOL
 from dictlearn_cli.coding.kernels.atoms import STRIDE, TOO_WIDE, UnitAtoms
-from dictlearn_cli.coding.kernels.rows import NEVER, NO_SCORE, residual_correlations
+from dictlearn_cli.coding.kernels.candidates import HUGE, NO_SCORE, residual_correlations
 from dictlearn_cli.compute.compiled import loop
 from dictlearn_cli.compute.simd import (
     LANES,
@@ -35,7 +35,7 @@ class WorkingSet(NamedTuple):
     listed: np.ndarray  # the members without the gaps
     gaps: np.ndarray  # the free slots
     gram: np.ndarray
-    ahead: np.ndarray  # (2, slots) y and y′, in turn
+    extrapolated: np.ndarray  # (2, slots) y and y′, in turn
     values: np.ndarray  # a
     listed_values: np.ndarray
     used: np.ndarray  # 1 for a member, else 0
@@ -63,7 +63,7 @@ def begin(work: WorkingSet, atoms: UnitAtoms, margin: float) -> None:
         store(work.used, start, 0)
         store(work.values, start, 0)
     for start in range(0, len(work.limits), LANES):
-        store(work.limits, start, margin * load(atoms.inverse_norms, start) + ROUNDING)
+        store(work.limits, start, margin * load(atoms.inverse_norms, start) + CORRELATION_TOL)
 
 
 @loop
@@ -76,7 +76,7 @@ def find_groups(
     size: int,
 ) -> Vector:
     """As `find_candidates`, for the length of each group's correlations and its first atom."""
-    lowest = splat(0 if positive else -NEVER)
+    lowest = splat(0 if positive else -HUGE)
     for stride in range(0, len(correlations), STRIDE):
         vectors = residual_correlations(correlations, code, atoms.gram, stride)
         for part in range(4):
@@ -100,14 +100,14 @@ def energy(vector: np.ndarray, first: int, size: int) -> np.float32:
 
 
 @loop
-def best_lanes(work: WorkingSet, scores: Vector, most: int) -> int:
-    """As bits, the lanes of the `most` highest scores. Counting the higher ones needs no branch."""
+def best_lanes(work: WorkingSet, scores: Vector, count: int) -> int:
+    """A bit mask of the lanes with the `count` highest scores, found by rank and not by sort."""
     store(work.scores, 0, scores)
     higher = also_higher = splat(0)
     for lane in range(0, LANES, 2):
         higher += select(scores < item(work.scores, lane), 1, 0)
         also_higher += select(scores < item(work.scores, lane + 1), 1, 0)
-    return mask_bits((higher + also_higher < most) & (scores > NO_SCORE))
+    return mask_bits((higher + also_higher < count) & (scores > NO_SCORE))
 
 
 @loop
@@ -137,7 +137,7 @@ def admit(
             put(work.gaps, admitted, slot)
             put(work.members, slot, atom)
             put(work.used, slot, 1)
-            put(work.limits, atom, NEVER)
+            put(work.limits, atom, HUGE)
             put(work.targets, slot, item(correlations, atom))
             put(work.penalties, slot, penalty * item(atoms.inverse_norms, atom))
             admitted += 1
@@ -165,7 +165,11 @@ def drop_zeros(
         while dropped:
             lane, dropped = pop_lowest(dropped)
             atom = item(work.members, start + lane)
-            put(work.limits, atom, margin * item(atoms.inverse_norms, atom) + np.float32(ROUNDING))
+            put(
+                work.limits,
+                atom,
+                margin * item(atoms.inverse_norms, atom) + np.float32(CORRELATION_TOL),
+            )
     count = new_end = 0
     for slot in range(end):
         keep_rolled()

@@ -10,22 +10,22 @@ from dictlearn_cli.compute.devices import Array, namespace_of
 
 class GroupLasso(Shrinkage):
     def value(self, codes: Array) -> Array:
-        return self._lengths(codes) / self.settings.group_size
+        return self._norms(codes) / self.settings.group_size
 
     def prox(self, codes: Array, step: float) -> Array:
-        """Each group keeps its direction, and loses step · λ of its length."""
+        """Block soft thresholding: each group's norm shrinks by step · λ."""
         xp, settings = namespace_of(codes), self.settings
         codes = xp.maximum(codes, 0) if settings.positive_codes else codes
-        lengths = self._lengths(codes)
-        kept = xp.maximum(lengths - step * (settings.lam or 0), 0) / xp.where(lengths, lengths, 1)
+        norms = self._norms(codes)
+        kept = xp.maximum(norms - step * (settings.lam or 0), 0) / xp.where(norms, norms, 1)
         return codes * kept / (1 + step * (settings.ridge or 0))
 
     @property
     def kernel(self) -> Kernel:
         return self.fista
 
-    def _lengths(self, codes: Array) -> Array:
-        """For each entry, the length of its group."""
+    def _norms(self, codes: Array) -> Array:
+        """For each entry, the l2 norm of its group."""
         xp, size = namespace_of(codes), self.settings.group_size
         groups = codes.reshape(len(codes), -1, size).astype(xp.float64)
         return xp.linalg.norm(groups, axis=2).astype(codes.dtype).repeat(size, axis=1)

@@ -1,4 +1,7 @@
-"""A limit on the non-zeros: minimise ‖x − aD‖² with at most k of them."""
+"""The l0 constraint, solved by IHT (Blumensath and Davies 2009) or OMP (Cotter et al. 1999).
+
+minimise ‖x − aD‖² subject to ‖a‖₀ ≤ k
+"""
 
 import numpy as np
 
@@ -35,31 +38,34 @@ class Sparsity(Penalty):
 
     @property
     def kernel(self) -> Kernel:
-        return self._pursue
+        return self._solve_greedily
 
-    def _pursue(
+    def _solve_greedily(
         self, signals: np.ndarray, atoms: UnitAtoms, known: np.ndarray | None, out: tuple
     ) -> None:
         settings, given = self.settings, (signals, atoms, scratch(Block.empty, atoms))
         # More atoms than features cannot lower the error further.
         sparsity = min(settings.sparsity or signals.shape[1], signals.shape[1])
-        max_error, most = settings.max_error or 0.0, settings.coding_iterations
+        max_error, max_iterations = settings.max_error or 0.0, settings.coding_iterations
         thresholding = settings.chosen_solver == "iht"
         if not (thresholding or settings.positive_codes):
-            omp(
-                *given,
-                scratch(Pursuit.empty, atoms, out[0].shape[1]),
-                out,
-                sparsity,
-                max_error,
-                known,
-            )
+            pursuit = scratch(Pursuit.empty, atoms, out[0].shape[1])
+            omp(*given, pursuit, out, sparsity, max_error, known)
             return
         support = scratch(Support.empty, atoms, capacity_for(out))
         if not settings.positive_codes:
-            iht(*given, scratch(Pursuit.empty, atoms, sparsity), support, out, sparsity, most)
+            iht(
+                *given,
+                scratch(Pursuit.empty, atoms, sparsity),
+                support,
+                out,
+                sparsity,
+                max_iterations,
+            )
         elif thresholding:
-            positive_iht(*given, support, out, sparsity, dense.top_level(sparsity), most)
+            positive_iht(
+                *given, support, out, sparsity, dense.max_graded_sparsity(sparsity), max_iterations
+            )
         else:
             positive_omp(*given, support, out, sparsity, max_error)
 

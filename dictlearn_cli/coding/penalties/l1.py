@@ -30,7 +30,7 @@ class Lasso(Shrinkage):
         limits = bool(settings.positive_codes), settings.coding_tol, settings.coding_iterations
 
         def of_unit_rows(signals: Array, atoms: Array, scales: tuple[Array, Array]) -> Array:
-            # No correlation exceeds 1, so a larger penalty need not be told apart.
+            # No correlation exceeds 1, so any penalty above 1 gives the zero code.
             penalties = xp.minimum(settings.lam * scales[0] * scales[1], 2)
             ridges = ((settings.ridge or 0) * scales[1] ** 2).astype(xp.float32)
             return dense.fista(signals, atoms, penalties.astype(xp.float32), ridges, *limits)

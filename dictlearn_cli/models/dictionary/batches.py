@@ -15,7 +15,7 @@ from dictlearn_cli.settings.training import MOST_HELD_OUT
 class Batches:
     """`Examples`: rows divided by `unit`, so that training sees the same numbers at any scale.
 
-    Signals of zero teach nothing and are left out. The rest move once to the device of `xp`.
+    All-zero signals have no gradient and are left out. The array is copied once to `xp`'s device.
     """
 
     def __init__(

@@ -18,12 +18,13 @@ from dictlearn_cli.compute.simd import LANES, item, load, store
 from dictlearn_cli.compute.tight_loops import keep_rolled, put
 from dictlearn_cli.settings.coding import CodingSettings
 
-# A shard has enough work to be worth a thread's while, and each needs a gradient of its own.
-_SHARD_PRODUCTS, _SHORTEST_SHARD, _MOST_SHARDS = 2**22, 64, 16
+# A batch is split into shards for the threads. Round figures: a shard needs enough multiplications
+# to repay a thread, and each takes memory for its own gradient.
+_SHARD_PRODUCTS, _MIN_SHARD, _MAX_SHARDS = 2**22, 64, 16
 
 
 class Fit(NamedTuple):
-    """How some atoms fit a batch."""
+    """The residuals, gradient and per-atom statistics of one coded batch."""
 
     residuals: Array  # (n_signals, n_features)
     gradient: Array  # (n_atoms, n_features)
@@ -33,7 +34,7 @@ class Fit(NamedTuple):
 
 
 def dense_fit(signals: Array, atoms: Array, settings: CodingSettings) -> Fit:
-    """The formulas as they stand, on any device."""
+    """The formulas above on whole matrices, on any device."""
     penalty = penalty_of(settings)
     codes = penalty.solve(signals, atoms)
     residuals = signals - codes @ atoms
@@ -53,8 +54,8 @@ def sparse_fit(
     """The same on the CPU, in shards that do not depend on the threads and are added in order."""
     coder, residuals = Coder(atoms, settings), np.empty_like(signals)
     signals, group_size = read_only(signals), settings.group_size or 1
-    length = max(_SHARD_PRODUCTS // atoms.size, _SHORTEST_SHARD)
-    wanted = min(max(len(signals) // length, 1), _MOST_SHARDS)
+    length = max(_SHARD_PRODUCTS // atoms.size, _MIN_SHARD)
+    wanted = min(max(len(signals) // length, 1), _MAX_SHARDS)
     shards = 2 ** int(math.log2(wanted))  # so that the usual numbers of threads share them evenly
     gradients = np.empty((shards, *atoms.shape), np.float32)
     totals = np.zeros((shards, 3, len(atoms)), np.float32)
@@ -87,12 +88,12 @@ def _sum_over_codes(
     gradient.fill(0)
     for signal in range(len(counts)):
         code = indices[signal], values[signal], counts[signal]
-        _descend(signals[signal], code, atoms, residuals[signal], gradient)
-        _count(code, group_size, totals)
+        _add_gradient(signals[signal], code, atoms, residuals[signal], gradient)
+        _add_to_totals(code, group_size, totals)
 
 
 @loop
-def _descend(
+def _add_gradient(
     signal: np.ndarray, code: tuple, atoms: np.ndarray, residual: np.ndarray, gradient: np.ndarray
 ) -> None:
     """residual = x − aD, and gradient −= aᵀ residual: two vectors at a time, and then the rest."""
@@ -130,8 +131,8 @@ def _subtract(vector: np.ndarray, weight: float, other: np.ndarray) -> None:
 
 
 @loop
-def _count(code: tuple, group_size: int, totals: np.ndarray) -> None:
-    """Add a code to its atoms' totals. A group's length goes to the last of its atoms."""
+def _add_to_totals(code: tuple, group_size: int, totals: np.ndarray) -> None:
+    """Add a code to its atoms' totals. A group's norm is added to the last of its atoms."""
     members, values, count = code
     squares = 0.0
     for entry in range(count):

@@ -10,11 +10,11 @@ from dictlearn_cli.arrays.preprocessing import row_norms
 from dictlearn_cli.coding.penalties import penalty_of
 from dictlearn_cli.compute.devices import namespace_for, to_host
 from dictlearn_cli.compute.parallel import single_threaded_blas
+from dictlearn_cli.models.dictionary.atom_replacement import in_groups, normalized
 from dictlearn_cli.models.dictionary.batches import Batches
-from dictlearn_cli.models.dictionary.first_atoms import dct_atoms, filled_up, noise_atoms
 from dictlearn_cli.models.dictionary.fit import dense_fit, sparse_fit
+from dictlearn_cli.models.dictionary.initialisation import dct_atoms, noise_atoms, padded_with
 from dictlearn_cli.models.dictionary.problem import DictionaryProblem
-from dictlearn_cli.models.dictionary.upkeep import in_groups, normalized
 from dictlearn_cli.optimise.loop import Training
 from dictlearn_cli.optimise.mbsgd import MBSGD
 from dictlearn_cli.optimise.state import TrainingState
@@ -22,7 +22,7 @@ from dictlearn_cli.optimise.stopping import planned_steps
 from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.training import DEFAULT_STEPS, LearningPlan
 
-_SIGNALS_FOR_USAGE = 8192
+_SIGNALS_FOR_USAGE = 8192  # A round figure: an atom used by 1% of the codes is counted 80 times.
 
 
 class Learner:
@@ -57,18 +57,18 @@ class Learner:
     ) -> TrainingState:
         """The state before the first step, from the `given` atoms or as the plan's `init` says.
 
-        A DCT needs the patches' `size` and `channels`. Too few or zero atoms are made up for.
+        A DCT needs the patches' `size` and `channels`. Missing or zero atoms are filled in.
         """
         count, learning = self.plan.n_atoms, self.plan.learning
         atoms = noise_atoms(count, self.n_features, self.plan.seed)
         if learning.init == "dct":
-            atoms = filled_up(dct_atoms(count, size or (self.n_features,), channels), atoms)
+            atoms = padded_with(dct_atoms(count, size or (self.n_features,), channels), atoms)
         elif learning.init != "noise":
             signals = to_host(self.batches.sample(max(count, self.batches.size)))
             signals = signals / row_norms(signals)[:, None]
-            atoms = filled_up(in_groups(signals, count, self.plan.coding.group_size or 1), atoms)
+            atoms = padded_with(in_groups(signals, count, self.plan.coding.group_size or 1), atoms)
         if given is not None:
-            atoms = filled_up(given, atoms)
+            atoms = padded_with(given, atoms)
         atoms = self.xp.asarray(atoms / row_norms(atoms)[:, None])
         return self.training.start(normalized(atoms, learning.positive_atoms))
 
@@ -83,7 +83,7 @@ class Learner:
 def learn(
     signals: np.ndarray, plan: LearningPlan, threads: int, start: np.ndarray | None = None
 ) -> np.ndarray:
-    """The atoms (n_atoms, n_features) at the end of an unwatched run, optionally from `start`."""
+    """The atoms (n_atoms, n_features) at the end of a run, which may begin from `start`."""
     learner = Learner(signals, plan, threads)
     state = learner.start(start)
     learner.training.run(state)

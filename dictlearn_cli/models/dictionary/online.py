@@ -1,4 +1,6 @@
-"""Learning from batches as they arrive, in a run whose length nobody knows.
+"""Online dictionary learning: MBSGD on batches as they arrive, for scikit-learn's `partial_fit`.
+
+    α(t) = α / (1 + t / T),   after t signals
 
 A planned run lowers its rate to zero at its last step. This one has no last step, so its rate falls
 as 1/t (Robbins and Monro 1951).
@@ -11,24 +13,24 @@ from typing import cast
 import numpy as np
 
 from dictlearn_cli.arrays.preprocessing import row_norms
+from dictlearn_cli.models.dictionary.atom_replacement import normalized
 from dictlearn_cli.models.dictionary.batches import Batches
 from dictlearn_cli.models.dictionary.fit import sparse_fit
 from dictlearn_cli.models.dictionary.problem import DictionaryProblem
-from dictlearn_cli.models.dictionary.upkeep import normalized
 from dictlearn_cli.optimise.mbsgd import MBSGD
 from dictlearn_cli.optimise.state import NamedArrays
 from dictlearn_cli.settings.coding import CodingSettings
 from dictlearn_cli.settings.training import DEFAULT_STEPS, OptimiserSettings
 
-# The rate has halved after this many signals per atom, or the fewest. A slower fall did worse on
-# digits and on patches of photographs, and a faster one recovered fewer planted atoms.
-_SIGNALS_PER_ATOM, _FEWEST_SIGNALS = 30, 5000
+# The rate has halved after this many signals per atom, but no sooner than the minimum. A slower
+# fall did worse on digits and photographs, and a faster one recovered fewer planted atoms.
+_SIGNALS_PER_ATOM, _MIN_SIGNALS = 30, 5000
 # As in scikit-learn, no rule ends a run in its first epoch, or in this many steps if fewer.
-_UNJUDGED_STEPS = 100
+_WARM_UP_STEPS = 100
 
 
-class _Latest:
-    """What a problem uses of `Batches`, for the one batch at hand."""
+class _SingleBatch:
+    """The part of `Batches` that `DictionaryProblem` needs, for a single batch."""
 
     def __init__(self, signals: np.ndarray, unit: float, size: int) -> None:
         self.signals, self.unit, self.size = signals / np.float32(unit), unit, size
@@ -56,7 +58,7 @@ class OnlineLearner:
             self.unit = 2.0 ** round(math.log2(row_norms(signals).max()))
         self.largest_batch = max(self.largest_batch, len(signals))
         problem = DictionaryProblem(
-            cast(Batches, _Latest(signals, self.unit, self.largest_batch)),
+            cast(Batches, _SingleBatch(signals, self.unit, self.largest_batch)),
             partial(sparse_fit, threads=threads),
             coding,
             len(self.atoms),
@@ -64,7 +66,7 @@ class OnlineLearner:
             DEFAULT_STEPS,
         )
         settings = self.optimiser.settings
-        halving = max(_SIGNALS_PER_ATOM * len(self.atoms), _FEWEST_SIGNALS)
+        halving = max(_SIGNALS_PER_ATOM * len(self.atoms), _MIN_SIGNALS)
         rate = settings.learning_rate / (1 + self.seen / halving)
         gradient, measures = problem.gradient(self.atoms, self.steps, self.memory)
         change, self.motion = self.optimiser.update(gradient, self.motion, rate, settings.momentum)
@@ -84,8 +86,8 @@ class Convergence:
     def is_reached(self, batch_size: int, objective: float, change: np.ndarray) -> bool:
         """Whether the atoms hardly moved, or the objective over about an epoch stopped falling."""
         self.steps += 1
-        if self.steps <= min(_UNJUDGED_STEPS, self.count / batch_size):
-            # Starting from their mean, no lucky batch sets a mark that takes long to reach again.
+        if self.steps <= min(_WARM_UP_STEPS, self.count / batch_size):
+            # Start from the mean, so that one easy batch does not set a best that is hard to beat.
             self.smoothed += (objective - self.smoothed) / self.steps
             return False
         self.smoothed += (objective - self.smoothed) * batch_size / (self.count + 1)

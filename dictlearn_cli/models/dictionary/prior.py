@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from dictlearn_cli.arrays.dictionary import Dictionary
-from dictlearn_cli.models.dictionary.masked_pass import masked_pass
-from dictlearn_cli.models.dictionary.patch_pass import patch_pass
+from dictlearn_cli.models.dictionary.denoising import denoise_patches
+from dictlearn_cli.models.dictionary.inpainting import inpaint_patches
 from dictlearn_cli.models.prior import Effort, Prior
 from dictlearn_cli.noise.model import Noise
 
-# Groups know more than 2-D atoms do. But they stay within a plane, so less than 3-D atoms.
+# The weight of the non-local estimate. It beats 2-D atoms, but sees only one plane of a volume.
 _GROUP_SHARE_BY_AXES = {2: 1.0, 3: 0.3}
 
 
@@ -34,13 +34,13 @@ class DictionaryPrior(Prior):
         if self.channels > 1:
             dictionary = replace(dictionary, atoms=noise.normalise_atoms(dictionary.atoms))
         if effort.adapt:
-            from dictlearn_cli.models.dictionary.adapting import adapted_dictionary
+            from dictlearn_cli.models.dictionary.adaptation import adapted_dictionary
 
             dictionary = adapted_dictionary(image, noise, dictionary, effort.threads)
         return DictionaryPrior(dictionary)
 
     def denoise(self, noisy: np.ndarray, noise: Noise, effort: Effort) -> np.ndarray:
-        return patch_pass(noisy, self.dictionary, noise, effort.threads)
+        return denoise_patches(noisy, self.dictionary, noise, effort.threads)
 
     def fill(self, image: np.ndarray, missing: np.ndarray, threads: int) -> np.ndarray:
-        return masked_pass(image, missing, self.dictionary, threads)
+        return inpaint_patches(image, missing, self.dictionary, threads)

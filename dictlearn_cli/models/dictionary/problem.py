@@ -1,7 +1,7 @@
 """Dictionary learning as a problem for the training loop.
 
     l1:     minimise the mean of ½‖x − aD‖² + λ‖a‖₁ + ½ρ‖a‖²
-    group:  the same, with the sum of the groups' lengths for ‖a‖₁
+    group:  the same, with the sum of the groups' l2 norms for ‖a‖₁
     l0:     minimise the mean of ‖x − aD‖², with at most k non-zeros in a
 
 over codes a and atoms D of unit norm. Each step codes a batch with D fixed, and follows the
@@ -13,15 +13,15 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from dictlearn_cli.compute.devices import Array
-from dictlearn_cli.models.dictionary.batches import Batches
-from dictlearn_cli.models.dictionary.fit import Fit
-from dictlearn_cli.models.dictionary.upkeep import (
+from dictlearn_cli.models.dictionary.atom_replacement import (
+    atoms_to_replace,
     in_groups,
     normalized,
     replacements,
     row_products,
-    wasted_atoms,
 )
+from dictlearn_cli.models.dictionary.batches import Batches
+from dictlearn_cli.models.dictionary.fit import Fit
 from dictlearn_cli.optimise.loop import Measures
 from dictlearn_cli.optimise.state import NamedArrays
 from dictlearn_cli.settings.coding import CodingSettings
@@ -30,12 +30,13 @@ from dictlearn_cli.settings.coding import CodingSettings
 # 1,024 atoms, patches of 5 to 28 pixels and batches of 1 to 4,096.
 _CODE_WEIGHT, _ERROR_WEIGHT, _FLOOR_WEIGHT = 0.5, 1.3, 0.25
 
-# l0 starts with this share more non-zeros, and loses them over this share of the run.
+# l0 starts with this share more non-zeros, and drops them over this share of the run.
+# Both are round figures.
 _EXTRA_SPARSITY, _GRADED_SHARE = 0.5, 0.1
 
-# Atoms are judged every so many steps, once the average one has had enough uses to tell. The end
-# of the run is left for new atoms to settle.
-_UPKEEP_STEPS, _UPKEEP_USES, _UPKEEP_SHARE = 10, 100, 0.8
+# Atoms are replaced every 10 steps, if the mean atom has 100 uses (so that counts are good to about
+# 10%), and not in the last fifth of the run, in which new atoms converge. All are round figures.
+_REPLACE_EVERY, _MIN_MEAN_USES, _REPLACE_UNTIL = 10, 100, 0.8
 
 
 class DictionaryProblem:
@@ -58,9 +59,9 @@ class DictionaryProblem:
             max_error=coding.max_error and coding.max_error / batches.unit,
             refit=False,  # The gradient holds only for codes that minimise the objective.
         )
-        # A batch's gradient is noisy anyway, so its codes need not be as exact as those judged.
+        # A batch's gradient is noisy anyway, so its codes can be less exact than held-out ones.
         tolerance = max(coding.coding_tol, min(10 * coding.coding_tol, 0.1))
-        self.rough_coding = replace(self.coding, coding_tol=tolerance)
+        self.batch_coding = replace(self.coding, coding_tol=tolerance)
         # At this length the average atom turns by 45° in one step, and forgets what it has learned.
         self.longest_step = max(math.sqrt(n_atoms), 4)
 
@@ -75,9 +76,9 @@ class DictionaryProblem:
 
     def constrain(self, atoms: Array, step: int, memory: NamedArrays) -> Array:
         atoms = normalized(atoms, self.positive_atoms)
-        due = (step + 1) % _UPKEEP_STEPS == 0 and step + 1 <= _UPKEEP_SHARE * self.steps
-        if due and memory["uses"].mean() >= _UPKEEP_USES:
-            self._replace_wasted(atoms, step, memory.pop("uses"))
+        due = (step + 1) % _REPLACE_EVERY == 0 and step + 1 <= _REPLACE_UNTIL * self.steps
+        if due and memory["uses"].mean() >= _MIN_MEAN_USES:
+            self._replace_atoms(atoms, step, memory.pop("uses"))
         return atoms
 
     def check(self, atoms: Array, memory: NamedArrays) -> None:
@@ -93,20 +94,20 @@ class DictionaryProblem:
         fit = self.fit(signals, atoms, self.coding)
         return self._measures(signals, fit, _energy(fit.residuals))
 
-    def coding_at(self, step: int, most: int) -> CodingSettings:
-        """l0 starts with more non-zeros, up to `most`, so that every atom gets some use."""
+    def coding_at(self, step: int, max_sparsity: int) -> CodingSettings:
+        """l0 starts with more non-zeros, up to `max_sparsity`, so that every atom gets some use."""
         sparsity, left = self.coding.sparsity, 1 - step / (_GRADED_SHARE * self.steps)
-        if sparsity is None or sparsity >= most or left <= 0:
-            return self.rough_coding
+        if sparsity is None or sparsity >= max_sparsity or left <= 0:
+            return self.batch_coding
         raised = sparsity + math.ceil(_EXTRA_SPARSITY * sparsity * left)
-        return replace(self.rough_coding, sparsity=min(raised, most))
+        return replace(self.batch_coding, sparsity=min(raised, max_sparsity))
 
     def _scale(self, fit: Fit, error: float, memory: NamedArrays) -> Array:
-        """What each atom's summed gradient is divided by, so that one rate suits any data.
+        """A diagonal preconditioner: each atom's gradient is divided by it, so one rate fits all.
 
         The squares of an atom's code entries are the curvature of the loss in that atom. Its share
         of the squared error is added, since the residuals are the noise in its gradient. The floor
-        keeps a small batch from throwing an atom about.
+        limits the step of a rarely used atom in a small batch.
         """
         error_share = error / (fit.uses.sum() + 1e-9)
         latest = _CODE_WEIGHT * fit.energy + _ERROR_WEIGHT * error_share * fit.uses
@@ -115,15 +116,15 @@ class DictionaryProblem:
         # The full batch size gives the patches of a short last batch the weight of any other.
         return self.batches.size * running + _FLOOR_WEIGHT * running.sum() + 1e-12
 
-    def _replace_wasted(self, atoms: Array, step: int, uses: Array) -> None:
+    def _replace_atoms(self, atoms: Array, step: int, uses: Array) -> None:
         signed, size = not self.coding.positive_codes, self.coding.group_size or 1
-        wasted = wasted_atoms(atoms, uses, signed, size)
-        if len(wasted):
+        replaced = atoms_to_replace(atoms, uses, signed, size)
+        if len(replaced):
             signals = self.batches.draw(step)
             residuals = self.fit(signals, atoms, self.coding).residuals
             fresh = replacements(signals, residuals, atoms, signed, self.positive_atoms)
-            fresh = in_groups(fresh, len(wasted), size)
-            atoms[wasted[: len(fresh)]] = fresh
+            fresh = in_groups(fresh, len(replaced), size)
+            atoms[replaced[: len(fresh)]] = fresh
 
     def _measures(self, signals: Array, fit: Fit, error: float) -> Measures:
         objective, total = error, _energy(signals)

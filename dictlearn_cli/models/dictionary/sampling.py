@@ -1,4 +1,4 @@
-"""Choosing patches evenly from any number of sources, knowing only how many each has.
+"""Stratified sampling of patches from many sources, given only the number of patches in each.
 
 Every source gets its share of the sample in advance. It can then be read alone, on any thread or
 machine, and never yields more than is kept.
@@ -22,7 +22,7 @@ class Draw(NamedTuple):
     quota: int
 
     def numbers(self, seed: int) -> np.ndarray:
-        """One at random from each of `quota` equal runs, so they are distinct and ascending."""
+        """One at random from each of `quota` equal strata, so they are distinct and ascending."""
         width, rest = divmod(self.last - self.first, self.quota)
         runs = np.arange(self.quota + 1)
         edges = self.first + runs * width + runs * rest // self.quota

@@ -1,4 +1,4 @@
-"""Batches, gradients, first atoms and upkeep, each against its definition."""
+"""Batches, gradients, initialisation and atom replacement, each against its definition."""
 
 import numpy as np
 import pytest
@@ -6,11 +6,15 @@ from scipy.fft import dctn
 from sklearn.decomposition import sparse_encode
 
 from dictlearn_cli.coding.penalties import Penalty, penalty_of
+from dictlearn_cli.models.dictionary.atom_replacement import (
+    atoms_to_replace,
+    normalized,
+    replacements,
+)
 from dictlearn_cli.models.dictionary.batches import Batches
-from dictlearn_cli.models.dictionary.first_atoms import dct_atoms
 from dictlearn_cli.models.dictionary.fit import dense_fit, sparse_fit
+from dictlearn_cli.models.dictionary.initialisation import dct_atoms
 from dictlearn_cli.models.dictionary.learner import Learner
-from dictlearn_cli.models.dictionary.upkeep import normalized, replacements, wasted_atoms
 from dictlearn_cli.settings.coding import CodingSettings
 from dictlearn_cli.settings.training import LearningPlan, LearningSettings, StoppingSettings
 
@@ -98,8 +102,8 @@ def test_nearly_equal_atoms_spread_out(coding):
 def test_dead_atoms_and_the_less_used_of_two_alike_are_wasted():
     atoms = np.float32([[1, 0, 0], [0, 1, 0], [0, 0, 1], [0.995, 0.1, 0], [0, -1, 0]])
     uses = np.float32([80, 100, 1, 90, 70])
-    assert wasted_atoms(atoms, uses, signed=True).tolist() == [0, 2, 4]
-    assert wasted_atoms(atoms, uses, signed=False).tolist() == [0, 2]
+    assert atoms_to_replace(atoms, uses, signed=True).tolist() == [0, 2, 4]
+    assert atoms_to_replace(atoms, uses, signed=False).tolist() == [0, 2]
 
 
 def test_replacements_are_the_worst_represented_signals_that_are_new():
@@ -159,4 +163,4 @@ def test_groups_find_planted_planes_if_some_are_spare(rng):
 def test_a_group_is_wasted_as_one_and_its_atoms_may_be_alike():
     atoms = np.float32([[1, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1], [0, 0, 1], [0, 1, 0]])
     uses = np.float32([80, 80, 100, 100, 90, 90])
-    assert wasted_atoms(atoms, uses, signed=True, group_size=2).tolist() == [4, 5]
+    assert atoms_to_replace(atoms, uses, signed=True, group_size=2).tolist() == [4, 5]

@@ -1,14 +1,16 @@
 """Learning a dictionary from the noisy image that it is to denoise (Elad and Aharon 2006).
 
-Patches are coded only down to the noise, so what the atoms come to share is the picture.
+    minimise Σ ‖a‖₀ over the codes a and atoms D, subject to ‖x − aD‖ ≤ the noise level
+
+OMP stops at the noise level, so the atoms learn the image's structure and not its noise.
 """
 
 import numpy as np
 
 from dictlearn_cli.arrays.dictionary import Dictionary
 from dictlearn_cli.arrays.patches import PatchGrid, extract
+from dictlearn_cli.models.dictionary.denoising import CENTRED, omp_to_noise_level
 from dictlearn_cli.models.dictionary.learner import learn
-from dictlearn_cli.models.dictionary.patch_pass import CENTRED, coding_to_noise
 from dictlearn_cli.noise.model import Noise
 from dictlearn_cli.settings.training import (
     LearningPlan,
@@ -16,6 +18,7 @@ from dictlearn_cli.settings.training import (
     StoppingSettings,
 )
 
+# Round figures, which trade the time per image against the fit.
 _PATCHES = 60_000
 _STEPS = 250
 
@@ -23,7 +26,7 @@ _STEPS = 250
 def adapted_dictionary(
     image: np.ndarray, noise: Noise, start: Dictionary, threads: int
 ) -> Dictionary:
-    """Atoms for `noise.normalise(image)`, from `start`, which is in that space."""
+    """Atoms for `noise.normalise(image)`. The initial atoms `start` are normalised likewise."""
     grid = PatchGrid(image.shape[:-1], start.patch_size, 1)
     numbers = np.random.default_rng(0).choice(grid.count, min(grid.count, _PATCHES), replace=False)
     patches = extract(grid.pad(image), grid.corners(np.sort(numbers)), grid.size)
@@ -31,8 +34,8 @@ def adapted_dictionary(
     if start.channels == 1:
         patches = patches.swapaxes(1, 2)
     signals = CENTRED.apply(patches.reshape(-1, start.atoms.shape[1]), start.channels)[0]
-    coding = coding_to_noise(noise, signals.shape[1])
-    # A patch that is all noise gets no atom, and so teaches nothing.
+    coding = omp_to_noise_level(noise, signals.shape[1])
+    # A patch that is all noise gets an empty code, and so adds nothing to the gradient.
     signals = signals[np.sqrt(np.mean(signals**2, axis=1)) > coding.max_error]
     if len(signals) < len(start.atoms):
         return start

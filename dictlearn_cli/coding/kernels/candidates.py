@@ -1,7 +1,7 @@
-"""The pass over all atoms that finds those which a code lacks.
+"""Finding candidates: the atoms whose correlation with the residual, (x − aD)Dᵀ, exceeds a limit.
 
-Sorting the atoms would cost more than the pass. Instead each lane of the vectors keeps the best
-that it has seen, as a score whose last bits are the atom's number.
+Sorting all atoms would cost more than computing the correlations. Instead each SIMD lane keeps its
+highest score. The low bits of a score hold the atom's number (its tag), so one maximum finds both.
 """
 
 import numpy as np
@@ -12,8 +12,8 @@ from dictlearn_cli.compute.simd import LANES, Vector, item, load, max_lanes, sel
 from dictlearn_cli.compute.tight_loops import keep_best, keep_rolled, tag_of
 
 # Stands for infinity, which fast maths does not allow.
-NEVER = 1e30
-# A score below this is nothing but its tag.
+HUGE = 1e30
+# A zero score with a tag in its low bits is a denormal float, and so is below this.
 NO_SCORE = 1e-30
 
 

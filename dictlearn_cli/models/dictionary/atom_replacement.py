@@ -1,17 +1,19 @@
-"""Keeping atoms useful: of unit norm, in use, and unlike each other.
+"""Normalising atoms, and replacing unused and duplicate ones by badly represented signals.
 
-An atom is worth its uses times 1 − c², where c is its highest correlation with an atom that is used
-more. A dead atom and a duplicate are both worth nothing, and so is the spare atom of a local
-minimum in which another has to stand for two. With `signed` codes, −d duplicates d.
+    score(d) = uses(d) · (1 − c²),   c = d's highest correlation with an atom that is used more
+
+K-SVD (Aharon, Elad and Bruckstein 2006) replaces unused atoms and duplicates by two rules. This one
+score is zero for both. With `signed` codes, −d is a duplicate of d.
 """
 
 from dictlearn_cli.compute.devices import Array, namespace_of
 
-# An atom is replaced when it is worth less than this share of the mean.
-WASTED_SHARE = 0.25
-# A signal that correlates with an atom by more than this would only duplicate it.
-_FAMILIAR = 0.95
-_ROWS_AT_ONCE = 1024
+# An atom is replaced if its score is under this share of the mean. A round figure: a higher one
+# escapes more local minima, but discards more rare atoms.
+MIN_SCORE_SHARE = 0.25
+# A signal that correlates more with some atom would only duplicate it. A round figure.
+_MAX_CORRELATION = 0.95
+_ROWS_AT_ONCE = 1024  # Of the Gram matrix, to bound the memory.
 
 
 def normalized(atoms: Array, positive: bool) -> Array:
@@ -28,17 +30,17 @@ def row_products(left: Array, right: Array) -> Array:
     return namespace_of(left).einsum("nm,nm->n", left, right)
 
 
-def wasted_atoms(atoms: Array, uses: Array, signed: bool, group_size: int = 1) -> Array:
-    """The numbers of the atoms that are worth too little to keep. A group is judged as one."""
+def atoms_to_replace(atoms: Array, uses: Array, signed: bool, group_size: int = 1) -> Array:
+    """The indices of the atoms whose score is too low. A group is scored as a whole."""
     xp = namespace_of(atoms)
     rank = xp.argsort(xp.argsort(uses.reshape(-1, group_size).sum(axis=1))).repeat(group_size)
-    worth = uses.copy()
+    scores = uses.copy()
     for first in range(0, len(atoms), _ROWS_AT_ONCE):
         rows = slice(first, first + _ROWS_AT_ONCE)
         correlations = (atoms[rows] @ atoms.T) * (rank[rows, None] < rank)
-        worth[rows] *= 1 - _highest(correlations, signed) ** 2
-    worth = worth.reshape(-1, group_size).mean(axis=1).repeat(group_size)
-    return xp.flatnonzero(worth < WASTED_SHARE * worth.mean())
+        scores[rows] *= 1 - _highest(correlations, signed) ** 2
+    scores = scores.reshape(-1, group_size).mean(axis=1).repeat(group_size)
+    return xp.flatnonzero(scores < MIN_SCORE_SHARE * scores.mean())
 
 
 def replacements(
@@ -48,11 +50,11 @@ def replacements(
     worst_first = namespace_of(atoms).argsort(-row_products(residuals, residuals))
     candidates = signals[worst_first]
     candidates = normalized(candidates[row_products(candidates, candidates) > 1e-12], positive)
-    return candidates[_highest(candidates @ atoms.T, signed) < _FAMILIAR]
+    return candidates[_highest(candidates @ atoms.T, signed) < _MAX_CORRELATION]
 
 
 def in_groups(candidates: Array, count: int, group_size: int) -> Array:
-    """Up to `count` atoms: the first unit `candidates`, each with those most like it as its group.
+    """Up to `count` atoms: the first unit `candidates`, each grouped with its nearest neighbours.
 
     On photographs, groups that start from unrelated signals end with a higher objective.
     """

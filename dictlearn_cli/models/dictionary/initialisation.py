@@ -1,4 +1,4 @@
-"""Where training starts: signals, an overcomplete DCT, or noise. None is normalised yet."""
+"""Initial atoms: an overcomplete DCT or Gaussian noise. The caller normalises them."""
 
 import math
 from functools import reduce
@@ -9,12 +9,14 @@ from dictlearn_cli.optimise.randomness import Purpose, generator
 
 
 def noise_atoms(n_atoms: int, n_features: int, seed: int) -> np.ndarray:
-    """Directions drawn evenly from the sphere."""
-    return generator(seed, Purpose.FIRST_ATOMS).standard_normal((n_atoms, n_features), np.float32)
+    """Directions drawn uniformly from the sphere."""
+    return generator(seed, Purpose.INITIALISATION).standard_normal(
+        (n_atoms, n_features), np.float32
+    )
 
 
-def filled_up(atoms: np.ndarray, spare: np.ndarray) -> np.ndarray:
-    """`spare`, with the non-zero rows of `atoms` in place of its own."""
+def padded_with(atoms: np.ndarray, spare: np.ndarray) -> np.ndarray:
+    """`atoms`, with its zero or missing rows taken from `spare`."""
     rows = np.flatnonzero(atoms.any(axis=1))
     filled = spare.copy()
     filled[rows] = atoms[rows]

@@ -1,7 +1,8 @@
 """Denoising with a plain dictionary (Elad and Aharon 2006).
 
-Every overlapping patch is coded by OMP until what is left is no more than noise, and each pixel is
-the mean of its estimates.
+    a = argmin ‖a‖₀ subject to ‖x − aD‖ ≤ the noise level,   for every overlapping patch x
+
+OMP finds the codes, and each pixel is the mean of its estimates aD.
 """
 
 import math
@@ -17,18 +18,21 @@ from dictlearn_cli.noise.model import Noise
 from dictlearn_cli.settings.coding import CodingSettings
 
 CENTRED = Preprocessing(remove_mean=True, normalize=False)
-_CHUNK_VALUES = 1 << 17
+_CHUNK_VALUES = 1 << 17  # Half a megabyte of float32 per task, to stay in the CPU's cache.
 
 
-def coding_to_noise(noise: Noise, length: int) -> CodingSettings:
-    """OMP down to the RMS that 19 in 20 normalised patches of pure noise stay under."""
-    # Correlated noise has an RMS below one, but looks more like atoms; this meets it half-way.
+def omp_to_noise_level(noise: Noise, length: int) -> CodingSettings:
+    """OMP that stops at the RMS which 95% of normalised patches of pure noise stay under.
+
+    The RMS of `length` unit normals is about 1 ± 1 / √(2 · length), and Φ(1.7) ≈ 0.95.
+    """
+    # Correlated noise has an RMS r below 1, but is more easily fitted by atoms. √r is a compromise.
     level = float(noise.relative_powers.mean()) ** 0.25
     return CodingSettings(solver="omp", max_error=level * (1 + 1.7 / math.sqrt(2 * length)))
 
 
 class PatchCoder:
-    """Approximates patches without their means, whatever the dictionary was trained on."""
+    """Codes and reconstructs patches. It always removes their means, and those of the atoms."""
 
     def __init__(self, dictionary: Dictionary, settings: CodingSettings) -> None:
         self.channels = dictionary.channels
@@ -45,15 +49,17 @@ class PatchCoder:
 
 
 def dense_grid(shape: tuple[int, ...], size: tuple[int, ...]) -> PatchGrid:
-    """Every patch or, of large ones and volumes, still dozens over each pixel."""
+    """Stride 1 up to 12x12. Larger and 3-D patches overlap enough at stride 2, which is faster."""
     stride = 1 if math.prod(size) <= 144 and len(size) == 2 else 2
     return PatchGrid(shape, size, tuple(min(stride, side) for side in size))
 
 
-def patch_pass(image: np.ndarray, dictionary: Dictionary, noise: Noise, threads: int) -> np.ndarray:
+def denoise_patches(
+    image: np.ndarray, dictionary: Dictionary, noise: Noise, threads: int
+) -> np.ndarray:
     """Denoise a normalised image or volume, with atoms that are in the same colour space."""
     size, channels = dictionary.patch_size, dictionary.channels
-    coding = coding_to_noise(noise, dictionary.atoms.shape[1])
+    coding = omp_to_noise_level(noise, dictionary.atoms.shape[1])
     coder, allowed = PatchCoder(dictionary, coding), (coding.max_error or 0) ** 2
     grid = dense_grid(image.shape[:-1], size)
 
@@ -63,7 +69,7 @@ def patch_pass(image: np.ndarray, dictionary: Dictionary, noise: Noise, threads:
         def estimate(chunk: slice) -> tuple[np.ndarray, np.ndarray]:
             corners = grid.corners(chunk)
             patches = extract(padded, corners, size)
-            return corners, _keep_excess(patches, coder.rebuild(patches), allowed)
+            return corners, _restore_residual(patches, coder.rebuild(patches), allowed)
 
         for corners, patches in map_in_order(
             estimate, grid.chunks(channels, _CHUNK_VALUES), threads
@@ -75,8 +81,8 @@ def patch_pass(image: np.ndarray, dictionary: Dictionary, noise: Noise, threads:
     return np.concatenate([denoise(part) for part in parts], axis=-1)
 
 
-def _keep_excess(patches: np.ndarray, estimates: np.ndarray, allowed: float) -> np.ndarray:
-    """What the atoms cannot express is signal too, as far as its mean square exceeds `allowed`."""
+def _restore_residual(patches: np.ndarray, estimates: np.ndarray, allowed: float) -> np.ndarray:
+    """A residual whose mean square exceeds `allowed` holds signal: add it back, Wiener-shrunk."""
     rest = patches - estimates
     squares = np.einsum("ij,ij->i", rest, rest) / rest.shape[1]
     return estimates + (1 - allowed / np.maximum(squares, allowed))[:, None] * rest
