@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dictlearn_cli.api.arrays import checked_matrix
-from dictlearn_cli.batch.request import Group
 from dictlearn_cli.compute.parallel import thread_count
 from dictlearn_cli.models.dictionary.learner import Learner
 from dictlearn_cli.optimise.loop import Watcher
 from dictlearn_cli.optimise.state import TrainingState
 from dictlearn_cli.settings.coding import CodingSettings
 from dictlearn_cli.settings.errors import InputError
+from dictlearn_cli.settings.fields import Group
 from dictlearn_cli.settings.patches import SamplingSettings
 from dictlearn_cli.settings.run import RunSettings
 from dictlearn_cli.settings.training import (
@@ -25,6 +25,7 @@ from dictlearn_cli.settings.training import (
     LearningSettings,
     OptimiserSettings,
     StoppingSettings,
+    init_file,
 )
 
 
@@ -135,7 +136,6 @@ def _group(group: type[Group], given: dict[str, Any]) -> Group:
 def _first_atoms(init: Any, shape: tuple[int, int]) -> np.ndarray:
     if isinstance(init, str | os.PathLike):
         from dictlearn_cli.io.dictionary_file import load_dictionary
-        from dictlearn_cli.tasks.starts import init_file
 
         init = load_dictionary(init_file(os.fspath(init), STARTS) or os.fspath(init)).atoms
     atoms = checked_matrix(init, "init")

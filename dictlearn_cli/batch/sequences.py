@@ -8,8 +8,7 @@ from pathlib import Path
 
 from dictlearn_cli.batch.masks import match_masks
 from dictlearn_cli.batch.planning import Job, as_sequence, plan_jobs
-from dictlearn_cli.batch.request import Request
-from dictlearn_cli.batch.selection import find_inputs, mirrors
+from dictlearn_cli.batch.selection import InputNames, find_inputs, mirrors
 from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.stacks import StackSettings
 
@@ -20,12 +19,14 @@ _OTHER_STACK = re.compile(
 )
 
 
-def restoring_jobs(request: Request) -> list[Job]:
+def restoring_jobs(
+    names: InputNames, output: str, mask: str | None, stack: StackSettings
+) -> list[Job]:
     """A job for each input with its `--mask`, or with `--sequence` for each run of frames."""
-    masks = match_masks(find_inputs(request), request.file("mask"))
-    jobs = plan_jobs(list(masks), request.output, mirror=mirrors(request))
+    masks = match_masks(find_inputs(names, output), mask)
+    jobs = plan_jobs(list(masks), output, mirror=mirrors(names, output))
     jobs = [replace(job, mask_source=mask) for job, mask in zip(jobs, masks.values(), strict=True)]
-    if not (jobs and request.settings(StackSettings).sequence):
+    if not (jobs and stack.sequence):
         return jobs
     runs = list(numbered_runs(jobs))
     if len(runs) == len(jobs) > 1:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import Field, fields
+from dataclasses import Field, dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
@@ -11,18 +11,26 @@ from typing import Any, Protocol
 import click
 
 from dictlearn_cli.batch.provenance import Provenance
-from dictlearn_cli.batch.request import Group
+from dictlearn_cli.batch.run import Run
+from dictlearn_cli.batch.selection import InputNames
 from dictlearn_cli.cli.reporter import Reporter
 from dictlearn_cli.compute.parallel import thread_count
 from dictlearn_cli.io.discovery import find_inputs
 from dictlearn_cli.io.fingerprints import file_states, part_of, sha256
-from dictlearn_cli.settings.errors import SettingsError
-from dictlearn_cli.settings.fields import Settings, file_name, name_of
+from dictlearn_cli.settings.fields import Group, Settings, file_name, name_of
 from dictlearn_cli.settings.files import WriteSettings
-from dictlearn_cli.settings.run import RunSettings
+from dictlearn_cli.settings.run import BatchSettings, ClusterSettings, ListSettings
 
 # These only say where and how to work.
-NOT_RECORDED = ("output", "max-pixels", "device", "resume", "checkpoint", "checkpoint-every")
+NOT_RECORDED = (
+    "output",
+    "table",
+    "max-pixels",
+    "device",
+    "resume",
+    "checkpoint",
+    "checkpoint-every",
+)
 # Where images become images, each job has its own among the files that it reads or writes.
 MASKS = ("mask", "save-mask")
 
@@ -39,35 +47,36 @@ class Declaration(Protocol):
     def files(self) -> Mapping[str, object]: ...
 
 
+@dataclass(frozen=True)
 class Call:
-    """A `Request`, whose settings resolve as: defaults < what a file stored < YAML < flags."""
+    """A command as it was called. Its settings resolve as: defaults < stored < YAML < flags."""
 
-    def __init__(
-        self,
-        command: Declaration,
-        arguments: dict[str, Any],
-        typed: dict[str, Any],
-        config: str | None,
-        print_config: bool,
-    ) -> None:
-        self.command = command
-        self.arguments = arguments  # by lower-case name; a tuple where the usage has "..."
-        self.typed = typed  # clean values from YAML and flags alone, by flag name
-        self.config = config
-        self.printing_config = print_config
-        self._stored: dict[str, Any] = {}
-        self._resolved: dict[type[Settings], Any] = {}
-        self.report = Reporter(self.settings(RunSettings), piping=self._value("output") == "-")
-        if self.report.piping and self.report.settings.json and not print_config:
-            raise SettingsError("json and output - both need standard output; write to a file")
+    command: Declaration
+    arguments: dict[str, Any]  # by lower-case name; a tuple where the usage has "..."
+    typed: dict[str, Any]  # clean values from YAML and flags alone, by flag name
+    config: str | None
+    printing_config: bool
+    report: Reporter
+    stored: Mapping[str, Any] = field(default_factory=dict)  # by a dictionary or a checkpoint
 
     def settings(self, group: type[Group]) -> Group:
-        """One group of settings, resolved."""
-        if group not in self._resolved:  # Skipping asks for each of thousands of files.
-            names = {entry.name: name_of(entry) for entry in fields(group)}
-            offered = {key: name for key, name in names.items() if name in self.command.entries}
-            self._resolved[group] = group(**{key: self._value(at) for key, at in offered.items()})
-        return self._resolved[group]
+        """One group of settings, resolved. Those that the command lacks have their defaults."""
+        names = {entry.name: name_of(entry) for entry in fields(group)}
+        offered = {key: name for key, name in names.items() if name in self.command.entries}
+        return group(**{key: self._value(name) for key, name in offered.items()})
+
+    @cached_property
+    def run(self) -> Run:
+        """What every task needs."""
+        scheduler, batch = self.settings(ClusterSettings).scheduler, self.settings(BatchSettings)
+        return Run(
+            self.output, self.threads, scheduler, self.provenance, self.report, batch, self.reads
+        )
+
+    @property
+    def inputs(self) -> InputNames:
+        """`INPUT...` and `--files-from`."""
+        return InputNames(self.arguments["input"], self.settings(ListSettings))
 
     def file(self, name: str) -> Any:
         """The text given for one of the command's `files`; None for an optional one left out."""
@@ -79,10 +88,10 @@ class Call:
         return self.file("output")
 
     @property
-    def reads(self) -> list[str]:
+    def reads(self) -> tuple[str, ...]:
         """The files, beside the arguments, that must not be overwritten."""
         paths = self.config, self._value("files-from"), self._value("dictionary")
-        return [path for path in paths if path is not None]
+        return tuple(path for path in paths if path is not None)
 
     @property
     def threads(self) -> int:
@@ -91,7 +100,7 @@ class Call:
 
     @cached_property
     def provenance(self) -> Provenance:
-        """The command and the settings that shape its outputs. Ask after `inherit`."""
+        """The command and the settings that shape its outputs."""
         left_out = NOT_RECORDED + (MASKS if WriteSettings in self.command.groups else ())
         shaping = {
             name: entry
@@ -103,21 +112,21 @@ class Call:
         defaults = {name: self.command.defaults[name] for name in shaping}
         return Provenance(str(self.command.name), _as_json(settings), _as_json(defaults))
 
-    def inherit(self, stored: Mapping[str, Any]) -> None:
-        """Lay the settings that a dictionary stored, by YAML key, over the defaults.
+    def inheriting(self, stored: Mapping[str, Any]) -> "Call":
+        """This call, with the settings that a file stored, by YAML key, over the defaults.
 
         All settings are then known, so this is where they are checked against each other, and
         where `--print-config` ends the run.
         """
-        self._stored = {key.replace("_", "-"): value for key, value in stored.items()}
-        self._resolved.clear()
-        groups = [self.settings(group) for group in self.command.groups]
+        call = replace(self, stored={key.replace("_", "-"): at for key, at in stored.items()})
+        groups = [call.settings(group) for group in self.command.groups]
         if self.printing_config:
             self._print_config(groups)
             raise click.exceptions.Exit
+        return call
 
     def _value(self, name: str) -> Any:
-        for layer in (self.typed, self._stored, self.command.defaults):
+        for layer in (self.typed, self.stored, self.command.defaults):
             if name in layer:
                 return layer[name]
         return None

@@ -11,6 +11,7 @@ import click
 from dictlearn_cli.cli.call import Call
 from dictlearn_cli.cli.catalogue import FIRST_FLAGS
 from dictlearn_cli.cli.options import Text, help_row, option_for
+from dictlearn_cli.cli.reporter import Reporter
 from dictlearn_cli.settings.errors import AllFailed, SettingsError
 from dictlearn_cli.settings.fields import Settings, file_name, name_of, parsed, setting
 from dictlearn_cli.settings.run import ListSettings, RunSettings, refuse_shared_standard_input
@@ -52,7 +53,7 @@ def command(
 
     `usage` names the arguments, such as "REFERENCE IMAGE". "INPUT..." brings `--files-from`
     with it. `defaults` overrules, by YAML key, those of shared groups. A command that `inherits`
-    settings from a dictionary calls `Call.inherit` itself, before it does any work.
+    settings from a dictionary calls `Call.inheriting` itself, before it does any work.
     """
     return lambda body: Command(body, usage, example, files or {}, groups, defaults or {}, inherits)
 
@@ -109,7 +110,13 @@ class Command(click.Command):
             if given[entry.name] is not None:
                 typed[name] = parsed(entry, given[entry.name])
         arguments = {_key(word): given[_key(word)] for word in self.usage}
-        call = Call(self, arguments, typed, given["config"], given["print_config"])
+        settings = RunSettings(
+            **{at.name: typed[at.name] for at in fields(RunSettings) if at.name in typed}
+        )
+        report = Reporter(settings, piping=typed.get("output") == "-")
+        call = Call(self, arguments, typed, given["config"], given["print_config"], report)
+        if report.piping and settings.json and not call.printing_config:
+            raise SettingsError("json and output - both need standard output; write to a file")
         for warning in warnings:
             call.report.warn(warning)
         if not call.printing_config:
@@ -122,7 +129,7 @@ class Command(click.Command):
         readers = [f"--{name}" for name, path in paths.items() if path == "-"]
         refuse_shared_standard_input(["an argument"] * words.count("-") + readers)
         if not self.inherits:
-            call.inherit({})
+            call = call.inheriting({})
         with call.report.catching_notices(), suppress(AllFailed):
             self.body(call)
         return 1 if call.report.failures else 0

@@ -8,6 +8,8 @@ from dictlearn_cli.io.dictionary_file import load_dictionary
 from dictlearn_cli.io.formats import format_of_contents
 from dictlearn_cli.io.hdf5 import hdf5_kind
 from dictlearn_cli.models.prior import Prior
+from dictlearn_cli.settings.errors import SettingsError
+from dictlearn_cli.settings.patches import size_text
 
 # By the kind of an HDF5 file: the function that makes a `Prior` of its path. Any other file is
 # read as a dictionary. They are named, so that only the kernels of the one in use are imported.
@@ -42,3 +44,14 @@ def load_for_viewing(path: Path | str, patch_size: tuple[int, ...] | None = None
 
 def _reader_of(path: Path | str) -> str | None:
     return PRIOR_READERS.get(hdf5_kind(path) or "") if format_of_contents(path) == "hdf5" else None
+
+
+def in_shape(dictionary: Dictionary, size: tuple[int, ...] | None, path: str) -> Dictionary:
+    """The atoms as patches of `size`, where that was given."""
+    shaped = dictionary.shaped(size) if size else dictionary
+    if size not in (None, shaped.patch_size):
+        raise SettingsError(
+            f"patch-size is {size_text(size or ())}, but {path} has {dictionary.describe()}; "
+            "leave patch-size out"
+        )
+    return shaped

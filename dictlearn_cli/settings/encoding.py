@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass
 
+from dictlearn_cli.settings.coding import CodingSettings
 from dictlearn_cli.settings.fields import COUNT, Choice, Settings, setting, switch
+from dictlearn_cli.settings.files import ReadSettings
+from dictlearn_cli.settings.patches import VectorSettings
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,18 @@ class EncodeSettings(Settings):
     def strides(self, size: tuple[int, ...]) -> tuple[int, ...]:
         """The stride along each axis of a patch of this size."""
         return tuple(self.stride or max(side // 2, 1) for side in size)
+
+
+@dataclass(frozen=True)
+class EncodingPlan:
+    """All that decides which codes are made from given files and a dictionary."""
+
+    encoding: EncodeSettings
+    coding: CodingSettings
+    whole: bool  # each picture is one patch
+    vectors: VectorSettings
+    reading: ReadSettings
+    device: str
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import math
 import os
 from collections.abc import Callable
 from dataclasses import Field, dataclass, field, fields
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 from dictlearn_cli.settings.errors import SettingsError
 
@@ -147,3 +147,6 @@ class Settings:
         return {
             name_of(entry).replace("-", "_"): getattr(self, entry.name) for entry in fields(self)
         }
+
+
+Group = TypeVar("Group", bound=Settings)

@@ -1,6 +1,7 @@
 """Settings of training: the optimiser, when to stop, checkpoints, and dictionary learning."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from dictlearn_cli.settings.coding import MAX_ATOMS, CodingSettings
@@ -155,3 +156,14 @@ class LearningPlan:
         groups = (self.learning, self.coding, self.optimiser, self.stopping)
         values = {key: value for group in groups for key, value in group.as_config().items()}
         return values | {"atoms": self.n_atoms, "seed": self.seed}
+
+
+def init_file(init: str, starts: tuple[str, ...]) -> Path | None:
+    """The file that `--init` names, unless it is one of the built-in `starts`."""
+    if init in starts:
+        return None
+    if init != "-" and not Path(init).exists():
+        raise SettingsError(
+            f"init is {init!r}, but must be {', '.join(starts)} or an existing file"
+        )
+    return Path(init)

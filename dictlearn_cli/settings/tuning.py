@@ -16,8 +16,9 @@ from dictlearn_cli.settings.fields import (
     setting,
     switch,
 )
+from dictlearn_cli.settings.files import ReadSettings
 from dictlearn_cli.settings.restoration import DenoiseSettings
-from dictlearn_cli.settings.training import OptimiserSettings
+from dictlearn_cli.settings.training import OptimiserSettings, StoppingSettings
 
 STARTS = ("shipped", "dct")
 # The noise levels, for an image whose values span 255.
@@ -134,13 +135,22 @@ class NoisySettings(Settings):
             raise SettingsError("sigma is 0, so the inputs are clean; leave out noisy and pairs")
 
 
-def refuse_ignored(
-    tuning: TuningSettings,
-    examples: ExampleSettings,
-    noisy: NoisySettings,
-    optimiser: OptimiserSettings,
-) -> None:
+@dataclass(frozen=True)
+class TuningPlan:
+    """All that decides which denoiser is tuned from given files."""
+
+    denoiser: TuningSettings
+    examples: ExampleSettings
+    noisy: NoisySettings
+    optimiser: OptimiserSettings
+    stopping: StoppingSettings
+    reading: ReadSettings
+    device: str
+
+
+def refuse_ignored(plan: TuningPlan) -> None:
     """Settings that this kind of tuning would pass over."""
+    tuning, examples, noisy, optimiser = plan.denoiser, plan.examples, plan.noisy, plan.optimiser
     if tuning.optimizer == "adam" and (name := _changed(optimiser, "nesterov min_gain max_gain")):
         raise SettingsError(
             f"{name} belongs to optimizer mbsgd, but optimizer is adam; set that, or leave it out "

@@ -4,19 +4,38 @@ A checkpoint never replaces the output, so an older output survives a run that f
 """
 
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
-from dictlearn_cli.batch.planning import names_folder
 from dictlearn_cli.io.streams import is_standard_stream
 from dictlearn_cli.io.temporary import temporary_file
 from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.training import CheckpointSettings
 
 
-def checkpoint_path(settings: CheckpointSettings, output: str) -> Path | None:
-    """None for an output that is a stream or a device, unless a checkpoint is named."""
-    if names_folder(output, several=False):  # better told now than after the training
-        raise SettingsError(f"output {output} is a folder; name a file")
+@dataclass(frozen=True)
+class Checkpoints:
+    """The checkpoint settings, resolved to files."""
+
+    path: Path | None  # None for an output that is a stream or a device, unless one is named
+    interval: float  # in seconds
+    resume: bool
+    resumed: Path | None  # the checkpoint, or else a finished output, which more steps may extend
+
+
+def plan_checkpoints(settings: CheckpointSettings, output: str) -> Checkpoints:
+    path, resumed = _checkpoint_path(settings, output), None
+    if settings.resume:
+        if path is None:
+            raise SettingsError(
+                f"resume has nothing to read with output {output}; name a checkpoint"
+            )
+        candidates = [path] if is_standard_stream(output) else [path, Path(output)]
+        resumed = next((one for one in candidates if one.is_file()), None)
+    return Checkpoints(path, settings.checkpoint_every, settings.resume, resumed)
+
+
+def _checkpoint_path(settings: CheckpointSettings, output: str) -> Path | None:
     if settings.checkpoint is None:
         on_disk = not is_standard_stream(output) and (
             Path(output).is_file() or not Path(output).exists()
@@ -26,17 +45,6 @@ def checkpoint_path(settings: CheckpointSettings, output: str) -> Path | None:
     if is_standard_stream(path) or path.resolve() == Path(output).resolve():
         raise SettingsError(f"checkpoint is {path}, but must be a file other than the output")
     return path
-
-
-def file_to_resume(settings: CheckpointSettings, output: str) -> Path | None:
-    """The checkpoint, or else a finished output, which more steps may extend."""
-    if not settings.resume:
-        return None
-    checkpoint = checkpoint_path(settings, output)
-    if checkpoint is None:
-        raise SettingsError(f"resume has nothing to read with output {output}; name a checkpoint")
-    candidates = [checkpoint] if is_standard_stream(output) else [checkpoint, Path(output)]
-    return next((path for path in candidates if path.is_file()), None)
 
 
 def remove_checkpoint(path: Path) -> None:

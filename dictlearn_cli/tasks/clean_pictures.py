@@ -6,28 +6,28 @@ import numpy as np
 
 from dictlearn_cli.arrays.colour import with_channels
 from dictlearn_cli.batch.choice import open_runner
-from dictlearn_cli.batch.request import Request
+from dictlearn_cli.batch.run import Run
 from dictlearn_cli.io.images import open_image
 from dictlearn_cli.models.tuned.crops import CROP
 from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.files import ReadSettings
-from dictlearn_cli.settings.tuning import ExampleSettings
+from dictlearn_cli.settings.tuning import ExampleSettings, TuningPlan
 
 # Of all the images together, about this many samples are kept in memory.
 MOST_SAMPLES = 100_000_000
 _WINDOW = 256
 
 
-def clean_pictures(request: Request, paths: list[Path]) -> list[np.ndarray]:
+def clean_pictures(run: Run, paths: list[Path], plan: TuningPlan) -> list[np.ndarray]:
     """Pictures (H, W, C) that are all in colour, or else all grey."""
-    examples, pictures = request.settings(ExampleSettings), []
-    shared = request.settings(ReadSettings), examples, MOST_SAMPLES // len(paths)
-    with open_runner(request.threads) as runner:
+    examples, pictures = plan.examples, []
+    shared = plan.reading, examples, MOST_SAMPLES // len(paths)
+    with open_runner(run.threads) as runner:
         for outcome in runner.map(_read, paths, shared):
             if outcome.error is None:
                 pictures += outcome.value
             else:
-                request.report.failure(outcome.item, outcome.error)
+                run.report.failure(outcome.item, outcome.error)
     if not pictures:
         raise InputError("there is nothing to tune on; give clean images that are not flat")
     return (

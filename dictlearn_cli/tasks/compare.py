@@ -9,18 +9,16 @@ from pathlib import Path
 import numpy as np
 
 from dictlearn_cli.arrays import metrics
-from dictlearn_cli.batch.planning import refuse_overwriting
-from dictlearn_cli.batch.request import Request
+from dictlearn_cli.batch.run import Listener
 from dictlearn_cli.io.discovery import Input, find_inputs
-from dictlearn_cli.io.formats import is_zarr, stem_of
+from dictlearn_cli.io.formats import stem_of
 from dictlearn_cli.io.images import ImageSource, Layout, open_image, write_picture
 from dictlearn_cli.io.images.matching import counterparts, gathered
 from dictlearn_cli.io.streams import input_name
 from dictlearn_cli.noise.validity import invalid_pixels
-from dictlearn_cli.settings.errors import InputError, SettingsError
+from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.files import ReadSettings
 from dictlearn_cli.settings.trials import CompareSettings
-from dictlearn_cli.settings.validity import NodataSettings
 from dictlearn_cli.tasks.planes import FilePlanes
 
 # A default peak of more than this many times the reference's largest value flatters by 12 dB.
@@ -52,24 +50,24 @@ class Scores:
         return f"{self}  mean {self.mean_shift:+.3g}{worst}{gaps * (self.valid_share < 1)}"
 
 
-def compare_files(request: Request) -> None:
-    paths, output = request.arguments, request.file("output")
-    folders = [Path(path).is_dir() and not is_zarr(Path(path)) for path in paths.values()]
-    if not any(folders):
-        if output is not None:
-            refuse_overwriting([output], [*paths.values(), *request.reads])
-        scores = _compare(request, paths["reference"], paths["image"], output)
-        text = scores.in_full() if output is None else f"{scores.in_full()}\n{output}"
-        request.report.result(text, **paths, **asdict(scores), output=output)
-    elif not all(folders):
-        raise SettingsError("one of the two is a folder; compare two images, or two folders")
-    elif output is not None:
-        raise SettingsError("output draws one pair of images; name two files, or leave it out")
-    else:
-        _compare_folders(request, paths["reference"], paths["image"])
+@dataclass(frozen=True)
+class Comparison:
+    """What all pairs of images share."""
+
+    settings: CompareSettings
+    reading: ReadSettings
+    nodata: float | None
+    report: Listener
 
 
-def _compare_folders(request: Request, references: str, images: str) -> None:
+def compare_images(how: Comparison, reference: str, image: str, output: str | None) -> None:
+    """`output` is for a picture of both."""
+    scores = _compare(how, reference, image, output)
+    text = scores.in_full() if output is None else f"{scores.in_full()}\n{output}"
+    how.report.result(text, reference=reference, image=image, **asdict(scores), output=output)
+
+
+def compare_folders(how: Comparison, references: str, images: str) -> None:
     """An image belongs to the reference of its name, or else of that name in another format."""
     wanted, offered = _images_in(references, images), _images_in(images, references)
     by_stem, unused, results = defaultdict(list), set(offered), []
@@ -84,20 +82,20 @@ def _compare_folders(request: Request, references: str, images: str) -> None:
                 raise InputError(
                     f"{images} has {len(alike) or 'no'} images of its name; give it one"
                 )
-            results.append(scores := _compare(request, reference.path, alike[0].path, None))
+            results.append(scores := _compare(how, reference.path, alike[0].path, None))
         except InputError as error:
-            request.report.failure(reference.path, str(error))
+            how.report.failure(reference.path, str(error))
         else:
             record = {"reference": reference.path, "image": alike[0].path} | asdict(scores)
-            request.report.result(f"{reference.name}  {scores.in_full()}", **record, output=None)
+            how.report.result(f"{reference.name}  {scores.in_full()}", **record, output=None)
     for image in sorted(unused):
-        request.report.warn(f"{image.path} has no reference of its name, so it is not compared")
+        how.report.warn(f"{image.path} has no reference of its name, so it is not compared")
     if results:
         means = Scores(*np.mean([astuple(scores) for scores in results], axis=0).tolist())
         worst = max((scores.worst_plane_shift for scores in results), key=abs)
         mean = replace(means, worst_plane_shift=worst)
         record = {"reference": references, "image": images, "images": len(results)} | asdict(mean)
-        request.report.result(f"mean of {len(results)}  {mean.in_full()}", **record, output=None)
+        how.report.result(f"mean of {len(results)}  {mean.in_full()}", **record, output=None)
 
 
 def _images_in(folder: str, other: str) -> list[Input]:
@@ -106,17 +104,17 @@ def _images_in(folder: str, other: str) -> list[Input]:
     return find_inputs([folder], exclude=other if inside else None)
 
 
-def _compare(request: Request, first: Path | str, second: Path | str, output: str | None) -> Scores:
-    settings, reading = request.settings(CompareSettings), request.settings(ReadSettings)
+def _compare(how: Comparison, first: Path | str, second: Path | str, output: str | None) -> Scores:
+    settings, reading = how.settings, how.reading
     with open_image(first, reading) as reference, open_image(second, reading) as image:
         for each in (reference, image):
-            request.report.detail(f"{each.path}: {each.layout.describe()}")
+            how.report.detail(f"{each.path}: {each.layout.describe()}")
         _check_sizes(reference, image)
-        nodata = request.settings(NodataSettings).nodata
+        nodata = how.nodata
         truth, trial = FilePlanes(reference, reading, nodata), FilePlanes(image, reading, nodata)
-        scores = _score(truth, trial, settings.peak or _default_peak(request, truth))
+        scores = _score(truth, trial, settings.peak or _default_peak(how, truth))
         if {reference.layout.dtype, image.layout.dtype} == {"uint8", "uint16"}:
-            request.report.warn("one image has 8 bits and one 16; values are compared as they are")
+            how.report.warn("one image has 8 bits and one 16; values are compared as they are")
         if output is not None:
             from dictlearn_cli.tasks.side_by_side import draw_side_by_side  # Pillow loads slowly.
 
@@ -161,13 +159,13 @@ def _size(layout: Layout) -> str:
     return f"{planes}{layout.height}x{layout.width} pixels in {channels}"
 
 
-def _default_peak(request: Request, reference: FilePlanes) -> float:
+def _default_peak(how: Comparison, reference: FilePlanes) -> float:
     planes = (_plane(reference, index) for index in range(reference.image.layout.plane_count))
     valid = (pixels[~invalid] for pixels, invalid in planes)
     ends = np.array([(values.min(), values.max()) for values in valid if values.size])
     peak, largest = metrics.default_peak(ends), np.abs(ends, dtype=float).max(initial=0)
     if 0 < _FLATTERING * largest < peak:
-        request.report.warn(
+        how.report.warn(
             f"{input_name(reference.image.path)} reaches only {largest:g}, so the peak of "
             f"{peak:g} flatters PSNR and SSIM; --peak gives another"
         )

@@ -17,18 +17,16 @@ import numpy as np
 from dictlearn_cli.arrays.dictionary import Dictionary
 from dictlearn_cli.arrays.preprocessing import Preprocessing, row_norms
 from dictlearn_cli.batch.choice import open_runner
-from dictlearn_cli.batch.request import Request
+from dictlearn_cli.batch.run import Run
 from dictlearn_cli.batch.runner import LocalRunner, Outcome, Runner, attempt
 from dictlearn_cli.batch.selection import recording_one_output
 from dictlearn_cli.io.codes_writing import CodesWriter, create_codes
 from dictlearn_cli.io.discovery import Input
 from dictlearn_cli.io.images import read_layout
-from dictlearn_cli.settings.coding import CodingSettings, DeviceSettings
-from dictlearn_cli.settings.encoding import EncodeSettings
+from dictlearn_cli.settings.coding import CodingSettings
+from dictlearn_cli.settings.encoding import EncodingPlan
 from dictlearn_cli.settings.errors import AllFailed, InputError
 from dictlearn_cli.settings.files import ReadSettings
-from dictlearn_cli.settings.patches import ShapeSettings, VectorSettings
-from dictlearn_cli.settings.run import ClusterSettings
 from dictlearn_cli.tasks.encoder import Coded, Cutting, Encoder, PatchRun, code_run
 from dictlearn_cli.tasks.vector_hint import warn_of_vectors
 
@@ -44,24 +42,26 @@ class Summary(NamedTuple):
     nonzeros: int
 
 
-def encode_files(request: Request, inputs: Sequence[Input], dictionary: Dictionary) -> None:
-    paths, reading = [found.path for found in inputs], request.settings(ReadSettings)
-    whole = request.settings(ShapeSettings).whole
+def encode_files(
+    run: Run, inputs: Sequence[Input], dictionary: Dictionary, plan: EncodingPlan
+) -> None:
+    paths, reading = [found.path for found in inputs], plan.reading
+    whole = plan.whole
     if whole and len(dictionary.patch_size) == 1:
         dictionary = _shaped_like(paths[0], dictionary, reading)
     if not whole and len(dictionary.patch_size) > 1:
-        warn_of_vectors(request, paths)
-    stride = request.settings(EncodeSettings).strides(dictionary.patch_size)
-    cutting = Cutting(stride, whole, request.settings(VectorSettings), reading)
-    shared = cutting, request.settings(DeviceSettings).device
-    with recording_one_output(request, paths) as provenance:
+        warn_of_vectors(run.report, paths, plan.vectors, reading)
+    stride = plan.encoding.strides(dictionary.patch_size)
+    cutting = Cutting(stride, whole, plan.vectors, reading)
+    shared = cutting, plan.device
+    with recording_one_output(run, paths) as provenance:
         with closing(Encoder(dictionary, *shared)) as surveyor:
-            runs = plan_runs(inputs, surveyor, request.report.failure)
+            runs = plan_runs(inputs, surveyor, run.report.failure)
             if not runs:
                 raise AllFailed
-            dictionary = resolve_coding(request.settings(CodingSettings), surveyor, runs)
+            dictionary = resolve_coding(plan.coding, surveyor, runs)
         with closing(Encoder(dictionary, *shared)) as encoder:
-            _write(request, runs, encoder, provenance)
+            _write(run, runs, encoder, provenance, plan.encoding.pack)
 
 
 def _shaped_like(picture: Path, dictionary: Dictionary, reading: ReadSettings) -> Dictionary:
@@ -72,31 +72,31 @@ def _shaped_like(picture: Path, dictionary: Dictionary, reading: ReadSettings) -
     return shaped if dictionary.settings else replace(shaped, preprocessing=Preprocessing())
 
 
-def _write(request: Request, runs: Sequence[PatchRun], encoder: Encoder, provenance: str) -> None:
-    paths = [run.source.path for run in runs if run.patches.start == 0]
-    pack, n_rows, nonzeros = request.settings(EncodeSettings).pack, 0, 0
+def _write(
+    run: Run, runs: Sequence[PatchRun], encoder: Encoder, provenance: str, pack: bool
+) -> None:
+    paths = [part.source.path for part in runs if part.patches.start == 0]
+    n_rows = nonzeros = 0
     with (
-        open_runner(
-            request.threads, request.settings(ClusterSettings).scheduler, reads=paths
-        ) as runner,
-        request.report.progress(sum(len(run.patches) for run in runs), "patch") as bar,
-        create_codes(request.output, encoder.dictionary, provenance, pack=pack) as writer,
+        open_runner(run.threads, run.scheduler, reads=paths) as runner,
+        run.report.progress(sum(len(part.patches) for part in runs), "patch") as bar,
+        create_codes(run.output, encoder.dictionary, provenance, pack=pack) as writer,
     ):
         for outcome in encode_runs(runs, encoder, runner, writer, bar.update):
             if outcome.error is not None:
-                request.report.failure(outcome.item, outcome.error)
+                run.report.failure(outcome.item, outcome.error)
                 continue
             stored = outcome.value
             n_rows, nonzeros = n_rows + stored.n_rows, nonzeros + stored.nonzeros
-            request.report.detail(
+            run.report.detail(
                 f"{outcome.item}: {stored.reading}; {stored.n_rows} codes with "
                 f"{stored.nonzeros / stored.n_rows:.1f} non-zeros each"
             )
         if not writer.count:
             raise AllFailed
-    request.report.result(
-        request.output,
-        output=request.output,
+    run.report.result(
+        run.output,
+        output=run.output,
         status="written",
         n_images=writer.count,
         n_codes=n_rows,
@@ -150,7 +150,7 @@ def encode_runs(
     advance: Callable[[int], None],
 ) -> Iterator[Outcome]:
     """An outcome per input, whose item is its path and whose value is a `Summary`."""
-    sent = runs if isinstance(runner, LocalRunner) else [run.absolute() for run in runs]
+    sent = runs if isinstance(runner, LocalRunner) else [part.absolute() for part in runs]
     outcomes = zip(runs, runner.map(code_run, sent, encoder), strict=True)
     for (_, source), group in groupby(outcomes, key=lambda pair: pair[0][:2]):
         try:
@@ -162,9 +162,9 @@ def encode_runs(
 
 def _rms_norm(encoder: Encoder, runs: Sequence[PatchRun]) -> float:
     """The scale of the signals, from the first run that can be read and is not all zero."""
-    for run in runs:
+    for part in runs:
         with suppress(InputError):  # It is reported when the run is coded.
-            if squares := float(np.square(row_norms(encoder.signals(run)), dtype=float).mean()):
+            if squares := float(np.square(row_norms(encoder.signals(part)), dtype=float).mean()):
                 return math.sqrt(squares)
     return 1.0
 

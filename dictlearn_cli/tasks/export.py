@@ -3,45 +3,48 @@
 from contextlib import ExitStack
 from pathlib import Path
 
-from dictlearn_cli.batch.request import Request
+from dictlearn_cli.batch.planning import refuse_overwriting
+from dictlearn_cli.batch.run import Run
 from dictlearn_cli.io.atomic import atomic_output
 from dictlearn_cli.io.dictionary_file import load_dictionary
 from dictlearn_cli.io.foreign_atoms import export_atoms, size_to_import
 from dictlearn_cli.io.formats import format_of_contents
 from dictlearn_cli.io.hdf5 import hdf5_kind
 from dictlearn_cli.io.streams import input_name, is_standard_stream
-from dictlearn_cli.settings.encoding import ExportSettings
 from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.patches import MATRIX_SUFFIXES
 
 
-def export_file(request: Request, source: str, table: str | None) -> None:
+def export_file(run: Run, source: str, table: str | None, pool: str | None) -> None:
     """`table` is where the origins of the rows go, if the file holds codes."""
     if format_of_contents(source) == "hdf5" and hdf5_kind(source) == "codes":
-        return _export_codes(request, source, table)
-    if request.settings(ExportSettings).pool or request.file("table"):
+        return _export_codes(run, source, table, pool)
+    if pool or table:
         raise SettingsError(
             f"pool and table are for a codes file, and {input_name(source)} is none; leave them out"
         )
     dictionary = load_dictionary(source)
-    export_atoms(request.output, dictionary)
-    if size := size_to_import(request.output, dictionary):
-        request.report.note(f"rows keep no shape; read these back with --patch-size {size}")
-    return request.report.result(
-        request.output,
+    export_atoms(run.output, dictionary)
+    if size := size_to_import(run.output, dictionary):
+        run.report.note(f"rows keep no shape; read these back with --patch-size {size}")
+    return run.report.result(
+        run.output,
         input=source,
-        output=request.output,
+        output=run.output,
         status="written",
         n_atoms=len(dictionary.atoms),
         patch_shape=dictionary.patch_shape,
     )
 
 
-def _export_codes(request: Request, source: str, table: str | None) -> None:
+def _export_codes(run: Run, source: str, table: str | None, pool: str | None) -> None:
     from dictlearn_cli.io.codes_file import open_codes
     from dictlearn_cli.io.codes_table import gather_codes, write_codes_matrix, write_table
 
-    output, pool = request.output, request.settings(ExportSettings).pool
+    output = run.output
+    if table is None and not is_standard_stream(output):
+        table = f"{output}.csv"
+    refuse_overwriting(filter(None, [table]), [source, *run.reads])
     suffix = ".npy" if is_standard_stream(output) else Path(output).suffix.lower()
     if suffix not in MATRIX_SUFFIXES:
         raise SettingsError(
@@ -54,7 +57,7 @@ def _export_codes(request: Request, source: str, table: str | None) -> None:
         if table is not None:
             write_table(outputs.enter_context(atomic_output(table)), gathered)
     n_rows, n_atoms = gathered.codes.shape
-    request.report.result(
+    run.report.result(
         output if table is None else f"{output}\n{table}",
         input=source,
         output=output,

@@ -9,8 +9,8 @@ import numpy as np
 
 from dictlearn_cli.batch.choice import open_runner
 from dictlearn_cli.batch.planning import refuse_overwriting
-from dictlearn_cli.batch.request import Request
-from dictlearn_cli.batch.selection import find_inputs
+from dictlearn_cli.batch.run import Run
+from dictlearn_cli.io.discovery import Input
 from dictlearn_cli.io.images import ImageSource, open_image
 from dictlearn_cli.models.tuned.crops import CROP
 from dictlearn_cli.models.tuned.recorrupted import NoisyPicture
@@ -20,7 +20,7 @@ from dictlearn_cli.noise.model import Noise
 from dictlearn_cli.restore.evening import Evened
 from dictlearn_cli.settings.errors import AllFailed, InputError, SettingsError
 from dictlearn_cli.settings.files import ReadSettings
-from dictlearn_cli.settings.tuning import ExampleSettings, NoisySettings
+from dictlearn_cli.settings.tuning import TuningPlan
 
 # Of all the files together. A default run of tuning draws about twice as many.
 MOST_SAMPLES = 20_000_000
@@ -43,23 +43,25 @@ class Windows:
     colour: bool
 
 
-def noisy_pictures(request: Request) -> tuple[list[NoisyPicture], NoiseEstimate]:
+def noisy_pictures(
+    run: Run, inputs: list[Input], plan: TuningPlan
+) -> tuple[list[NoisyPicture], NoiseEstimate]:
     """The pictures to learn from, and the noise that most of their files share."""
-    pairs, seed = _pairs(request), request.settings(ExampleSettings).seed
-    shared = request.settings(ReadSettings), MOST_SAMPLES // len(pairs), seed
+    pairs, seed = _pairs(inputs, plan.noisy.pairs, run.output), plan.examples.seed
+    shared = plan.reading, MOST_SAMPLES // len(pairs), seed
     files = []
-    with open_runner(request.threads) as runner:
+    with open_runner(run.threads) as runner:
         for outcome in runner.map(_read, pairs, shared):
             if outcome.error is None:
-                gray = request.settings(ExampleSettings).gray
+                gray = plan.examples.gray
                 files.append(replace(outcome.value, colour=False) if gray else outcome.value)
             else:
-                request.report.failure(outcome.item[0], outcome.error)
+                run.report.failure(outcome.item[0], outcome.error)
     if not files:
         raise AllFailed
     if not all(file.colour for file in files):
         files = [replace(file, colour=False) for file in files]
-    settings, pictures = request.settings(NoisySettings).denoising, []
+    settings, pictures = plan.noisy.denoising, []
     pooled = estimate_noise(_pool(files), settings, colour=files[0].colour)
     pooled = replace(
         pooled,
@@ -80,18 +82,17 @@ def noisy_pictures(request: Request) -> tuple[list[NoisyPicture], NoiseEstimate]
         try:
             its = list(_pictures(file, found))
         except InputError as error:
-            request.report.failure(file.path, str(error))
+            run.report.failure(file.path, str(error))
             continue
         if not its:
-            request.report.warn(f"{file.path}: no noise was found in it, so it is left out")
-        request.report.detail(f"{file.path}: {found.describe()['model']} noise")
+            run.report.warn(f"{file.path}: no noise was found in it, so it is left out")
+        run.report.detail(f"{file.path}: {found.describe()['model']} noise")
         pictures += its
     return pictures, pooled
 
 
-def _pairs(request: Request) -> list[tuple[Path, Path | None]]:
+def _pairs(inputs: list[Input], given: str | None, output: str) -> list[tuple[Path, Path | None]]:
     """Each input, with its second exposure if there is to be one."""
-    inputs, given = find_inputs(request), request.settings(NoisySettings).pairs
     if given is None:
         return [(found.path, None) for found in inputs]
     folder = Path(given)
@@ -102,7 +103,7 @@ def _pairs(request: Request) -> list[tuple[Path, Path | None]]:
         twins = {inputs[0].path: folder}
     else:
         raise SettingsError(f"pairs is {given}, but must be a folder when there are several inputs")
-    refuse_overwriting([request.output], twins.values())
+    refuse_overwriting([output], twins.values())
     return list(twins.items())
 
 

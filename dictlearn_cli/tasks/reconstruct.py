@@ -14,7 +14,7 @@ from dictlearn_cli.batch import planning
 from dictlearn_cli.batch.choice import open_runner
 from dictlearn_cli.batch.planning import Job
 from dictlearn_cli.batch.provenance import Record
-from dictlearn_cli.batch.request import Request
+from dictlearn_cli.batch.run import Run
 from dictlearn_cli.batch.selection import announce, in_format, is_due
 from dictlearn_cli.compute.parallel import map_in_order
 from dictlearn_cli.io.codes_file import CodesReader, Key, RowsReader, open_codes
@@ -27,36 +27,34 @@ from dictlearn_cli.io.images.samples import convert_samples
 from dictlearn_cli.io.patch_file import CutPatches, write_patches
 from dictlearn_cli.io.vectors import write_vectors
 from dictlearn_cli.settings.errors import DictlearnError, SettingsError
-from dictlearn_cli.settings.files import LimitSettings, WriteSettings
+from dictlearn_cli.settings.files import WriteSettings
 from dictlearn_cli.settings.patches import MATRIX_SUFFIXES
-from dictlearn_cli.settings.run import BatchSettings
 
 RUN_VALUES = 2**20
 
 
-def reconstruct_files(request: Request) -> None:
-    limit, writing = request.settings(LimitSettings).max_pixels, request.settings(WriteSettings)
-    with open_codes(request.arguments["codes"]) as codes, open_runner(request.threads) as runner:
-        due = _due(request, codes)
-        shared = Rebuilding(codes, writing, limit, request.provenance.begin([codes.path]))
-        with request.report.progress(len(due), "file") as bar:
+def reconstruct_files(run: Run, source: str, writing: WriteSettings, limit: int) -> None:
+    with open_codes(source) as codes, open_runner(run.threads) as runner:
+        due = _due(run, codes, writing)
+        shared = Rebuilding(codes, writing, limit, run.provenance.begin([codes.path]))
+        with run.report.progress(len(due), "file") as bar:
             for outcome in runner.map(rebuild, due, shared):
                 _, job = outcome.item
                 if outcome.error is not None:
-                    request.report.failure(job.name, outcome.error)
+                    run.report.failure(job.name, outcome.error)
                 else:
                     if outcome.value is not None:
-                        request.report.detail(f"{job.name}: {outcome.value.describe()}")
+                        run.report.detail(f"{job.name}: {outcome.value.describe()}")
                     shared.record.finish([job.target])
-                    announce(request, job, "written")
+                    announce(run, job, "written")
                 bar.update()
 
 
-def _due(request: Request, codes: CodesReader) -> list[tuple[Key, Job]]:
-    planned = _planned(request, codes)
-    planning.refuse_overwriting((job.target for _, job in planned), [codes.path, *request.reads])
-    shard = planning.take_shard(planned, request.settings(BatchSettings).shard)
-    return [(key, job) for key, job in shard if is_due(request, job, [codes.path])]
+def _due(run: Run, codes: CodesReader, writing: WriteSettings) -> list[tuple[Key, Job]]:
+    planned = _planned(run, codes, writing)
+    planning.refuse_overwriting((job.target for _, job in planned), [codes.path, *run.reads])
+    shard = planning.take_shard(planned, run.batch.shard)
+    return [(key, job) for key, job in shard if is_due(run, job, [codes.path])]
 
 
 @dataclass(frozen=True)
@@ -69,15 +67,15 @@ class Rebuilding:
     record: Record
 
 
-def _planned(request: Request, codes: CodesReader) -> list[tuple[Key, Job]]:
+def _planned(run: Run, codes: CodesReader, writing: WriteSettings) -> list[tuple[Key, Job]]:
     """A key and a job for each entry. A job's source is the entry's name, for messages."""
     names = [safe_name(name, f"{number:06}") for number, name in enumerate(codes.keys.values())]
-    output = request.output
+    output = run.output
     # A single entry goes to a file only if the name has a suffix, or is a device.
     several = len(names) > 1 or not (Path(output).suffix or Path(output).exists())
     mirror = planning.names_folder(output, several=several)
     jobs = planning.plan_jobs([Input(Path(name), name) for name in names], output, mirror=mirror)
-    jobs = in_format(request, jobs)
+    jobs = in_format(run, jobs, writing)
     planning.refuse_collisions(jobs)
     return list(zip(codes.keys, jobs, strict=True))
 
@@ -123,9 +121,9 @@ def _rebuild_parts(
 ) -> np.ndarray:
     grid, first = stored.entry.grid.stacked(len(parts)), parts.start * stored.entry.grid.count
 
-    def decode(run: slice) -> tuple[np.ndarray, np.ndarray]:
-        patches = _patches(stored, dictionary, range(first + run.start, first + run.stop))
-        return grid.corners(run), patches
+    def decode(span: slice) -> tuple[np.ndarray, np.ndarray]:
+        patches = _patches(stored, dictionary, range(first + span.start, first + span.stop))
+        return grid.corners(span), patches
 
     average = OverlapAverage(grid, stored.entry.channels)
     for corners, patches in map_in_order(

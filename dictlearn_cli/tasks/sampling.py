@@ -9,17 +9,14 @@ from pathlib import Path
 
 from dictlearn_cli.arrays.dictionary import Dictionary, describe_patches
 from dictlearn_cli.batch.choice import open_runner
-from dictlearn_cli.batch.request import Request
+from dictlearn_cli.batch.run import Run
 from dictlearn_cli.batch.runner import Runner
 from dictlearn_cli.batch.selection import recording_one_output
 from dictlearn_cli.io.patch_file import CutPatches, write_patches
 from dictlearn_cli.io.patch_geometry import MOST_PATCH_VALUES
 from dictlearn_cli.io.streams import input_name
 from dictlearn_cli.settings.errors import AllFailed, InputError
-from dictlearn_cli.settings.files import ReadSettings
-from dictlearn_cli.settings.patches import SamplingSettings, VectorSettings, size_text
-from dictlearn_cli.settings.run import ClusterSettings
-from dictlearn_cli.settings.validity import NodataSettings
+from dictlearn_cli.settings.patches import SamplingSettings, size_text
 from dictlearn_cli.tasks.cutting import SamplingRules, Source, cut, survey
 from dictlearn_cli.tasks.sample_plan import default_count, plan_tasks
 
@@ -37,20 +34,20 @@ class Sample:
     pieces: Iterator[CutPatches]
 
 
-def write_sample(request: Request, masks: Mapping[Path, Path | None]) -> None:
+def write_sample(run: Run, masks: Mapping[Path, Path | None], rules: SamplingRules) -> None:
     """The work of `extract-patches`. The keys of `masks` are the inputs."""
-    sampling = request.settings(SamplingSettings)
+    sampling = rules.sampling
     everything = sampling.stride is not None or sampling.whole
     with (
-        recording_one_output(request, list(masks)) as provenance,
-        drawing_sample(request, masks, everything=everything) as sample,
+        recording_one_output(run, list(masks)) as provenance,
+        drawing_sample(run, masks, rules, everything=everything) as sample,
     ):
         size, channels = sample.size, sample.channels
         contents = sample.names, sample.pieces, sample.planned
-        count = write_patches(request.output, size, channels, *contents, provenance)
-    request.report.result(
-        request.output,
-        output=request.output,
+        count = write_patches(run.output, size, channels, *contents, provenance)
+    run.report.result(
+        run.output,
+        output=run.output,
         status="written",
         n_patches=count,
         patch_size=size,
@@ -60,8 +57,9 @@ def write_sample(request: Request, masks: Mapping[Path, Path | None]) -> None:
 
 @contextmanager
 def drawing_sample(
-    request: Request,
+    run: Run,
     masks: Mapping[Path, Path | None],
+    rules: SamplingRules,
     *,
     everything: bool = False,
     like: Dictionary | None = None,
@@ -71,13 +69,8 @@ def drawing_sample(
     `everything` lifts the default cap on its size. Where the settings leave it open, patches take
     the size and channels of the dictionary `like`.
     """
-    sampling, scheduler = (
-        request.settings(SamplingSettings),
-        request.settings(ClusterSettings).scheduler,
-    )
+    sampling, vectors, scheduler = rules.sampling, rules.vectors, run.scheduler
     like = like if like and len(like.patch_size) > 1 else None
-    vectors, nodata = request.settings(VectorSettings), request.settings(NodataSettings).nodata
-    rules = SamplingRules(sampling, request.settings(ReadSettings), vectors, nodata)
     if like:
         rules = replace(rules, default_size=like.patch_size)
 
@@ -87,11 +80,11 @@ def drawing_sample(
     given = {located(path): path for path in masks}
     files = [(located(path), mask and located(mask)) for path, mask in masks.items()]
     reads = list(dict.fromkeys(path for pair in files for path in pair if path))
-    with open_runner(request.threads, scheduler, reads=reads) as runner:
-        sources = _large_enough(request, _surveyed(request, runner, files, rules))
+    with open_runner(run.threads, scheduler, reads=reads) as runner:
+        sources = _large_enough(run, _surveyed(run, runner, files, rules))
         size = _commonest_size(sources) if sampling.whole else sampling.size or sources[0].size
-        channels = _channels(request, sources, sampling, like)
-        sources = _fitting(request, sources, size, channels)
+        channels = _channels(run, sources, sampling, like)
+        sources = _fitting(run, sources, size, channels, sampling.whole)
         available = sum(source.n_patches for source in sources)
         cap = available if everything else default_count(math.prod(size) * channels)
         planned = min(sampling.max_patches or cap, available)
@@ -99,32 +92,32 @@ def drawing_sample(
         capped = planned < available and not sampling.max_patches
         taking = f"taking {planned:,} of {available:,} {describe_patches(size, channels)}"
         if capped and (sampling.whole or vectors.vectors):
-            request.report.note(f"{taking}; --max-patches takes more")
+            run.report.note(f"{taking}; --max-patches takes more")
         else:
-            request.report.detail(taking)
-        pieces = _cut(request, runner, sources, planned, replace(rules, channels=channels))
+            run.report.detail(taking)
+        pieces = _cut(run, runner, sources, planned, replace(rules, channels=channels))
         yield Sample(size, channels, [str(given[s.path]) for s in sources], planned, pieces)
 
 
 def _surveyed(
-    request: Request, runner: Runner, files: list[tuple[Path, Path | None]], rules: SamplingRules
+    run: Run, runner: Runner, files: list[tuple[Path, Path | None]], rules: SamplingRules
 ) -> list[Source]:
     sources = []
-    with request.report.progress(len(files), "file") as bar:
+    with run.report.progress(len(files), "file") as bar:
         for outcome in runner.map(survey, files, rules):
             name = input_name(outcome.item[0])
             if outcome.error is None:
                 sources.append(outcome.value)
-                request.report.detail(f"{name}: {outcome.value.reading}")
+                run.report.detail(f"{name}: {outcome.value.reading}")
             else:
-                request.report.failure(name, outcome.error)
+                run.report.failure(name, outcome.error)
             bar.update()
     if not sources:
         raise AllFailed
     return sources
 
 
-def _large_enough(request: Request, sources: list[Source]) -> list[Source]:
+def _large_enough(run: Run, sources: list[Source]) -> list[Source]:
     def problem(source: Source) -> str:
         smaller = f"it is smaller than a patch of {size_text(source.size)}"
         return f"{input_name(source.path)}: {smaller if source.planes else 'it has no patches'}"
@@ -133,7 +126,7 @@ def _large_enough(request: Request, sources: list[Source]) -> list[Source]:
         raise InputError(f"{problem(sources[0])}; give larger inputs, or lower patch-size")
     for source in sources:
         if not source.n_patches:
-            request.report.warn(f"{problem(source)}, and is skipped")
+            run.report.warn(f"{problem(source)}, and is skipped")
     return [source for source in sources if source.n_patches]
 
 
@@ -156,7 +149,7 @@ def _commonest_size(sources: list[Source]) -> tuple[int, ...]:
 
 
 def _channels(
-    request: Request, sources: list[Source], sampling: SamplingSettings, like: Dictionary | None
+    run: Run, sources: list[Source], sampling: SamplingSettings, like: Dictionary | None
 ) -> int:
     if sampling.gray or sampling.color:
         return 1 if sampling.gray else 3
@@ -166,14 +159,14 @@ def _channels(
     if len(found) == 1:
         return found.pop()
     # Grey atoms apply to any image, channel by channel.
-    request.report.note("the inputs differ in channels, so all become grey; --color keeps colour")
+    run.report.note("the inputs differ in channels, so all become grey; --color keeps colour")
     return 1
 
 
 def _fitting(
-    request: Request, sources: list[Source], size: tuple[int, ...], channels: int
+    run: Run, sources: list[Source], size: tuple[int, ...], channels: int, whole: bool
 ) -> list[Source]:
-    fitting, whole = [], request.settings(SamplingSettings).whole
+    fitting = []
     way_out = "resize it" if whole or len(size) == 1 else "set patch-size or gray"
     for source in sources:
         if source.size == size and (
@@ -181,7 +174,7 @@ def _fitting(
         ):
             fitting.append(source)
         else:
-            request.report.failure(
+            run.report.failure(
                 input_name(source.path),
                 f"it gives {describe_patches(source.size, source.channels)}, not "
                 f"{describe_patches(size, channels)}; leave it out, or {way_out}",
@@ -192,10 +185,10 @@ def _fitting(
 
 
 def _cut(
-    request: Request, runner: Runner, sources: list[Source], planned: int, rules: SamplingRules
+    run: Run, runner: Runner, sources: list[Source], planned: int, rules: SamplingRules
 ) -> Iterator[CutPatches]:
     tasks, failed, count = plan_tasks(sources, planned), set(), 0
-    with request.report.progress(planned, "patch") as bar:
+    with run.report.progress(planned, "patch") as bar:
         for outcome in runner.map(cut, tasks, rules, size=lambda task: task[0].plane_samples):
             source, draw = outcome.item
             if outcome.error is None:
@@ -203,7 +196,7 @@ def _cut(
                 yield outcome.value
             elif source.path not in failed:
                 failed.add(source.path)
-                request.report.failure(input_name(source.path), outcome.error)
+                run.report.failure(input_name(source.path), outcome.error)
             bar.update(draw.quota)
     if failed and not count:
         raise AllFailed
@@ -213,4 +206,4 @@ def _cut(
             f"{name}: every patch holds {_INVALID}; cut smaller patches, or fill those pixels in"
         )
     if not failed and count < planned:
-        request.report.warn(f"{planned - count:,} patches hold {_INVALID}, and are left out")
+        run.report.warn(f"{planned - count:,} patches hold {_INVALID}, and are left out")

@@ -1,6 +1,5 @@
 """The work of `train`: from cut patches to a learner, and from its state to a dictionary file."""
 
-import json
 import math
 import zlib
 from collections.abc import Iterable
@@ -12,96 +11,97 @@ import numpy as np
 
 from dictlearn_cli.arrays.dictionary import Dictionary
 from dictlearn_cli.arrays.preprocessing import Preprocessing
-from dictlearn_cli.batch.request import Request
+from dictlearn_cli.batch.run import Run
 from dictlearn_cli.batch.selection import recording_one_output
 from dictlearn_cli.compute.devices import namespace_for, to_host
 from dictlearn_cli.io.dictionary_file import save_dictionary
 from dictlearn_cli.io.patch_file import CutPatches
-from dictlearn_cli.io.provenance import stored_record
 from dictlearn_cli.io.resume_group import Progress
 from dictlearn_cli.models.dictionary.learner import Learner
 from dictlearn_cli.optimise.state import TrainingState
 from dictlearn_cli.settings.errors import InputError, SettingsError
-from dictlearn_cli.settings.files import ReadSettings
 from dictlearn_cli.settings.patches import (
     WHOLE,
     PreprocessingSettings,
-    SamplingSettings,
-    VectorSettings,
 )
 from dictlearn_cli.settings.training import LearningPlan
 from dictlearn_cli.settings.validity import NodataSettings
+from dictlearn_cli.tasks.checkpoints import Checkpoints
+from dictlearn_cli.tasks.cutting import SamplingRules
 from dictlearn_cli.tasks.sampling import drawing_sample
-from dictlearn_cli.tasks.training_run import TrainingRun, train_and_report
+from dictlearn_cli.tasks.training_run import TrainingSession, train_and_report
 from dictlearn_cli.tasks.vector_hint import warn_of_vectors
 
 
 def train_dictionary(
-    request: Request,
-    plan: LearningPlan,
+    run: Run,
     masks: dict[Path, Path | None],
+    rules: SamplingRules,
+    preparing: PreprocessingSettings,
+    plan: LearningPlan,
+    checkpoints: Checkpoints,
     earlier: Dictionary | None,
-    resumed: Path | None,
 ) -> None:
     """`masks` has the inputs as its keys.
 
     `earlier` is the dictionary that is resumed, or else that of `--init`.
     """
     namespace_for(plan.device)  # A missing GPU is reported before any file is read.
-    with recording_one_output(request, list(masks)) as provenance:
-        record = _continued(request, resumed, provenance) if resumed else provenance
-        _train(request, plan, masks, earlier, resumed, record)
+    with recording_one_output(run, list(masks)) as provenance:
+        signals, blank = _training_signals(run, masks, rules, preparing, plan, earlier)
+        learner = Learner(signals, plan, run.threads)
+        settings = _stored_settings(rules, learner.plan, blank)
+        blank = replace(blank, settings=settings)
+
+        def write(path: Path | str, progress: Progress) -> None:
+            state = progress.state
+            atoms, usage = to_host(state.weights), learner.usage(state)
+            dictionary = replace(blank, atoms=atoms, usage=usage, history=state.columns())
+            save_dictionary(path, dictionary, progress, provenance)
+
+        first = _first_state(learner, blank, None if checkpoints.resumed else earlier)
+        identity = "patches or its number of atoms"
+        session = TrainingSession(learner.training, first, fingerprint_of(signals), identity, write)
+        facts = {
+            "n_atoms": plan.n_atoms,
+            "patch_size": blank.patch_size,
+            "channels": blank.channels,
+        }
+        train_and_report(run, session, checkpoints, **facts, n_patches=learner.batches.count)
 
 
-def _continued(request: Request, resumed: Path, provenance: str) -> str:
-    """The record of a resumed run, in which a setting that was not typed again is as before."""
-    record, before = json.loads(provenance), (stored_record(resumed) or {}).get("settings")
-    if isinstance(before, dict):
-        untyped = (key for key in record["settings"] if key.replace("_", "-") not in request.typed)
-        record["settings"] |= {key: before[key] for key in untyped if key in before}
-    return json.dumps(record)
-
-
-def _train(
-    request: Request,
-    plan: LearningPlan,
+def _training_signals(
+    run: Run,
     masks: dict[Path, Path | None],
+    rules: SamplingRules,
+    preparing: PreprocessingSettings,
+    plan: LearningPlan,
     earlier: Dictionary | None,
-    resumed: Path | None,
-    provenance: str,
-) -> None:
-    whole = request.settings(SamplingSettings).whole
+) -> tuple[np.ndarray, Dictionary]:
+    """The preprocessed patches, and a dictionary without atoms that says how they were made."""
+    whole = rules.sampling.whole
     if not whole:
-        warn_of_vectors(request, list(masks))
-    with drawing_sample(request, masks, like=earlier) as sample:
+        warn_of_vectors(run.report, list(masks), rules.vectors, rules.reading)
+    with drawing_sample(run, masks, rules, like=earlier) as sample:
         size, channels = sample.size, sample.channels
         if whole and sample.planned == 1:
             raise InputError(
                 f"{sample.names[0]}: one whole picture is too little to learn from; give more, or "
                 "--vectors for the rows of a matrix, or --axes ZYX for an array of pictures"
             )
-        preprocessing = choose_preprocessing(request.settings(PreprocessingSettings), plan, size)
+        preprocessing = choose_preprocessing(preparing, plan, size)
         signals = gather_signals(sample.pieces, sample.planned, size, channels, preprocessing)
-    learner = Learner(signals, plan, request.threads)
+    return signals, Dictionary(signals[:0], size, channels, preprocessing, {})
+
+
+def _stored_settings(rules: SamplingRules, plan: LearningPlan, blank: Dictionary) -> dict[str, Any]:
     settings: dict[str, Any] = {}
-    for group in (SamplingSettings, VectorSettings, NodataSettings, ReadSettings):
-        settings |= request.settings(group).as_config()
-    settings |= learner.plan.as_config() | asdict(preprocessing)
-    settings["patch_size"] = WHOLE if whole else size if len(size) > 1 else None
-    given = {key: value for key, value in settings.items() if value is not None}
-    blank = Dictionary(signals[:0], size, channels, preprocessing, given)
-
-    def write(path: Path | str, progress: Progress) -> None:
-        state = progress.state
-        atoms, usage = to_host(state.weights), learner.usage(state)
-        dictionary = replace(blank, atoms=atoms, usage=usage, history=state.columns())
-        save_dictionary(path, dictionary, progress, provenance)
-
-    first = _first_state(learner, blank, None if resumed else earlier)
-    identity = "patches or its number of atoms"
-    run = TrainingRun(learner.training, first, fingerprint_of(signals), identity, write)
-    facts = {"n_atoms": plan.n_atoms, "patch_size": size, "channels": channels}
-    train_and_report(request, run, resumed, **facts, n_patches=learner.batches.count)
+    for group in (rules.sampling, rules.vectors, NodataSettings(rules.nodata), rules.reading):
+        settings |= group.as_config()
+    settings |= plan.as_config() | asdict(blank.preprocessing)
+    size = blank.patch_size
+    settings["patch_size"] = WHOLE if rules.sampling.whole else size if len(size) > 1 else None
+    return {key: value for key, value in settings.items() if value is not None}
 
 
 def choose_preprocessing(

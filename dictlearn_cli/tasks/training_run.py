@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from dictlearn_cli.batch.request import Request
+from dictlearn_cli.batch.run import Listener, Run
 from dictlearn_cli.batch.signals import deferred_signals
 from dictlearn_cli.compute.devices import namespace_of
 from dictlearn_cli.io.damage import reporting_damage
@@ -14,12 +14,11 @@ from dictlearn_cli.io.resume_group import Progress, load_progress
 from dictlearn_cli.optimise.loop import INTERRUPTED, Training, Watcher
 from dictlearn_cli.optimise.state import TrainingState
 from dictlearn_cli.settings.errors import SettingsError
-from dictlearn_cli.settings.training import CheckpointSettings
-from dictlearn_cli.tasks.checkpoints import checkpoint_path, remove_checkpoint
+from dictlearn_cli.tasks.checkpoints import Checkpoints, remove_checkpoint
 
 
 @dataclass(frozen=True)
-class TrainingRun:
+class TrainingSession:
     """The training of a dictionary or a denoiser on given data."""
 
     training: Training
@@ -51,45 +50,40 @@ class TrainingRun:
 
 
 def train_and_report(
-    request: Request, run: TrainingRun, resumed: Path | None, **facts: Any
+    run: Run, session: TrainingSession, checkpoints: Checkpoints, **facts: Any
 ) -> None:
     """Train, write the output, and report it with `facts` about the model."""
-    state = run.resume(resumed) if resumed else run.first
-    if request.settings(CheckpointSettings).resume:
-        request.report.note(
-            f"resuming at step {state.step}" if state.step else "nothing to resume yet"
-        )
-    reason, verdict = _train_and_save(request, run, state)
+    state = session.resume(checkpoints.resumed) if checkpoints.resumed else session.first
+    if checkpoints.resume:
+        run.report.note(f"resuming at step {state.step}" if state.step else "nothing to resume yet")
+    reason, verdict = _train_and_save(run, session, checkpoints, state)
     measures = _latest_measures(state)
-    request.report.aside(f"step {state.step}, after {state.seconds:.1f} s: {_in_words(measures)}")
+    run.report.aside(f"step {state.step}, after {state.seconds:.1f} s: {_in_words(measures)}")
     end = {"steps": state.step, "seconds": state.seconds, "stopped_by": reason}
-    request.report.result(
-        request.output, output=request.output, status="written", **facts | end | measures | verdict
+    run.report.result(
+        run.output, output=run.output, status="written", **facts | end | measures | verdict
     )
 
 
 def _train_and_save(
-    request: Request, run: TrainingRun, state: TrainingState
+    run: Run, session: TrainingSession, checkpoints: Checkpoints, state: TrainingState
 ) -> tuple[str, dict[str, Any]]:
     """Run to a stop and write the output. Returns the setting that ended it, and any verdict.
 
     After SIGINT or SIGTERM it writes a checkpoint instead, and raises `Interrupted`.
     """
-    settings, training, save = request.settings(CheckpointSettings), run.training, run.save
-    checkpoint = checkpoint_path(settings, request.output)
+    checkpoint, training, save = checkpoints.path, session.training, session.save
     with deferred_signals() as signalled:
-        with request.report.progress(training.steps, "step", initial=state.step) as bar:
-            watcher = _Follower(
-                request, bar, signalled, save, checkpoint, settings.checkpoint_every
-            )
+        with run.report.progress(training.steps, "step", initial=state.step) as bar:
+            watcher = _Follower(run.report, bar, signalled, save, checkpoint, checkpoints.interval)
             reason = training.run(state, watcher)
         if reason != INTERRUPTED:
-            verdict = run.finish(request.output, state)
+            verdict = session.finish(run.output, state)
             if checkpoint:
                 remove_checkpoint(checkpoint)
         elif checkpoint:
             save(checkpoint, state)
-            request.report.note(f"step {state.step} is saved in {checkpoint}; go on with --resume")
+            run.report.note(f"step {state.step} is saved in {checkpoint}; go on with --resume")
     return reason, verdict
 
 
@@ -111,7 +105,7 @@ def _in_words(measures: dict[str, float]) -> str:
 
 @dataclass
 class _Follower(Watcher):
-    request: Request
+    report: Listener
     bar: Any
     signalled: Callable[[], bool]
     save: Callable[[Path, TrainingState], None]
@@ -125,7 +119,7 @@ class _Follower(Watcher):
             measures = _latest_measures(state)
             held_out = {k.removeprefix("held_out_"): v for k, v in measures.items()}
             self.bar.set_postfix(held_out)
-            self.request.report.detail(f"step {state.step} of {steps}: {_in_words(measures)}")
+            self.report.detail(f"step {state.step} of {steps}: {_in_words(measures)}")
         if self.checkpoint and time.monotonic() - self.saved_at >= self.interval:
             self.save(self.checkpoint, state)
             self.saved_at = time.monotonic()

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dictlearn_cli.batch.request import Request
+from dictlearn_cli.batch.run import Listener
 from dictlearn_cli.io.streams import input_name, is_standard_stream
 from dictlearn_cli.io.vectors import matrix_format, open_vectors
 from dictlearn_cli.settings.errors import InputError
@@ -37,16 +37,18 @@ def refuse_matrix_file(path: Path) -> None:
         raise InputError(f"{path}: this is not an image; give --vectors for the rows of its matrix")
 
 
-def warn_of_vectors(request: Request, paths: Sequence[Path]) -> None:
+def warn_of_vectors(
+    report: Listener, paths: Sequence[Path], vectors: VectorSettings, reading: ReadSettings
+) -> None:
     """Warn once, unless the user has said what the arrays are."""
-    if request.settings(VectorSettings).vectors or request.settings(ReadSettings).axes:
+    if vectors.vectors or reading.axes:
         return
     arrays = (path for path in paths if path.suffix.lower() == ".npy" or is_standard_stream(path))
     for path in islice(arrays, _MOST_FILES):
         with suppress(InputError):  # It is no matrix, or its reader will say what is wrong.
             matrix = open_vectors(path, None).matrix if matrix_format(path) == "npy" else None
             if matrix is not None and looks_like_vectors(matrix):
-                request.report.warn(
+                report.warn(
                     f"{input_name(path)} is read as one picture, but looks like {len(matrix):,} "
                     f"vectors of {matrix.shape[1]:,} values; if it is, give --vectors, and if "
                     "not, --axes YX"

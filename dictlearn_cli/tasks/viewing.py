@@ -3,31 +3,31 @@
 from importlib.util import find_spec
 
 from dictlearn_cli.arrays.mosaic import draw_mosaic
-from dictlearn_cli.batch.request import Request
+from dictlearn_cli.batch.run import Run
 from dictlearn_cli.compute.parallel import single_threaded_blas
 from dictlearn_cli.io.atomic import write_bytes
 from dictlearn_cli.io.images import write_picture
-from dictlearn_cli.io.priors import load_for_viewing
+from dictlearn_cli.io.priors import in_shape, load_for_viewing
 from dictlearn_cli.io.streams import input_name
 from dictlearn_cli.settings.errors import DictlearnError
-from dictlearn_cli.settings.patches import MosaicSettings, ShapeSettings
-from dictlearn_cli.tasks.starts import in_shape
+from dictlearn_cli.settings.patches import MosaicSettings
 
 
-def draw_atoms(request: Request, source: str) -> None:
-    size = request.settings(ShapeSettings).size
+def draw_atoms(
+    run: Run, source: str, size: tuple[int, ...] | None, drawing: MosaicSettings
+) -> None:
     dictionary = in_shape(load_for_viewing(source, size), size, source)
-    write_picture(request.output, draw_mosaic(dictionary, request.settings(MosaicSettings)))
-    request.report.result(
-        request.output,
+    write_picture(run.output, draw_mosaic(dictionary, drawing))
+    run.report.result(
+        run.output,
         input=source,
-        output=request.output,
+        output=run.output,
         status="written",
         n_atoms=len(dictionary.atoms),
     )
 
 
-def write_report(request: Request, source: str) -> None:
+def write_report(run: Run, source: str) -> None:
     if find_spec("matplotlib") is None:
         raise DictlearnError(
             'report needs matplotlib; run pip install matplotlib, or pip install ".[plot]" in '
@@ -38,5 +38,5 @@ def write_report(request: Request, source: str) -> None:
 
     with single_threaded_blas():
         page = render_page(input_name(source), load_for_viewing(source))
-    write_bytes(request.output, page.encode(errors="backslashreplace"))
-    request.report.result(request.output, input=source, output=request.output, status="written")
+    write_bytes(run.output, page.encode(errors="backslashreplace"))
+    run.report.result(run.output, input=source, output=run.output, status="written")

@@ -50,11 +50,11 @@ def deblur(call: Call) -> None:
     if (psf := call.settings(PsfSettings).psf) is None:
         raise SettingsError(f"psf is missing; give --psf as {PSF_FORMS}")
     refuse_unused_patch_size(call)
-    jobs = restoring_jobs(call)
+    jobs = restoring_jobs(call.inputs, call.output, call.file("mask"), call.settings(StackSettings))
     # The PSF may lie in the folder of the images.
     jobs = [job for job in jobs if job.source.absolute() != Path(psf).absolute()] or jobs
     refuse_overwriting((path for job in jobs for path in job.writes), [psf])
-    if jobs := due_jobs(call, jobs):
+    if jobs := due_jobs(call.run, jobs, call.settings(WriteSettings)):
         from dictlearn_cli.tasks.deblur import deblur_files
 
         deblur_files(call, jobs, psf)

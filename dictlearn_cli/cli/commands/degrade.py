@@ -30,13 +30,13 @@ def degrade(call: Call) -> None:
     settings = call.settings(DegradeSettings)
     if settings.sigma is None and settings.gain is None and settings.missing is None:
         raise SettingsError("there is nothing to do; give --sigma, --gain or --missing")
-    inputs, mirror = find_inputs(call), mirrors(call)
+    inputs, mirror = find_inputs(call.inputs, call.output), mirrors(call.inputs, call.output)
     if settings.missing is None:
         jobs = plan_jobs(inputs, call.output, mirror=mirror)
     else:
         format = call.settings(WriteSettings).format
         jobs = plan_with_masks(inputs, call.output, call.file("mask"), mirror=mirror, format=format)
-    if jobs := due_jobs(call, jobs):
+    if jobs := due_jobs(call.run, jobs, call.settings(WriteSettings)):
         from dictlearn_cli.tasks.degrade import degrade_files
 
         degrade_files(call, jobs)

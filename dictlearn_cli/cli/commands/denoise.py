@@ -46,7 +46,8 @@ def denoise(call: Call) -> None:
     of its noise, and its planes are denoised with their neighbours in time and depth.
     """
     refuse_unused_patch_size(call)
-    if jobs := due_jobs(call, restoring_jobs(call)):
+    jobs = restoring_jobs(call.inputs, call.output, call.file("mask"), call.settings(StackSettings))
+    if jobs := due_jobs(call.run, jobs, call.settings(WriteSettings)):
         from dictlearn_cli.tasks.denoise import denoise_files
 
         denoise_files(call, jobs)

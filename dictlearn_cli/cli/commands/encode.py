@@ -1,14 +1,14 @@
 """`dictlearn encode`."""
 
-from dictlearn_cli.batch.selection import inputs_of_one_output
+from dictlearn_cli.batch.selection import find_inputs, inputs_of_one_output
 from dictlearn_cli.cli.call import Call
 from dictlearn_cli.cli.command import File, command
+from dictlearn_cli.cli.stored_settings import inherit_coding
 from dictlearn_cli.settings.coding import CodingSettings, DeviceSettings
-from dictlearn_cli.settings.encoding import EncodeSettings
+from dictlearn_cli.settings.encoding import EncodeSettings, EncodingPlan
 from dictlearn_cli.settings.files import ReadSettings
 from dictlearn_cli.settings.patches import ShapeSettings, VectorSettings
 from dictlearn_cli.settings.run import BatchSettings, ClusterSettings
-from dictlearn_cli.tasks.starts import inherit_coding
 
 
 @command(
@@ -38,9 +38,18 @@ def encode(call: Call) -> None:
     """
     call.settings(CodingSettings)  # Settings that contradict each other are told at once.
     if call.file("dictionary") is None:
-        call.inherit({})  # Only --print-config gets here, and this ends it.
-    dictionary = inherit_coding(call)
-    if inputs := inputs_of_one_output(call, call.settings(VectorSettings).suffixes):
+        call.inheriting({})  # Only --print-config gets here, and this ends it.
+    call, dictionary = inherit_coding(call)
+    plan = EncodingPlan(
+        call.settings(EncodeSettings),
+        call.settings(CodingSettings),
+        call.settings(ShapeSettings).whole,
+        call.settings(VectorSettings),
+        call.settings(ReadSettings),
+        call.settings(DeviceSettings).device,
+    )
+    found = find_inputs(call.inputs, call.output, plan.vectors.suffixes)
+    if inputs := inputs_of_one_output(call.run, found):
         from dictlearn_cli.tasks.encode import encode_files
 
-        encode_files(call, inputs, dictionary)
+        encode_files(call.run, list(inputs), dictionary, plan)

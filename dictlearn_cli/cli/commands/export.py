@@ -31,13 +31,11 @@ def export(call: Call) -> None:
     them says where each row came from.
     """
     source, table = call.arguments["file"], call.file("table")
-    if table is None and not is_standard_stream(call.output):
-        table = f"{call.output}.csv"
-    elif table and (
+    if table and (
         is_standard_stream(table) or Path(table).resolve() == Path(call.output).resolve()
     ):
         raise SettingsError(f"table is {table}, but needs a file of its own; name one")
-    refuse_overwriting(filter(None, [call.output, table]), [source, *call.reads])
+    refuse_overwriting([call.output], [source, *call.reads])
     from dictlearn_cli.tasks.export import export_file
 
-    export_file(call, source, table)
+    export_file(call.run, source, table, call.settings(ExportSettings).pool)

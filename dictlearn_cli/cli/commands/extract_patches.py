@@ -1,12 +1,18 @@
 """`dictlearn extract-patches`."""
 
+from typing import TYPE_CHECKING
+
+from dictlearn_cli.batch.selection import find_inputs, inputs_of_one_output
 from dictlearn_cli.cli.call import Call
 from dictlearn_cli.cli.command import File, command
+from dictlearn_cli.cli.stored_settings import refuse_unused
 from dictlearn_cli.settings.files import ReadSettings
-from dictlearn_cli.settings.patches import SamplingSettings
+from dictlearn_cli.settings.patches import SamplingSettings, VectorSettings
 from dictlearn_cli.settings.run import BatchSettings, ClusterSettings
 from dictlearn_cli.settings.validity import NodataSettings
-from dictlearn_cli.tasks.starts import masked_inputs
+
+if TYPE_CHECKING:
+    from dictlearn_cli.tasks.cutting import SamplingRules
 
 MASK = File(
     "No patch touches a pixel that is not zero in this image. Or a folder, with a mask for each "
@@ -30,7 +36,21 @@ def extract_patches(call: Call) -> None:
     The file holds the pixel values as they are, and where each patch came from. No patch
     touches an invalid pixel: NaN, nodata, alpha 0, or one that the mask marks.
     """
-    if masks := masked_inputs(call):
+    refuse_unused(call)
+    found = find_inputs(call.inputs, call.output)
+    if inputs := inputs_of_one_output(call.run, found, mask=call.file("mask")):
         from dictlearn_cli.tasks.sampling import write_sample
 
-        write_sample(call, masks)
+        masks = {one.path: mask for one, mask in inputs.items()}
+        write_sample(call.run, masks, sampling_rules(call))
+
+
+def sampling_rules(call: Call) -> "SamplingRules":
+    from dictlearn_cli.tasks.cutting import SamplingRules
+
+    return SamplingRules(
+        call.settings(SamplingSettings),
+        call.settings(ReadSettings),
+        call.settings(VectorSettings),
+        call.settings(NodataSettings).nodata,
+    )

@@ -47,8 +47,9 @@ def inpaint(call: Call) -> None:
     The planes of a stack are filled from their neighbours too.
     """
     refuse_unused_patch_size(call)
-    jobs = saving_masks(restoring_jobs(call), call.file("save-mask"), mirror=mirrors(call))
-    if jobs := due_jobs(call, jobs):
+    jobs = restoring_jobs(call.inputs, call.output, call.file("mask"), call.settings(StackSettings))
+    jobs = saving_masks(jobs, call.file("save-mask"), mirror=mirrors(call.inputs, call.output))
+    if jobs := due_jobs(call.run, jobs, call.settings(WriteSettings)):
         from dictlearn_cli.tasks.inpaint import inpaint_files
 
         inpaint_files(call, jobs)

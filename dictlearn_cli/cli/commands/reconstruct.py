@@ -20,4 +20,5 @@ def reconstruct(call: Call) -> None:
     """
     from dictlearn_cli.tasks.reconstruct import reconstruct_files
 
-    reconstruct_files(call)
+    writing, limit = call.settings(WriteSettings), call.settings(LimitSettings).max_pixels
+    reconstruct_files(call.run, call.arguments["codes"], writing, limit)

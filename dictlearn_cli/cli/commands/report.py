@@ -19,4 +19,4 @@ def report(call: Call) -> None:
     refuse_overwriting([call.output], [call.arguments["dictionary"], *call.reads])
     from dictlearn_cli.tasks.viewing import write_report
 
-    write_report(call, call.arguments["dictionary"])
+    write_report(call.run, call.arguments["dictionary"])

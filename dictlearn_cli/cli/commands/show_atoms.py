@@ -20,4 +20,5 @@ def show_atoms(call: Call) -> None:
     refuse_overwriting([call.output], [call.arguments["dictionary"], *call.reads])
     from dictlearn_cli.tasks.viewing import draw_atoms
 
-    draw_atoms(call, call.arguments["dictionary"])
+    size, drawing = call.settings(ShapeSettings).size, call.settings(MosaicSettings)
+    draw_atoms(call.run, call.arguments["dictionary"], size, drawing)

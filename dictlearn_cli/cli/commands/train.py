@@ -1,8 +1,12 @@
 """`dictlearn train`."""
 
+from dataclasses import replace
+
+from dictlearn_cli.batch.selection import find_inputs, inputs_of_one_output
 from dictlearn_cli.cli.call import Call
 from dictlearn_cli.cli.command import File, command
-from dictlearn_cli.cli.commands.extract_patches import MASK
+from dictlearn_cli.cli.commands.extract_patches import MASK, sampling_rules
+from dictlearn_cli.cli.stored_settings import inherit_training, refuse_unused, training_provenance
 from dictlearn_cli.settings.coding import CodingSettings, DeviceSettings
 from dictlearn_cli.settings.files import ReadSettings
 from dictlearn_cli.settings.patches import PreprocessingSettings, SamplingSettings, VectorSettings
@@ -14,10 +18,10 @@ from dictlearn_cli.settings.training import (
     LearningSettings,
     OptimiserSettings,
     StoppingSettings,
+    init_file,
 )
 from dictlearn_cli.settings.validity import NodataSettings
-from dictlearn_cli.tasks.checkpoints import file_to_resume
-from dictlearn_cli.tasks.starts import inherit_training, init_file, masked_inputs
+from dictlearn_cli.tasks.checkpoints import plan_checkpoints
 
 
 @command(
@@ -51,10 +55,11 @@ def train(call: Call) -> None:
     patch touches an invalid pixel: NaN, nodata, alpha 0, or one that the mask marks.
     """
     init = init_file(call.settings(LearningSettings).init, STARTS)
-    resumed = file_to_resume(call.settings(CheckpointSettings), call.output)
-    # Settled before a file's settings come in, so that resuming leaves the record as it was.
-    _ = call.provenance
-    earlier = inherit_training(call, resumed or init, bool(resumed))
+    checkpoints = plan_checkpoints(call.settings(CheckpointSettings), call.output)
+    resumed = checkpoints.resumed
+    # The record is of what was typed, so it is made before a file's settings come in.
+    run = replace(call.run, provenance=training_provenance(call, resumed))
+    call, earlier = inherit_training(call, resumed or init, bool(resumed))
     plan = LearningPlan(
         call.settings(LearningSettings),
         call.settings(CodingSettings),
@@ -63,7 +68,13 @@ def train(call: Call) -> None:
         call.settings(SamplingSettings).seed,
         call.settings(DeviceSettings).device,
     )
-    if masks := masked_inputs(call, init):
+    refuse_unused(call)
+    found = find_inputs(call.inputs, call.output, call.settings(VectorSettings).suffixes)
+    if inputs := inputs_of_one_output(
+        run, found, mask=call.file("mask"), checkpoint=checkpoints.path, init=init
+    ):
         from dictlearn_cli.tasks.train import train_dictionary
 
-        train_dictionary(call, plan, masks, earlier, resumed)
+        masks = {one.path: mask for one, mask in inputs.items()}
+        rules, preparing = sampling_rules(call), call.settings(PreprocessingSettings)
+        train_dictionary(run, masks, rules, preparing, plan, checkpoints, earlier)

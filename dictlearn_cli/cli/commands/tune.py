@@ -1,19 +1,26 @@
 """`dictlearn tune`."""
 
+from dictlearn_cli.batch.selection import find_inputs, inputs_of_one_output
 from dictlearn_cli.cli.call import Call
 from dictlearn_cli.cli.command import File, command
+from dictlearn_cli.cli.stored_settings import inherit_tuning
 from dictlearn_cli.settings.coding import DeviceSettings
 from dictlearn_cli.settings.files import ReadSettings
-from dictlearn_cli.settings.training import CheckpointSettings, OptimiserSettings, StoppingSettings
+from dictlearn_cli.settings.training import (
+    CheckpointSettings,
+    OptimiserSettings,
+    StoppingSettings,
+    init_file,
+)
 from dictlearn_cli.settings.tuning import (
     STARTS,
     ExampleSettings,
     NoisySettings,
+    TuningPlan,
     TuningSettings,
     refuse_ignored,
 )
-from dictlearn_cli.tasks.checkpoints import file_to_resume
-from dictlearn_cli.tasks.starts import inherit_tuning, init_file, training_inputs
+from dictlearn_cli.tasks.checkpoints import plan_checkpoints
 
 
 @command(
@@ -40,11 +47,20 @@ def tune(call: Call) -> None:
     With --noisy it learns from noisy images or stacks alone, and reports the gain that it expects.
     Otherwise the inputs must be clean, and it learns to remove noise that it adds to them.
     """
-    resumed = file_to_resume(call.settings(CheckpointSettings), call.output)
-    inherit_tuning(call, resumed)
-    tuning, examples = call.settings(TuningSettings), call.settings(ExampleSettings)
-    refuse_ignored(tuning, examples, call.settings(NoisySettings), call.settings(OptimiserSettings))
-    if paths := training_inputs(call, init_file(tuning.init, STARTS)):
+    checkpoints = plan_checkpoints(call.settings(CheckpointSettings), call.output)
+    call = inherit_tuning(call, checkpoints.resumed)
+    plan = TuningPlan(
+        call.settings(TuningSettings),
+        call.settings(ExampleSettings),
+        call.settings(NoisySettings),
+        call.settings(OptimiserSettings),
+        call.settings(StoppingSettings),
+        call.settings(ReadSettings),
+        call.settings(DeviceSettings).device,
+    )
+    refuse_ignored(plan)
+    init, found = init_file(plan.denoiser.init, STARTS), find_inputs(call.inputs, call.output)
+    if inputs := inputs_of_one_output(call.run, found, checkpoint=checkpoints.path, init=init):
         from dictlearn_cli.tasks.tune import tune_denoiser
 
-        tune_denoiser(call, paths, resumed)
+        tune_denoiser(call.run, list(inputs), plan, checkpoints)

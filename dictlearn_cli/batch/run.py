@@ -1,0 +1,39 @@
+"""What every task is handed beside its own settings: where to write, and whom to tell."""
+
+import os
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from dictlearn_cli.batch.provenance import Provenance
+from dictlearn_cli.settings.run import BatchSettings
+
+
+class Listener(Protocol):
+    """Hears of results, messages and progress. `cli.reporter` says what each is for."""
+
+    failures: int
+
+    def result(self, text: str | os.PathLike[str], /, **record: Any) -> None: ...
+    def record(self, **record: Any) -> None: ...
+    def detail(self, message: str) -> None: ...
+    def aside(self, message: str) -> None: ...
+    def note(self, message: str) -> None: ...
+    def warn(self, message: str) -> None: ...
+    def failure(self, source: str | os.PathLike[str], message: str) -> None: ...
+    def progress(
+        self, total: int | None, unit: str, *, initial: int = 0
+    ) -> AbstractContextManager[Any]: ...
+
+
+@dataclass(frozen=True)
+class Run:
+    """One run of a command."""
+
+    output: str  # as typed, so `-` and a trailing slash are still there
+    threads: int
+    scheduler: str | None  # of a Dask cluster
+    provenance: Provenance
+    report: Listener
+    batch: BatchSettings = field(default_factory=BatchSettings)
+    reads: tuple[str, ...] = ()  # files that flags name, which no output may replace

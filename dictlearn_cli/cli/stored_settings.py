@@ -1,0 +1,118 @@
+"""The settings that `train`, `tune` and `encode` take from the file that they start from.
+
+This runs before it is known that there is work to do, so a file is opened only if one is named.
+"""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from dictlearn_cli.batch.provenance import Provenance
+from dictlearn_cli.cli.call import Call
+from dictlearn_cli.io.provenance import stored_record
+from dictlearn_cli.settings.coding import CodingSettings, DeviceSettings
+from dictlearn_cli.settings.errors import SettingsError
+from dictlearn_cli.settings.patches import (
+    WHOLE,
+    SamplingSettings,
+    ShapeSettings,
+    VectorSettings,
+)
+from dictlearn_cli.settings.tuning import MBSGD_RATE_NEW, MBSGD_RATE_TRAINED
+
+if TYPE_CHECKING:
+    from dictlearn_cli.arrays.dictionary import Dictionary
+
+
+def resumed_settings(call: Call, stored: dict[str, Any]) -> dict[str, Any]:
+    """Those of the earlier run. A length that is typed replaces its steps and its epochs alike."""
+    if "steps" in call.typed or "epochs" in call.typed:
+        return stored | {"steps": None, "epochs": None}
+    return dict(stored)
+
+
+def refuse_unused(call: Call) -> None:
+    """Refuse settings that mean nothing for vectors, or for whole pictures."""
+    shape = call.settings(ShapeSettings)
+    if call.settings(VectorSettings).vectors:
+        cause, unused = "vectors", ["stride", "axes", "nodata", "mask"]
+        unused += ["patch-size"] * shape.whole + ["gray", "color"] * (shape.size is None)
+    else:
+        cause, unused = f"patch-size {WHOLE}", ["stride"] * shape.whole
+    for name in unused:
+        if call.typed.get(name, False) is not False:
+            given = f"{name} {WHOLE}" if name == "patch-size" else name
+            raise SettingsError(f"{given} has no effect with {cause}; leave one of them out")
+
+
+def inherit_training(
+    call: Call, path: Path | None, resuming: bool
+) -> tuple[Call, "Dictionary | None"]:
+    """Take defaults from a file: how its patches were cut and coded, or to resume, all."""
+    if path is None:
+        return call.inheriting({}), None
+    from dictlearn_cli.io.dictionary_file import load_dictionary
+
+    earlier = load_dictionary(path, call.settings(SamplingSettings).size)
+    stored = resumed_settings(call, earlier.settings) if resuming else {}
+    stored |= call.settings(CodingSettings).following(earlier.coding).as_config()
+    stored["atoms"] = len(earlier.atoms)
+    kept = ("patch_size", "vectors", "remove_mean", "normalize", "positive_atoms")
+    stored |= {key: earlier.settings[key] for key in kept if key in earlier.settings}
+    return call.inheriting(_unless_overruled(call, stored)), earlier
+
+
+def training_provenance(call: Call, resumed: Path | None) -> Provenance:
+    """What `train` records. In a resumed run, a setting that was not typed again is as before."""
+    provenance = call.run.provenance
+    before = (stored_record(resumed) or {}).get("settings") if resumed else None
+    if not isinstance(before, dict):
+        return provenance
+    untyped = (key for key in provenance.settings if key.replace("_", "-") not in call.typed)
+    kept = {key: before[key] for key in untyped if key in before}
+    return replace(provenance, settings=provenance.settings | kept)
+
+
+def inherit_tuning(call: Call, resumed: Path | None) -> Call:
+    """Take defaults from the run that is resumed, or else those of the optimiser."""
+    if resumed is not None:
+        from dictlearn_cli.io.denoiser_file import load_denoiser
+
+        return call.inheriting(resumed_settings(call, load_denoiser(resumed).settings))
+    if call.typed.get("optimizer") != "mbsgd":
+        return call.inheriting({})
+    rate = MBSGD_RATE_NEW if call.typed.get("init") == "dct" else MBSGD_RATE_TRAINED
+    floor = call.typed.get("min-learning-rate") or 0
+    return call.inheriting({"learning_rate": max(rate, floor)})
+
+
+def inherit_coding(call: Call) -> tuple[Call, "Dictionary"]:
+    """Open `-d`, and take the coding settings that were left out from it."""
+    from dictlearn_cli.io.dictionary_file import load_dictionary
+    from dictlearn_cli.io.priors import in_shape
+
+    path, size = call.file("dictionary"), call.settings(ShapeSettings).size
+    dictionary = in_shape(load_dictionary(path, size), size, path)
+    coding = call.settings(CodingSettings).following(dictionary.coding)
+    coding.check_fits(len(dictionary.atoms), call.settings(DeviceSettings).device)
+    stored = coding.as_config() | {"vectors": dictionary.settings.get("vectors", False)}
+    stored |= {"patch_size": WHOLE} if dictionary.whole else {}
+    call = call.inheriting(_unless_overruled(call, stored))
+    refuse_unused(call)
+    if call.settings(VectorSettings).vectors and not (size or dictionary.settings):
+        # Imported atoms are taken for patches if they can be, but these code plain vectors.
+        from dictlearn_cli.arrays.preprocessing import Preprocessing
+
+        plain = Preprocessing(remove_mean=False, normalize=False)
+        length = dictionary.atoms.shape[1:]
+        dictionary = replace(dictionary, patch_size=length, channels=1, preprocessing=plain)
+    return call, dictionary
+
+
+def _unless_overruled(call: Call, stored: dict[str, Any]) -> dict[str, Any]:
+    """Vectors and whole pictures exclude each other, and the one that is typed wins."""
+    if call.typed.get("vectors") and stored.get("patch_size") == WHOLE:
+        return stored | {"patch_size": None}
+    if call.typed.get("patch-size") == WHOLE:
+        return stored | {"vectors": False, "variable": None}
+    return stored
