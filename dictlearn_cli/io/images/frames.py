@@ -7,6 +7,7 @@ write_frames(path, layout, frames, writing)
 
 from collections.abc import Iterator
 from importlib import import_module
+from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple, Protocol
 
@@ -25,6 +26,9 @@ class FrameReader:
 
     layout: Layout
     by_region = False  # whether reading a small region takes little memory
+    # Whether pixels are decoded from a form that the format's writer does not give back: lossy
+    # compression, a palette, fewer than 8 bits, CMYK.
+    converted = False
 
     def read_frame(self, index: int) -> np.ndarray:
         """One frame, which can be reshaped to `layout.frame_shape`."""
@@ -62,6 +66,8 @@ class Writing(NamedTuple):
     dtype: str | None = None  # and to --dtype
     jpeg_quality: int | None = None
     provenance: str | None = None
+    original: Path | None = None  # the file that the image was read from, if it has this format
+    bilevel: bool = False  # write one bit a pixel; all are 0 or 255
 
 
 def format_module(format: str) -> ModuleType:

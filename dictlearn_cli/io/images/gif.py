@@ -1,32 +1,39 @@
-"""GIF. A frame is exact if it has at most 256 colours, and is otherwise reduced to that many."""
+"""GIF. A frame is exact if it has at most 256 colours, and is otherwise reduced to that many.
+
+Where most pixels are as they were read, those keep their colours, and the others take the nearest.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageSequence
 
 from dictlearn_cli.io.images.frames import Writing
 from dictlearn_cli.io.images.layout import Layout
-from dictlearn_cli.io.images.pillow import PillowFrames, save, to_pillow
+from dictlearn_cli.io.images.pillow import PillowFrames, is_local_edit, save, to_pillow
 from dictlearn_cli.settings.files import ReadSettings
+
+COLOURS = 256  # the most that a palette holds
 
 
 def open_frames(path: Path, settings: ReadSettings) -> PillowFrames:
-    _check_complete(path.read_bytes())
+    end_of_blocks(path.read_bytes())
     return PillowFrames(path, "gif", settings)
 
 
 def write_frames(
     path: Path, layout: Layout, frames: Iterator[np.ndarray], writing: Writing
 ) -> None:
+    if writing.original and layout.channels == 3:
+        frames = _in_original_colours(frames, writing.original)
     images = [_indexed(frame, layout.alpha) for frame in frames]
     # Disposal 2 clears each frame, so that it does not show through the next one's holes.
     save(path, layout, images, disposal=2 if layout.alpha else 1, optimize=False)
 
 
-def _check_complete(file: bytes) -> None:
-    """Pillow takes the frames before any damage for all there are. Follow the blocks to the end."""
+def end_of_blocks(file: bytes) -> int:
+    """Where the trailer is. This raises for a file cut short, which Pillow would read in part."""
 
     def after_palette(flags_at: int, start: int) -> int:
         flags = file[flags_at]
@@ -47,9 +54,26 @@ def _check_complete(file: bytes) -> None:
             while length := file[position]:
                 position += length + 1
             if (position := position + 1) == len(file):  # Others leave out the last byte.
-                return
+                break
     except IndexError:
         raise ValueError("the file is cut short") from None
+    return position
+
+
+def _in_original_colours(frames: Iterator[np.ndarray], original: Path) -> Iterator[np.ndarray]:
+    """Colours that `inpaint` adds to a full palette would make all the others be chosen anew."""
+    from scipy.spatial import KDTree
+
+    with Image.open(original) as image:
+        for frame, shown in zip(frames, ImageSequence.Iterator(image), strict=False):
+            before = np.asarray(shown.convert("RGB"))
+            changed = (frame[..., :3] != before).any(axis=2)
+            if is_local_edit(changed) and not to_pillow(frame).getcolors(COLOURS):
+                counted = to_pillow(before).getcolors(changed.size) or []
+                palette = np.array([colour for _, colour in counted])
+                frame = frame.copy()
+                frame[changed, :3] = palette[KDTree(palette).query(frame[changed, :3])[1]]
+            yield frame
 
 
 def _indexed(frame: np.ndarray, alpha: bool) -> Image.Image:
@@ -57,7 +81,7 @@ def _indexed(frame: np.ndarray, alpha: bool) -> Image.Image:
         return to_pillow(frame)
     picture = to_pillow(frame).convert("RGB")
     visible = frame[..., -1] >= 128 if alpha else np.ones(frame.shape[:2], bool)
-    room = 256 - alpha
+    room = COLOURS - alpha
     packed = np.asarray(picture.convert("RGBX")).view("<u4")[..., 0]
     if len(np.unique(packed[visible])) > room:
         packed = np.asarray(picture.quantize(room).convert("RGB").convert("RGBX"))
@@ -66,7 +90,7 @@ def _indexed(frame: np.ndarray, alpha: bool) -> Image.Image:
     indices = np.where(visible, np.searchsorted(colours, packed), len(colours))
     palette = np.concatenate([colours, packed[~visible][:1]]).view(np.uint8).reshape(-1, 4)
     image = Image.fromarray(indices.astype(np.uint8))
-    image.putpalette(palette[:, :3].tobytes().ljust(768, b"\0"))
+    image.putpalette(palette[:, :3].tobytes().ljust(3 * COLOURS, b"\0"))
     if alpha:
         image.info["transparency"] = len(colours)
     return image

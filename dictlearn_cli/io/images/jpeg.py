@@ -1,17 +1,28 @@
-"""JPEG, written at high quality and with colour at full resolution."""
+"""JPEG (ITU-T T.81), which is never quantised more coarsely than it was when it was read.
 
+A picture is written with colour at full resolution, and each quantisation step is the finer of the
+input's and that of quality 95. After a local edit it keeps the input's grid of blocks, and each
+step divides the input's: a block that was not touched then has its old DCT coefficients again.
+"""
+
+import io
 import struct
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image, JpegImagePlugin
 
 from dictlearn_cli.io.images.frames import Writing
 from dictlearn_cli.io.images.layout import Layout
-from dictlearn_cli.io.images.pillow import PillowFrames, save, to_pillow
+from dictlearn_cli.io.images.orientation import as_stored, take_orientation
+from dictlearn_cli.io.images.pillow import PillowFrames, is_local_edit, save, to_pillow
+from dictlearn_cli.io.images.previews import without_previews
+from dictlearn_cli.io.images.samples import convert_samples
 from dictlearn_cli.settings.files import JPEG_QUALITY, ReadSettings
 
 # A segment holds 65,533 bytes, some of which say what it is.
@@ -19,12 +30,16 @@ MAX_BYTES = {"exif": 65_527, "xmp": 65_504, "iptc": 65_506, "comment": 65_533}
 PHOTOSHOP, IPTC_RESOURCE = b"\xff\xed", 0x0404
 PICTURE_LIST = 0xB002
 START_OF_SCAN, END = b"\xff\xda", b"\xff\xd9"
+# The axes along which chroma has half the resolution, by Pillow's code for 4:4:4, 4:2:2 and 4:2:0.
+HALVED_AXES = {0: (), 1: (1,), 2: (0, 1)}
 
 
 class JpegFrames(PillowFrames):
-    def read_metadata(self, image: Any) -> dict[str, Any]:
+    @classmethod
+    def read_metadata(cls, image: Any) -> dict[str, Any]:
         metadata = super().read_metadata(image)
         metadata["lossy"] = True
+        metadata["quantisation"] = _steps_of(image).tolist()
         if iptc := image.info.get("photoshop", {}).get(IPTC_RESOURCE):
             metadata["iptc"] = iptc
         _, *further = getattr(image, "mpinfo", {}).get(PICTURE_LIST, [None])
@@ -45,7 +60,16 @@ def open_frames(path: Path, settings: ReadSettings) -> JpegFrames:
 def write_frames(
     path: Path, layout: Layout, frames: Iterator[np.ndarray], writing: Writing
 ) -> None:
-    metadata = dict(layout.metadata)
+    (frame,) = frames
+    image, metadata = to_pillow(frame), dict(layout.metadata)
+    options: dict[str, Any] = {"subsampling": 0, "quality": writing.jpeg_quality or JPEG_QUALITY}
+    if not writing.jpeg_quality and "quantisation" in metadata:
+        steps = np.minimum(_default_steps(), metadata["quantisation"])
+        options = {"subsampling": 0, "qtables": steps.tolist()}
+        if writing.original:
+            with Image.open(writing.original) as original:
+                if aligned := _aligned_with(original, frame):
+                    image, metadata, options = aligned
     for key, limit in MAX_BYTES.items():
         if len(metadata.get(key, b"")) > limit:
             del metadata[key]
@@ -54,14 +78,76 @@ def write_frames(
                 "a .png or .tif would keep it",
                 stacklevel=1,
             )
-    save(
-        path,
-        replace(layout, metadata=metadata),
-        [to_pillow(frame) for frame in frames],
-        quality=writing.jpeg_quality or JPEG_QUALITY,
-        subsampling=0,
-        extra=_iptc_segment(metadata["iptc"]) if metadata.get("iptc") else b"",
+    iptc = _iptc_segment(metadata["iptc"]) if metadata.get("iptc") else b""
+    save(path, replace(layout, metadata=metadata), [image], extra=iptc, **options)
+
+
+def _steps_of(image: Any) -> np.ndarray:
+    """The 64 quantisation steps of luma, and those of chroma: the finest, if there are several."""
+    tables = np.array([image.quantization[table] for *_, table in image.layer])
+    if len(tables) == 3 and _is_ycbcr(image):
+        return np.array([tables[0], tables[1:].min(axis=0)])
+    return np.array([tables.min(axis=0)] * 2)
+
+
+def _is_ycbcr(image: Any) -> bool:
+    """Adobe's marker can say that red, green and blue are stored as they are."""
+    return image.mode == "RGB" and image.info.get("adobe_transform") != 0
+
+
+@cache
+def _default_steps() -> np.ndarray:
+    Image.new("RGB", (1, 1)).save(sample := io.BytesIO(), "JPEG", quality=JPEG_QUALITY)
+    return _steps_of(Image.open(sample))
+
+
+def _aligned_with(
+    original: Any, frame: np.ndarray
+) -> tuple[Image.Image, dict[str, Any], dict[str, Any]] | None:
+    """After a local edit: the picture, its metadata and Pillow's options. Otherwise None."""
+    metadata = without_previews(JpegFrames.read_metadata(original))
+    if original.mode == "CMYK":  # It was converted to sRGB, so this profile is no longer true.
+        metadata.pop("icc", None)
+    frame = as_stored(frame, take_orientation(dict(metadata)))
+    image, grey = to_pillow(frame), original.mode == "L"
+    changed = np.asarray(
+        (np.atleast_3d(np.asarray(original.convert(image.mode))) != frame).any(axis=2)
     )
+    if not is_local_edit(changed):
+        return None
+    subsampling = 0 if grey else JpegImagePlugin.get_sampling(original)
+    if not grey and not (_is_ycbcr(original) and subsampling in HALVED_AXES):
+        return image, metadata, {"subsampling": 0, "quality": 100}  # Pillow cannot write its like.
+    if not grey:
+        # Untouched pixels skip the way through RGB, which rounds and clips them.
+        with Image.open(original.filename) as decoded:
+            decoded.draft("YCbCr", None)
+            image = Image.composite(image.convert("YCbCr"), decoded, Image.fromarray(changed))
+        luma, *chroma = image.split()
+        chroma = [_before_upsampling(plane, HALVED_AXES[subsampling]) for plane in chroma]
+        image = Image.merge("YCbCr", [luma, *chroma])
+    steps = _largest_divisors(np.array(metadata["quantisation"]), _default_steps())
+    return image, metadata, {"subsampling": subsampling, "qtables": steps.tolist()}
+
+
+def _largest_divisors(numbers: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    candidates = np.arange(1, limits.max() + 1)[:, None, None]
+    return (candidates * ((numbers % candidates == 0) & (candidates <= limits))).max(axis=0)
+
+
+def _before_upsampling(plane: Image.Image, axes: tuple[int, ...]) -> Image.Image:
+    """Chroma whose pairs of pixels average to the stored samples, so that it is not blurred again.
+
+    libjpeg makes the pixels a, b of a sample c from 3/4 of it and 1/4 of a neighbouring sample.
+    With z the pixel before a, and d that after b, it follows that c = (3a + 3b - z - d) / 4.
+    """
+    values = np.asarray(plane, np.float32)
+    for axis in axes:
+        lines = np.moveaxis(values, axis, 0)
+        padded = np.pad(lines, ((1, 1 + len(lines) % 2), (0, 0)), mode="edge")
+        samples = (3 * (padded[1:-1:2] + padded[2::2]) - padded[:-2:2] - padded[3::2]) / 4
+        values = np.moveaxis(samples.repeat(2, axis=0)[: len(lines)], 0, axis)
+    return Image.fromarray(convert_samples(values, "uint8"))
 
 
 def _iptc_segment(iptc: bytes) -> bytes:

@@ -33,6 +33,11 @@ def upright(frame: np.ndarray, orientation: int) -> np.ndarray:
     return frame[::down, ::across]
 
 
+def as_stored(frame: np.ndarray, orientation: int) -> np.ndarray:
+    """The inverse of `upright`. Only the two quarter turns are not their own inverses."""
+    return upright(frame, {6: 8, 8: 6}.get(orientation, orientation))
+
+
 def stored_region(region: Region, stored_size: tuple[int, int], orientation: int) -> Region:
     """The region of the stored frame that `upright` turns into `region`."""
     (rows, columns), (height, width) = region, upright_size(*stored_size, orientation)

@@ -25,6 +25,8 @@ Image.MAX_IMAGE_PIXELS = None
 class PillowFrames(Animation):
     """A picture or animation as grey or RGB, with alpha if anything is transparent."""
 
+    converted = True
+
     def __init__(self, path: Path, format: str, settings: ReadSettings) -> None:
         super().__init__()
         self._image = image = Image.open(path, formats=[format.upper()])
@@ -41,6 +43,7 @@ class PillowFrames(Animation):
                 if image.height * image.width <= settings.max_pixels:
                     metadata["durations"] = _durations(image)
             self._mode += "A" * alpha
+            metadata |= {"bilevel": True} if image.mode == "1" else {}
             self._orientation = take_orientation(metadata)
             shape = (*upright_size(image.height, image.width, self._orientation), len(self._mode))
             self.layout = picture_layout(
@@ -50,7 +53,8 @@ class PillowFrames(Animation):
             image.close()
             raise
 
-    def read_metadata(self, image: Any) -> dict[str, Any]:
+    @classmethod
+    def read_metadata(cls, image: Any) -> dict[str, Any]:
         return _metadata(image.info)
 
     def play(self) -> Iterator[np.ndarray]:
@@ -74,8 +78,15 @@ def inks_to_srgb(image: Image.Image, profile: bytes) -> Image.Image:
     return ImageCms.profileToProfile(image, io.BytesIO(profile), screen, outputMode="RGB") or image
 
 
-def to_pillow(frame: np.ndarray) -> Image.Image:
+def to_pillow(frame: np.ndarray, bilevel: bool = False) -> Image.Image:
+    if bilevel:
+        return Image.fromarray(frame[..., 0] > 0)
     return Image.fromarray(frame[..., 0] if frame.shape[2] == 1 else frame)
+
+
+def is_local_edit(changed: np.ndarray) -> bool:
+    """Whether most pixels are as they were read, as after `inpaint`."""
+    return 2 * int(np.count_nonzero(changed)) < changed.size
 
 
 def save(path: Path, layout: Layout, images: list[Image.Image], **options: Any) -> None:

@@ -3,6 +3,7 @@
 A file is a signature and then chunks: length, four-letter type, contents, checksum.
 """
 
+import io
 import logging
 import struct
 import zlib
@@ -23,7 +24,8 @@ from dictlearn_cli.io.stored_provenance import PNG_KEYWORD
 from dictlearn_cli.settings.files import ReadSettings
 
 SIGNATURE_BYTES, HEADER_END = 8, 33
-SAMPLES_OF_COLOUR_TYPE = {0: 1, 2: 3, 3: 3, 4: 2, 6: 4}
+GREY, RGB, PALETTE, GREY_ALPHA, RGB_ALPHA = 0, 2, 3, 4, 6  # the colour types of the standard
+SAMPLES_OF_COLOUR_TYPE = {GREY: 1, RGB: 3, PALETTE: 3, GREY_ALPHA: 2, RGB_ALPHA: 4}
 # Colour spaces, pixel shape and text: these stay true whatever happens to the pixels.
 COPIED_CHUNKS = ("gAMA", "cHRM", "sRGB", "cICP", "pHYs", "tEXt", "zTXt", "iTXt")
 XMP_PREFIX = b"XML:com.adobe.xmp\0\0\0\0\0"
@@ -44,8 +46,11 @@ class PngFrames(Animation):
         if "IHDR" not in contents:
             raise ValueError("the PNG header is missing")
         width, height, depth, colour_type = struct.unpack_from(">IIBB", contents["IHDR"])
-        samples = SAMPLES_OF_COLOUR_TYPE[colour_type] + ("tRNS" in contents and colour_type < 4)
+        keyed = "tRNS" in contents and colour_type <= PALETTE
+        samples = SAMPLES_OF_COLOUR_TYPE[colour_type] + keyed
         metadata = with_profiles_decoded(_metadata(chunks))
+        self.converted = depth < 8 or colour_type == PALETTE or keyed
+        metadata |= {"bilevel": True} if (depth, samples) == (1, 1) else {}
         self._animated = "acTL" in contents
         if self._animated:
             metadata |= apng.timing(chunks)
@@ -76,7 +81,9 @@ def write_frames(
 ) -> None:
     metadata, count = layout.metadata, layout.frame_count
     with path.open("wb") as file:
-        for number, still in enumerate(map(_encode, frames)):
+        for number, still in enumerate(
+            map(_encode_bilevel if writing.bilevel else _encode, frames)
+        ):
             if number == 0:
                 file.write(still[:HEADER_END])
                 file.writelines(apng.chunk(*one) for one in _metadata_chunks(metadata))
@@ -99,6 +106,13 @@ def _encode(frame: np.ndarray) -> bytes:
             filter=imagecodecs.PNG.FILTER.PAETH,
         )
     )
+
+
+def _encode_bilevel(frame: np.ndarray) -> bytes:
+    from dictlearn_cli.io.images.pillow import to_pillow
+
+    to_pillow(frame, bilevel=True).save(encoded := io.BytesIO(), "PNG")
+    return encoded.getvalue()
 
 
 def _chunks_without_pixels(path: Path) -> Iterator[tuple[str, bytes]]:

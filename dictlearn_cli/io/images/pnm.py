@@ -35,11 +35,13 @@ class PnmFrames(FrameReader):
         if not 0 < self._white < 2**16:
             raise ValueError(f"the maximum value is {self._white}")
         self._offset = header.end()
+        self.converted = self._white < 255
+        metadata = {"white": self._white} if 255 < self._white < 65535 else {}
         self.layout = picture_layout(
             (height, width, 3 if magic in (3, 6) else 1),
             "uint16" if self._white > 255 else "uint8",
             "pnm",
-            metadata={"white": self._white} if 255 < self._white < 65535 else {},
+            metadata=metadata | ({"bilevel": True} if self._bitmap else {}),
         )
 
     def read_frame(self, index: int) -> np.ndarray:
@@ -80,7 +82,10 @@ def write_frames(
     (frame,) = frames
     white = 255 if layout.dtype == "uint8" else layout.metadata.get("white", 65535)
     size = f"{layout.width} {layout.height}"
-    if writing.name.endswith(".pbm") and layout.channels == 1:
+    as_bitmap = writing.name.endswith(".pbm") and layout.channels == 1
+    if as_bitmap and "bilevel" not in layout.metadata and ((frame > 0) & (frame < white)).any():
+        raise InputError(f"{writing.shown}: PBM cannot hold shades of grey; name a .pgm output")
+    if as_bitmap or (writing.bilevel and not writing.name.endswith((".pgm", ".ppm"))):
         header, samples = f"P4\n{size}\n", np.packbits(frame[..., 0] <= white // 2, axis=1)
     else:
         header = f"P{5 if layout.channels == 1 else 6}\n{size}\n{white}\n"

@@ -34,12 +34,14 @@ class ImageSource:
     without, the whole plane or volume is decoded, and kept until another is asked for.
     """
 
-    def __init__(self, path: Path | str, frames: FrameReader, max_pixels: int) -> None:
+    def __init__(self, path: Path | str, frames: FrameReader, settings: ReadSettings) -> None:
         self.path = path
         self.layout = replace(frames.layout, metadata=without_previews(frames.layout.metadata))
         self.by_region = frames.by_region
+        self.converted = frames.converted
+        self.settings = settings
         self._frames = frames
-        self._max_pixels = max_pixels
+        self._max_pixels = settings.max_pixels
         self._reading = threading.RLock()
         self._kept: dict[bytes, np.ndarray] = {}
 
@@ -132,7 +134,7 @@ def open_image(path: Path | str, settings: ReadSettings | None = None) -> ImageS
     except InputError:
         frames.close()
         raise
-    return ImageSource(path, frames, settings.max_pixels)
+    return ImageSource(path, frames, settings)
 
 
 def read_layout(path: Path | str, settings: ReadSettings | None = None) -> Layout:

@@ -30,7 +30,7 @@ def open_sequence(paths: Sequence[Path | str], settings: ReadSettings | None = N
     that is unlike the first is refused when it is read.
     """
     settings = settings or ReadSettings()
-    return ImageSource(paths[0], _Files(paths, settings), settings.max_pixels)
+    return ImageSource(paths[0], _Files(paths, settings), settings)
 
 
 class _Files(FrameReader):

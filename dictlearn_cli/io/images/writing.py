@@ -1,9 +1,10 @@
 """Writing an image from its layout and a stream of planes, volumes or regions."""
 
 import math
+import re
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,20 +19,25 @@ from dictlearn_cli.io.formats import (
     missing_extra,
     split_dataset,
 )
+from dictlearn_cli.io.images.clipping import refusing_lost_content
 from dictlearn_cli.io.images.frames import Frame, Writing, format_module
 from dictlearn_cli.io.images.layout import Layout, Piece, Region, Slab, picture_layout, region_shape
 from dictlearn_cli.io.images.previews import without_previews
+from dictlearn_cli.io.images.reading import ImageSource, open_image
 from dictlearn_cli.io.images.samples import convert_samples, keep_nodata_apart
 from dictlearn_cli.io.images.spool import Spool, SpooledFrame
+from dictlearn_cli.io.images.verbatim import copy_verbatim
 from dictlearn_cli.io.stored_provenance import add_provenance
-from dictlearn_cli.io.streams import is_standard_stream
+from dictlearn_cli.io.streams import is_standard_stream, readable_path
 from dictlearn_cli.settings.errors import InputError, SettingsError
 from dictlearn_cli.settings.files import SUFFIX_OF_FORMAT, WriteSettings
 
-FEWEST_LEVELS = 8
-# Clipping that keeps less of the range has cut off the picture, and not just its noise.
-LEAST_RANGE_KEPT = 0.25
-ICC_COLOUR_SPACE = slice(16, 20)
+ICC_COLOUR_SPACE = slice(16, 20)  # where the header of an ICC profile has it
+BILEVEL = ("png", "tiff", "bmp", "pnm")  # the formats that can store one bit a pixel
+# Suffixes that ask for one variant of a format, which the input may not be.
+VARIANT = re.compile(r"(\.ome\.\w+|\.p[bgp]m)?\Z")
+
+NumberedFrame = tuple[int, Region, np.ndarray]
 
 
 def write_image(
@@ -41,6 +47,7 @@ def write_image(
     settings: WriteSettings | str | None = None,
     *,
     provenance: str | None = None,
+    source: ImageSource | None = None,
 ) -> None:
     """Write all of `layout`, holding one part at a time. `settings` may be just a sample type.
 
@@ -48,33 +55,56 @@ def write_image(
     Pixels of any type are in the units of `layout.dtype`; they are rounded and clipped here. The
     format is the one that the name asks for, else that of the settings, else the layout's. One
     that cannot hold the image is refused before the first part is asked for.
+
+    `source` is the image that the parts were made from. What they leave unchanged is not degraded.
     """
     settings = settings if isinstance(settings, WriteSettings) else WriteSettings(settings)
-    output = _with_true_metadata(output_layout(path, layout, settings), path)
+    output = _with_true_metadata(output_layout(path, layout, settings))
     # An 8-bit format shows the same picture only if white stays white.
     scale = 255 / 65535 if settings.dtype is None and output.dtype != layout.dtype else 1.0
     pieces = _as_pieces(parts, layout)
-    is_picture = IMAGE_FORMATS[output.format].capacity is not None
     if layout.metadata.get("premultiplied") and output.format != "tiff":
         pieces = (_straight(piece, _opaque(layout.dtype)) for piece in pieces)
     if output.dtype != layout.dtype and np.dtype(output.dtype).kind != "f":
-        pieces = _noticing_lost_levels(pieces, path, layout, output.dtype, scale)
+        pieces = refusing_lost_content(pieces, path, layout, output.dtype, scale)
     numbered = _numbered_frames(pieces, layout, output, scale)
     name = _name_to_go_by(path, layout, settings).lower()
+    if source is not None and not source.converted:
+        source = None  # Its pixels survive being written, so there is nothing to compare.
+    original = readable_path(source.path) if source and output.format == layout.format else None
     writing = Writing(
-        str(path), name, settings.format, settings.dtype, settings.jpeg_quality, provenance
+        str(path),
+        name,
+        settings.format,
+        settings.dtype,
+        settings.jpeg_quality,
+        provenance,
+        original,
     )
     module = format_module(output.format)
-    with (
-        getattr(module, "atomic_output", atomic_output)(path) as temporary,
-        closing(Spool(temporary.parent, output.frame_shape, output.dtype)) as spool,
-    ):
-        frames = _in_file_order(numbered, output, spool)
-        arrays = (frame[:] for frame in frames)
-        module.write_frames(temporary, output, arrays if is_picture else frames, writing)
-        for _ in frames:  # A writer may stop at the last frame; let the source check itself.
-            raise ValueError("more frames were given than the layout has")
-        if provenance is not None and (is_picture or output.format == "npy"):
+    with getattr(module, "atomic_output", atomic_output)(path) as temporary, ExitStack() as stack:
+        comparison = None
+        if source is not None and settings.dtype is None and settings.jpeg_quality is None:
+            # A reader of its own, since sharing one would keep rewinding an animation.
+            comparison = _Comparison(stack.enter_context(open_image(source.path, source.settings)))
+            numbered = comparison.watch(numbered, output)
+        _write_frames(temporary, output, numbered, writing)
+        unchanged = comparison is not None and comparison.equal
+        if unchanged and original and _is_same_variant(original, writing):
+            copy_verbatim(original, temporary, output.format, provenance)
+        else:
+            if (
+                comparison
+                and unchanged
+                and "bilevel" in layout.metadata
+                and output.format in BILEVEL
+            ):
+                again = _as_pieces(comparison.image.parts(), layout)
+                numbered = _numbered_frames(again, layout, output, scale)
+                _write_frames(temporary, output, numbered, writing._replace(bilevel=True))
+            if dropped := " and ".join(output.metadata.get("dropped", ())):
+                warnings.warn(f"{path}: the input's {dropped} cannot be kept", stacklevel=1)
+        if provenance is not None and (_has_capacity(output) or output.format == "npy"):
             add_provenance(temporary, output.format, provenance)
 
 
@@ -130,6 +160,40 @@ def output_layout(
     return replace(output, shape=picture.shape, axes=picture.axes)
 
 
+class _Comparison:
+    """Finds out, as frames pass on their way to a file, whether they all equal those of `image`."""
+
+    def __init__(self, image: ImageSource) -> None:
+        self.image, self.equal = image, True
+
+    def watch(self, numbered: Iterable[NumberedFrame], output: Layout) -> Iterator[NumberedFrame]:
+        self.equal = output.frame_shape == self.image.layout.frame_shape
+        for number, region, pixels in numbered:
+            self.equal = self.equal and np.array_equal(pixels, self.image.frame(number, region))
+            yield number, region, pixels
+            del pixels  # Free it before the next one is computed.
+
+
+def _write_frames(
+    file: Path, layout: Layout, numbered: Iterable[NumberedFrame], writing: Writing
+) -> None:
+    with closing(Spool(file.parent, layout.frame_shape, layout.dtype)) as spool:
+        frames = _in_file_order(numbered, layout, spool)
+        given = (frame[:] for frame in frames) if _has_capacity(layout) else frames
+        format_module(layout.format).write_frames(file, layout, given, writing)
+        for _ in frames:  # A writer may stop at the last frame; let the source check itself.
+            raise ValueError("more frames were given than the layout has")
+
+
+def _has_capacity(layout: Layout) -> bool:
+    return IMAGE_FORMATS[layout.format].capacity is not None
+
+
+def _is_same_variant(original: Path, writing: Writing) -> bool:
+    asked, given = (VARIANT.findall(name)[0] for name in (writing.name, original.name.lower()))
+    return asked in ("", given) and writing.format != "ome-tiff"
+
+
 def _name_to_go_by(path: Path | str, layout: Layout, settings: WriteSettings) -> str:
     """The name, or a suffix in its place if it says nothing of the format, as `-` does not."""
     if format_of_name(path):
@@ -153,14 +217,11 @@ def _is_film(layout: Layout) -> bool:
     return len(layout.metadata.get("durations", ())) == layout.plane_count
 
 
-def _with_true_metadata(output: Layout, path: Path | str) -> Layout:
-    """Without whatever shows the old pixels, or would misdescribe the new ones."""
+def _with_true_metadata(output: Layout) -> Layout:
+    """Without what shows the old pixels or would misdescribe the new ones; `dropped` names it."""
     metadata = without_previews(output.metadata)
-    dropped = list(metadata.pop("dropped", ()))
     if output.nodata is not None and math.isfinite(output.nodata) and output.format != "tiff":
-        dropped.append("nodata tag")
-    if dropped:
-        warnings.warn(f"{path}: the input's {' and '.join(dropped)} cannot be kept", stacklevel=1)
+        metadata["dropped"] = [*metadata.get("dropped", ()), "nodata tag"]
     colour_space = metadata.get("icc", b"")[ICC_COLOUR_SPACE]
     stored_as_grey = output.channels == 1 and output.format != "webp"
     if colour_space == (b"RGB " if stored_as_grey else b"GRAY") and output.format != "tiff":
@@ -168,43 +229,9 @@ def _with_true_metadata(output: Layout, path: Path | str) -> Layout:
     return replace(output, metadata=metadata)
 
 
-def _noticing_lost_levels(
-    parts: Iterable[Piece], path: Path | str, source: Layout, dtype: str, scale: float
-) -> Iterator[Piece]:
-    """Warn if the picture is rounded or clipped away, as floats from 0 to 1 are in 8 bits.
-
-    Warn too if NaN becomes a number like any other.
-    """
-    low, high, gaps = np.inf, -np.inf, False
-    for part in parts:
-        valid = np.isfinite(part.pixels)
-        if source.nodata is not None:
-            valid &= part.pixels != source.nodata
-        if valid.any():
-            start = part.pixels.flat[valid.argmax()]
-            low = min(low, float(part.pixels.min(where=valid, initial=start)))
-            high = max(high, float(part.pixels.max(where=valid, initial=start)))
-        gaps = gaps or bool(np.isnan(part.pixels.min()))
-        del valid
-        yield part
-        del part
-    if gaps:
-        message = f"{path}: NaN becomes 0 in {dtype}; keep a float type, or inpaint it first"
-        warnings.warn(message, stacklevel=2)
-    darkest, brightest = convert_samples(np.array([low, high]), dtype, scale).tolist()
-    whole, levels = np.dtype(source.dtype).kind != "f", brightest - darkest
-    rounded_away = levels < min(FEWEST_LEVELS, (high - low) / 2 if whole else np.inf)
-    if low < high and (rounded_away or levels < LEAST_RANGE_KEPT * scale * (high - low)):
-        warnings.warn(
-            f"{path}: the values {low:.4g} to {high:.4g} become {darkest} to {brightest} in "
-            f"{dtype}; to keep the picture, write a .tif in the input's own type",
-            stacklevel=2,
-        )
-
-
 def _numbered_frames(
     pieces: Iterable[Piece], source: Layout, layout: Layout, scale: float
-) -> Iterator[tuple[int, Region, np.ndarray]]:
+) -> Iterator[NumberedFrame]:
     samples, dtype = layout.frame_shape[2] - layout.alpha, layout.dtype
     for index, region, pixels, alpha in pieces:
         numbers, region = layout.frames_of(index, volume=pixels.ndim == 4), layout.clip(region)
@@ -237,7 +264,7 @@ def _opaque(dtype: str) -> int:
 
 
 def _in_file_order(
-    numbered: Iterable[tuple[int, Region, np.ndarray]], layout: Layout, spool: Spool
+    numbered: Iterable[NumberedFrame], layout: Layout, spool: Spool
 ) -> Iterator[Frame]:
     """Frames wait on disk if they come in pieces, or early, as a later channel's do in CZYX."""
     due, area = 0, layout.height * layout.width

@@ -160,7 +160,7 @@ def test_pnm_of_every_kind(rewrite, plane, contents, expected):
     before = rewrite("a.pnm", "b.pnm")
     assert plane("a.pnm").pixels.ravel().tolist() == expected
     assert plane("b.pnm").pixels.ravel().tolist() == expected
-    assert read_layout("b.pnm") == before
+    assert read_layout("b.pnm").describe() == before.describe()
 
 
 def test_contents_decide_the_format_and_the_name_decides_the_output(rewrite):

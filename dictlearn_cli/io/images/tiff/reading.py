@@ -46,6 +46,10 @@ class TiffFrames(FrameReader):
         metadata = read_metadata(file, page, colours) | structure.metadata
         if (structure.dialect and len(structure.shape) > len(page.shape)) or file.is_lsm:
             metadata["tiff"]["shaped"] = {}
+        # A slide is never copied whole, since its label may name a patient.
+        usual = colours.unchanged and "lossy" not in metadata
+        self.converted = not (usual or scientific or file.is_svs)
+        metadata |= {"bilevel": True} if (page.bitspersample, colours.samples) == (1, 1) else {}
         axes = self._choose_axes(settings.axes, metadata)
         stored = Layout(structure.shape, axes, colours.dtype, "tiff", metadata=metadata)
         separate, _, height, width, interleaved = page.shaped

@@ -69,7 +69,11 @@ def write_frames(path: Path, layout: Layout, frames: Iterator[Frame], writing: W
                 pieces = (page for part in parts for page in part.reshape(-1, *shape[-2:]))
             if "bitspersample" in options:
                 pieces = (np.minimum(piece, layout.metadata["white"]) for piece in pieces)
-            writer.write(pieces, shape=shape, dtype=layout.dtype, maxworkers=1, **options, **first)
+            dtype = layout.dtype
+            if writing.bilevel and not as_ome:
+                pieces, dtype = (piece > 0 for piece in pieces), "bool"
+                options |= {"compression": "zlib", "predictor": False}
+            writer.write(pieces, shape=shape, dtype=dtype, maxworkers=1, **options, **first)
             first = {"subfiletype": 1, "metadata": None, "software": False}
     if exif is not None:
         exif.finish(path)
