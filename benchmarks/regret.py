@@ -41,7 +41,7 @@ class Score(NamedTuple):
     regret: float
     gain: float
     over_blur: float
-    doubted: bool
+    warned: bool
 
 
 def drawn(pictures: Pictures, seed: int) -> tuple[dict[str, str], Case]:
@@ -98,15 +98,15 @@ def row(name: str, scores: list[Score]) -> list[str]:
     counts = (
         sum(score.gain < -0.01 for score in noisy),
         sum(score.over_blur < -0.3 for score in noisy),
-        sum(score.regret > 1 and not score.doubted for score in scores),
-        sum(score.doubted for score in noisy),
+        sum(score.regret > 1 and not score.warned for score in scores),
+        sum(score.warned for score in noisy),
     )
     return [name, str(len(scores)), *(f"{value:.2f}" for value in regrets), *map(str, counts)]
 
 
 def report(scores: list[Score]) -> None:
     header = ["Cases", "Count", "Median", "90%", "99%", "Made worse", "Behind a blur"]
-    header += ["Over 1 dB, unsaid", "Doubted"]
+    header += ["Over 1 dB, no warning", "Warned of"]
     rows = [row("unseen pictures", scores[::2]), row("sample pictures", scores[1::2])]
     for aspect in scores[0].labels:
         for name in sorted({score.labels[aspect] for score in scores}):

@@ -23,7 +23,7 @@ KIND, VERSION = "denoiser", 2
 
 def save_denoiser(path: Path | str, model: TunedDenoiser, progress: Progress | None = None) -> None:
     """Write a denoiser and, with `progress`, what is needed to tune it further."""
-    parts = model.parts(model.weights)
+    parts = model.matrices(model.weights)
     with create_hdf5(path, KIND, VERSION) as file:
         write_array(file, "analysis", model.as_patches(parts.analysis))
         write_array(file, "synthesis", model.as_patches(parts.synthesis))

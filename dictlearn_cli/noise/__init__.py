@@ -1,1 +1,1 @@
-"""What noise an image has, and how to find that out from the image alone."""
+"""Noise models (`model`), and blind noise estimation (`estimate`; start there)."""

@@ -1,6 +1,10 @@
-"""A bounded sample of 8×8 blocks, and the features of each that tell noise from picture.
+"""The input of the noise network: 8×8 blocks of the sample, and 62 features of each.
 
-Blocks come in cells of four. No trait changes with the scale or the offset of a channel.
+Each 16×16 cell of the sample gives four blocks. The features are log powers in the DCT domain and
+simple statistics of the pixels. None changes with the scale or the offset of a channel.
+
+The constants and factors here are round guesses that bring the features to a range near one. The
+network was trained with them, so changing any means training it again (`make noise-network`).
 """
 
 from dataclasses import dataclass
@@ -12,16 +16,17 @@ from dictlearn_cli.noise.spectrum import AVERAGES, BAND, BLOCK, cosine_basis
 
 CELL = 2 * BLOCK
 _BASIS = cosine_basis(BLOCK)
-_RINGS = AVERAGES.T.astype(np.float32)
-# The block's mean, and then the frequencies in squares of 2×2, which see direction too.
+# Its rows average over the block's mean and over each band.
+_BAND_AVERAGES = AVERAGES.T.astype(np.float32)
+# The same for the mean and for 2×2 groups of frequencies, which also show direction.
 _SQUARE = np.r_[0, 1 + np.add.outer(np.arange(BLOCK) // 2 * 4, np.arange(BLOCK) // 2).ravel()[1:]]
 _SQUARES = (np.eye(17)[_SQUARE] / np.bincount(_SQUARE)).T.astype(np.float32)
-# Powers this far below that of a calm block are all alike.
-_FAINT = np.float32(1e-3)
-# The quantile of the blocks that counts as calm.
-_CALM = 0.2
-# The network learns from samples of up to this many pixels.
-_AMPLE_AREA = 128**2
+# Added to powers before a logarithm or a division, in units of a flat block's power.
+_POWER_FLOOR = np.float32(1e-3)
+# A flat block is one at this quantile of the high-frequency power.
+_FLAT_QUANTILE = 0.2
+# The network was trained on samples of up to this many pixels.
+_TRAINING_AREA = 128**2
 
 
 @dataclass(frozen=True)
@@ -59,7 +64,11 @@ class Blocks:
         return means.repeat(counts, axis=-1)
 
     def coefficients(self) -> np.ndarray:
-        """The cosine transforms (C, 64, n). The first is the step from the rest of the cell."""
+        """The DCT coefficients (C, 64, n).
+
+        The first has the mean over the cell's four blocks taken out. That leaves ¾ of the variance
+        of noise, which the factor makes up for.
+        """
         values = _BASIS @ self.pixels
         values[:, 0] = (values[:, 0] - self.over_cell(values[:, 0])) * np.float32(4 / 3) ** 0.5
         return values
@@ -68,57 +77,59 @@ class Blocks:
 def features(blocks: Blocks, area: int) -> tuple[np.ndarray, np.ndarray]:
     """The features (C, n, 62) of blocks from `area` pixels, and the power (C,) that is their unit.
 
-    The first trait is the logarithm of the block's power, and the second its brightness's rank.
+    The first trait is the logarithm of the block's power, and the second the rank of its mean.
     """
     values = blocks.coefficients()
     power = np.einsum("ckn,ckn->cn", values[:, 1:], values[:, 1:]) / (BLOCK**2 - 1)
     fine = (BAND > 0).astype(np.float32) @ values**2 / np.float32((BAND > 0).sum())
     unit = np.array(
-        [_calm(0.98 * some + 0.02 * every) for some, every in zip(fine, power, strict=True)]
+        [_flat_power(0.98 * some + 0.02 * every) for some, every in zip(fine, power, strict=True)]
     )
     spread = np.sqrt(unit)[:, None]
     values /= spread[:, None]
     squares, means = values**2, blocks.means / spread
-    rings = _log(_RINGS @ squares)
+    bands = _log(_BAND_AVERAGES @ squares)
     ranks = means.argsort(axis=1, kind="stable").argsort(axis=1) / max(len(blocks) - 1, 1)
-    single = [
+    scalars = [
         _log(power / unit[:, None]),
         ranks,
         np.log1p(means - means.min(axis=1, keepdims=True)),
         np.log1p(means.max(axis=1, keepdims=True) - means),
-        np.full_like(means, np.log(min(area, len(blocks) * BLOCK**2, _AMPLE_AREA) / _AMPLE_AREA)),
-        _burstiness(squares[:, BAND == 1]),
-        *_pixel_traits(blocks.pixels, spread),
+        np.full_like(
+            means, np.log(min(area, len(blocks) * BLOCK**2, _TRAINING_AREA) / _TRAINING_AREA)
+        ),
+        _log_kurtosis(squares[:, BAND == 1]),
+        *_pixel_features(blocks.pixels, spread),
     ]
-    parts = [
-        np.stack(single, axis=1, dtype=np.float32),
+    columns = [
+        np.stack(scalars, axis=1, dtype=np.float32),
         _log(_SQUARES @ squares),
-        blocks.over_cell(rings),
+        blocks.over_cell(bands),
     ]
-    colour = _colour_traits(blocks, values, spread[:, 0])
-    parts.append(np.broadcast_to(colour, (len(values), *colour.shape)))
-    return np.concatenate(parts, axis=1).swapaxes(1, 2), unit
+    colour = _colour_features(blocks, values, spread[:, 0])
+    columns.append(np.broadcast_to(colour, (len(values), *colour.shape)))
+    return np.concatenate(columns, axis=1).swapaxes(1, 2), unit
 
 
-def _calm(powers: np.ndarray) -> np.float32:
-    """Blocks that only rounding has touched do not count."""
+def _flat_power(powers: np.ndarray) -> np.float32:
+    """The power of a flat block. Blocks that hold only rounding error do not count."""
     some = powers[powers > np.finfo(np.float32).eps ** 2 * powers.max()]
-    at = int(_CALM * len(some))
+    at = int(_FLAT_QUANTILE * len(some))
     return np.partition(some, at)[at] if len(some) else np.float32(1)
 
 
 def _log(powers: np.ndarray) -> np.ndarray:
-    return np.log(powers + _FAINT)
+    return np.log(powers + _POWER_FLOOR)
 
 
-def _burstiness(squares: np.ndarray) -> np.ndarray:
+def _log_kurtosis(squares: np.ndarray) -> np.ndarray:
     """The log kurtosis along axis 1. An edge has its energy in few values, and noise in many."""
-    shares = (squares + _FAINT) / (squares.mean(axis=1, keepdims=True) + _FAINT)
+    shares = (squares + _POWER_FLOOR) / (squares.mean(axis=1, keepdims=True) + _POWER_FLOOR)
     return np.log(np.einsum("ckn,ckn->cn", shares, shares) / squares.shape[1])
 
 
-def _pixel_traits(pixels: np.ndarray, spread: np.ndarray) -> list[np.ndarray]:
-    """What a spectrum hides: clipping, equal neighbours, lone photons, gaps between lines."""
+def _pixel_features(pixels: np.ndarray, spread: np.ndarray) -> list[np.ndarray]:
+    """What a spectrum hides: clipping, equal neighbours, single photons, gaps between lines."""
     found = []
     for end in np.min, np.max:
         at_end = pixels == end(pixels, axis=(1, 2), keepdims=True)
@@ -126,7 +137,7 @@ def _pixel_traits(pixels: np.ndarray, spread: np.ndarray) -> list[np.ndarray]:
     centred = (pixels - pixels.mean(axis=1, keepdims=True)) / spread[:, None]
     squares = centred**2
     third = np.einsum("ckn,ckn->cn", squares, centred) / BLOCK**2
-    found += [third / (squares.mean(axis=1) + _FAINT) ** 1.5 / 2, _burstiness(squares)]
+    found += [third / (squares.mean(axis=1) + _POWER_FLOOR) ** 1.5 / 2, _log_kurtosis(squares)]
     grid = centred.reshape(len(pixels), BLOCK, BLOCK, -1)
     for lines in grid, grid.swapaxes(1, 2):
         steps = np.diff(lines, axis=2) ** 2
@@ -135,14 +146,14 @@ def _pixel_traits(pixels: np.ndarray, spread: np.ndarray) -> list[np.ndarray]:
     return found
 
 
-def _colour_traits(blocks: Blocks, values: np.ndarray, spread: np.ndarray) -> np.ndarray:
-    """The rings of the opponent channels, and how far detail in colour follows brightness."""
+def _colour_features(blocks: Blocks, values: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """The band powers in opponent colours, and the squared correlation of chroma with luma."""
     if len(values) == 1:
         return np.zeros((27, len(blocks)), np.float32)
-    turned = (opponent_axes(spread) @ values.reshape(3, -1)).reshape(values.shape)
-    rings = _log(_RINGS @ turned**2).reshape(12, -1)
-    coarse = turned[:, np.isin(BAND, (0, 1))]
+    opponent = (opponent_axes(spread) @ values.reshape(3, -1)).reshape(values.shape)
+    bands = _log(_BAND_AVERAGES @ opponent**2).reshape(12, -1)
+    coarse = opponent[:, np.isin(BAND, (0, 1))]
     products = np.einsum("kn,ckn->cn", coarse[0], coarse)
-    energies = np.einsum("ckn,ckn->cn", coarse, coarse) + _FAINT
+    energies = np.einsum("ckn,ckn->cn", coarse, coarse) + _POWER_FLOOR
     explained = (products[1:] / energies[0]) * (products[1:] / energies[1:])
-    return np.vstack([rings, blocks.over_cell(rings), 3 * explained, np.ones_like(rings[:1])])
+    return np.vstack([bands, blocks.over_cell(bands), 3 * explained, np.ones_like(bands[:1])])

@@ -1,18 +1,26 @@
-"""Recognising a raw picture, in which each pixel has seen one colour through a filter."""
+"""Detecting a colour filter array (CFA): a raw picture in which each pixel has seen one colour.
+
+A Bayer pattern repeats every 2 pixels, so it puts power at exactly the Nyquist frequencies, and not
+at those beside them (Alleysson, Süsstrunk and Hérault, "Linear demosaicing inspired by the human
+visual system", 2005). Wider layouts are found by an analysis of variance over the sites of a
+period: the variance between colours is compared with the variance within them.
+"""
 
 import math
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 from dictlearn_cli.noise.blocks import CELL
 from dictlearn_cli.noise.sample import Sample
 
-# The highest frequency over the RMS of it and the two beside it. Its mean size is 0.87 in other
-# pictures, and at most 1.73.
+# Thresholds for the Nyquist coefficient over the RMS of it and its two neighbours. With no CFA its
+# mean size is 0.87, and it cannot exceed √3. Guesses between those, for many cells and for few.
 _STRONG_PATTERN, _PLAIN_PATTERN = 1.15, 1.6
-# In standard errors of a sum over cells.
+# In standard errors of a sum over cells. A Gaussian exceeds this about twice in 10⁹.
 _SURE_PATTERN = 6
+# Fewer cells than this give no evidence. A round guess.
 _FEWEST_CELLS = 4
 # Layouts wider than Bayer's, with 1 for green: Fujifilm's X-Trans, and the Quad Bayer of phones.
 _WIDE_LAYOUTS = (
@@ -24,33 +32,35 @@ _OTHER_PERIODS = 3, 4, 5
 # The variance between the colours in the median cell, over that between sites of one colour or
 # between periods. Noise gives under 1, and stripes or edges along the rows at most 6.5.
 _PLAIN_COLOURS = 8
+# Cells in which wide layouts are sought. A round guess that keeps the search quick.
 _MOST_CELLS = 48
 _TINY = np.finfo(np.float32).eps
-# In a smaller picture, one of the many positions may fit a few letters by chance.
+# In a smaller picture, one of the many shifts of a layout may fit print by chance. A round guess.
 _LEAST_WIDE_AREA = 64**2
 
 
-def detect_cfa(sample: Sample) -> tuple[bool, np.ndarray | None]:
-    """Whether it is a Bayer mosaic; and for a wider one, the colours (p, p) at its corner.
+class CFA(NamedTuple):
+    bayer: bool = False
+    layout: np.ndarray | None = None  # of a wider one: the colours (p, p) at the picture's corner
 
-    A mosaic is grey, though it may be stored in equal channels.
-    """
+
+def detect_cfa(sample: Sample) -> CFA:
+    """A raw picture is grey, though it may be stored in several equal channels."""
     cells = sample.cells
     if cells.shape[1:3] != (CELL, CELL) or (cells[..., 1:] != cells[..., :1]).any():
-        return False, None
+        return CFA()
     whole = np.flatnonzero(sample.valid.mean(axis=(1, 2, 3)) > 0.9)
-    wide = len(whole) >= _FEWEST_CELLS and sample.area >= _LEAST_WIDE_AREA
-    some = whole[:: len(whole) // _MOST_CELLS + 1]
-    seen = cells[some, ..., 0], sample.starts[some]
-    for find in (_known_layout, _other_layout) * wide:
-        if (layout := find(*seen)) is not None:
-            return False, layout
-    return _is_bayer(cells[whole, ..., 0], sample.area), None
+    if len(whole) >= _FEWEST_CELLS and sample.area >= _LEAST_WIDE_AREA:
+        chosen = whole[:: len(whole) // _MOST_CELLS + 1]
+        for find in _known_layout, _other_layout:
+            if (layout := find(cells[chosen, ..., 0], sample.starts[chosen])) is not None:
+                return CFA(layout=layout)
+    return CFA(bayer=_is_bayer(cells[whole, ..., 0], sample.area))
 
 
 @cache
-def _highest_waves(side: int) -> np.ndarray:
-    """Filters (3, 3, side²): the three highest frequencies, and then each moved down two ways."""
+def _nyquist_filters(side: int) -> np.ndarray:
+    """Filters (3, 3, side²): the three Nyquist waves, then their neighbours along each axis."""
     flat, flip = np.ones(side), (-1.0) ** np.arange(side)
     waves = np.stack([np.outer(flip, flat), np.outer(flat, flip), np.outer(flip, flip)])
     slow = 2**0.5 * np.cos(np.pi * (np.arange(side) // 2 + 0.5) * 4 / side)
@@ -59,29 +69,31 @@ def _highest_waves(side: int) -> np.ndarray:
 
 def _is_bayer(cells: np.ndarray, area: int) -> bool:
     """Whether grey cells (n, h, w) from `area` pixels repeat every two pixels."""
-    if (apart := min(len(cells), area / np.prod(cells.shape[1:]))) < _FEWEST_CELLS:
+    if (independent := min(len(cells), area / np.prod(cells.shape[1:]))) < _FEWEST_CELLS:
         return False
     flat = cells.reshape(len(cells), -1)
-    found = _highest_waves(cells.shape[1]) @ (flat - flat[:, :1]).T
+    found = _nyquist_filters(cells.shape[1]) @ (flat - flat[:, :1]).T
     exact, beside = found[0].astype(float), np.mean(found[1:].astype(float) ** 2, axis=0)
-    # Over many hues the pattern changes its sign, but it stands out in most cells.
+    # First test: the size in each cell, since the sign of the pattern changes with the hue.
     sizes = np.abs(exact) / np.sqrt((exact**2 + 2 * beside) / 3 + np.finfo(float).tiny)
-    # Stripes are the same in a whole line of cells, so for them it is the lines that count.
-    chance = 1 / np.sqrt([apart**0.5, apart**0.5, apart])
-    seen = sizes.mean(axis=1) > np.minimum(_STRONG_PATTERN + chance, _PLAIN_PATTERN)
-    # Over one hue it adds up, even where it is faint or only a few bright cells have it.
+    # Stripes are the same along a line of cells, so for them only the lines are independent.
+    chance = 1 / np.sqrt([independent**0.5, independent**0.5, independent])
+    detected = sizes.mean(axis=1) > np.minimum(_STRONG_PATTERN + chance, _PLAIN_PATTERN)
+    # Second test: the sum over cells. It finds a faint pattern in a picture of one hue and, when
+    # weighted by brightness, a pattern that only a few bright cells have.
     means = flat.mean(axis=1, dtype=float)
     beside = np.maximum(beside, np.median(beside, axis=1, keepdims=True))
     for weights in np.ones(len(cells)), np.maximum(means - np.median(means), 0):
         total = np.abs(exact @ weights)
-        sure = total > _SURE_PATTERN * np.sqrt(beside @ weights**2 * len(cells) / apart)
-        seen |= sure & (total > np.sqrt(beside) @ weights)
+        sure = total > _SURE_PATTERN * np.sqrt(beside @ weights**2 * len(cells) / independent)
+        detected |= sure & (total > np.sqrt(beside) @ weights)
     # Green fills a chequerboard. Stripes and edges raise one of the other two frequencies alone.
-    rows, columns, chequer = seen
+    rows, columns, chequer = detected
     return bool(chequer or (rows and columns))
 
 
 def _known_layout(cells: np.ndarray, starts: np.ndarray) -> np.ndarray | None:
+    """The shift of one of `_WIDE_LAYOUTS` that explains the cells, if there is one."""
     for layouts, contrasts in _candidates():
         sites = _periods(cells, starts, layouts.shape[1])
         _, periods, size = sites.shape
@@ -96,7 +108,7 @@ def _known_layout(cells: np.ndarray, starts: np.ndarray) -> np.ndarray | None:
 
 
 def _other_layout(cells: np.ndarray, starts: np.ndarray) -> np.ndarray | None:
-    """One in which every site has a colour of its own. Stripes are none, nor is Bayer's."""
+    """A layout with its own colour at every site. Stripes and Bayer's are subtracted first."""
     for period in _OTHER_PERIODS:
         sites = _periods(cells, starts, period)
         squares = sites.reshape(len(sites), -1, period, period)
@@ -106,7 +118,7 @@ def _other_layout(cells: np.ndarray, starts: np.ndarray) -> np.ndarray | None:
             squares -= np.tile(
                 squares.reshape(len(sites), -1, 2, 2, 2, 2).mean(axis=(2, 4)), (2, 2)
             )
-        # What most cells share, since print and weaves drift against the pixels.
+        # The median over cells: a CFA has the same phase in all of them, unlike print or fabric.
         shared = np.median(squares.mean(axis=1), axis=0)
         chance = np.median(squares.var(axis=1, ddof=1).mean(axis=(1, 2))) / squares.shape[1]
         if np.mean(shared**2) > _PLAIN_COLOURS * (chance + _TINY):
@@ -115,7 +127,7 @@ def _other_layout(cells: np.ndarray, starts: np.ndarray) -> np.ndarray | None:
 
 
 def _periods(cells: np.ndarray, starts: np.ndarray, period: int) -> np.ndarray:
-    """(n, periods, p²) without mean and slope, with the sites as at the picture's corner."""
+    """Cells as (n, periods, p²), less their mean and slope, in phase with the picture's corner."""
     count = CELL // period
     ramp = np.arange(side := count * period) - (side - 1) / 2
     cells = cells[:, :side, :side]
@@ -144,7 +156,7 @@ def _candidates() -> list[tuple[np.ndarray, np.ndarray]]:
 def split_cfa(pixels: np.ndarray, period: int = 2) -> np.ndarray:
     """The first channel of (..., H, W, C) as a smaller picture, with a channel for each site.
 
-    The last period is filled up from the one before.
+    An incomplete last period is filled from the one before.
     """
     rows, columns = (
         [np.where(at < side, at, at - period).clip(0) for at in _lines(side, period)]
@@ -159,6 +171,7 @@ def _lines(side: int, period: int) -> np.ndarray:
 
 
 def join_cfa(phases: np.ndarray, out: np.ndarray) -> None:
+    """The inverse of `split_cfa`, written to every channel of `out`."""
     period = math.isqrt(phases.shape[-1])
     for at in range(period**2):
         sites = out[..., at // period :: period, at % period :: period, :]

@@ -1,4 +1,4 @@
-"""Opponent colours for channels that have been scaled apart."""
+"""Opponent colours for channels that have each been divided by their own noise level."""
 
 import numpy as np
 
@@ -8,8 +8,9 @@ from dictlearn_cli.arrays.colour import OPPONENT
 def opponent_axes(spread: np.ndarray) -> np.ndarray:
     """Orthonormal rows (C, C) for pixels that were divided by `spread` (C,).
 
-    Dividing turns grey, which holds most of a picture's detail, into a colour. These are the
-    opponent axes, rotated the shortest way that makes the first of them follow it.
+    Grey holds most of a picture's detail, so the first axis should point along it. After the
+    division grey points along 1 / `spread`. These are the opponent axes, turned by the smallest
+    rotation that takes the first of them there.
     """
     if len(spread) != 3:
         return np.eye(len(spread), dtype=np.float32)

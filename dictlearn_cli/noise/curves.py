@@ -1,8 +1,12 @@
-"""How the noise of one channel changes with brightness.
+"""How the noise of one channel depends on intensity, and its variance-stabilising transform (VST).
 
-A curve works on x, the distance from the typical intensity in units of the noise there. `even` is
-the integral of 1 / `deviation`, which gives noise of one everywhere, and `back` undoes it for a
-denoised value.
+With x the distance from the channel's typical intensity, in units of the noise there,
+
+    vst(x) = ∫ dx / deviation(x)
+
+has noise of about unit variance at every x (Bartlett, "The use of transformations", 1947).
+`inverse_vst` takes a denoised value back. A new kind of noise is a `Curve` here, an entry in
+`curve_from_values`, and a fitter in `fitting`.
 """
 
 from dataclasses import asdict, dataclass
@@ -11,13 +15,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-_ROOT = 1.5**0.5
-# NumPy draws no larger count, and Gaussian noise is the same long before.
+# The Anscombe transform of a count of zero: 2 √⅜.
+_AT_ZERO = 1.5**0.5
+# NumPy refuses Poisson means over about 9e18. Noise is below float32's rounding long before this.
 _MOST_COUNTS = 1e15
 
 
 def tents(values: np.ndarray, count: int) -> np.ndarray:
-    """Weights (..., count, n) that share each value from 0 to 1 between two of `count` knots."""
+    """Linear interpolation weights (..., count, n) of values in [0, 1] on `count` even knots."""
     knots = np.arange(count, dtype=values.dtype)[:, None]
     return np.maximum(1 - np.abs(values[..., None, :] * (count - 1) - knots), 0)
 
@@ -31,7 +36,7 @@ class Curve:
     def vst(self, x: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
-    def inverse_vst(self, even: np.ndarray) -> np.ndarray:
+    def inverse_vst(self, stabilised: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
     def draw(self, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -54,13 +59,18 @@ class SignalIndependent(Curve):
     def vst(self, x: np.ndarray) -> np.ndarray:
         return x
 
-    def inverse_vst(self, even: np.ndarray) -> np.ndarray:
-        return even
+    def inverse_vst(self, stabilised: np.ndarray) -> np.ndarray:
+        return stabilised
 
 
 @dataclass(frozen=True)
 class PoissonGaussian(Curve):
-    """Counts, in which read noise acts as some more photons. The variance is 1 + size · x."""
+    """Photon counts plus read noise: the variance is 1 + size · x (Foi et al., 2008).
+
+    The VST is the generalised Anscombe transform. Its inverse is the closed form of Mäkitalo and
+    Foi, "Optimal inversion of the generalized Anscombe transformation for Poisson-Gaussian noise",
+    2013, which removes the bias that the algebraic inverse has at low counts.
+    """
 
     kind = "photons"
     size: float  # of one photon
@@ -74,14 +84,14 @@ class PoissonGaussian(Curve):
 
     def vst(self, x: np.ndarray) -> np.ndarray:
         """2 √(counts + ⅜) − 2 / size, in a form that float32 holds for any number of counts."""
-        moved = np.maximum(x + 3 / 8 * self.size, -1 / self.size)
-        return 2 * moved / (1 + self.deviation(moved))
+        shifted = np.maximum(x + 3 / 8 * self.size, -1 / self.size)
+        return 2 * shifted / (1 + self.deviation(shifted))
 
-    def inverse_vst(self, even: np.ndarray) -> np.ndarray:
-        even = np.maximum(even, _ROOT - 2 / self.size)
-        root = np.maximum(even + 2 / self.size, _ROOT)
-        bias = (_ROOT / 4 + (5 / 8 * _ROOT / root - 11 / 8) / root) / root - 1 / 8
-        return even + (even**2 / 4 + bias) * self.size
+    def inverse_vst(self, stabilised: np.ndarray) -> np.ndarray:
+        stabilised = np.maximum(stabilised, _AT_ZERO - 2 / self.size)
+        root = np.maximum(stabilised + 2 / self.size, _AT_ZERO)
+        bias = (_AT_ZERO / 4 + (5 / 8 * _AT_ZERO / root - 11 / 8) / root) / root - 1 / 8
+        return stabilised + (stabilised**2 / 4 + bias) * self.size
 
     def draw(self, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         counts = ((x.astype(float) + 1 / self.size) / self.size).clip(0, _MOST_COUNTS)
@@ -90,7 +100,7 @@ class PoissonGaussian(Curve):
 
 @dataclass(frozen=True)
 class Nonparametric(Curve):
-    """Any shape, as a camera's tone curve gives: log deviations at knots, and level beyond."""
+    """Any shape, as a camera's tone curve gives: log σ is linear between knots, flat beyond."""
 
     kind = "tones"
     knots: tuple[float, ...]
@@ -101,21 +111,21 @@ class Nonparametric(Curve):
 
     @cached_property
     def _table(self) -> tuple[np.ndarray, np.ndarray]:
-        """Values of x and of `even`, eight to a knot."""
+        """x and vst(x), integrated by the midpoint rule with eight points for each knot."""
         count = len(self.knots)
         x = np.interp(np.linspace(0, count - 1, 8 * count), np.arange(count), self.knots)
-        even = np.r_[0, np.cumsum(np.diff(x) / self.deviation((x[1:] + x[:-1]) / 2))]
-        return x, even - np.interp(0, x, even)
+        stabilised = np.r_[0, np.cumsum(np.diff(x) / self.deviation((x[1:] + x[:-1]) / 2))]
+        return x, stabilised - np.interp(0, x, stabilised)
 
     def vst(self, x: np.ndarray) -> np.ndarray:
-        return _along(x, *self._table)
+        return _extrapolate(x, *self._table)
 
-    def inverse_vst(self, even: np.ndarray) -> np.ndarray:
-        return _along(even, *self._table[::-1])
+    def inverse_vst(self, stabilised: np.ndarray) -> np.ndarray:
+        return _extrapolate(stabilised, *self._table[::-1])
 
 
-def _along(values: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Interpolate, and carry on straight past both ends."""
+def _extrapolate(values: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Linear interpolation, with linear extrapolation past both ends."""
     slopes = np.diff(y) / np.diff(x)
     beyond = slopes[0] * np.minimum(values - x[0], 0) + slopes[-1] * np.maximum(values - x[-1], 0)
     return np.interp(values, x, y) + beyond

@@ -1,4 +1,11 @@
-"""All that one look at a picture or a stack finds: its noise, its defects, and what is in doubt."""
+"""Blind noise estimation for a picture or a stack: the way into this package.
+
+1. `sample` draws a bounded number of cells of valid pixels.
+2. `cfa` looks for a colour filter array. If there is one, its sites are sampled apart.
+3. The channels are split into groups that are denoised together.
+4. `estimator` fits a `Noise` to each group.
+5. Whatever the user should check becomes a warning.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -14,22 +21,19 @@ from dictlearn_cli.noise.validity import invalid_pixels
 from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.restoration import DenoiseSettings
 
-# An error in the level that costs about a decibel.
+# The expected relative error of σ past which there is a warning. It costs up to about a decibel.
 _UNSURE = 0.25
-# The same where texture passes for noise most easily, and the network is too sure of itself: in
-# a picture of fewer pixels than this, and for correlated noise in a grey one.
-_UNSURE_IF_MISLED, _SMALL_AREA = 0.15, 64**2
-# Levels that differ by this share give the same result to a tenth of a decibel.
+# A stricter limit where the network underrates its own error: for correlated noise in a grey
+# picture, and in pictures of fewer pixels than this. Round guesses.
+_UNSURE_IF_HARD, _SMALL_AREA = 0.15, 64**2
+# Levels that differ by this share give the same result to about a tenth of a decibel.
 _ALIKE = 0.1
-# Stripes of this share of the noise are plain to see once the noise is gone.
+# In σ. Stripes this strong are plain to see once the noise is gone. A round guess.
 _PLAIN_STRIPES = 0.3
+# The lines, and the pixels of each, that are read for stripes. A round guess that bounds the time.
 _STRIPE_WINDOW = 128
-# With σ given, the sample need only show a mosaic, and which channels are colour.
+# With σ given, the sample need only show a CFA, and which channels are colour. A round guess.
 _CELLS_FOR_LAYOUT = 96
-NO_NOISE = (
-    "no noise was found, so none is removed; --sigma gives a level to remove, "
-    "and --hot-pixels mend replaces specks"
-)
 UNSURE = (
     "its noise is hard to tell from its detail, so the level is unsure; "
     "--sigma, --noise or --strength settles it"
@@ -51,60 +55,61 @@ class ChannelGroup(NamedTuple):
 
 @dataclass(frozen=True)
 class NoiseEstimate:
-    """The parts of a Bayer `mosaic` count the channels of `split_cfa`, and share red and blue.
+    """All that is known of an image's noise.
 
-    A mosaic with a wider `layout` of colours is one part, as any grey picture is.
+    For a `bayer` picture the groups index the four channels of `split_cfa`: there is one for each
+    green, and they share red and blue. A picture with a wider `cfa_layout` is one grey group.
     """
 
     groups: tuple[ChannelGroup, ...]
     bayer: bool = False
     warnings: tuple[str, ...] = ()
     cfa_layout: np.ndarray | None = None
+    unchanged: str | None = None  # why nothing is to be removed, if no group has noise
 
     @property
     def period(self) -> int:
-        """The pixels after which the colours of a mosaic repeat; 1 for any other picture."""
+        """The pixels after which the colours of a CFA repeat; 1 for any other picture."""
         return 1 + self.bayer if self.cfa_layout is None else len(self.cfa_layout)
 
     def describe(self) -> dict[str, Any]:
-        """For reports: the noise, and that of each channel if they are apart."""
+        """For `--json`: the noise, and that of each channel if they are denoised separately."""
         each = [
             noise.describe() if noise else {"model": "white", "sigma": [0.0] * len(channels)}
             for channels, noise in self.groups
         ]
-        found = each[0]
+        report = each[0]
         if self.bayer:
-            found = found | {"sigma": found["sigma"][1:2], "mosaic": True, "colours": found}
+            report = report | {"sigma": report["sigma"][1:2], "mosaic": True, "colours": report}
         elif self.cfa_layout is not None:
-            found = found | {"mosaic": True}
+            report = report | {"mosaic": True}
         elif len(each) > 1:
             model = max((one["model"] for one in each), key=lambda name: (name != "white", name))
             sigma = [level for one in each for level in one["sigma"]]
-            found = {"model": model, "sigma": sigma, "channels": each}
-        if not any(noise for _, noise in self.groups):
-            why = "no noise was found" if self.warnings else "it is constant, or σ is 0"
-            found["unchanged"] = "it has no valid pixel" if ALL_INVALID in self.warnings else why
-        return found | ({"doubts": list(self.warnings)} if self.warnings else {})
+            report = {"model": model, "sigma": sigma, "channels": each}
+        if self.unchanged:
+            report["unchanged"] = self.unchanged
+        return report | ({"doubts": list(self.warnings)} if self.warnings else {})
 
     def as_values(self) -> dict[str, Any]:
-        """Lists, numbers and words from which `from_values` rebuilds the noise."""
-        parts = [
+        """The JSON that a tuned denoiser stores, from which `from_values` rebuilds the noise."""
+        groups = [
             {"channels": at, "noise": noise and noise.as_values()} for at, noise in self.groups
         ]
-        return {"parts": parts, "mosaic": self.bayer}
+        return {"parts": groups, "mosaic": self.bayer}
 
     @classmethod
     def from_values(cls, values: dict[str, Any]) -> "NoiseEstimate":
         try:
-            parts = tuple(
+            groups = tuple(
                 ChannelGroup(
-                    list(part["channels"]), part["noise"] and Noise.from_values(part["noise"])
+                    list(group["channels"]), group["noise"] and Noise.from_values(group["noise"])
                 )
-                for part in values["parts"]
+                for group in values["parts"]
             )
-            if any(noise and len(noise.spread) != len(channels) for channels, noise in parts):
+            if any(noise and len(noise.spread) != len(channels) for channels, noise in groups):
                 raise ValueError("channels")
-            return cls(parts, bool(values["mosaic"]))
+            return cls(groups, bool(values["mosaic"]))
         except (KeyError, TypeError, ValueError) as error:
             raise InputError("the stored model of noise is damaged; make the file again") from error
 
@@ -123,9 +128,9 @@ def estimate_noise(
     """One model for (..., H, W, C): a plane, planes of a stack, or equal regions of a picture.
 
     Regions begin at even `corners` (n, 2) of a picture of the size `frame`. `colour` says that
-    three channels are R, G and B, and `together` that the channels must make one part.
-    `remembered` is a survey of the same instrument, whose noise is taken unless the pixels or the
-    settings plainly say otherwise.
+    three channels are R, G and B, and `together` that the channels must make one group.
+    `remembered` is an earlier estimate for the same instrument. Its noise is used unless the pixels
+    or the settings contradict it.
     """
     planes = pixels.reshape(-1, *pixels.shape[-3:])
     if invalid is not None:
@@ -133,63 +138,71 @@ def estimate_noise(
     frame = frame or (planes.shape[1], planes.shape[2])
     most = MOST_CELLS if settings.sigma is None else _CELLS_FOR_LAYOUT
     sample = Sample.of(planes, invalid, corners, frame, most)
-    mosaic, layout = detect_cfa(sample)
-    if layout is not None:
-        # The sites of one place in the layout make a picture without the pattern.
-        period = len(layout)
-        planes = _sites(planes, period)
-        invalid = None if invalid is None else _sites(invalid, period)
-        starts = None if corners is None else corners.repeat(period**2, axis=0) // period
-        smaller = tuple(-(-side // period) for side in frame)
-        sample = Sample.of(planes, invalid, starts, smaller, most)
-    if mosaic:
-        planes, invalid = split_cfa(planes), None if invalid is None else split_cfa(invalid)
-        frame = -(-frame[0] // 2), -(-frame[1] // 2)
-        sample = Sample.of(planes, invalid, None if corners is None else corners // 2, frame, most)
-    groups = _mosaic_groups(sample) if mosaic else _groups(sample, colour, together)
-    parts, doubts = [], []
-    for channels in groups:
-        some = sample.channels(channels)
-        noise, error = estimate_group(some, settings, raw=mosaic or layout is not None)
-        if known := _recalled(remembered, channels, mosaic, settings):
-            if _agrees(known, noise, error, some):
-                field = known.field if known.frame == frame else None
-                noise, error = replace(known, field=field), 0
+    cfa = detect_cfa(sample)
+    if cfa.bayer or cfa.layout is not None:
+        # The pixels at one site of the pattern make a smaller picture that has no pattern. Bayer's
+        # four become channels; those of a wider layout become planes, which share one model.
+        period = 2 if cfa.layout is None else len(cfa.layout)
+        split = split_cfa if cfa.bayer else _sites_as_planes
+        planes, invalid = split(planes, period), None if invalid is None else split(invalid, period)
+        if corners is not None:
+            corners = corners.repeat(1 if cfa.bayer else period**2, axis=0) // period
+        small_frame = -(-frame[0] // period), -(-frame[1] // period)
+        sample = Sample.of(planes, invalid, corners, small_frame, most)
+        frame = small_frame if cfa.bayer else frame
+
+    groups, warnings = [], []
+    for channels in _bayer_groups(sample) if cfa.bayer else _groups(sample, colour, together):
+        own = sample.channels(channels)
+        noise, error = estimate_group(own, settings, raw=cfa.bayer or cfa.layout is not None)
+        if known := _remembered_noise(remembered, channels, cfa.bayer, settings):
+            if _agrees(known, noise, error, own):
+                noise, error = (
+                    replace(known, field=known.field if known.frame == frame else None),
+                    0,
+                )
             elif noise:
-                doubts.append(UNLIKE)
-        parts.append(ChannelGroup(channels, noise and replace(noise, frame=frame)))
-        if noise is None and some.scale.any() and settings.sigma is None:
-            apart = len(groups) > 1 and not mosaic
-            doubts.append(f"in channel {channels[0]}, " * apart + NO_NOISE)
-        if noise and error > _tolerated(noise, some):
-            doubts.append(UNSURE)
-        looked_for = settings.sigma is None and not settings.destripe
-        if noise and looked_for and _is_striped(planes[0], invalid, channels, noise):
-            doubts.append(STRIPED)
+                warnings.append(UNLIKE)
+        groups.append(ChannelGroup(channels, noise and replace(noise, frame=frame)))
+        if noise and error > _tolerated_error(noise, own):
+            warnings.append(UNSURE)
+        check_stripes = settings.sigma is None and not settings.destripe
+        if noise and check_stripes and _is_striped(planes[0], invalid, channels, noise):
+            warnings.append(STRIPED)
+
+    unchanged = None
     if not sample.valid.any():
-        doubts = [ALL_INVALID]
-    elif not any(noise for _, noise in parts):
-        doubts = [NO_NOISE] * bool(doubts)
-    return NoiseEstimate(tuple(parts), mosaic, tuple(dict.fromkeys(doubts)), layout)
+        warnings = [ALL_INVALID]
+    if not any(noise for _, noise in groups):
+        unchanged = _why_unchanged(sample, settings)
+    return NoiseEstimate(
+        tuple(groups), cfa.bayer, tuple(dict.fromkeys(warnings)), cfa.layout, unchanged
+    )
 
 
-def _tolerated(noise: Noise, sample: Sample) -> float:
-    """The expected error of the level past which a doubt is said."""
+def _why_unchanged(sample: Sample, settings: DenoiseSettings) -> str:
+    if not sample.valid.any():
+        return "it has no valid pixel"
+    estimated = settings.sigma is None and sample.scale.any()
+    return "no noise was found" if estimated else "it is constant, or σ is 0"
+
+
+def _tolerated_error(noise: Noise, sample: Sample) -> float:
     grey_grain = noise.is_correlated and len(noise.spread) == 1
-    return _UNSURE_IF_MISLED if grey_grain or sample.area < _SMALL_AREA else _UNSURE
+    return _UNSURE_IF_HARD if grey_grain or sample.area < _SMALL_AREA else _UNSURE
 
 
-def _recalled(
-    remembered: NoiseEstimate | None, channels: list[int], mosaic: bool, settings: DenoiseSettings
+def _remembered_noise(
+    remembered: NoiseEstimate | None, channels: list[int], bayer: bool, settings: DenoiseSettings
 ) -> Noise | None:
     blind = settings.sigma is None and settings.gain is None and settings.noise == "auto"
-    if not (blind and remembered and remembered.bayer == mosaic):
+    if not (blind and remembered and remembered.bayer == bayer):
         return None
-    return next((part.noise for part in remembered.groups if part.channels == channels), None)
+    return next((group.noise for group in remembered.groups if group.channels == channels), None)
 
 
 def _agrees(remembered: Noise, own: Noise | None, error: float, sample: Sample) -> bool:
-    """Whether their levels, at the sample's brightnesses, differ by what the error explains."""
+    """Whether their levels, at the sample's intensities, are within twice the expected `error`."""
     if own is None:
         return error > _UNSURE
     means = sample.typical + sample.scale * sample.cells.mean(axis=(1, 2))[None]
@@ -201,7 +214,7 @@ def _agrees(remembered: Noise, own: Noise | None, error: float, sample: Sample) 
     return bool(np.abs(np.log(ratios)).mean() < _ALIKE + 2 * error)
 
 
-def _sites(planes: np.ndarray, period: int) -> np.ndarray:
+def _sites_as_planes(planes: np.ndarray, period: int) -> np.ndarray:
     phases = np.moveaxis(split_cfa(planes, period), 3, 1)
     return phases.reshape(-1, *phases.shape[2:], 1)
 
@@ -215,7 +228,7 @@ def _groups(sample: Sample, colour: bool, together: bool) -> list[list[int]]:
     return [every] if together else [[at] for at in every]
 
 
-def _mosaic_groups(sample: Sample) -> list[list[int]]:
+def _bayer_groups(sample: Sample) -> list[list[int]]:
     """Two colour pictures, one for each green. The greens are the diagonal that is more alike."""
     means = sample.typical + sample.scale * np.median(sample.cells, axis=(1, 2))
     falling, rising = np.abs(means[:, :2] - means[:, :1:-1]).mean(axis=0)
@@ -225,7 +238,7 @@ def _mosaic_groups(sample: Sample) -> list[list[int]]:
 def _is_striped(
     plane: np.ndarray, invalid: np.ndarray | None, channels: list[int], noise: Noise
 ) -> bool:
-    """It reads the middle rows at places all across the plane, and then the columns likewise."""
+    """Tests the middle rows, at pixels spread over their whole length; then the columns."""
     for axis in 0, 1:
         window = [slice(None, None, side // _STRIPE_WINDOW or 1) for side in plane.shape[:2]]
         first = max(plane.shape[axis] - _STRIPE_WINDOW, 0) // 2
@@ -233,7 +246,7 @@ def _is_striped(
         pixels = plane[tuple(window)][..., channels]
         given = None if invalid is None else invalid[0][tuple(window)][..., channels]
         gaps = invalid_pixels(pixels, given)
-        even = replace(noise, field=None).stabilise(np.where(gaps, np.nan, pixels))
-        if stripe_level(even[..., len(channels) // 2].swapaxes(0, axis)) > _PLAIN_STRIPES:
+        stabilised = replace(noise, field=None).stabilise(np.where(gaps, np.nan, pixels))
+        if stripe_level(stabilised[..., len(channels) // 2].swapaxes(0, axis)) > _PLAIN_STRIPES:
             return True
     return False

@@ -9,7 +9,7 @@ from dictlearn_cli.noise import network
 from dictlearn_cli.noise.blocks import CELL, Blocks, features
 from dictlearn_cli.noise.colours import opponent_axes
 from dictlearn_cli.noise.curves import PoissonGaussian
-from dictlearn_cli.noise.defects import MEDIAN_SIZE
+from dictlearn_cli.noise.defects import NORMAL_MAD
 from dictlearn_cli.noise.fitting import (
     Fitter,
     Line,
@@ -150,7 +150,7 @@ def _from_differences(sample: Sample, gain: float | None) -> GroupEstimate:
     sizes = np.abs(np.diff(sample.cells, 2, axis)) / 6**0.5
     if sizes[..., 0].size < CELL:
         return GroupEstimate(None, 1)
-    sigma = np.median(sizes, axis=(0, 1, 2)) / MEDIAN_SIZE
+    sigma = np.median(sizes, axis=(0, 1, 2)) / NORMAL_MAD
     if gain:  # Most differences of sparse counts are zero.
         sigma = np.where(sigma > 0, sigma, np.sqrt(np.mean(sizes**2, axis=(0, 1, 2))))
     if sigma.max() < RESOLUTION:

@@ -1,10 +1,14 @@
-"""A description of noise, and the change of variables that brings it to unit strength.
+"""The noise model, and the change of variables that gives noise of unit level.
 
-In each channel the standard deviation at a pixel is `spread`, times a factor for its brightness,
-times one for its place. Dividing by the first and the last, and integrating one over the second,
-evens it out. For photons that integral is the Anscombe transform, whose inverse here is the
-unbiased one of Mäkitalo and Foi (2013). What is left has a spectrum, in opponent colours.
+    σ(x, row, column) = spread · curve(x) · exp(field(row, column))        in each channel
 
+`normalise` takes pixels to what a denoiser expects in three steps, and `restore` undoes them:
+
+    centred       subtract `typical` and divide by `spread`
+    vst           apply each curve's variance-stabilising transform, and divide by the field
+    to_opponent   matrix to opponent colours, and divide by the level of the low band
+
+The noise that is left may be spatially correlated: `powers` is its spectrum (see `spectrum`).
 Nothing is squared in the image's own units, so any scale that a float holds will do.
 """
 
@@ -23,7 +27,7 @@ from dictlearn_cli.noise.curves import (
 )
 from dictlearn_cli.noise.spectrum import BLOCK, coloured, levels_of
 
-# In deviations of the noise. Further out than this, float32 cannot hold the noise beside the value.
+# Values are clipped at this many σ. Float32 has 7 digits, so further out it cannot hold the noise.
 FARTHEST = 1e7
 
 
@@ -31,13 +35,13 @@ FARTHEST = 1e7
 class Noise:
     """The noise of images (..., H, W, C), in which three channels are R, G and B."""
 
-    typical: np.ndarray  # (C,): a middling intensity, which the transform takes to zero
+    typical: np.ndarray  # (C,): a central intensity, which the transform takes to zero
     spread: np.ndarray  # (C,): the standard deviation there
     curves: tuple[Curve, ...]  # how it changes with brightness, in units of `spread`
-    powers: np.ndarray  # (C, 64): the variance of each cosine coefficient after the transform
-    field: np.ndarray | None = None  # (n, n): its log factor at places spread over the frame
+    powers: np.ndarray  # (C, 64): the variance of each DCT coefficient after the transform
+    field: np.ndarray | None = None  # (n, n): log σ factors on a grid over the frame
     frame: tuple[int, int] = (1, 1)  # the size of the whole picture
-    corner: tuple[int, int] = (0, 0)  # where in it the arrays that are passed begin
+    corner: tuple[int, int] = (0, 0)  # the top left, in that frame, of the arrays that are passed
 
     @classmethod
     def white(cls, sigma: np.ndarray, typical: np.ndarray) -> "Noise":
@@ -76,15 +80,15 @@ class Noise:
         return self.spread * self.relative_deviation(self.centred(clean))
 
     def relative_deviation(self, centred: np.ndarray) -> np.ndarray:
-        return self._each("deviation", centred) * self._by_place(centred)
+        return self._per_channel("deviation", centred) * self._field_factor(centred)
 
     def centred(self, image: np.ndarray) -> np.ndarray:
-        """Float32 distances from `typical` in units of `spread`, a channel at a time in memory."""
+        """(image − typical) / spread as float32, with each channel contiguous in memory."""
         planar = np.empty((image.shape[-1], *image.shape[:-1]), np.float32)
         with np.errstate(over="ignore"):
             for at, plane in enumerate(planar):
-                moved = np.subtract(image[..., at], self.typical[at], dtype=float)
-                np.divide(moved, self.spread[at], out=plane)
+                shifted = np.subtract(image[..., at], self.typical[at], dtype=float)
+                np.divide(shifted, self.spread[at], out=plane)
         return np.moveaxis(planar.clip(-FARTHEST, FARTHEST, out=planar), 0, -1)
 
     def uncentred(self, centred: np.ndarray) -> np.ndarray:
@@ -93,40 +97,41 @@ class Noise:
         return image
 
     def vst(self, centred: np.ndarray) -> np.ndarray:
-        """Channels in which the noise is the same everywhere."""
-        even = self._each("vst", centred)
-        return even if self.field is None else even / self._by_place(even)
+        """The variance-stabilised image: its noise has the same level at every pixel."""
+        stabilised = self._per_channel("vst", centred)
+        return stabilised if self.field is None else stabilised / self._field_factor(stabilised)
 
-    def to_opponent(self, even: np.ndarray) -> np.ndarray:
+    def to_opponent(self, stabilised: np.ndarray) -> np.ndarray:
         """Opponent colours, each with noise of the level one in the low band."""
-        turn = (opponent_axes(self.spread).T / self.levels[:, 0]).astype(np.float32)
-        if len(turn) == 1:
-            return even * turn[0]
-        return (even.reshape(-1, len(turn)) @ turn).reshape(even.shape)
+        matrix = (opponent_axes(self.spread).T / self.levels[:, 0]).astype(np.float32)
+        if len(matrix) == 1:
+            return stabilised * matrix[0]
+        return (stabilised.reshape(-1, len(matrix)) @ matrix).reshape(stabilised.shape)
 
     def inverse_vst(self, denoised: np.ndarray) -> np.ndarray:
-        """From a denoised `balance(even(centred))` back to `centred`, without bias."""
-        turn = (opponent_axes(self.spread).T * self.levels[:, 0]).astype(np.float32)
-        rows = denoised.reshape(-1, len(turn)).T
-        planar = rows * turn if len(turn) == 1 else turn @ rows
-        even = np.moveaxis(planar.reshape(-1, *denoised.shape[:-1]), 0, -1)
-        return self._each(
-            "inverse_vst", even if self.field is None else even * self._by_place(even)
+        """Undo `to_opponent` and then `vst`, for a denoised image, without bias."""
+        matrix = (opponent_axes(self.spread).T * self.levels[:, 0]).astype(np.float32)
+        rows = denoised.reshape(-1, len(matrix)).T
+        planar = rows * matrix if len(matrix) == 1 else matrix @ rows
+        stabilised = np.moveaxis(planar.reshape(-1, *denoised.shape[:-1]), 0, -1)
+        return self._per_channel(
+            "inverse_vst",
+            stabilised if self.field is None else stabilised * self._field_factor(stabilised),
         )
 
     def stabilise(self, image: np.ndarray) -> np.ndarray:
         return self.vst(self.centred(image))
 
     def normalise(self, image: np.ndarray) -> np.ndarray:
-        """The whole way from pixels to what a prior takes."""
+        """All three steps, from pixels to what a denoiser takes."""
         return self.to_opponent(self.stabilise(image))
 
     def restore(self, denoised: np.ndarray) -> np.ndarray:
-        """The whole way back, as float64."""
+        """The inverse of `normalise` for a denoised image, as float64."""
         return self.uncentred(self.inverse_vst(denoised))
 
     def normalise_atoms(self, atoms: np.ndarray) -> np.ndarray:
-        """Atoms with their channels last, turned as `normalise` turns small changes of colour."""
+        """Atoms with their channels last, in the colour space of `normalise`."""
         colours = atoms.reshape(-1, len(self.spread)) * (self.spread.min() / self.spread)
         colours = colours @ opponent_axes(self.spread).T / self.levels[:, 0]
         return (colours / np.abs(colours).max()).reshape(atoms.shape).astype(np.float32)
@@ -136,29 +141,29 @@ class Noise:
         if self.is_correlated:
             unit = coloured(rng.standard_normal(clean.shape), self.powers)
             return clean + self.deviation(clean) * (unit @ opponent_axes(self.spread))
-        drawn = self._each("draw", self.centred(clean), rng) * self._by_place(clean)
+        drawn = self._per_channel("draw", self.centred(clean), rng) * self._field_factor(clean)
         return clean + self.spread * np.sqrt(self.powers[:, 0]) * drawn
 
     def describe(self) -> dict[str, Any]:
-        """For reports. `sigma` is the RMS noise at the typical intensity, in the image's units."""
+        """For `--json`. `sigma` is the RMS noise at the typical intensity, in the image's units."""
         variance = self.powers.mean(axis=1) @ opponent_axes(self.spread).astype(float) ** 2
         sigma = self.spread * np.sqrt(variance if self.is_correlated else self.powers[:, 0])
         kinds = ["poisson"] * bool(self.gain.any()) + ["correlated"] * self.is_correlated
-        found = {"model": "-".join(kinds) or "white", "sigma": sigma}
+        report = {"model": "-".join(kinds) or "white", "sigma": sigma}
         if self.gain.any():
             gain, most = self.gain * (sigma / self.spread) ** 2, np.finfo(float).max
             with np.errstate(over="ignore"):
                 floor = sigma * (sigma - gain / sigma * self.typical)
-            found |= {"gain": gain, "floor": floor.clip(-most, most)}
+            report |= {"gain": gain, "floor": floor.clip(-most, most)}
         if self.is_correlated:
-            found["bands"] = self.levels * self.spread.mean()
+            report["bands"] = self.levels * self.spread.mean()
         varies = ["brightness"] * any(curve != SignalIndependent() for curve in self.curves)
         if varies := varies + ["place"] * (self.field is not None):
-            found["varies_with"] = varies
-        return {name: np.asarray(value).tolist() for name, value in found.items()}
+            report["varies_with"] = varies
+        return {name: np.asarray(value).tolist() for name, value in report.items()}
 
     def as_values(self) -> dict[str, Any]:
-        """Lists, numbers and words that `from_values` reads back exactly."""
+        """The JSON that a tuned denoiser stores, and that `from_values` reads back exactly."""
         plain = {one.name: np.asarray(getattr(self, one.name)).tolist() for one in fields(self)}
         return plain | {"curves": [curve.as_values() for curve in self.curves]}
 
@@ -178,7 +183,7 @@ class Noise:
             raise ValueError("a level or a size is not positive")
         return cls(typical, spread, curves, powers, field, (height, width), (top, left))
 
-    def _each(self, method: str, values: np.ndarray, *more: Any) -> np.ndarray:
+    def _per_channel(self, method: str, values: np.ndarray, *more: Any) -> np.ndarray:
         """Each channel through that method of its own curve."""
         if method in ("vst", "inverse_vst") and set(self.curves) == {SignalIndependent()}:
             return values
@@ -186,7 +191,7 @@ class Noise:
         planes = [getattr(curve, method)(plane, *more) for curve, plane in pairs]
         return np.moveaxis(np.stack(planes, dtype=np.float32), 0, -1)
 
-    def _by_place(self, image: np.ndarray) -> np.ndarray | float:
+    def _field_factor(self, image: np.ndarray) -> np.ndarray | float:
         if self.field is None:
             return 1.0
         down, across = (

@@ -1,15 +1,19 @@
-"""Noise levels by frequency band, which is how the denoisers are told of correlated noise.
+"""The power spectrum of noise, as the variances of the 64 DCT coefficients of an 8×8 block.
 
-Blocks of 8×8 pixels go through the orthonormal cosine transform, and a band's level is the RMS of
-its coefficients. White noise has the level σ in every band. Camera noise, which demosaicing and
-JPEG have smeared, is strong in the low band and weak in the high one.
+    level of a band = √(mean variance of its coefficients)
+
+Denoisers are told the levels of three bands. The DCT is orthonormal, so white noise has the level σ
+in each. Camera noise, which demosaicing and JPEG have blurred, is strongest in the low band.
 """
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-BLOCK = 8
+BLOCK = 8  # as in JPEG
+# The radial frequency of each coefficient, in DCT indices.
 RADIUS = np.hypot(*np.mgrid[:BLOCK, :BLOCK]).ravel()
-# The band of each coefficient: -1 for the block's mean, then low, middle and high.
+# The band of each coefficient: -1 for the block's mean, then low, middle and high. The edges are
+# round guesses. Stored denoisers were trained with them, so they are fixed.
 BAND_EDGES = 0.5, 2.5, 5.1
 BAND = np.digitize(RADIUS, BAND_EDGES) - 1
 BANDS = 3
@@ -18,7 +22,7 @@ AVERAGES = np.eye(BANDS + 1)[BAND + 1] / np.bincount(BAND + 1)
 
 
 def cosine_basis(size: int) -> np.ndarray:
-    """The orthonormal cosine atoms of `size` × `size` patches, as rows."""
+    """The orthonormal DCT atoms of `size` × `size` patches, as rows."""
     waves = np.cos(np.pi * np.outer(np.arange(size), np.arange(size) + 0.5) / size)
     waves /= np.linalg.norm(waves, axis=1, keepdims=True)
     return np.kron(waves, waves).astype(np.float32)
@@ -28,25 +32,11 @@ _BASIS = cosine_basis(BLOCK)
 _BAND_MEANS = AVERAGES[:, 1:].copy()
 
 
-def cut_blocks(image: np.ndarray, stride: int = BLOCK) -> np.ndarray:
-    """A view of the blocks of an (H, W, C) image, as (rows, columns, C, 8, 8)."""
-    windows = np.lib.stride_tricks.sliding_window_view(image, (BLOCK, BLOCK), axis=(0, 1))
-    return windows[::stride, ::stride]
-
-
-def coefficients(blocks: np.ndarray) -> np.ndarray:
-    """The cosine transforms (..., 64) of blocks (..., 8, 8)."""
-    return (blocks.reshape(-1, BLOCK**2) @ _BASIS.T).reshape(*blocks.shape[:-2], BLOCK**2)
-
-
-def band_powers(blocks: np.ndarray) -> np.ndarray:
-    """The mean squared coefficient (..., 3) in each band of blocks (..., 8, 8)."""
-    return coefficients(blocks) ** 2 @ _BAND_MEANS
-
-
 def band_levels(noise: np.ndarray) -> np.ndarray:
     """The levels (C, 3) of an (H, W, C) image of pure noise."""
-    return np.sqrt(band_powers(cut_blocks(noise)).mean(axis=(0, 1)))
+    blocks = sliding_window_view(noise, (BLOCK, BLOCK), axis=(0, 1))[::BLOCK, ::BLOCK]
+    coefficients = (blocks.reshape(-1, BLOCK**2) @ _BASIS.T).reshape(*blocks.shape[:3], -1)
+    return np.sqrt((coefficients**2 @ _BAND_MEANS).mean(axis=(0, 1)))
 
 
 def levels_of(powers: np.ndarray) -> np.ndarray:
@@ -63,13 +53,14 @@ def patch_covariance(powers: np.ndarray, size: int) -> np.ndarray:
 def coloured(white: np.ndarray, powers: np.ndarray) -> np.ndarray:
     """White noise (H, W, C) filtered to about the spectrum `powers` (C, 64)."""
 
-    def between(frequencies: np.ndarray) -> np.ndarray:
+    def interpolation(frequencies: np.ndarray) -> np.ndarray:
+        """Weights (8, n) that interpolate the DCT's frequencies at those of the FFT."""
         places = 2 * BLOCK * np.abs(frequencies)
         return np.array([np.interp(places, np.arange(BLOCK), one) for one in np.eye(BLOCK)])
 
     height, width, _ = white.shape
-    down, across = between(np.fft.fftfreq(height)), between(np.fft.rfftfreq(width))
-    grid, every = powers.reshape(-1, BLOCK, BLOCK), between(np.fft.fftfreq(width))
+    down, across = interpolation(np.fft.fftfreq(height)), interpolation(np.fft.rfftfreq(width))
+    grid, every = powers.reshape(-1, BLOCK, BLOCK), interpolation(np.fft.fftfreq(width))
     variances = down.mean(axis=1) @ grid @ every.mean(axis=1)
     response = np.sqrt(down.T @ grid @ across * (powers.mean(axis=1) / variances)[:, None, None])
     spectrum = np.fft.rfft2(np.moveaxis(white, 2, 0)) * response

@@ -309,11 +309,12 @@ def noiseless(kind, rng):
 
 
 @pytest.mark.parametrize("kind", ["pixel art", "zone plate", "text", "two colours"])
-def test_pictures_without_noise_are_left_alone_and_that_is_said(rng, kind):
+def test_pictures_without_noise_are_left_alone_with_no_warning(rng, kind):
     picture = noiseless(kind, rng)
     result, found = denoised(picture)
     np.testing.assert_array_equal(result, picture)
-    assert "--sigma" in found["doubts"][0]
+    assert found["unchanged"] == "no noise was found"
+    assert "doubts" not in found
 
 
 @pytest.mark.parametrize("mat", [-9999, 5000])

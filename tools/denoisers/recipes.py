@@ -62,7 +62,7 @@ def grown_model(recipe: Recipe, start: TunedDenoiser) -> TunedDenoiser:
     """`start`, with coarse iterations in between that at first change next to nothing."""
     scales = tuple(map(int, recipe.scales))
     weights = np.stack([start.weights[start.iterations // 2]] * len(scales))
-    parts = start.parts(weights)
+    parts = start.matrices(weights)
     parts.synthesis[:], parts.memory[:] = 0, 1
     parts.evidence[:] = 0.02 * np.eye(*parts.evidence.shape[1:])
     weights[np.array(scales) == 0] = start.weights

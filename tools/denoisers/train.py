@@ -63,7 +63,7 @@ def gradient_of(model: TunedDenoiser, recipe: Recipe, example: Example) -> np.nd
 
 
 def centre(model: TunedDenoiser, weights: np.ndarray) -> None:
-    for channel in np.split(model.parts(weights).analysis, model.channels, axis=-1):
+    for channel in np.split(model.matrices(weights).analysis, model.channels, axis=-1):
         channel -= channel.mean(axis=-1, keepdims=True)
 
 

@@ -1,1 +1,1 @@
-"""Stacks of dictionaries that are tuned for denoising."""
+"""Tuned denoisers: unrolled sparse-coding networks. `model` has the formulas; start there."""

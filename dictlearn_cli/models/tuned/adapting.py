@@ -1,4 +1,7 @@
-"""Tuning a denoiser, briefly, on the very image that it is to denoise."""
+"""Test-time adaptation: tuning a denoiser, briefly, on the image that it is to denoise.
+
+It is trained as in `recorrupted`, and kept only if `scoring` finds it better on held-out tiles.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -17,9 +20,10 @@ from dictlearn_cli.noise.model import Noise
 from dictlearn_cli.optimise.loop import Training
 from dictlearn_cli.settings.training import OptimiserSettings, StoppingSettings
 
+# A round guess, as are the settings of the optimiser. More steps gain more, and take longer.
 STEPS = 200
 _OPTIMISER = OptimiserSettings(batch_size=4, learning_rate=1.5e-3, momentum=0.9)
-# So short a run sees no more than this side of a picture.
+# Only a central square is used. 200 steps of four 48×48 crops cover one of this side about twice.
 _SIDE = 1024
 
 
@@ -30,14 +34,16 @@ def adapted_denoiser(
     effort: Effort,
     prior_of: Callable[[TunedDenoiser], Prior],
 ) -> TunedDenoiser:
-    """It stays `model` unless it does better on the parts of the image that it did not see."""
+    """The adapted denoiser if it does better on held-out tiles of the image, and else `model`."""
     if min(image.shape[:2]) < CROP:
         return model
     top, left = np.maximum(np.array(image.shape[:2]) - _SIDE, 0) // 2
-    kept, aside = hold_out([NoisyPicture.of(image[top : top + _SIDE, left : left + _SIDE], noise)])
-    if not kept:
+    tiles, validation = hold_out(
+        [NoisyPicture.of(image[top : top + _SIDE, left : left + _SIDE], noise)]
+    )
+    if not tiles:
         return model
-    examples = Recorrupted(kept, aside, model.channels, STEPS, _OPTIMISER.batch_size, seed=0)
+    examples = Recorrupted(tiles, validation, model.channels, STEPS, _OPTIMISER.batch_size, seed=0)
     problem = Tuning(model, examples, effort.threads)
     training = Training(problem, soap_for(model), _OPTIMISER, StoppingSettings(), STEPS)
     state = training.start(namespace_for(effort.device).array(model.weights))
@@ -45,4 +51,4 @@ def adapted_denoiser(
         training.step(state)
     adapted = replace(model, weights=to_host(state.weights))
     before, after = (partial(prior_of(one).denoise, effort=effort) for one in (model, adapted))
-    return adapted if expected_gain(before, after, aside).is_real else model
+    return adapted if expected_gain(before, after, validation).is_real else model

@@ -1,4 +1,7 @@
-"""Examples for tuning: random crops of clean images, each with noise of its own level and kind."""
+"""Supervised examples for tuning: random crops of clean images, with synthetic noise added.
+
+Each crop gets its own σ, log-uniform over a range, and white or spatially correlated noise.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,10 +14,16 @@ from dictlearn_cli.arrays.colour import to_opponent
 from dictlearn_cli.models.tuned.model import describe_noise
 from dictlearn_cli.noise.spectrum import BANDS, band_levels
 
+# A multiple of every `TunedDenoiser.cell`. A round guess: larger crops waste less on their edges,
+# and smaller ones give a batch more variety.
 CROP = 48
-# Examples with noise below the range teach a denoiser to leave a clean picture alone.
+# Validation examples. A round guess that trades the time of an evaluation against its scatter.
+HELD_OUT_EXAMPLES = 48
+# This share of the examples has up to ten times less noise than the range, which teaches the
+# denoiser to leave a clean picture alone. A round guess.
 _FAINT_SHARE = 0.06
-_HELD_OUT_EXAMPLES = 48
+# This share has its channels permuted, scaled and perhaps negated, if `recolour` is on. A guess.
+_RECOLOURED_SHARE = 0.6
 _SQUARED_FREQUENCY = np.add.outer(np.fft.fftfreq(CROP) ** 2, np.fft.rfftfreq(CROP) ** 2)[..., None]
 
 
@@ -32,7 +41,7 @@ class Crops:
     """`Examples` from images (H, W, C), none smaller than a crop."""
 
     images: Sequence[np.ndarray]
-    aside: Sequence[np.ndarray]  # for the held-out examples
+    validation: Sequence[np.ndarray]  # the images of the held-out examples
     sigmas: tuple[float, float]
     correlated_share: float
     recolour: bool
@@ -46,7 +55,7 @@ class Crops:
     @cached_property
     def held_out(self) -> list[Example]:
         rng = np.random.default_rng([self.seed, 1])
-        return [self._example(self.aside, rng) for _ in range(_HELD_OUT_EXAMPLES)]
+        return [self._example(self.validation, rng) for _ in range(HELD_OUT_EXAMPLES)]
 
     def _example(self, images: Sequence[np.ndarray], rng: np.random.Generator) -> Example:
         crop = to_opponent(self._crop(images[int(rng.integers(len(images)))], rng))
@@ -69,7 +78,7 @@ class Crops:
         top, left = rng.integers(np.array(image.shape[:2]) - CROP + 1)
         crop = np.rot90(image[top : top + CROP, left : left + CROP], int(rng.integers(4)))
         crop = crop[:: rng.choice([-1, 1])].astype(np.float32)
-        if self.recolour and rng.random() < 0.6:
+        if self.recolour and rng.random() < _RECOLOURED_SHARE:
             gains = np.exp(rng.normal(0, 0.2, crop.shape[-1])) * rng.choice([-1, 1])
             return crop[..., rng.permutation(crop.shape[-1])] * gains
         return crop
@@ -79,6 +88,7 @@ def _camera_noise(channels: int, rng: np.random.Generator) -> tuple[np.ndarray, 
     """Noise that is blurred, more so in colour than in brightness, and its band levels.
 
     The levels are those of a second draw, so they are a little wrong, as estimates are.
+    The ranges below are guesses at what demosaicing and JPEG make of sensor noise.
     """
     blur = rng.uniform(0.15, 1.15) * np.array([1, *[rng.uniform(1, 2.5)] * 2])[:channels]
 
@@ -91,6 +101,6 @@ def _camera_noise(channels: int, rng: np.random.Generator) -> tuple[np.ndarray, 
     strength = np.exp(rng.uniform(-1.0, 0.3) + rng.normal(0, 0.15, channels))
     strength[0] = 1
     spectra = np.fft.rfft2(rng.standard_normal((2, CROP, CROP, channels)), axes=(1, 2))
-    noise, twin = np.fft.irfft2(spectra * response * strength, axes=(1, 2))
-    levels = band_levels(twin)
+    noise, second_draw = np.fft.irfft2(spectra * response * strength, axes=(1, 2))
+    levels = band_levels(second_draw)
     return noise / levels[0, 0], levels / levels[0, 0]

@@ -1,7 +1,7 @@
 """The forward pass on the CPU: the steps of `passes.forward`, on a few patches at a time.
 
 The matrices are small, so whole-array operations would spend more time on moving values than on
-multiplying them. Here every step finds its input in the first cache, and patches are read where
+multiplying them. Here every step finds its input in the L1 cache, and patches are read where
 they lie in the image. All arrays are flat, and a table says where each of their rows starts.
 """
 
@@ -18,9 +18,10 @@ from dictlearn_cli.models.tuned.lattice import lattice_of
 from dictlearn_cli.models.tuned.model import TunedDenoiser
 from dictlearn_cli.models.tuned.neighbours import neighbour_distances
 from dictlearn_cli.models.tuned.threshold import LIMIT
-from dictlearn_cli.models.tuned.workspace import CHUNK, KeptScales, kept_rows
+from dictlearn_cli.models.tuned.workspace import CHUNK, BufferedScales, buffer_rows
 
-# The fewest patches that are worth handing to a thread.
+# The fewest patches that are worth handing to a thread. A round guess. It sets the order of the
+# sums, so another value changes the last bits of the result.
 _SHORTEST_RUN = 80 * CHUNK
 
 
@@ -29,7 +30,7 @@ def fast_forward(
 ) -> np.ndarray:
     """Denoise a float32 (H, W, C) image in units of its noise, with sides as for `forward`."""
     n_atoms = padded(model.n_atoms, 4)
-    state = KeptScales(image, n_atoms)
+    state = BufferedScales(image, n_atoms)
     rows = np.arange(max(n_atoms, model.channels * model.patch_size**2)) * CHUNK
     for number, matrices in enumerate(zip(*_matrices(model, descriptor, n_atoms), strict=True)):
         state.move_to(model.scales[number])
@@ -37,7 +38,7 @@ def fast_forward(
         evidence, total, reach = state.evidence, state.evidence.total, lattice.reach
         evidence.advance()
         pixels, result = (
-            kept_rows((name, len(state.finer)), len(state.phases), total + reach)
+            buffer_rows((name, len(state.finer)), len(state.phases), total + reach)
             for name in ("pixels", "result")
         )
         pixels[:, :total] = state.phases
@@ -48,8 +49,8 @@ def fast_forward(
         neighbour = evidence.starts + neighbour_distances(n_atoms, state.width)
         arrays = [array.ravel() for array in (pixels, result, evidence.earlier, evidence.later)]
         work = partial(_run, (*matrices, patch, evidence.starts, neighbour, *arrays), rows)
-        # A run writes no further than into the next. So every second one can go at once, and the
-        # order of the sums does not depend on the threads.
+        # A run of patches overlaps only the next run. So all even runs can go in parallel, then all
+        # odd ones, and the order of the sums does not depend on the threads.
         length = max(_SHORTEST_RUN, padded(reach + CHUNK, CHUNK))
         runs = [(first, min(first + length, total)) for first in range(0, total, length)]
         run_all(work, runs[0::2], threads)
@@ -59,20 +60,28 @@ def fast_forward(
 
 
 def _matrices(model: TunedDenoiser, descriptor: np.ndarray, n_atoms: int) -> list[np.ndarray]:
-    """A, W without d and −share Bᵀ in tiles of four rows, then W d and h, with atoms of zeros."""
+    """The weights in the order in which `_iterate` takes them, padded to `n_atoms` with zeros.
+
+    They are A, W without the columns for d, and −Bᵀ times the overlap weight, each in tiles of four
+    rows; and then the vectors W d and h.
+    """
     count = model.n_atoms
-    parts = model.parts(np.pad(model.weights, ((0, 0), (0, n_atoms - count), (0, 0))))
-    mixing = np.pad(parts.evidence[..., :count], ((0, 0), (0, 0), (0, n_atoms - count)))
+    weights = model.matrices(np.pad(model.weights, ((0, 0), (0, n_atoms - count), (0, 0))))
+    mixing = np.pad(weights.evidence[..., :count], ((0, 0), (0, 0), (0, n_atoms - count)))
     tiled = [
         stack.reshape(len(stack), -1, 4, stack.shape[2]).swapaxes(2, 3)
-        for stack in (parts.analysis, mixing, -model.share * parts.synthesis.swapaxes(1, 2))
+        for stack in (
+            weights.analysis,
+            mixing,
+            -model.overlap_weight * weights.synthesis.swapaxes(1, 2),
+        )
     ]
-    vectors = parts.evidence[..., count:] @ descriptor, parts.memory[..., 0]
+    vectors = weights.evidence[..., count:] @ descriptor, weights.memory[..., 0]
     return [np.array(stack, np.float32, order="C") for stack in (*tiled, *vectors)]
 
 
 def _run(arrays: tuple[np.ndarray, ...], rows: np.ndarray, run: tuple[int, int]) -> None:
-    _iterate(*run, *arrays, rows, *kept_rows("scratch", 3, len(rows) * CHUNK))
+    _iterate(*run, *arrays, rows, *buffer_rows("scratch", 3, len(rows) * CHUNK))
 
 
 @kernel
@@ -103,17 +112,17 @@ def _iterate(
         for k in range(len(bias)):
             nearby = item(neighbour, k) + start
             for at in range(0, CHUNK, LANES):
-                # There are more rows than the processor can follow by itself.
+                # There are more rows than the hardware prefetcher can follow.
                 prefetch(earlier, nearby + at + CHUNK + LANES)
-                heard = max(load(earlier, nearby + at), 0)
-                store(features, k * CHUNK + at, abs(load(u, k * CHUNK + at)) + heard)
+                received = max(load(earlier, nearby + at), 0)
+                store(features, k * CHUNK + at, abs(load(u, k * CHUNK + at)) + received)
         _product(mixing, features, rows, zero, sums)
         for k in range(len(bias)):
-            here, offset, kept = item(own, k) + start, item(bias, k), item(memory, k)
+            here, offset, carried = item(own, k) + start, item(bias, k), item(memory, k)
             for at in range(0, CHUNK, LANES):
                 prefetch(earlier, here + at + CHUNK)
                 prefetch(later, here + at + CHUNK)
-                evidence = load(sums, k * CHUNK + at) + offset + kept * load(earlier, here + at)
+                evidence = load(sums, k * CHUNK + at) + offset + carried * load(earlier, here + at)
                 store(later, here + at, evidence)
                 bounded = min(max(load(u, k * CHUNK + at), -LIMIT), LIMIT)
                 store(u, k * CHUNK + at, bounded / (max(evidence, 0) * evidence + 1))

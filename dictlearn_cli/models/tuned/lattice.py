@@ -1,4 +1,4 @@
-"""Patches at every second pixel, laid out so that cutting them is copying long rows.
+"""Patches at a stride of 2, in a polyphase layout: extracting them is copying long rows.
 
 An image is split into its four phases (even or odd row, even or odd column), and each phase of
 each channel is flattened to one row. Pixel (i, j) of every patch then lies in one of those rows,

@@ -1,22 +1,22 @@
-"""A tuned denoiser: one pair of dictionaries for each of a few thresholding iterations.
+"""A tuned denoiser: an unrolled sparse-coding network, with two dictionaries in each iteration.
 
-The image x is in units of its noise level. Each iteration takes the patches p at every second
-pixel and computes
+The image x is divided by its noise level. Each iteration takes the patches p at a stride of 2:
 
     u = A p                      coefficients, from the analysis atoms A
-    e = W [|u| + n₊; d] + h e    evidence that each one is signal
-    c = u / (1 + e₊²)            a smooth threshold: c is the part that is removed
+    e = W [|u| + n₊; d] + h e    the evidence: each coefficient's predicted signal-to-noise ratio
+    c = clip(u) / (1 + e₊²)      Wiener shrinkage: c is the part of u that is taken to be noise
     x = x − average(Bᵀ c)        by the synthesis atoms B, averaged where patches overlap
 
-A coefficient with e ≤ 0 is set to zero. Above that it is shrunk by the Wiener rule, with e as its
-ratio of signal to noise. With a diagonal W that is a fixed threshold; a full W lets the atoms of a
-patch vouch for each other. The last iteration's evidence comes in from the same patch, by h, and
-from the `neighbours`, as n; d describes the noise. All weights are trained through the iterations,
-as in LISTA (Gregor and LeCun 2010) and CDLNet (Janjušević, Khalilian-Gourtani and Wang 2022).
-Some iterations work on the image at a half or a quarter of its size: see `scales`.
+Here v₊ is max(v, 0), so a coefficient with e ≤ 0 is removed whole. A diagonal W would give a fixed
+threshold; a full W lets each threshold depend on the whole patch. The previous iteration's
+evidence enters from the same patch, weighted by the memory h, and from `neighbours`, as n. The
+vector d describes the noise spectrum. Some iterations work on a smaller image: see `scales`.
 
-The analysis atoms have zero mean, so the result follows any offset and scale of the image, and c is
-bounded, so what is removed vanishes with the noise. That keeps it sound outside the trained range.
+The analysis atoms have zero mean, so the result follows any offset and scale of the image. And c
+is bounded, so the change to the image vanishes with the noise, also outside the trained range.
+
+A, B, W and h are trained end to end, as in Gregor and LeCun, "Learning fast approximations of
+sparse coding" (LISTA), 2010, and in CDLNet (Janjušević, Khalilian-Gourtani and Wang, 2022).
 """
 
 from dataclasses import dataclass, field
@@ -29,7 +29,7 @@ from dictlearn_cli.arrays.dictionary import Dictionary
 from dictlearn_cli.compute.devices import Array
 from dictlearn_cli.noise.spectrum import BANDS
 
-# Tiles begin at multiples of the `cell` that this gives.
+# The image is halved at most twice. That makes `cell` 8, and tiles start at multiples of 8.
 MAX_SCALE = 2
 
 
@@ -62,7 +62,7 @@ class TunedDenoiser:
 
     @property
     def cell(self) -> int:
-        """The pixels between the patches of the coarsest scale."""
+        """The stride of the patches of the coarsest scale, in pixels of the full image."""
         return 2 << max(self.scales)
 
     @property
@@ -74,11 +74,11 @@ class TunedDenoiser:
         return self.weights.shape[1]
 
     @property
-    def share(self) -> float:
+    def overlap_weight(self) -> float:
         """One over the number of patches that each pixel is in."""
         return 4 / self.patch_size**2
 
-    def parts(self, weights: Array) -> Matrices:
+    def matrices(self, weights: Array) -> Matrices:
         """Split an array whose last axis is laid out like that of the weights."""
         length = self.channels * self.patch_size**2
         analysis, synthesis = weights[..., :length], weights[..., length : 2 * length]
@@ -89,7 +89,7 @@ class TunedDenoiser:
 
     def as_dictionary(self) -> Dictionary:
         """The analysis atoms of all iterations in turn, in RGB, for looking at."""
-        atoms = np.moveaxis(self.as_patches(self.parts(self.weights).analysis), 2, -1)
+        atoms = np.moveaxis(self.as_patches(self.matrices(self.weights).analysis), 2, -1)
         rows = from_opponent(atoms).reshape(self.iterations * self.n_atoms, -1)
         size = self.patch_size, self.patch_size
         return Dictionary(rows, size, self.channels, settings=self.settings, history=self.history)
@@ -101,6 +101,9 @@ def descriptor_length(channels: int) -> int:
 
 def describe_noise(levels: np.ndarray) -> np.ndarray:
     """The vector d for band levels (C, 3): a one, then numbers that are zero for white noise."""
-    balance = np.clip(np.log(levels[:, :1] / levels[0, 0]), -1.5, 1)
-    fall = np.clip(1 - levels[:, 1:] / levels[:, :1], -0.3, 1)
-    return np.concatenate([[1], np.hstack([balance, fall]).ravel()]).astype(np.float32)
+    # The bounds are round guesses. The shipped denoisers were trained with them, so they are fixed.
+    channel_ratios = np.clip(np.log(levels[:, :1] / levels[0, 0]), -1.5, 1)
+    band_falloff = np.clip(1 - levels[:, 1:] / levels[:, :1], -0.3, 1)
+    return np.concatenate([[1], np.hstack([channel_ratios, band_falloff]).ravel()]).astype(
+        np.float32
+    )

@@ -1,6 +1,6 @@
-"""Passing evidence between patches: each atom hears from the patch in one of eight directions.
+"""Passing evidence between patches: atom k reads position k mod 9 of the 3×3 patches around.
 
-An edge or a texture that is too faint to tell from noise in one patch goes on in the next. Values
+An edge or a texture that is too faint to tell from noise in one patch continues in the next. Values
 have a row per atom and a column per position of the `lattice`, and wrap around as it does.
 """
 
@@ -11,13 +11,13 @@ from dictlearn_cli.compute.devices import Array, namespace_of
 
 
 def neighbour_distances(n_atoms: int, width: int) -> np.ndarray:
-    """The distance along its row to each atom's neighbour. Every ninth atom hears its own patch."""
+    """The distance along its row to each atom's neighbour. Every ninth atom reads its own patch."""
     down, across = np.divmod(np.arange(n_atoms) % 9, 3)
     return (down - 1) * (width // 2) + across - 1
 
 
-def moved(values: Array, distances: np.ndarray) -> Array:
-    """Each row, read from its own distance on. Negating the distances gives the adjoint."""
+def shift_rows(values: Array, distances: np.ndarray) -> Array:
+    """Each row shifted left, cyclically, by its distance. Negated distances give the adjoint."""
     xp, length = namespace_of(values), values.shape[1]
     if xp is not np:
         columns = (xp.asarray(distances)[:, None] + xp.arange(length)) % length

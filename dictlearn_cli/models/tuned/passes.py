@@ -1,7 +1,8 @@
 """The forward and backward passes of a tuned denoiser, on NumPy or CuPy arrays.
 
 `model` has the formulas. Images are in the layout of `lattice`, so patches and their
-coefficients are columns here. `kernel` is a quicker forward pass for the CPU.
+coefficients are columns here. `x_grad` is the gradient of the loss with respect to x.
+`kernel` is a quicker forward pass for the CPU.
 """
 
 from typing import NamedTuple
@@ -10,12 +11,12 @@ from dictlearn_cli.compute.devices import Array, namespace_of
 from dictlearn_cli.models.tuned import threshold
 from dictlearn_cli.models.tuned.lattice import lattice_of
 from dictlearn_cli.models.tuned.model import TunedDenoiser
-from dictlearn_cli.models.tuned.neighbours import moved, neighbour_distances
+from dictlearn_cli.models.tuned.neighbours import neighbour_distances, shift_rows
 from dictlearn_cli.models.tuned.scales import ADJOINT, Scales, block_sums
 
 
 class Trace(NamedTuple):
-    """What one iteration computed."""
+    """What one iteration computed, kept for `backward`. `earlier` is the previous evidence."""
 
     patches: Array
     coefficients: Array
@@ -46,51 +47,51 @@ def forward(
 
     for number, scale in enumerate(model.scales):
         state.move_to(scale)
-        parts, earlier = model.parts(model.weights[number]), state.evidence
+        weights, earlier = model.matrices(model.weights[number]), state.evidence
         lattice = lattice_of(state.width, model.channels, model.patch_size, number)
         patches = lattice.unfold(lattice.extend(state.phases))
-        coefficients = parts.analysis @ patches
+        coefficients = weights.analysis @ patches
 
-        nearby = moved(earlier, neighbour_distances(n_atoms, state.width))
+        nearby = shift_rows(earlier, neighbour_distances(n_atoms, state.width))
         features = xp.empty((n_atoms + len(descriptors), earlier.shape[1]), image.dtype)
         threshold.fill_features(coefficients, nearby, features[:n_atoms])
         features[n_atoms:] = by_scale[scale]
-        state.evidence = parts.evidence @ features
+        state.evidence = weights.evidence @ features
 
-        removed = threshold.threshold(coefficients, state.evidence, parts.memory, earlier)
-        noise = lattice.wrap(lattice.fold(parts.synthesis.T @ removed))
-        state.phases = state.phases - model.share * noise
+        removed = threshold.threshold(coefficients, state.evidence, weights.memory, earlier)
+        noise = lattice.wrap(lattice.fold(weights.synthesis.T @ removed))
+        state.phases = state.phases - model.overlap_weight * noise
         if traces is not None:
             traces.append(Trace(patches, coefficients, features, earlier, state.evidence, removed))
     return state.image()
 
 
-def backward(model: TunedDenoiser, traces: list[Trace], output_slope: Array) -> Array:
-    """The gradient of a loss by the weights, given its slope by the denoised image."""
-    xp = namespace_of(output_slope)
+def backward(model: TunedDenoiser, traces: list[Trace], output_grad: Array) -> Array:
+    """Backpropagation: the gradient for the weights, from that for the denoised image."""
+    xp = namespace_of(output_grad)
     gradient = xp.zeros_like(model.weights)
-    # Its phases and its evidence are the slopes by those of the forward pass.
-    state = Scales(output_slope, _no_evidence(model, output_slope), ADJOINT)
+    # Here the phases and the evidence of `state` hold the gradients for those of the forward pass.
+    state = Scales(output_grad, _no_evidence(model, output_grad), ADJOINT)
     for number in reversed(range(model.iterations)):
         state.move_to(model.scales[number])
-        parts, slopes = model.parts(model.weights[number]), model.parts(gradient[number])
+        weights, grads = model.matrices(model.weights[number]), model.matrices(gradient[number])
         lattice = lattice_of(state.width, model.channels, model.patch_size, number)
-        trace, evidence_slope = traces[number], state.evidence
+        trace, evidence_grad = traces[number], state.evidence
         u, evidence = trace.coefficients, trace.evidence
 
-        noise_slope = lattice.unfold(lattice.extend(-model.share * state.phases))
-        slopes.synthesis[...] = trace.removed @ noise_slope.T
-        removed_slope = parts.synthesis @ noise_slope
+        noise_grad = lattice.unfold(lattice.extend(-model.overlap_weight * state.phases))
+        grads.synthesis[...] = trace.removed @ noise_grad.T
+        removed_grad = weights.synthesis @ noise_grad
 
-        threshold.back_to_evidence(trace.removed, evidence, removed_slope, evidence_slope)
-        slopes.evidence[...] = evidence_slope @ trace.features.T
-        feature_slope = parts.evidence[:, : model.n_atoms].T @ evidence_slope
+        threshold.back_to_evidence(trace.removed, evidence, removed_grad, evidence_grad)
+        grads.evidence[...] = evidence_grad @ trace.features.T
+        feature_grad = weights.evidence[:, : model.n_atoms].T @ evidence_grad
 
-        u_slope = threshold.back_to_coefficients(u, evidence, removed_slope, feature_slope)
-        slopes.analysis[...] = u_slope @ trace.patches.T
+        u_grad = threshold.back_to_coefficients(u, evidence, removed_grad, feature_grad)
+        grads.analysis[...] = u_grad @ trace.patches.T
         if number > 0:
-            slopes.memory[:, 0] = xp.einsum("ij,ij->i", evidence_slope, trace.earlier)
-            nearby_slope = moved(feature_slope, -neighbour_distances(model.n_atoms, state.width))
-            threshold.back_to_earlier(trace.earlier, parts.memory, nearby_slope, evidence_slope)
-            state.phases = state.phases + lattice.wrap(lattice.fold(parts.analysis.T @ u_slope))
+            grads.memory[:, 0] = xp.einsum("ij,ij->i", evidence_grad, trace.earlier)
+            nearby_grad = shift_rows(feature_grad, -neighbour_distances(model.n_atoms, state.width))
+            threshold.back_to_earlier(trace.earlier, weights.memory, nearby_grad, evidence_grad)
+            state.phases = state.phases + lattice.wrap(lattice.fold(weights.analysis.T @ u_grad))
     return gradient

@@ -9,13 +9,13 @@ from dictlearn_cli.models.tuned.threshold import LIMIT
 def by_the_formula(model: TunedDenoiser, image: np.ndarray, descriptor: np.ndarray) -> np.ndarray:
     """Of an image (H, W, C). The evidence is (H / 2, W / 2, atoms)."""
     x, e = image, np.zeros((image.shape[0] // 2, image.shape[1] // 2, model.n_atoms))
-    waiting: list[tuple[np.ndarray, np.ndarray]] = []
+    details: list[tuple[np.ndarray, np.ndarray]] = []
     for number, scale in enumerate([*model.scales, 0]):
-        while len(waiting) < scale:
-            waiting.append((x - _doubled(_halved(x)), e - _doubled(_halved(e))))
+        while len(details) < scale:
+            details.append((x - _doubled(_halved(x)), e - _doubled(_halved(e))))
             x, e = 2 * _halved(x), _halved(e)
-        while len(waiting) > scale:
-            x_detail, e_detail = waiting.pop()
+        while len(details) > scale:
+            x_detail, e_detail = details.pop()
             x, e = x_detail + _doubled(x) / 2, e_detail + _doubled(e)
         if number < model.iterations:
             x, e = _iteration(model, number, x, e, descriptor)
@@ -25,7 +25,7 @@ def by_the_formula(model: TunedDenoiser, image: np.ndarray, descriptor: np.ndarr
 def _iteration(
     model: TunedDenoiser, number: int, x: np.ndarray, earlier: np.ndarray, descriptor: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    analysis, synthesis, gates, memory = model.parts(model.weights[number])
+    analysis, synthesis, mixing, memory = model.matrices(model.weights[number])
     (rows, columns, n_atoms), size = earlier.shape, model.patch_size
 
     def wrapped(row: np.ndarray, column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -39,9 +39,9 @@ def _iteration(
         row, column = wrapped(i + down // 2, j + across // 2)
         pixels = 2 * row + down % 2, 2 * column + across % 2
         u = analysis @ np.moveaxis(x[pixels], 2, 0).ravel()
-        heard = earlier[*wrapped(i + atom % 9 // 3 - 1, j + atom % 3 - 1), atom]
-        features = np.r_[np.abs(u) + np.maximum(heard, 0), descriptor]
-        evidence[i, j] = gates @ features + memory[:, 0] * earlier[i, j]
+        nearby = earlier[*wrapped(i + atom % 9 // 3 - 1, j + atom % 3 - 1), atom]
+        features = np.r_[np.abs(u) + np.maximum(nearby, 0), descriptor]
+        evidence[i, j] = mixing @ features + memory[:, 0] * earlier[i, j]
         removed = np.clip(u, -LIMIT, LIMIT) / (1 + np.maximum(evidence[i, j], 0) ** 2)
         noise[pixels] += np.moveaxis((removed @ synthesis).reshape(-1, size, size), 0, 2)
     return x - noise / (size**2 / 4), evidence

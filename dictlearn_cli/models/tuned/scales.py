@@ -1,8 +1,11 @@
-"""Iterating on smaller copies of the image, where a patch sees further and costs less.
+"""Multiscale iterations: on a smaller copy of the image, a patch covers more and costs less.
 
-As in multigrid, the way down halves the image and the evidence, and the way up adds to the finer
-ones what the iterations have changed in the coarser ones. The image is halved by Haar's
-orthonormal low-pass, so white noise stays white and keeps its strength.
+    down:  coarse = H fine
+    up:    fine = fine + Hᵀ (coarse after its iterations − coarse before them)
+
+This is the coarse-grid correction of multigrid methods. H is the orthonormal Haar low-pass (the sum
+of 2×2 pixels, over 2), so white noise stays white and keeps its level. The evidence goes down and
+up in the same way, as the mean of 2×2 positions.
 """
 
 import numpy as np
@@ -10,7 +13,7 @@ import numpy as np
 from dictlearn_cli.compute.devices import Array, namespace_of
 from dictlearn_cli.models.tuned.lattice import merge_phases, split_phases
 
-# A coarse evidence is this times the sum of four fine ones: their mean or, for slopes, their sum.
+# Pooling is this times the sum of four values: the mean going forward, the sum for gradients.
 FORWARD, ADJOINT = np.float32(0.25), np.float32(1)
 
 

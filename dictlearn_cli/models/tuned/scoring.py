@@ -1,13 +1,15 @@
-"""How much better one denoiser is than another, judged on noisy pictures alone.
+"""How much better one denoiser is than another, by Stein's unbiased risk estimate (SURE).
 
-For a denoiser f, noise z like that of the picture y, and a small ε, the divergence is
-d = mean of z · (f(y + εz) − f(y)) / ε. By Stein (1981) the mean squared error is
+For a denoiser f, fresh noise z like that of the picture y, and a small ε,
 
-    mean of (f(y) − y)² + 2d − the variance of the noise
+    d   = mean of z · (f(y + εz) − f(y)) / ε                  the divergence of f
+    MSE = mean of (f(y) − y)² + 2d − the variance of the noise
 
-The variance is known only roughly, but it cancels in the difference of two denoisers. To make
-decibels of that, the error of the tuned one is needed too. For an optimal denoiser it would be d.
-So there are two estimates of it, of which each counts by how precise it is.
+This needs no clean picture (Stein, 1981; Ramani, Blu and Unser, "Monte-Carlo SURE", 2008).
+
+The variance is known only roughly, but it cancels in the difference between two denoisers. To give
+that difference in decibels, the MSE of the new denoiser is needed too. SURE is one estimate of it,
+and d is another, since an optimal denoiser has MSE = d. They are weighted by inverse variance.
 """
 
 from collections.abc import Callable, Sequence
@@ -21,13 +23,15 @@ from dictlearn_cli.noise.model import Noise
 
 Denoise = Callable[[np.ndarray, Noise], np.ndarray]
 
+# In units of the noise. A round guess: small enough for f to be linear, large beside rounding.
 _EPSILON = 0.1
-# A gain counts once it is this many standard errors above nothing.
-_SURE = 2
-# The share by which d typically misses the error, over photographs, text and textures.
-_DIVERGENCE_OFF = 0.4
-# The share by which an estimated variance is typically off, for white and for correlated noise.
-_VARIANCE_OFF = {False: 0.03, True: 0.3}
+# A gain counts once it is this many standard errors above zero: a one-sided test at about 2%.
+_SIGNIFICANCE = 2
+# The relative error of d as an estimate of the MSE. A rough figure, from photographs, text and
+# textures.
+_DIVERGENCE_ERROR = 0.4
+# The relative error of the estimated variance, for white and for correlated noise. Rough figures.
+_VARIANCE_ERROR = {False: 0.03, True: 0.3}
 
 
 class Gain(NamedTuple):
@@ -36,7 +40,7 @@ class Gain(NamedTuple):
 
     @property
     def is_real(self) -> bool:
-        return self.decibels > _SURE * self.error
+        return self.decibels > _SIGNIFICANCE * self.error
 
 
 def expected_gain(before: Denoise, after: Denoise, pictures: Sequence[NoisyPicture]) -> Gain:
@@ -45,13 +49,17 @@ def expected_gain(before: Denoise, after: Denoise, pictures: Sequence[NoisyPictu
     for picture in pictures:
         z = picture.fresh_noise(rng) * picture.trusted
         (old, _), (new, divergence) = (_risk(one, picture, z) for one in (before, after))
-        # Bands of rows are far enough apart to err independently.
+        # The standard error comes from the scatter of bands of rows, taken to be independent.
         bands = np.array_split((old - new) * picture.trusted, 4 * len(z) // CROP)
         savings += [band.sum(dtype=float) for band in bands]
-        parts = new * picture.trusted, divergence, z**2
-        risk, moved, variance = (part.sum(dtype=float) for part in parts)
-        sums += risk - variance, moved, variance * _VARIANCE_OFF[picture.noise.is_correlated]
-    remaining = _weighed(*sums)
+        terms = new * picture.trusted, divergence, z**2
+        risk, total_divergence, variance = (term.sum(dtype=float) for term in terms)
+        sums += (
+            risk - variance,
+            total_divergence,
+            variance * _VARIANCE_ERROR[picture.noise.is_correlated],
+        )
+    remaining = _combined_mse(*sums)
     error = np.std(savings) * len(savings) ** 0.5
     previous = max(remaining + sum(savings), remaining / 100)
     return Gain(
@@ -59,17 +67,17 @@ def expected_gain(before: Denoise, after: Denoise, pictures: Sequence[NoisyPictu
     )
 
 
-def _weighed(stein: float, divergence: float, stein_error: float) -> float:
-    """One error from the two estimates. No wrong variance takes it beyond twice or half of d."""
+def _combined_mse(stein: float, divergence: float, stein_error: float) -> float:
+    """The weighted mean of both estimates. SURE is kept within a factor of two of d."""
     divergence = max(divergence, np.finfo(float).eps)
-    trust = 1 / (1 + (stein_error / (_DIVERGENCE_OFF * divergence)) ** 2)
-    return divergence + trust * (np.clip(stein, divergence / 2, 2 * divergence) - divergence)
+    weight = 1 / (1 + (stein_error / (_DIVERGENCE_ERROR * divergence)) ** 2)
+    return divergence + weight * (np.clip(stein, divergence / 2, 2 * divergence) - divergence)
 
 
 def _risk(denoise: Denoise, picture: NoisyPicture, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """At each sample: the squared error plus the noise's variance, and the divergence."""
     estimate = denoise(picture.noisy, picture.noise)
     divergence = z * (denoise(picture.noisy + _EPSILON * z, picture.noise) - estimate) / _EPSILON
-    if picture.twin is not None:
-        return (estimate - picture.twin) ** 2, divergence
+    if picture.pair is not None:
+        return (estimate - picture.pair) ** 2, divergence
     return (estimate - picture.noisy) ** 2 + 2 * divergence, divergence

@@ -1,4 +1,9 @@
-"""Tuning a denoiser: the problem that `loop` solves is the squared error of denoised crops."""
+"""Training a tuned denoiser f end to end. The `Problem` for `optimise.loop` is to minimise
+
+    mean of weight · (f(noisy) − target)²
+
+over examples from `crops` or `recorrupted`, with every analysis atom kept at zero mean.
+"""
 
 import math
 from collections.abc import Sequence
@@ -17,14 +22,17 @@ from dictlearn_cli.optimise.loop import Examples, Measures
 from dictlearn_cli.optimise.soap import SOAP
 from dictlearn_cli.optimise.state import NamedArrays
 
-# On the CPU a task is this many crops, so that its arrays stay in the caches.
+# On the CPU a task is this many crops, so that its arrays stay in the caches. A round guess.
 _CROPS_PER_TASK = 2
 
 
 def new_denoiser(
     channels: int, iterations: int, n_atoms: int, size: int, rng: np.random.Generator
 ) -> TunedDenoiser:
-    """Cosine atoms from the smoothest on, then random mixtures, with plain thresholds."""
+    """DCT atoms from the lowest frequency up, then random mixtures of them.
+
+    W starts diagonal, which is a fixed threshold. The starting factors of W, B and h are guesses.
+    """
     radius = np.tile(np.hypot(*np.mgrid[:size, :size]).ravel(), channels)
     basis = np.kron(np.eye(channels), cosine_basis(size))[radius > 0]
     radius = radius[radius > 0]
@@ -51,14 +59,14 @@ class Tuning:
 
     @property
     def longest_step(self) -> float:
-        """The weights are well below one, so moving each by that much leaves nothing of them."""
+        """The length of a step that changes every weight by one, which is more than its size."""
         return math.sqrt(self.model.weights.size)
 
     def gradient(self, weights: Array, step: int, memory: NamedArrays) -> tuple[Array, Measures]:
         loss, gradient = self.loss(weights, self.examples.draw(step), with_gradient=True)
         self._centre(gradient)
-        # Scaled by its running RMS, so that rates mean the same for any images, and cut short
-        # where a rare crop would throw the weights far.
+        # The gradient is divided by its running RMS (over about 50 steps), so that a learning rate
+        # means the same for any images. It is clipped at twice that RMS, against outlying crops.
         size = namespace_of(gradient).sqrt((gradient**2).mean()).reshape(1) + 1e-30
         usual = memory.get("gradient_size", size)
         allowed = size.clip(None, 2 * usual)
@@ -83,36 +91,36 @@ class Tuning:
         model, xp = replace(self.model, weights=weights), namespace_of(weights)
         count = len(examples) * examples[0].clean.size
 
-        def of_strip(some: Sequence[Example]) -> tuple[float, Any]:
-            clean, noisy, descriptors, weight = map(xp.asarray, _strip(some))
+        def of_strip(strip: Sequence[Example]) -> tuple[float, Any]:
+            clean, noisy, descriptors, weight = map(xp.asarray, _strip(strip))
             traces: list[Trace] = []
             denoised = forward(model, noisy, descriptors, traces)
-            slope = 2 / count * weight * (denoised - clean)
-            loss = float((slope * (denoised - clean)).sum()) / 2
-            return loss, backward(model, traces, slope) if with_gradient else 0
+            output_gradient = 2 / count * weight * (denoised - clean)
+            loss = float((output_gradient * (denoised - clean)).sum()) / 2
+            return loss, backward(model, traces, output_gradient) if with_gradient else 0
 
         size = _CROPS_PER_TASK if xp is np else len(examples)
         strips = [examples[first : first + size] for first in range(0, len(examples), size)]
         loss, gradient = 0.0, 0
-        for its_loss, its_gradient in map_in_order(
+        for strip_loss, strip_gradient in map_in_order(
             of_strip, strips, self.threads if xp is np else 1
         ):
-            loss, gradient = loss + its_loss, gradient + its_gradient
+            loss, gradient = loss + strip_loss, gradient + strip_gradient
         return loss, gradient
 
     def _centre(self, weights: Array) -> None:
         """Give every channel of every analysis atom zero mean."""
-        analysis, area = self.model.parts(weights).analysis, self.model.patch_size**2
+        analysis, area = self.model.matrices(weights).analysis, self.model.patch_size**2
         for first in range(0, analysis.shape[-1], area):
             channel = analysis[..., first : first + area]
             channel -= channel.mean(axis=-1, keepdims=True)
 
 
 def _strip(examples: Sequence[Example]) -> tuple[np.ndarray, ...]:
-    """Crops one below the other, as one image. Where they meet is just another edge.
+    """Crops one below the other, as one image. The seams count as edges in the picture.
 
-    Every second strip or so is moved by a pixel, or those edges would always meet the patches in
-    the same phase.
+    The strip is shifted by 0 or 1 pixels each way, or the seams would always fall at the same place
+    within the patches. The signs of two noise samples serve as the random shift.
     """
     clean, noisy, descriptors, weights = zip(*examples, strict=True)
     shift = examples[0].noisy[0, :2, 0] > examples[0].clean[0, :2, 0]

@@ -1,4 +1,4 @@
-"""Where `kernel` keeps its arrays: in rows with margins, in memory that is used again."""
+"""The scratch buffers of `kernel`: rows with margins, in memory that each thread reuses."""
 
 import threading
 
@@ -8,19 +8,19 @@ from dictlearn_cli.compute.compiled import kernel
 from dictlearn_cli.compute.simd import aligned_zeros, padded
 from dictlearn_cli.models.tuned.scales import Scales
 
-# Patches at a time: a multiple of 3 LANES, and of the numbers in a cache line.
+# Patches at a time: a multiple of 3 LANES, and of the floats in a cache line.
 CHUNK = 48
-_LINE = 16
+_LINE = 16  # float32 values in a cache line of 64 bytes
 # Fresh pages would cost a small denoiser a third of its time, so each thread keeps its arrays.
-_KEPT = threading.local()
+_BUFFERS = threading.local()
 
 
-def kept_rows(purpose: object, count: int, length: int) -> np.ndarray:
-    """Rows that hold anything, with room for a last chunk after `length`.
+def buffer_rows(purpose: object, count: int, length: int) -> np.ndarray:
+    """Uninitialised rows, with room for a last chunk after `length`.
 
-    A row is an odd number of cache lines, so that rows do not compete for the same sets.
+    A row is an odd number of cache lines, so that rows do not compete for the same cache sets.
     """
-    pitch, blocks = padded(length + CHUNK, 2 * _LINE) + _LINE, vars(_KEPT)
+    pitch, blocks = padded(length + CHUNK, 2 * _LINE) + _LINE, vars(_BUFFERS)
     if len(blocks.get(str(purpose), ())) < count * pitch:
         blocks[str(purpose)] = aligned_zeros(count * pitch)
     return blocks[str(purpose)][: count * pitch].reshape(count, pitch)
@@ -32,7 +32,7 @@ class Evidence:
     def __init__(self, n_atoms: int, rows: int, columns: int, scale: int) -> None:
         self.total, self.reach = rows * columns, columns + 1
         self.margin = padded(self.reach, _LINE)
-        both = kept_rows(("evidence", scale), 2 * n_atoms, self.total + 2 * self.margin)
+        both = buffer_rows(("evidence", scale), 2 * n_atoms, self.total + 2 * self.margin)
         self.earlier, self.later = both[:n_atoms], both[n_atoms:]
         self.starts = np.arange(n_atoms) * self.later.shape[1] + self.margin
 
@@ -44,7 +44,7 @@ class Evidence:
         self.earlier[:, last : last + reach] = self.earlier[:, first : first + reach]
 
 
-class KeptScales(Scales):
+class BufferedScales(Scales):
     """`Scales` whose evidence is an `Evidence`, pooled and lifted in place."""
 
     def __init__(self, image: np.ndarray, n_atoms: int) -> None:

@@ -45,7 +45,7 @@ def test_the_backward_pass_matches_finite_differences(rng, channels, part):
     model, image = random_model(rng, channels), rng.normal(0, 8, (24, 32, channels))
     descriptors = rng.normal(size=(descriptor_length(channels), 192))
     slope, direction = rng.normal(size=image.shape), np.zeros_like(model.weights)
-    changed = getattr(model.parts(direction), part)
+    changed = getattr(model.matrices(direction), part)
     changed[...] = rng.normal(size=changed.shape)
 
     def loss(step):
