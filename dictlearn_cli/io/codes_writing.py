@@ -16,6 +16,7 @@ from dictlearn_cli.io.coded_input import CodedInput, Rows, joined
 from dictlearn_cli.io.codes_file import KIND, VERSION
 from dictlearn_cli.io.dictionary_file import write_dictionary
 from dictlearn_cli.io.hdf5 import create_hdf5
+from dictlearn_cli.io.images.anonymous import anonymous
 
 # With `pack`, a picture of at most so many patches is small, and a group has at most so many.
 _SMALL_PICTURE, _MOST_SHARED = 2**12, 2**18
@@ -45,6 +46,8 @@ class CodesWriter:
 
     def add(self, entry: CodedInput, runs: Iterable[CodedRun]) -> int:
         """Store an input and return its number of non-zeros. If `runs` fails, nothing stays."""
+        if entry.layout is not None:
+            entry = replace(entry, layout=anonymous(entry.layout))
         name, nameless = os.fsencode(entry.name), replace(entry, name="")
         if entry.layout is not None and entry.n_patches <= self._most_patches:
             runs = list(runs)
