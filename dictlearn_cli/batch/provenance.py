@@ -1,8 +1,8 @@
 """The record, inside an output, of how it was made; and from that, whether it is up to date.
 
 A record holds no time and no path, so equal runs give equal bytes. Times only say how closely to
-look: an input that was touched since its output was written is read whole, and any other is
-glimpsed.
+look: an input that was touched since its output was written is hashed whole, and any other
+gets a partial hash, which is stored under the key `glimpse`.
 """
 
 import json
@@ -15,8 +15,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from dictlearn_cli.io.fingerprints import FileState, file_states, glimpse, part_of, sha256
-from dictlearn_cli.io.provenance import stored_record
+from dictlearn_cli.io.fingerprints import FileState, file_states, part_of, partial_hash, sha256
+from dictlearn_cli.io.ownership import is_cut_short, state_of
+from dictlearn_cli.io.provenance import record_and_seal
+from dictlearn_cli.io.seal import State, sealed_size
 from dictlearn_cli.settings.errors import DictlearnError
 from dictlearn_cli.settings.version import program_version
 
@@ -75,7 +77,7 @@ class Provenance:
             fields["dictionary_sha256"] = self.settings["dictionary"] or _shipped_sha256()
         try:
             states = file_states(reads, pipes=True)
-            fields["input"] = {"sha256": sha256(states), "glimpse": _glimpse(reads, states)}
+            fields["input"] = {"sha256": sha256(states), "glimpse": _partial_hash(reads, states)}
         except (OSError, DictlearnError):  # Whoever reads it will say what is wrong.
             states = []
         return Record(fields, reads, states)
@@ -89,10 +91,15 @@ class Provenance:
             written = min(state.modified for files in outputs for state in files)
             if any(state.modified > written for state in inputs):
                 return False
-            records = [record for record in map(stored_record, writes) if record is not None]
+            records = []
+            for path, files in zip(writes, outputs, strict=True):
+                record, seal = record_and_seal(path)
+                if _is_incomplete(path, sum(state.size for state in files), record, seal):
+                    return False
+                records += [] if record is None else [record]
             if not records:
                 return True
-            now = {"glimpse": _glimpse(reads, inputs)}
+            now = {"glimpse": _partial_hash(reads, inputs)}
             if any(state.touched >= written for state in inputs):
                 now["sha256"] = sha256(inputs)
             return all(self._agrees(record, now) for record in records)
@@ -111,9 +118,18 @@ class Provenance:
         )
 
 
-def _glimpse(reads: Paths, states: list[FileState]) -> str:
+def _is_incomplete(path: Path | str, size: int, record: object, seal: str | None) -> bool:
+    """Whether an output is cut short. One that has the length of its seal is not read again."""
+    if (full_size := sealed_size(seal)) is not None:
+        return size < full_size and state_of(path) is State.CUT_SHORT
+    if record is None and (part_of(path) or state_of(path) is State.CUT_SHORT):
+        return True  # The file lacks that dataset, or it ends within its record.
+    return is_cut_short(path)
+
+
+def _partial_hash(reads: Paths, states: list[FileState]) -> str:
     """Two datasets of one file are different inputs."""
-    return glimpse(states) + "".join(map(part_of, reads))
+    return partial_hash(states) + "".join(map(part_of, reads))
 
 
 @cache

@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from dictlearn_cli.batch.failures import ClusterError
 from dictlearn_cli.batch.runner import attempt
+from dictlearn_cli.io.ownership import CLAIMS
 from dictlearn_cli.settings.version import DISTRIBUTION
 
 _running = threading.local()  # `warnings`: those of the item that this thread is working on
@@ -44,7 +45,7 @@ class Payload(WorkerPlugin):
     def __init__(self, payload: Any, probes: Mapping[str, str]) -> None:
         self.version, self.probes = version(DISTRIBUTION), probes
         # As bytes, the scheduler passes them on without importing NumPy or Numba.
-        self.pickled = pickle.dumps(payload)
+        self.pickled = pickle.dumps((payload, CLAIMS))
 
     @cached_property
     def contents(self) -> Any:
@@ -53,7 +54,9 @@ class Payload(WorkerPlugin):
         require_version(f"worker {worker}", DISTRIBUTION, version(DISTRIBUTION), self.version)
         for path, name in self.probes.items():
             require_visible(worker, name, os.access(path, os.R_OK))
-        return pickle.loads(self.pickled)
+        payload, claims = pickle.loads(self.pickled)
+        CLAIMS.update(claims)
+        return payload
 
 
 def run_item(payload_name: str, task: bytes) -> bytes:

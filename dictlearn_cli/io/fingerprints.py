@@ -1,4 +1,4 @@
-"""Telling whether files still hold what they held: quickly and nearly, or slowly and surely."""
+"""Telling whether files have changed: by a quick partial hash, or by the SHA-256 of all bytes."""
 
 import hashlib
 import os
@@ -11,8 +11,9 @@ from typing import NamedTuple
 from dictlearn_cli.io.formats import is_zarr, split_dataset
 from dictlearn_cli.io.streams import is_standard_stream, readable_path
 
-# A glimpse reads this much at the start, in the middle and at the end of a file.
-GLIMPSE_BYTES = 4096
+# A partial hash reads this much at the start, in the middle and at the end of a file. It is the
+# usual block of a file system, so reading less would save nothing.
+BLOCK_BYTES = 4096
 
 
 class FileState(NamedTuple):
@@ -47,17 +48,15 @@ def file_states(paths: Sequence[Path | str], *, pipes: bool = False) -> list[Fil
     return [state for path in files for state in _states(os.fspath(path))]
 
 
-def glimpse(states: Sequence[FileState]) -> str:
-    """A digest of the sizes of files and of three blocks of each."""
+def partial_hash(states: Sequence[FileState]) -> str:
+    """A hash of the sizes of files and of three blocks of each."""
     digest = hashlib.sha256()
     for path, size, _, _ in states:
         digest.update(size.to_bytes(8))
         with open(path, "rb", buffering=0) as file:  # noqa: PTH123  (quicker)
-            for start in sorted(
-                {0, max(size - GLIMPSE_BYTES, 0) // 2, max(size - GLIMPSE_BYTES, 0)}
-            ):
+            for start in sorted({0, max(size - BLOCK_BYTES, 0) // 2, max(size - BLOCK_BYTES, 0)}):
                 file.seek(start)
-                digest.update(file.read(GLIMPSE_BYTES))
+                digest.update(file.read(BLOCK_BYTES))
     return digest.hexdigest()[:16]
 
 

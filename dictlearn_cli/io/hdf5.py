@@ -19,6 +19,7 @@ from dictlearn_cli.io.atomic import atomic_output
 from dictlearn_cli.io.checksums import check_heaps, check_tail
 from dictlearn_cli.io.damage import reporting_damage
 from dictlearn_cli.io.formats import format_of_contents
+from dictlearn_cli.io.seal import BLANK
 from dictlearn_cli.io.streams import input_name, readable_path
 from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.version import program_version
@@ -39,6 +40,7 @@ def create_hdf5(
         file = _create_unbuffered(temporary)
         try:
             file.attrs["format"] = FORMAT_PREFIX + kind
+            file.attrs["seal"] = BLANK  # No checksum covers a string of variable length.
             file.attrs["format_version"] = version
             file.attrs["program_version"] = program_version()
             if provenance is not None:  # Of fixed length, it is covered by the root's checksum.

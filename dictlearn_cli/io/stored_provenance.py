@@ -2,13 +2,15 @@
 
 It is found without decoding the image or importing NumPy, since `--skip-existing` reads thousands.
 
-    PNG        a `tEXt` chunk with the keyword `dictlearn`, last before `IEND`
+    PNG        a `tEXt` chunk with the keyword `dictlearn`, right after `IHDR` (once, before `IEND`)
     JPEG, PNM  a comment, first in the header
     GIF, WebP  a comment, or a chunk `dlpv`, at the end
     BMP, .npy  after the pixels, where no reader looks
     TIFF       the Software tag
     NIfTI      the first header extension, a comment
     Zarr, HDF5 an attribute `dictlearn`
+
+The line holds the file's seal too (`io/seal.py`), and the seal alone if nothing else is recorded.
 """
 
 import gzip
@@ -20,7 +22,8 @@ import zlib
 from pathlib import Path
 from typing import BinaryIO
 
-from dictlearn_cli.io.formats import split_dataset
+from dictlearn_cli.io.formats import IMAGE_FORMATS, SIGNATURES, split_dataset
+from dictlearn_cli.io.seal import BLANK, PNG_SECOND_CHUNK, PNG_START
 
 KEY = "dictlearn"
 MARK = b"dictlearn provenance: "
@@ -31,26 +34,30 @@ MAX_BYTES = 60_000
 _USUAL_BYTES = 4096
 _LINE = re.compile(re.escape(MARK) + rb"([ -~]*)\n")
 _GIF_BLOCK = 255
-_PNG_END = b"\0\0\0\0IEND\xaeB`\x82"
+_HTML_START = b"<!doctype html>"
 
 
-def provenance_line(text: str) -> bytes:
-    """`text` as a comment that says what it is."""
-    line = MARK + text.encode("ascii") + b"\n"
+def with_seal(text: str | None) -> str:
+    """A record in JSON, or none, with a blank seal as its first key."""
+    return json.dumps({"seal": BLANK} | json.loads(text or "{}"))
+
+
+def provenance_line(text: str | None) -> bytes:
+    """A record as a comment that says what it is."""
+    line = MARK + with_seal(text).encode("ascii") + b"\n"
     if len(line) > MAX_BYTES or not _LINE.fullmatch(line):
         raise ValueError(f"provenance is one printable line of at most {MAX_BYTES} bytes")
     return line
 
 
-def add_provenance(path: Path, format: str, text: str) -> None:
+def add_provenance(path: Path, format: str, text: str | None) -> None:
     """Put `text` into a finished file. The formats that are left out store it as they write."""
     line = provenance_line(text)
     with path.open("r+b") as file:
         if format == "png":
             body = b"tEXt" + PNG_KEYWORD + line
-            file.seek(-len(_PNG_END), os.SEEK_END)
-            file.write(struct.pack(f">I{len(body)}sI", len(body) - 4, body, zlib.crc32(body)))
-            file.write(_PNG_END)
+            chunk = struct.pack(f">I{len(body)}sI", len(body) - 4, body, zlib.crc32(body))
+            _insert(file, PNG_SECOND_CHUNK, chunk)
         elif format == "gif":
             blocks = [line[at : at + _GIF_BLOCK] for at in range(0, len(line), _GIF_BLOCK)]
             file.seek(-1, os.SEEK_END)
@@ -69,6 +76,27 @@ def add_provenance(path: Path, format: str, text: str) -> None:
         elif format in ("bmp", "npy"):
             file.seek(0, os.SEEK_END)
             file.write(line)
+
+
+def add_blank_seal(path: Path, note: str = "") -> None:
+    """Make room for a seal in a finished file whose writer left none, and for a short `note`."""
+    text = f"{BLANK} {note}".rstrip().encode()
+    with path.open("r+b") as file:
+        start = file.read(16)
+        if start.startswith(b"MATLAB"):  # Its heading is 116 bytes of free text.
+            file.seek(0)
+            file.write((b"MATLAB 5.0 MAT-file, " + text).ljust(116))
+        elif start.startswith(b"PK"):  # A ZIP file ends in the length of its comment, and that.
+            file.seek(-2, os.SEEK_END)
+            file.write(struct.pack("<H", len(text)) + text)
+        elif start.startswith(b"\x93NUMPY"):
+            file.seek(0, os.SEEK_END)
+            file.write(text)
+        elif start.lower().startswith(_HTML_START):
+            _insert(file, len(_HTML_START), b"<!-- " + text + b" -->")
+    formats = (name for name, first in SIGNATURES.items() if re.match(first, start, re.DOTALL))
+    if (format := next(formats, "")) in IMAGE_FORMATS and IMAGE_FORMATS[format].capacity:
+        add_provenance(path, format, None)
 
 
 def read_provenance(path: Path | str) -> str | None:
@@ -93,12 +121,16 @@ def _from_mark(file: BinaryIO) -> bytes:
     if start.startswith(b"\xff\xd8"):
         file.seek(_after_application_segments(file) + 4)
         return file.readline(MAX_BYTES)
-    if start.startswith((b"P4", b"P5", b"P6")):
+    if start.startswith((b"P1", b"P2", b"P3", b"P4", b"P5", b"P6")):
         file.seek(len(b"P5\n# "))
         return file.readline(MAX_BYTES)
+    if start.startswith(PNG_START):
+        file.seek(PNG_SECOND_CHUNK + 4)
+        if file.read(4 + len(PNG_KEYWORD)) == b"tEXt" + PNG_KEYWORD:
+            return file.readline(MAX_BYTES)
     if start.startswith(b"GIF"):
         return _joined_blocks(_tail_from_mark(file))
-    if start.startswith((b"\x89PNG", b"RIFF", b"BM", b"\x93NUMPY")):
+    if start.startswith((PNG_START, b"RIFF", b"BM", b"\x93NUMPY")):
         return _tail_from_mark(file)
     file.seek(0)
     header = gzip.GzipFile(fileobj=file) if start.startswith(b"\x1f\x8b") else file
@@ -128,12 +160,12 @@ def _joined_blocks(blocks: bytes) -> bytes:
 
 
 def _after_application_segments(file: BinaryIO) -> int:
-    """JFIF and EXIF have to come first."""
+    """JFIF and EXIF have to come first. Offsets count from an MPF segment, so that stays after."""
     position = 2
     while True:
         file.seek(position)
-        marker, length = struct.unpack(">HH", file.read(4))
-        if marker >> 4 != 0xFFE:
+        marker, length, name = struct.unpack(">HH4s", file.read(8))
+        if marker >> 4 != 0xFFE or name == b"MPF\0":
             return position
         position += 2 + length
 

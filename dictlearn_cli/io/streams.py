@@ -1,6 +1,8 @@
 """Standard input and other pipes, as files that can be read in any order and more than once."""
 
 import atexit
+import errno
+import os
 import shutil
 import stat
 import sys
@@ -14,6 +16,7 @@ from dictlearn_cli.io.temporary import temporary_file
 from dictlearn_cli.settings.errors import InputError
 
 STANDARD_STREAM = "-"
+OUT_OF_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 _copies: dict[object, Path] = {}
 _copying = threading.Lock()
@@ -72,12 +75,23 @@ def first_bytes(path: Path | str, count: int = 16) -> bytes:
 
 def unreadable(path: Path | str, error: OSError) -> InputError:
     """The error for a file that the system would not let us read."""
+    if error.errno in OUT_OF_SPACE:  # Reading needs space only for a temporary copy.
+        return InputError(f"{input_name(path)}: {no_scratch_space(error)}")
     advice = "check the name and permissions"
     if isinstance(error, IsADirectoryError):
         advice = "name one file"
     elif str(path) != str(path).strip(" \t\"'"):
         advice = "the quotes or blanks around it count as part of the name"
-    return InputError(f"{input_name(path)}: cannot be read ({error.strerror}); {advice}")
+    cause = os.strerror(error.errno) if error.errno else error
+    return InputError(f"{input_name(path)}: cannot be read ({cause}); {advice}")
+
+
+def no_scratch_space(error: OSError) -> str:
+    """The cause and the way out when a temporary copy did not fit."""
+    return (
+        f"the temporary folder {tempfile.gettempdir()} has no room for a copy of it "
+        f"({os.strerror(error.errno or 0)}); free some space there, or set TMPDIR to another"
+    )
 
 
 def _copy(stream: BinaryIO) -> Path:

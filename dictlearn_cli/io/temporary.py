@@ -12,21 +12,22 @@ import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
+# A round guess at how many runs write one output at once. Each slot costs one look-up.
 SLOTS_ALWAYS_SWEPT = 4
 # Where the file system has no locks, only its age shows that a folder was abandoned.
 ABANDONED_AFTER_SECONDS = 24 * 3600
+# A round guess, far above the time of a rename. Whoever holds a slot for longer was killed on a
+# file system without locks.
+LONGEST_WAIT_SECONDS = 10
 
 
 @contextmanager
 def temporary_file(parent: Path, purpose: str, mode: int = 0o777) -> Iterator[Path]:
     """A new, empty file in a hidden folder of `mode` in `parent`, which is removed at the end."""
-    key = hashlib.sha256(os.fsencode(purpose)).hexdigest()[:16]
-
-    def slot(number: int) -> Path:
-        return parent / f".dictlearn-{key}-{number}.partial"
-
+    slot = partial(_slot, parent, purpose)
     for folder in filter(Path.exists, map(slot, range(1, SLOTS_ALWAYS_SWEPT))):
         with _claim(folder, mode):
             pass
@@ -38,6 +39,23 @@ def temporary_file(parent: Path, purpose: str, mode: int = 0o777) -> Iterator[Pa
                 path.touch()
                 yield path
                 return
+
+
+@contextmanager
+def one_at_a_time(parent: Path, purpose: str) -> Iterator[None]:
+    """Keep other runs out of a short block that has the same `purpose` in `parent`."""
+    deadline = time.monotonic() + LONGEST_WAIT_SECONDS
+    while True:
+        with _claim(_slot(parent, purpose, "last"), 0o700) as claimed:
+            if claimed or time.monotonic() > deadline:
+                yield
+                return
+        time.sleep(LONGEST_WAIT_SECONDS / 1000)
+
+
+def _slot(parent: Path, purpose: str, number: int | str) -> Path:
+    key = hashlib.sha256(os.fsencode(purpose)).hexdigest()[:16]
+    return parent / f".dictlearn-{key}-{number}.partial"
 
 
 @contextmanager

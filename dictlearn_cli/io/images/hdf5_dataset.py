@@ -15,7 +15,7 @@ from dictlearn_cli.io.images.arrays import ArrayFrames, plain_layout, put_frames
 from dictlearn_cli.io.images.calibration import calibration_of, step_in
 from dictlearn_cli.io.images.frames import Frame, Writing
 from dictlearn_cli.io.images.layout import Layout
-from dictlearn_cli.io.stored_provenance import KEY
+from dictlearn_cli.io.stored_provenance import KEY, with_seal
 from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.files import ReadSettings
 
@@ -44,10 +44,10 @@ def open_frames(path: Path, settings: ReadSettings) -> ArrayFrames:
 
 
 def atomic_output(path: Path | str) -> AbstractContextManager[Path]:
-    """Replacing the file must lose nothing but an older result."""
+    """An output replaces its whole file, so even `--overwrite` takes no other dataset with it."""
     container, name = split_dataset(path)
-    if container.is_file() and container.stat().st_size:
-        with hdf5.open_any_hdf5(container) as file:
+    if container.is_file() and h5py.is_hdf5(container):
+        with suppress(OSError), h5py.File(container, "r", locking=False) as file:  # Or cut short.
             names: list[str] = []
             file.visit_links(names.append)
             if file.attrs or any(not f"{name}/".startswith(f"/{other}/") for other in names):
@@ -55,7 +55,7 @@ def atomic_output(path: Path | str) -> AbstractContextManager[Path]:
                     f"{container}: it holds other data ({_listed(file)}), and an output replaces "
                     "the whole file; name another"
                 )
-    return atomic.atomic_output(container)
+    return atomic.atomic_output(path)
 
 
 def write_frames(path: Path, layout: Layout, frames: Iterator[Frame], writing: Writing) -> None:
@@ -76,8 +76,7 @@ def write_frames(path: Path, layout: Layout, frames: Iterator[Frame], writing: W
         for axis, letter in zip(array.dims, layout.axes, strict=True):
             if not layout.metadata.get("guessed_axes"):
                 axis.label = letter.lower()
-        if writing.provenance:
-            array.attrs[KEY] = writing.provenance
+        array.attrs[KEY] = with_seal(writing.provenance)
         put_frames(array, layout.axes, layout, frames, CHUNK_SIDE)
 
 

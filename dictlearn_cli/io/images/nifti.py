@@ -21,6 +21,7 @@ from dictlearn_cli.io.images.calibration import calibration_of, step_in
 from dictlearn_cli.io.images.frames import Frame, Writing, bands
 from dictlearn_cli.io.images.layout import Layout, Region
 from dictlearn_cli.io.images.samples import convert_samples
+from dictlearn_cli.io.seal import BLANK
 from dictlearn_cli.io.stored_provenance import MARK, provenance_line
 from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.files import ReadSettings
@@ -88,8 +89,12 @@ def write_frames(path: Path, layout: Layout, frames: Iterator[Frame], writing: W
         _write_voxels(plain, header, layout, frames)
         if plain is not output:
             plain.seek(0)
-            with gzip.GzipFile("", "wb", GZIP_LEVEL, output, mtime=0) as zipped:
+            with gzip.GzipFile(BLANK, "wb", GZIP_LEVEL, output, mtime=0) as zipped:
                 shutil.copyfileobj(plain, zipped)
+            # The seal belongs in gzip's comment. Python writes only a file name, which has the
+            # same place and form, so the flag FNAME becomes FCOMMENT (RFC 1952).
+            output.seek(3)
+            output.write(b"\x10")
 
 
 def _sample_type(header: Any) -> np.dtype:
@@ -134,8 +139,8 @@ def _header_for(layout: Layout, writing: Writing) -> Any:
         header.set_data_dtype(layout.dtype)
     if writing.dtype:
         header.set_slope_inter(1, 0)
-    comments = [[COMMENT, provenance_line(writing.provenance)]] if writing.provenance else []
-    for code, content in comments + (kept["extensions"] if kept else []):
+    comment = [COMMENT, provenance_line(writing.provenance)]
+    for code, content in [comment, *(kept["extensions"] if kept else [])]:
         header.extensions.append(nibabel.nifti1.Nifti1Extension(code, content))
     header.set_data_offset(0)  # nibabel then works it out.
     return header

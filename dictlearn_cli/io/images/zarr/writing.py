@@ -1,24 +1,24 @@
 """Writing a multiscale image. Version 0.4 lies in a store of Zarr 2, and 0.5 in one of Zarr 3."""
 
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import zarr
 
+from dictlearn_cli.io import atomic
 from dictlearn_cli.io.formats import is_zarr
 from dictlearn_cli.io.images.arrays import put_frames
 from dictlearn_cli.io.images.frames import Frame, Writing
 from dictlearn_cli.io.images.layout import Layout
 from dictlearn_cli.io.images.pyramid import block_shape, each_level
 from dictlearn_cli.io.images.zarr.reading import COLOUR_NAMES
-from dictlearn_cli.io.stored_provenance import KEY
+from dictlearn_cli.io.stored_provenance import KEY, with_seal
 from dictlearn_cli.io.streams import is_standard_stream
-from dictlearn_cli.io.temporary import temporary_file
-from dictlearn_cli.settings.errors import DictlearnError, InputError, SettingsError
+from dictlearn_cli.settings.errors import InputError, SettingsError
 
 CHUNK_SIDE = 1024
 TYPES = {"T": "time", "C": "channel", "Z": "space", "Y": "space", "X": "space"}
@@ -30,39 +30,22 @@ COMPRESSORS = {
 RGB_TINTS = ["FF0000", "00FF00", "0000FF"]
 
 
-@contextmanager
-def atomic_output(path: Path | str) -> Iterator[Path]:
-    """Yield an empty folder, which takes the place of `path` if the block ends without an error."""
+def atomic_output(path: Path | str) -> AbstractContextManager[Path]:
+    """An output replaces its whole folder, so even `--overwrite` takes no other image with it."""
     if is_standard_stream(path):
         raise SettingsError("output is -, but an OME-Zarr is a folder; name it, or use format tiff")
-    target = Path(os.path.realpath(path))
-    try:
-        if target.exists() and not _is_replaceable(target):
-            raise InputError(
-                f"{path}: it holds something other than one OME-Zarr image, and an output "
-                "replaces all of it; name another"
-            )
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with temporary_file(target.parent, target.name) as claimed:
-            (folder := claimed.with_suffix(".new")).mkdir()
-            yield folder
-            for part in filter(Path.is_file, folder.rglob("*")):
-                with part.open("r+b") as finished:
-                    os.fsync(finished)
-            if target.exists():  # A folder cannot be renamed onto another.
-                target.rename(claimed.with_suffix(".old"))
-            folder.rename(target)
-    except OSError as error:
-        raise DictlearnError(
-            f"{path}: cannot be written ({error.strerror or error}); check the folder and its "
-            "free space, or choose another output"
-        ) from None
+    if Path(path).is_dir() and not _is_one_image(Path(path)):
+        raise InputError(
+            f"{path}: it holds something other than one OME-Zarr image, and an output "
+            "replaces all of it; name another"
+        )
+    return atomic.atomic_output(path, folder=True)
 
 
-def _is_replaceable(target: Path) -> bool:
+def _is_one_image(target: Path) -> bool:
     """An empty folder, an array, or a group of arrays. Labels and other images are groups."""
     if not is_zarr(target):
-        return target.is_dir() and not any(target.iterdir())
+        return not any(target.iterdir())
     with suppress(ValueError):  # Its attributes are damaged.
         node = zarr.open(zarr.storage.LocalStore(target, read_only=True), mode="r")
         if isinstance(node, zarr.Array):
@@ -85,13 +68,13 @@ def write_frames(path: Path, layout: Layout, frames: Iterator[Frame], writing: W
         multiscale["version"] = version
     else:
         ome = {"ome": {"version": version} | ome}
-    attributes = kept.get("attributes", {}) | ome
-    attributes |= {KEY: writing.provenance} if writing.provenance else {}
+    attributes = kept.get("attributes", {}) | ome | {KEY: with_seal(writing.provenance)}
     store = zarr.storage.LocalStore(path)
-    group = zarr.create_group(store, zarr_format=store_format, attributes=attributes)
+    group = _to_its_end(zarr.create_group, store, zarr_format=store_format, attributes=attributes)
     names = [axis["name"] for axis in multiscale["axes"]]
     for number, (level, its_frames) in enumerate(each_level(layout, frames, path.parent)):
-        array = group.create_array(
+        array = _to_its_end(
+            group.create_array,
             str(number),
             shape=tuple(map(level.size, order)),
             dtype=level.dtype,
@@ -103,7 +86,24 @@ def write_frames(path: Path, layout: Layout, frames: Iterator[Frame], writing: W
             chunk_key_encoding={"name": "v2" if store_format == 2 else "default", "separator": "/"},
             dimension_names=None if store_format == 2 else names,
         )
-        put_frames(array, order, level, its_frames, CHUNK_SIDE)
+        put_frames(_WholeWrites(array), order, level, its_frames, CHUNK_SIDE)
+
+
+def _to_its_end(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+    """Call zarr such that a signal waits for the call to end.
+
+    zarr writes on a thread of its own. That would go on after the signal, and make again the
+    temporary folder that was just removed.
+    """
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(function, *arguments, **keywords).result()
+
+
+class _WholeWrites(NamedTuple):
+    array: zarr.Array
+
+    def __setitem__(self, index: Any, values: np.ndarray) -> None:
+        _to_its_end(self.array.__setitem__, index, values)
 
 
 def _standard_order(layout: Layout, writing: Writing) -> str:

@@ -1,0 +1,194 @@
+"""The one rule for outputs: replace only what dictlearn wrote and nobody has changed since.
+
+Before any work, a run claims its outputs, which refuses those that break the rule. A claim
+remembers the file that was there. Just before `io/atomic.py` renames a result into place, it
+confirms that this is still so, and therefore the slower of two racing runs fails.
+"""
+
+import os
+import stat
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from dictlearn_cli.io.fingerprints import file_of, part_of
+from dictlearn_cli.io.formats import ZARR_DOCUMENTS, is_zarr
+from dictlearn_cli.io.permissions import Readers, readers_of
+from dictlearn_cli.io.seal import BLOCK_BYTES, SEAL, State, check_seal, ends_properly
+from dictlearn_cli.io.stored_provenance import KEY, read_provenance
+from dictlearn_cli.io.streams import is_standard_stream
+from dictlearn_cli.settings.errors import DictlearnError, SettingsError
+
+# A seal that is not part of a record lies within this distance of either end of its file: HDF5
+# puts it in its first heap of strings, which follows the root group.
+SEAL_DISTANCE_BYTES = 2**16
+
+
+class Claim(NamedTuple):
+    """Leave to write one output."""
+
+    found: tuple[int, ...] | None  # the `_version` of the file that was there
+    readers: Readers  # who may read all the inputs
+    unproven: bool = False  # That file may be replaced only by one that begins with its bytes.
+
+
+# By real path. A cluster's workers get a copy.
+CLAIMS: dict[str, Claim] = {}
+
+
+class NotOurs(SettingsError):
+    """An output would replace something of the user's."""
+
+    def __init__(self, path: Path | str, state: State) -> None:
+        self.reason = f"{file_of(path)} " + (
+            "was changed after dictlearn wrote it"
+            if state is State.CHANGED
+            else "exists, and dictlearn did not write it"
+        )
+        super().__init__(f"{self.reason}; name another output, or replace it with --overwrite")
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return SettingsError, (str(self),)  # as it comes back from a cluster's worker
+
+
+def claim(
+    outputs: Iterable[Path | str],
+    inputs: Sequence[Path | str] = (),
+    *,
+    overwrite: bool = False,
+    if_repeated: bool = False,
+) -> None:
+    """Get leave to write `outputs` from `inputs`, or raise `NotOurs`.
+
+    A file without a seal is taken on trial if it is cut short, which may have cost it its seal, or
+    with `if_repeated`. It is then replaced only if the result repeats all its bytes.
+    """
+    readers = readers_of(inputs)
+    for path in outputs:
+        if is_standard_stream(path):
+            continue
+        target = location(path)
+        found, state = _version(target), State.ABSENT if overwrite else state_of(path)
+        unproven = state is State.FOREIGN and (if_repeated or is_cut_short(target))
+        if state in (State.CHANGED, State.FOREIGN) and not unproven:
+            raise NotOurs(path, state)
+        CLAIMS[target] = Claim(found, readers, unproven)
+
+
+@contextmanager
+def claimed(path: Path | str) -> Iterator[Claim]:
+    """Around the writing of an output. One that nobody has claimed is claimed for the block."""
+    target = location(path)
+    if not (ahead := target in CLAIMS):
+        claim([path])
+    try:
+        yield CLAIMS[target]
+    finally:
+        if not ahead:
+            CLAIMS.pop(target, None)
+
+
+def confirm(path: Path | str, leave: Claim, result: Path) -> None:
+    """Raise an error unless the finished `result` may now take the place of `path`."""
+    target = location(path)
+    found = _version(target)
+    if found is None or (found == leave.found and not leave.unproven):
+        return
+    if not _repeats(result, Path(target)):
+        if found == leave.found:
+            raise DictlearnError(str(NotOurs(path, State.FOREIGN)))
+        raise DictlearnError(
+            f"{file_of(path)} was written by someone else during this run, and is kept; "
+            "give each run an output of its own"
+        )
+
+
+def renew(path: Path | str, leave: Claim) -> None:
+    """Note what this run has just written, so that it may write there again, as for checkpoints."""
+    target = location(path)
+    CLAIMS[target] = Claim(_version(target), leave.readers)
+
+
+def location(path: Path | str) -> str:
+    """The file or folder that writing `path` replaces. A symbolic link is written through."""
+    return os.path.realpath(file_of(path))
+
+
+def state_of(path: Path | str) -> State:
+    """Whose an output is. This reads all of a file that has a seal."""
+    target = Path(file_of(path))
+    if target.is_dir():
+        if not any(target.iterdir()):
+            return State.ABSENT
+    elif not target.is_file() or not target.stat().st_size:
+        return State.ABSENT
+    record = (read_provenance(path) or "").encode()
+    with suppress(OSError):  # What cannot be read cannot be shown to be ours.
+        if seal := SEAL.search(record) or SEAL.search(ends_of(target)):
+            return check_seal(target, seal)
+        if record.startswith(b'{"seal"'):  # A gzip file had the seal outside, and was rewritten.
+            return State.CHANGED
+        if _is_from_before_seals(target, part_of(path), bool(record)):
+            return State.UNCHANGED
+    return State.FOREIGN
+
+
+def is_cut_short(path: Path | str) -> bool:
+    """Whether a file's own format shows that its end is missing."""
+    with suppress(OSError), open(path, "rb") as file:  # noqa: PTH123  (quicker)
+        return ends_properly(file) is False
+    return False
+
+
+def ends_of(path: Path) -> bytes:
+    """The start and the end of a file, where its seal is. Nothing for a folder."""
+    if path.is_dir():
+        return b""
+    with path.open("rb") as file:
+        start = file.read(SEAL_DISTANCE_BYTES)
+        file.seek(max(path.stat().st_size - SEAL_DISTANCE_BYTES, len(start)))
+        return start + file.read()
+
+
+def _is_from_before_seals(target: Path, dataset: str, has_record: bool) -> bool:
+    """The outputs of earlier releases show no edits, apart from things that were added to them."""
+    if is_zarr(target):
+        names = (member.relative_to(target).parts for member in target.rglob("*"))
+        own = (*ZARR_DOCUMENTS, ".zattrs", "c")
+        return has_record and all(
+            part.isdecimal() or part in own for name in names for part in name
+        )
+    if dataset or not ends_of(target).startswith(b"\x89HDF"):
+        return has_record
+    import h5py
+
+    try:
+        with h5py.File(target, "r", locking=False) as file:
+            return str(file.attrs.get("format")).startswith(f"{KEY}.")
+    except OSError:  # It is cut short, so only its first bytes can tell.
+        start = ends_of(target)[:SEAL_DISTANCE_BYTES]
+        return b"format_version" in start and f"{KEY}.".encode() in start
+
+
+def _version(target: str) -> tuple[int, ...] | None:
+    """What changes whenever a file is written or replaced; None if there is nothing to lose."""
+    try:
+        status = os.stat(target)  # noqa: PTH116  (quicker)
+    except OSError:
+        return None
+    if stat.S_ISREG(status.st_mode) and not status.st_size:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def _repeats(result: Path, older: Path) -> bool:
+    """Whether `result` begins with all of `older`, so that replacing that loses nothing."""
+    if result.is_dir() or older.is_dir():
+        same_seal = read_provenance(older) == read_provenance(result)
+        return same_seal and state_of(older) is State.UNCHANGED
+    with result.open("rb") as new, older.open("rb") as old:
+        while block := old.read(BLOCK_BYTES):
+            if block != new.read(len(block)):
+                return False
+    return True
