@@ -3,9 +3,12 @@
 import os
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Protocol
 
-from dictlearn_cli.batch.provenance import Provenance
+from dictlearn_cli.batch.planning import refuse_overwriting
+from dictlearn_cli.batch.provenance import Paths, Provenance
+from dictlearn_cli.io import ownership
 from dictlearn_cli.settings.run import BatchSettings
 
 
@@ -37,3 +40,23 @@ class Run:
     report: Listener
     batch: BatchSettings = field(default_factory=BatchSettings)
     reads: tuple[str, ...] = ()  # files that flags name, which no output may replace
+    overwrite: bool = False
+
+    def claim(self, outputs: Paths, inputs: Paths) -> bool:
+        """Get leave to write `outputs`, before any work, by the rule of `io/ownership.py`.
+
+        What is the user's raises an error; `--skip-existing` leaves it alone and gets False.
+        """
+        try:
+            ownership.claim(outputs, inputs, overwrite=self.overwrite)
+        except ownership.NotOurs as error:
+            if not self.batch.skip_existing:
+                raise
+            self.report.warn(f"{error.reason}, so it is left alone; --overwrite replaces it")
+            return False
+        return True
+
+    def claim_output(self, *inputs: Path | str) -> None:
+        """For a command that makes its one output from the files that it was given."""
+        refuse_overwriting([self.output], [*inputs, *self.reads])
+        self.claim([self.output], inputs)

@@ -19,7 +19,12 @@ from dictlearn_cli.io.discovery import find_inputs
 from dictlearn_cli.io.fingerprints import file_states, part_of, sha256
 from dictlearn_cli.settings.fields import Group, Settings, file_name, name_of
 from dictlearn_cli.settings.files import WriteSettings
-from dictlearn_cli.settings.run import BatchSettings, ClusterSettings, ListSettings
+from dictlearn_cli.settings.run import (
+    BatchSettings,
+    ClusterSettings,
+    ListSettings,
+    OverwriteSettings,
+)
 
 # These only say where and how to work.
 NOT_RECORDED = (
@@ -70,7 +75,14 @@ class Call:
         """What every task needs."""
         scheduler, batch = self.settings(ClusterSettings).scheduler, self.settings(BatchSettings)
         return Run(
-            self.output, self.threads, scheduler, self.provenance, self.report, batch, self.reads
+            self.output,
+            self.threads,
+            scheduler,
+            self.provenance,
+            self.report,
+            batch,
+            self.reads,
+            self.settings(OverwriteSettings).overwrite,
         )
 
     @property

@@ -12,9 +12,15 @@ from dictlearn_cli.cli.call import Call
 from dictlearn_cli.cli.catalogue import FIRST_FLAGS
 from dictlearn_cli.cli.options import Text, help_row, option_for
 from dictlearn_cli.cli.reporter import Reporter
+from dictlearn_cli.io.ownership import releasing_claims
 from dictlearn_cli.settings.errors import AllFailed, SettingsError
 from dictlearn_cli.settings.fields import Settings, file_name, name_of, parsed, setting
-from dictlearn_cli.settings.run import ListSettings, RunSettings, refuse_shared_standard_input
+from dictlearn_cli.settings.run import (
+    ListSettings,
+    OverwriteSettings,
+    RunSettings,
+    refuse_shared_standard_input,
+)
 
 SHORT_FLAGS = {"output": "o", "dictionary": "d"}
 CONFIG_ROWS = [
@@ -74,7 +80,14 @@ class Command(click.Command):
         self.body, self.usage, self.example = body, usage.split(), example
         self.files, self.inherits = files, inherits
         lists = [ListSettings] if "INPUT..." in self.usage else []
-        self.groups: list[type[Settings]] = [_file_group(files), *groups, *lists, RunSettings]
+        writing = [OverwriteSettings] if "output" in files else []
+        self.groups: list[type[Settings]] = [
+            _file_group(files),
+            *writing,
+            *groups,
+            *lists,
+            RunSettings,
+        ]
         self.entries = {name_of(entry): entry for group in self.groups for entry in fields(group)}
         self.defaults = {name: entry.default for name, entry in self.entries.items()}
         self.defaults |= {key.replace("_", "-"): value for key, value in defaults.items()}
@@ -130,7 +143,7 @@ class Command(click.Command):
         refuse_shared_standard_input(["an argument"] * words.count("-") + readers)
         if not self.inherits:
             call = call.inheriting({})
-        with call.report.catching_notices(), suppress(AllFailed):
+        with call.report.catching_notices(), releasing_claims(), suppress(AllFailed):
             self.body(call)
         return 1 if call.report.failures else 0
 
@@ -162,7 +175,7 @@ class Command(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Example"):
             formatter.write("".join(f"  {line}\n" for line in self.example.splitlines()))
-        first = [*self.files, *FIRST_FLAGS.get(str(self.name), ())]
+        first = [*self.files, "overwrite", *FIRST_FLAGS.get(str(self.name), ())]
         for heading, rows in self.help_sections(first).items():
             with formatter.section(heading):
                 formatter.write_dl(rows, col_max=26)

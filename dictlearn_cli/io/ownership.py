@@ -77,16 +77,25 @@ def claim(
 
 
 @contextmanager
-def claimed(path: Path | str) -> Iterator[Claim]:
+def claimed(path: Path | str, *, overwrite: bool = False) -> Iterator[Claim]:
     """Around the writing of an output. One that nobody has claimed is claimed for the block."""
     target = location(path)
     if not (ahead := target in CLAIMS):
-        claim([path])
+        claim([path], overwrite=overwrite)
     try:
         yield CLAIMS[target]
     finally:
         if not ahead:
             CLAIMS.pop(target, None)
+
+
+@contextmanager
+def releasing_claims() -> Iterator[None]:
+    """Around a run, whose claims end with it."""
+    try:
+        yield
+    finally:
+        CLAIMS.clear()
 
 
 def confirm(path: Path | str, leave: Claim, result: Path) -> None:
@@ -183,7 +192,7 @@ def _version(target: str) -> tuple[int, ...] | None:
 
 
 def _repeats(result: Path, older: Path) -> bool:
-    """Whether `result` begins with all of `older`, so that replacing that loses nothing."""
+    """Whether `older` is the same as `result`, or is its start, so that nothing would be lost."""
     if result.is_dir() or older.is_dir():
         same_seal = read_provenance(older) == read_provenance(result)
         return same_seal and state_of(older) is State.UNCHANGED
@@ -191,4 +200,4 @@ def _repeats(result: Path, older: Path) -> bool:
         while block := old.read(BLOCK_BYTES):
             if block != new.read(len(block)):
                 return False
-    return True
+        return not new.read(1) or is_cut_short(older)

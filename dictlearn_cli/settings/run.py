@@ -49,6 +49,18 @@ class ListSettings(_OfTheRun):
 
 
 @dataclass(frozen=True)
+class OverwriteSettings(_OfTheRun):
+    """Files"""
+
+    overwrite: bool = setting(
+        False,
+        switch,
+        "Also replace a file that dictlearn did not write, or that was changed since. "
+        "Never an input.",
+    )
+
+
+@dataclass(frozen=True)
 class BatchSettings(_OfTheRun):
     """Batch jobs"""
 

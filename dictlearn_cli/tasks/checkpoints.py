@@ -7,6 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from dictlearn_cli.io.ownership import state_of
+from dictlearn_cli.io.seal import State
 from dictlearn_cli.io.streams import is_standard_stream
 from dictlearn_cli.io.temporary import temporary_file
 from dictlearn_cli.settings.errors import SettingsError
@@ -50,4 +52,5 @@ def _checkpoint_path(settings: CheckpointSettings, output: str) -> Path | None:
 def remove_checkpoint(path: Path) -> None:
     """Claiming its temporary file also sweeps away one that a killed run left half written."""
     with suppress(OSError), temporary_file(path.parent, path.name):
-        path.unlink()
+        if state_of(path) in (State.UNCHANGED, State.CUT_SHORT):
+            path.unlink()

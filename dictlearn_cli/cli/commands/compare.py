@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from dictlearn_cli.batch.planning import refuse_overwriting
 from dictlearn_cli.cli.call import Call
 from dictlearn_cli.cli.command import File, command
 from dictlearn_cli.io.formats import is_zarr
@@ -39,7 +38,7 @@ def compare(call: Call) -> None:
     if output is not None:
         if all(folders):
             raise SettingsError("output draws one pair of images; name two files, or leave it out")
-        refuse_overwriting([output], [reference, image, *call.reads])
+        call.run.claim_output(reference, image)
     from dictlearn_cli.tasks.compare import Comparison, compare_folders, compare_images
 
     reading, nodata = call.settings(ReadSettings), call.settings(NodataSettings).nodata

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from dictlearn_cli.batch.planning import refuse_overwriting
 from dictlearn_cli.cli.call import Call
 from dictlearn_cli.cli.command import File, command
 from dictlearn_cli.io.streams import is_standard_stream
@@ -35,7 +34,7 @@ def export(call: Call) -> None:
         is_standard_stream(table) or Path(table).resolve() == Path(call.output).resolve()
     ):
         raise SettingsError(f"table is {table}, but needs a file of its own; name one")
-    refuse_overwriting([call.output], [source, *call.reads])
+    call.run.claim_output(source)
     from dictlearn_cli.tasks.export import export_file
 
     export_file(call.run, source, table, call.settings(ExportSettings).pool)

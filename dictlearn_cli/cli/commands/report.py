@@ -1,6 +1,5 @@
 """`dictlearn report`."""
 
-from dictlearn_cli.batch.planning import refuse_overwriting
 from dictlearn_cli.cli.call import Call
 from dictlearn_cli.cli.command import File, command
 
@@ -16,7 +15,7 @@ def report(call: Call) -> None:
     It shows the atoms, the training curves, atom usage, coherence and the settings, and needs no
     other file and no network.
     """
-    refuse_overwriting([call.output], [call.arguments["dictionary"], *call.reads])
+    call.run.claim_output(call.arguments["dictionary"])
     from dictlearn_cli.tasks.viewing import write_report
 
     write_report(call.run, call.arguments["dictionary"])

@@ -1,6 +1,5 @@
 """`dictlearn show-atoms`."""
 
-from dictlearn_cli.batch.planning import refuse_overwriting
 from dictlearn_cli.cli.call import Call
 from dictlearn_cli.cli.command import File, command
 from dictlearn_cli.settings.patches import MosaicSettings, ShapeSettings
@@ -17,7 +16,7 @@ def show_atoms(call: Call) -> None:
 
     Plain vectors are drawn as squares if their length is one, and otherwise as strips.
     """
-    refuse_overwriting([call.output], [call.arguments["dictionary"], *call.reads])
+    call.run.claim_output(call.arguments["dictionary"])
     from dictlearn_cli.tasks.viewing import draw_atoms
 
     size, drawing = call.settings(ShapeSettings).size, call.settings(MosaicSettings)
