@@ -6,11 +6,14 @@ import stat
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 from dictlearn_cli.io.atomic import atomic_output, write_bytes
+from dictlearn_cli.io.ownership import claim, releasing_claims
 from dictlearn_cli.settings.errors import DictlearnError
 
 KILLED = """
@@ -27,6 +30,7 @@ import resource, numpy as np
 from dictlearn_cli.settings.errors import DictlearnError
 from dictlearn_cli.io.hdf5 import create_hdf5
 from dictlearn_cli.io.images import write_picture
+from dictlearn_cli.io.ownership import claim
 
 def write_hdf5(name, pixels):
     with create_hdf5(name, "codes", 1) as file:
@@ -35,6 +39,7 @@ def write_hdf5(name, pixels):
             file.create_group(str(number)).create_dataset("row", data=row, chunks=chunks)
 
 pixels = np.random.default_rng(0).integers(0, 256, (100, 100, 3), np.uint8)
+claim(NAMES, overwrite=True)
 for limit in (0, 300, 2000, 5000):
     resource.setrlimit(resource.RLIMIT_FSIZE, (limit, resource.RLIM_INFINITY))
     for name in NAMES:
@@ -49,8 +54,15 @@ def names(folder):
     return sorted(path.name for path in folder.iterdir())
 
 
+@pytest.fixture(autouse=True)
+def claims():
+    with releasing_claims():
+        yield
+
+
 def test_a_failed_write_leaves_the_older_output(folder):
-    write_bytes("out", b"old")
+    Path("out").write_bytes(b"old")
+    claim(["out"], overwrite=True)
     with pytest.raises(KeyboardInterrupt), atomic_output("out") as temporary:
         temporary.write_bytes(b"new")
         raise KeyboardInterrupt
@@ -86,28 +98,31 @@ def test_overlapping_writers_and_a_reader_see_only_whole_files(folder, monkeypat
 
     if not locks:
         monkeypatch.setattr(fcntl, "flock", refuse)
-    write_bytes("out", b"old")
-    with Path("out").open("rb") as reader, atomic_output("out") as slow:
+    Path("out").write_bytes(b"old")
+    claim(["out"], overwrite=True)
+    losing = pytest.raises(DictlearnError, match="out was written by someone else")
+    with Path("out").open("rb") as reader, losing, atomic_output("out") as slow:
         slow.write_bytes(b"slow")
         write_bytes("out", b"quick")
         assert (reader.read(), Path("out").read_bytes()) == (b"old", b"quick")
-    assert (names(folder), Path("out").read_bytes()) == (["out"], b"slow")
+    assert (names(folder), Path("out").read_bytes()) == (["out"], b"quick")
 
 
-def test_racing_writers_all_succeed(folder):
-    done = []
+def test_of_racing_writers_only_the_one_whose_file_stays_succeeds(folder):
+    def write(name, letter):
+        with suppress(DictlearnError):
+            with atomic_output(name) as temporary:
+                temporary.write_bytes(letter)
+                all_begun.wait()
+            return letter
+        return None
 
-    def write(letter):
-        for _ in range(25):
-            write_bytes("out", letter * 1000)
-            done.append(len(set(Path("out").read_bytes())))
-
-    threads = [threading.Thread(target=write, args=(bytes([n]),)) for n in range(4)]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
-    assert (done, names(folder)) == ([1] * 100, ["out"])
+    all_begun = threading.Barrier(4)
+    for name in "0123456789":
+        with ThreadPoolExecutor(4) as pool:
+            written = list(filter(None, pool.map(write, name * 4, [b"a", b"b", b"c", b"d"])))
+        assert written == [Path(name).read_bytes()]
+    assert names(folder) == list("0123456789")
 
 
 def test_permissions_follow_the_umask_or_the_older_file(folder):

@@ -18,7 +18,7 @@ from dictlearn_cli.io.images.layout import Layout
 from dictlearn_cli.io.images.pyramid import each_level
 from dictlearn_cli.io.images.tiff import ome
 from dictlearn_cli.io.images.tiff.tags import GDAL_NODATA, IMAGEJ_TAGS, IPTC, XMP
-from dictlearn_cli.io.stored_provenance import KEY, provenance_line
+from dictlearn_cli.io.stored_provenance import provenance_line
 from dictlearn_cli.settings.errors import InputError
 
 # Offsets in a classic TIFF have 32 bits; this leaves room for tags and for LZW's worst case.
@@ -52,7 +52,7 @@ def write_frames(path: Path, layout: Layout, frames: Iterator[Frame], writing: W
 
         exif = ExifWriter(layout.metadata["exif"])
         tags = {tag[0]: tag for tag in exif.tags} | tags
-    first["software"] = provenance_line(writing.provenance).decode() if writing.provenance else KEY
+    first["software"] = provenance_line(writing.provenance).decode()
     first |= {"extratags": list(tags.values()), "iccprofile": layout.metadata.get("icc")}
 
     # The byte order is kept because copied tags are in it.
