@@ -11,8 +11,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from dictlearn_cli.settings.errors import UrgentWarning
+from dictlearn_cli.cli.warning_log import WarningLog
 from dictlearn_cli.settings.run import RunSettings
+from dictlearn_cli.settings.warning import DictlearnWarning, PassedOver, collecting, warn
+
+# The keys under which a JSON record names the files that it is about.
+FILE_KEYS = ("input", "file", "reference", "image", "mask", "output")
 
 
 class Reporter:
@@ -23,6 +27,7 @@ class Reporter:
         self.piping = piping  # standard output carries a file, so nothing else may go there
         self.failures = 0
         self._bar: Any = None
+        self._warnings = WarningLog()
 
     @property
     def on_terminal(self) -> bool:
@@ -37,9 +42,20 @@ class Reporter:
             self.write(os.fsencode(text) + b"\n")  # A name keeps its bytes in any locale.
 
     def record(self, **record: Any) -> None:
-        """A result that only `--json` shows."""
-        if self.settings.json:
-            self.write(json.dumps(_plain(record)).encode() + b"\n")
+        """A result that only `--json` shows, with the warnings about its files."""
+        if not self.settings.json:
+            return
+        record = _plain(record)
+        files = [record[key] for key in FILE_KEYS if isinstance(record.get(key), str)]
+        gathers_inputs = files == [record.get("output")]
+        if taken := self._warnings.take(None if gathers_inputs else files):
+            sentences = [str(one) if gathers_inputs else one.message for one in taken]
+            record["warnings"] = list(dict.fromkeys([*record.get("warnings", ()), *sentences]))
+        self.write_json(record)
+
+    def write_json(self, values: dict[str, Any]) -> None:
+        """Put one JSON object on standard output."""
+        self.write(json.dumps(_plain(values)).encode() + b"\n")
 
     def write(self, content: bytes) -> None:
         """Put bytes on standard output."""
@@ -69,7 +85,7 @@ class Reporter:
 
     def warn(self, message: str) -> None:
         """Something was passed over or adjusted, and the work goes on."""
-        self.note(f"warning: {message}")
+        self._hear(DictlearnWarning(message, None, message))
 
     def failure(self, source: str | os.PathLike[str], message: str) -> None:
         """One input failed. The work goes on, and the exit status will be 1."""
@@ -100,21 +116,44 @@ class Reporter:
 
     @contextmanager
     def catching_notices(self) -> Iterator[None]:
-        """Turn warnings and log records, ours and those of libraries, into single lines."""
+        """Collect warnings and log records, ours and those of libraries, and sum them up."""
         handler, root = _LogHandler(self), logging.getLogger()
         logging.getLogger("dictlearn_cli").setLevel(logging.INFO)
         root.addHandler(handler)
         try:
-            with warnings.catch_warnings():
+            with warnings.catch_warnings(), collecting(self._hear):
+                warnings.simplefilter("always", DictlearnWarning)
                 warnings.showwarning = self._show_warning
                 yield
         finally:
             root.removeHandler(handler)
+            if not self.settings.verbose or self.settings.quiet:
+                for line in self._warnings.summaries(passed_over_only=self.settings.quiet):
+                    print_line(f"warning: {line}")
+            for warning in self._warnings.take():
+                self._record_alone(warning, "warning")
 
     def _show_warning(self, message: Warning | str, *_where: Any, **_named: Any) -> None:
-        if isinstance(message, UrgentWarning) or not self.settings.quiet:
-            with self._bar_hidden():
-                print_line(f"warning: {message}")
+        """Ours come this way from a cluster's workers; any other is a library's."""
+        if isinstance(message, DictlearnWarning):
+            self._hear(message)
+        else:
+            warn(str(message))
+
+    def _hear(self, warning: DictlearnWarning) -> None:
+        """One about a file waits to be counted with its kind, unless `-v` asks for each."""
+        if self._warnings.add(warning):
+            if warning.file is None or self.settings.verbose:
+                self.note(f"warning: {warning}")
+            if isinstance(warning, PassedOver):
+                self._record_alone(warning, "passed-over")
+
+    def _record_alone(self, warning: DictlearnWarning, status: str) -> None:
+        """For a warning that belongs to no result."""
+        if self.settings.json:
+            self.write_json(
+                {"input": warning.file, "status": status, "warnings": [warning.message]}
+            )
 
     @contextmanager
     def _bar_hidden(self) -> Iterator[None]:
@@ -133,10 +172,7 @@ class _LogHandler(logging.Handler):
         self.reporter = reporter
 
     def emit(self, record: logging.LogRecord) -> None:
-        ours = record.name.startswith("dictlearn_cli")
-        if ours and record.levelno >= logging.WARNING:
-            self.reporter.warn(record.getMessage())
-        elif ours:
+        if record.name.startswith("dictlearn_cli"):
             self.reporter.note(record.getMessage())
         else:
             self.reporter.detail(record.getMessage())

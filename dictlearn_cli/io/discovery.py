@@ -2,21 +2,21 @@
 
 import codecs
 import os
-import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from dictlearn_cli.io.formats import (
-    UNSUPPORTED_SUFFIXES,
     format_of_name,
     is_zarr,
     listed_formats,
     missing_extra,
     split_dataset,
 )
+from dictlearn_cli.io.passed_over import reason_to_name
 from dictlearn_cli.io.streams import input_name, is_standard_stream, readable_path, unreadable
-from dictlearn_cli.settings.errors import InputError, SettingsError, UrgentWarning
+from dictlearn_cli.settings.errors import InputError, SettingsError
+from dictlearn_cli.settings.warning import PassedOver, warn
 
 # Folders that operating systems and network drives fill with thumbnails and deleted files.
 SYSTEM_FOLDERS = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "#recycle", "lost+found"})
@@ -55,7 +55,6 @@ def find_inputs(
     entries = [] if files_from is None else read_file_list(files_from, null=null)
     listed = [found.path for path in entries for found in search.expand(path)]
     inputs = _unique(named + _named_as_listed(listed))
-    search.warn()
     if not inputs and (folders := [*arguments, *entries]):
         if suffixes:
             raise InputError(f"{folders[0]}: no {' or '.join(suffixes)} files found")
@@ -87,11 +86,10 @@ def _identity(path: Path | str) -> Identity:
 
 
 class _Search:
-    """Walks folders, and remembers the pictures that it has to pass over."""
+    """Walks folders, and names the pictures that it has to pass over."""
 
     def __init__(self, excluded: Identity, suffixes: tuple[str, ...] | None) -> None:
         self._excluded, self._suffixes = excluded, suffixes
-        self._passed_over: dict[Path, str] = {}
 
     def expand(self, path: Path) -> Iterator[Input]:
         is_folder = os.path.isdir(path) and not is_standard_stream(path)  # noqa: PTH112  (never raises)
@@ -100,19 +98,6 @@ class _Search:
         else:
             file, dataset = split_dataset(path)
             yield Input(path, f"{file.name}:{dataset}" if dataset else path.name)
-
-    def warn(self) -> None:
-        """Name each image that an install would bring in, and the first of any other kind."""
-        unsupported: dict[str, list[Path]] = {}
-        for path, advice in self._passed_over.items():
-            if advice:
-                warnings.warn(f"{path} is passed over: {advice}", UrgentWarning, stacklevel=1)
-            else:
-                unsupported.setdefault(path.suffix.lower(), []).append(path)
-        for suffix, (first, *others) in unsupported.items():
-            names = f"{first} and {len(others)} more" if others else first
-            message = f"{suffix} files are passed over ({names}); convert them to TIFF"
-            warnings.warn(message, UrgentWarning, stacklevel=1)
 
     def _walk(self, folder: Path, prefix: str, visited: set[Identity]) -> Iterator[Input]:
         try:
@@ -124,11 +109,12 @@ class _Search:
         for entry in entries:
             if entry.name.startswith(".") or entry.name in SYSTEM_FOLDERS:
                 continue
-            try:
-                is_folder, is_file = entry.is_dir(), entry.is_file()
-            except OSError:  # A link that leads to itself.
-                continue
             path = folder / entry.name
+            if entry.is_symlink() and _identity(path) is None:
+                # It may stand for a whole disk that is not mounted. Opening it reports the cause.
+                yield Input(path, prefix + entry.name)
+                continue
+            is_folder, is_file = entry.is_dir(), entry.is_file()
             if is_folder and (identity := _identity(entry.path)) not in visited:
                 # A link to a folder that is searched anyway must not claim its files' names.
                 if entry.is_symlink() and _leads_inside(path, prefix):
@@ -144,12 +130,13 @@ class _Search:
     def _takes(self, path: Path, format: str | None) -> bool:
         if self._suffixes:
             return path.name.lower().endswith(self._suffixes)
-        if format and (advice := missing_extra(format)):
-            self._passed_over[path] = advice
+        if format is None:
+            if reason := reason_to_name(path):
+                warn(reason, path, category=PassedOver)
             return False
-        if not format and path.name.lower().endswith(UNSUPPORTED_SUFFIXES):
-            self._passed_over[path] = ""
-        return format is not None
+        if advice := missing_extra(format):
+            warn(f"passed over, as {advice}", path, kind="missing extra", category=PassedOver)
+        return advice is None
 
 
 def _leads_inside(link: Path, prefix: str) -> bool:

@@ -79,13 +79,6 @@ IMAGE_FORMATS = {
 DIALECT_SUFFIXES = (".lsm", ".stk", ".svs")
 FORMAT_OF_SUFFIX = {suffix: name for name, its in IMAGE_FORMATS.items() for suffix in its.suffixes}
 FORMAT_OF_SUFFIX |= dict.fromkeys(DIALECT_SUFFIXES, "tiff")
-# Pictures that cannot be read, and whose owner would miss them.
-UNSUPPORTED_SUFFIXES = (
-    *(".heic", ".heif", ".avif", ".jxl", ".jp2", ".exr", ".psd", ".tga"),
-    *(".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2"),
-    *(".oib", ".oir", ".vsi", ".ims", ".dm3", ".dm4", ".mrc", ".dcm", ".fits", ".nrrd"),
-    *(".ndpi", ".scn", ".mrxs", ".qptiff"),
-)
 ZARR_DOCUMENTS = ("zarr.json", ".zgroup", ".zarray")
 
 SIGNATURES = {name: its.signature for name, its in IMAGE_FORMATS.items() if its.signature}

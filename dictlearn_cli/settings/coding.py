@@ -1,12 +1,12 @@
 """Settings of sparse coding, and of the device that computes."""
 
-import warnings
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.fields import COUNT, Choice, Number, Settings, setting, switch
+from dictlearn_cli.settings.warning import warn
 
 
 class PenaltyRules(NamedTuple):
@@ -186,15 +186,11 @@ class CodingSettings(Settings):
         lam, sparsity = self.lam, self.sparsity
         if self.rules.weighted:
             if sparsity is not None:
-                warnings.warn(
-                    f"sparsity has no effect with penalty {self.chosen_penalty}", stacklevel=2
-                )
+                warn(f"sparsity has no effect with penalty {self.chosen_penalty}")
             lam, sparsity = LAMBDA_PER_RMS * rms if lam is None else lam, None
         else:
             if lam is not None:
-                warnings.warn(
-                    f"lambda has no effect with penalty {self.chosen_penalty}", stacklevel=2
-                )
+                warn(f"lambda has no effect with penalty {self.chosen_penalty}")
             lam = None
             if sparsity is None and self.max_error is None:
                 sparsity = min(DEFAULT_SPARSITY, n_atoms, max(1, n_features // 4))

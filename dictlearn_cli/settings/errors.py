@@ -21,9 +21,5 @@ class DivergenceError(DictlearnError, ArithmeticError):
     """Training left the range of finite, useful values."""
 
 
-class UrgentWarning(UserWarning):
-    """A warning that `-q` shows too, since work that the user expects is being left undone."""
-
-
 class AllFailed(Exception):
     """Every input failed, and each has had its line. An older output must stay."""

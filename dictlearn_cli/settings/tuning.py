@@ -1,6 +1,5 @@
 """Settings of tuning a denoiser."""
 
-import warnings
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -19,6 +18,7 @@ from dictlearn_cli.settings.fields import (
 from dictlearn_cli.settings.files import ReadSettings
 from dictlearn_cli.settings.restoration import DenoiseSettings
 from dictlearn_cli.settings.training import OptimiserSettings, StoppingSettings
+from dictlearn_cli.settings.warning import warn
 
 STARTS = ("shipped", "dct")
 # The noise levels, for an image whose values span 255.
@@ -160,7 +160,7 @@ def refuse_ignored(plan: TuningPlan) -> None:
         raise SettingsError(f"{name} is for clean inputs, but they are noisy; leave it out")
     if not noisy.is_on and (name := _changed(noisy, "sigma noise gain")):
         # No error, since a YAML file may have it at the top level for denoise.
-        warnings.warn(f"{name} has no effect without noisy", stacklevel=2)
+        warn(f"{name} has no effect without noisy")
 
 
 def _changed(group: Settings, names: str) -> str | None:

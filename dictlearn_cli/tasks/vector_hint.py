@@ -17,6 +17,7 @@ from dictlearn_cli.io.vectors import matrix_format, open_vectors
 from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.files import ReadSettings
 from dictlearn_cli.settings.patches import VectorSettings
+from dictlearn_cli.settings.warning import warn
 
 # Fewer rows tell too little, and more files would only repeat the warning.
 _FEWEST_ROWS, _MOST_FILES = 50, 8
@@ -48,7 +49,7 @@ def warn_of_vectors(
         with suppress(InputError):  # It is no matrix, or its reader will say what is wrong.
             matrix = open_vectors(path, None).matrix if matrix_format(path) == "npy" else None
             if matrix is not None and looks_like_vectors(matrix):
-                report.warn(
+                warn(
                     f"{input_name(path)} is read as one picture, but looks like {len(matrix):,} "
                     f"vectors of {matrix.shape[1]:,} values; if it is, give --vectors, and if "
                     "not, --axes YX"

@@ -103,7 +103,7 @@ def test_pictures_of_other_formats_are_not_passed_over_in_silence(dictlearn, fol
     for name in "b.HEIC", "c.heic", "notes.txt":
         Path("in", name).write_bytes(b"other")
     result = dictlearn("denoise", "in", "-o", "out", "--sigma", 0)
-    assert result.stderr.startswith("warning: .heic files are passed over")
+    assert result.stderr.startswith("warning: 2 files (in/b.HEIC, in/c.heic): passed over")
 
 
 def test_a_listed_name_in_quotes_gets_a_hint(dictlearn, folder, picture):

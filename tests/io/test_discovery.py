@@ -2,6 +2,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import h5py
 import pytest
 
 from dictlearn_cli.io.discovery import find_inputs
@@ -26,10 +27,42 @@ def test_images_are_found_in_order_and_the_rest_is_passed_over(folder):
         "sub/loop": "..",
         "up": "..",
         "alias": "sub",
-        "self.png": "self.png",
     }.items():
         Path("in", link).symlink_to(target)
     assert found("in") == images
+
+
+@pytest.mark.parametrize(("link", "target"), [("b.png", "gone"), ("disk", "gone"), ("me", "me")])
+def test_a_link_that_leads_nowhere_is_a_failure(dictlearn, folder, picture, link, target):
+    picture("in/a.png")
+    Path("in", link).symlink_to(target)
+    result = dictlearn("degrade", "in", "-o", "out", "--sigma", 5, "-q", status=1)
+    assert result.stderr.startswith(f"error: in/{link}: cannot be read")
+    assert Path("out/a.png").exists()
+
+
+def test_a_picture_that_is_not_read_is_named_whatever_its_suffix(dictlearn, folder, picture):
+    picture("in/a.png")
+    pictures = {
+        "IM0001": bytes(128) + b"DICM",
+        "particles.dat": bytes(208) + b"MAP ",
+        "particles.mrcs": b"",
+        "jupiter.SER": b"",
+        "m31.fits.gz": b"",
+        "a.tif.gz": b"",
+        "download": Path("in/a.png").read_bytes(),
+    }
+    others = {"notes.txt": b"BM was here", "empty": b"", "a.tif.ovr": b"II*\0"}
+    for name, contents in (pictures | others).items():
+        Path("in", name).write_bytes(contents)
+    with h5py.File("in/scan.h5", "w") as file:
+        file["data"] = [[1, 2], [3, 4]]
+    dictlearn("extract-patches", "in/a.png", "-o", "in/ours.h5")
+    result = dictlearn("degrade", "in", "-o", "out", "--sigma", 5, "-q", "--json")
+    named = {Path(one["input"]).name for one in result.records if one["status"] == "passed-over"}
+    assert named == {*pictures, "scan.h5"}
+    assert all(name in result.stderr for name in named)
+    assert len(result.stderr.splitlines()) == 3
 
 
 def test_a_link_to_a_folder_elsewhere_is_followed(folder):

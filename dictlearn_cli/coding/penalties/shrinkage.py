@@ -1,7 +1,5 @@
 """The base class of the lasso and the group lasso, which share the FISTA kernel."""
 
-import warnings
-
 import numpy as np
 
 from dictlearn_cli.coding.kernels.atoms import Block, UnitAtoms
@@ -9,6 +7,7 @@ from dictlearn_cli.coding.kernels.fista import Problem, fista
 from dictlearn_cli.coding.kernels.scratch import capacity_for, scratch
 from dictlearn_cli.coding.kernels.working_set import WorkingSet
 from dictlearn_cli.coding.penalties import Penalty
+from dictlearn_cli.settings.warning import warn
 
 
 class Shrinkage(Penalty):
@@ -20,8 +19,7 @@ class Shrinkage(Penalty):
         )
         if not fista(signals, atoms, *work, out, problem, settings.group_size):
             exact = "" if settings.group_size else ", or use solver active-set"
-            warnings.warn(
+            warn(
                 f"fista stopped short of coding-tol after {max_iterations} iterations; "
-                f"raise coding-iterations or lambda{exact}",
-                stacklevel=1,
+                f"raise coding-iterations or lambda{exact}"
             )
