@@ -14,6 +14,7 @@ from dictlearn_cli.io.resume_group import (
     write_history,
     write_progress,
 )
+from dictlearn_cli.io.stored_paths import stored_settings
 from dictlearn_cli.models.tuned.model import MAX_SCALE, Matrices, TunedDenoiser, descriptor_length
 from dictlearn_cli.models.tuned.prior import TunedPrior
 from dictlearn_cli.settings.tuning import MAX_ATOMS, MAX_ITERATIONS, MAX_PATCH_SIZE
@@ -30,7 +31,7 @@ def save_denoiser(path: Path | str, model: TunedDenoiser, progress: Progress | N
         write_array(file, "evidence", parts.evidence)
         write_array(file, "memory", parts.memory[..., 0])
         write_array(file, "scales", np.array(model.scales, np.uint8))
-        file.attrs["settings"] = json.dumps(model.settings)
+        file.attrs["settings"] = json.dumps(stored_settings(model.settings))
         write_history(file, model.history)
         if progress is not None:
             write_progress(file, progress)

@@ -20,6 +20,7 @@ from dictlearn_cli.io.resume_group import (
     write_history,
     write_progress,
 )
+from dictlearn_cli.io.stored_paths import stored_settings
 from dictlearn_cli.settings.coding import MAX_ATOMS
 from dictlearn_cli.settings.errors import SettingsError
 
@@ -54,7 +55,7 @@ def write_dictionary(file: h5py.File, dictionary: Dictionary) -> None:
     write_geometry(file, dictionary.patch_size, dictionary.channels)
     for step in fields(Preprocessing):
         file.attrs[step.name] = int(getattr(dictionary.preprocessing, step.name))
-    file.attrs["settings"] = json.dumps(dictionary.settings)
+    file.attrs["settings"] = json.dumps(stored_settings(dictionary.settings))
     if dictionary.usage is not None:
         write_array(file, "usage", dictionary.usage.astype(np.float32))
     write_history(file, dictionary.history)

@@ -12,6 +12,7 @@ from dictlearn_cli.arrays.dictionary import Dictionary
 from dictlearn_cli.arrays.mosaic import draw_mosaic
 from dictlearn_cli.arrays.preprocessing import row_norms
 from dictlearn_cli.io.inspection import last_measures
+from dictlearn_cli.io.stored_paths import stored_settings
 from dictlearn_cli.tasks.report import plots
 
 ATOMS_PER_BLOCK = 1024
@@ -44,7 +45,7 @@ def render_page(name: str, dictionary: Dictionary) -> str:
         f"{_table(_summary(dictionary, nearest))}</div>",
         "Training": _figures(plots.training_curves(dictionary.history)),
         "Usage and coherence": _figures([*usage, plots.coherence_plot(nearest)]),
-        "Settings": _table(dictionary.settings),
+        "Settings": _table(stored_settings(dictionary.settings)),
     }
     body = "\n".join(f"<h2>{title}</h2>\n{part}" for title, part in sections.items() if part)
     return f"""<!DOCTYPE html>
