@@ -1,22 +1,24 @@
 """Deblurring from Python."""
 
 import os
-import warnings
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dictlearn_cli.api.images import Arrangement, DictionaryLike, chosen_prior, planes_of, values_of
-from dictlearn_cli.compute.parallel import thread_count
+from dictlearn_cli.api.images import (
+    Arrangement,
+    DictionaryLike,
+    chosen_prior,
+    image_of,
+    masked_like,
+    restore_array,
+    values_of,
+)
 from dictlearn_cli.io.psf_file import load_psf
-from dictlearn_cli.restore.channels import as_floats
-from dictlearn_cli.restore.deblurring.pieces import Deblurrer
-from dictlearn_cli.restore.places import fill_places
+from dictlearn_cli.restore.deblur import Deblur
 from dictlearn_cli.settings.deblurring import DeblurSettings, PsfSettings
 from dictlearn_cli.settings.errors import InputError
-from dictlearn_cli.settings.run import RunSettings
 from dictlearn_cli.settings.stacks import StackSettings
-from dictlearn_cli.settings.validity import NodataSettings
 
 
 def deblur(
@@ -35,7 +37,7 @@ def deblur(
     nodata: float | None = None,
     mask: ArrayLike | None = None,
 ) -> np.ndarray:
-    """Undo a known blur, and remove the noise. Any doubt about the result is a warning.
+    """Undo a known blur, and remove the noise. It warns if the result is uncertain.
 
     Args:
         image: (H, W) or (H, W, C), or as `axes` says. With a 3-D PSF, three axes are (Z, H, W).
@@ -53,26 +55,13 @@ def deblur(
         ValueError: for an array, a file or a setting that cannot be used.
     """
     settings = DeblurSettings(sigma, noise, gain, offset, strength)
-    threads, values = thread_count(RunSettings(threads).threads), values_of(image)
-    deblurrer = Deblurrer.of(_psf(psf), settings, StackSettings(stack), chosen_prior(dictionary))
-    is_volume = axes is None and deblurrer.volumes and values.ndim == 3
+    restorer = Deblur.of(_psf(psf), settings, StackSettings(stack), chosen_prior(dictionary))
+    values = values_of(image)
+    is_volume = axes is None and restorer.is_3d and values.ndim == 3
     arrangement = Arrangement.of(values, "ZYX" if is_volume else axes)
-    planes = planes_of(image, arrangement, mask, NodataSettings(nodata).nodata)
-    pieces, out, doubts = deblurrer.pieces(planes), as_floats(planes.pixels.values), set[str]()
-
-    def work(index: int, threads: int) -> np.ndarray:
-        place = pieces[index].place
-        pixels = planes.read(place.planes, place.outer)
-        result, finding = deblurrer.deblur(pixels, pieces[index], planes.colour, threads)
-        doubts.update(finding.get("doubts", ()))
-        return result
-
-    fill_places(out, [piece.place for piece in pieces], work, threads)
-    for doubt in sorted(doubts):
-        warnings.warn(f"image: {doubt}", stacklevel=2)
-    if isinstance(image, np.ma.MaskedArray):
-        return np.ma.array(arrangement.back(out), mask=np.ma.getmaskarray(image).copy())
-    return arrangement.back(out)
+    masks = [] if mask is None else [arrangement.marks(mask)]
+    out = restore_array(image_of(image, arrangement, nodata, masks), restorer, threads)
+    return masked_like(arrangement.back(out), image)
 
 
 def _psf(psf: ArrayLike | str | os.PathLike[str]) -> np.ndarray:

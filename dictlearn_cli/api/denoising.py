@@ -1,22 +1,21 @@
 """Denoising from Python."""
 
-import warnings
-
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dictlearn_cli.api.images import Arrangement, DictionaryLike, chosen_prior, planes_of, values_of
-from dictlearn_cli.compute.parallel import thread_count
-from dictlearn_cli.restore.channels import as_floats
-from dictlearn_cli.restore.pieces import Denoiser
-from dictlearn_cli.restore.places import fill_places
-from dictlearn_cli.restore.stacks.planes import ArrayPlanes
-from dictlearn_cli.restore.stacks.windows import cross_fade
+from dictlearn_cli.api.images import (
+    Arrangement,
+    DictionaryLike,
+    chosen_prior,
+    image_of,
+    masked_like,
+    restore_array,
+    values_of,
+)
+from dictlearn_cli.restore.denoise import Denoise
 from dictlearn_cli.settings.coding import DeviceSettings
 from dictlearn_cli.settings.restoration import DenoiseSettings
-from dictlearn_cli.settings.run import RunSettings
 from dictlearn_cli.settings.stacks import StackSettings
-from dictlearn_cli.settings.validity import NodataSettings
 
 
 def denoise(
@@ -39,7 +38,7 @@ def denoise(
     destripe: bool = False,
     device: str = DeviceSettings.device,
 ) -> np.ndarray:
-    """Remove noise from a picture or a stack. Any doubt about the result is a warning.
+    """Remove noise from a picture or a stack. It warns if the result is uncertain.
 
     Args:
         image: (H, W) or (H, W, C), or as `axes` says; of any real type and range. NaN, and what a
@@ -79,34 +78,8 @@ def denoise(
         hot_pixels=hot_pixels,
         destripe=destripe,
     )
-    threads, device = thread_count(RunSettings(threads).threads), DeviceSettings(device).device
-    arrangement = Arrangement.of(values_of(image), axes)
-    planes = planes_of(image, arrangement, mask, NodataSettings(nodata).nodata)
-    denoiser = Denoiser(settings, StackSettings(stack), chosen_prior(dictionary), device)
-    out, doubts = _denoise_all(denoiser, planes, threads)
-    for doubt in doubts:
-        warnings.warn(f"image: {doubt}", stacklevel=2)
-    if isinstance(image, np.ma.MaskedArray):
-        return np.ma.array(arrangement.back(out), mask=np.ma.getmaskarray(image).copy())
-    return arrangement.back(out)
-
-
-def _denoise_all(
-    denoiser: Denoiser, planes: ArrayPlanes, threads: int
-) -> tuple[np.ndarray, list[str]]:
-    pieces, out = denoiser.pieces(planes), as_floats(planes.pixels.values)
-    doubts: list[list[str]] = [[] for _ in pieces]
-
-    def work(index: int, threads: int) -> np.ndarray:
-        pixels = planes.read(pieces[index].window.planes, pieces[index].place.outer)
-        result, finding = denoiser.denoise(pixels, pieces[index], planes.colour, threads)
-        doubts[index] = finding.get("doubts", [])
-        return result
-
-    if any(piece.stack for piece in pieces):
-        results = (work(index, threads) for index in range(len(pieces)))
-        for number, plane in cross_fade([piece.window for piece in pieces], results):
-            out[number] = plane
-    else:
-        fill_places(out, [piece.place for piece in pieces], work, threads)
-    return out, list(dict.fromkeys(doubt for some in doubts for doubt in some))
+    arrangement, prior = Arrangement.of(values_of(image), axes), chosen_prior(dictionary)
+    restorer = Denoise(settings, StackSettings(stack), prior, DeviceSettings(device).device)
+    masks = [] if mask is None else [arrangement.marks(mask)]
+    out = restore_array(image_of(image, arrangement, nodata, masks), restorer, threads)
+    return masked_like(arrangement.back(out), image)

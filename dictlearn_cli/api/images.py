@@ -1,21 +1,34 @@
-"""The arguments that the functions on images share."""
+"""What the functions on images share: from their arguments to the pipeline, and back."""
 
 import os
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from dictlearn_cli.api.loading import StoredDictionary
+from dictlearn_cli.arrays.chunks import FinishedPlane
+from dictlearn_cli.arrays.image import ArrayImage, Pixels, declared_invalid
+from dictlearn_cli.compute.parallel import thread_count
 from dictlearn_cli.io.foreign_atoms import dictionary_of
 from dictlearn_cli.io.images.layout import MAX_GUESSED_CHANNELS
 from dictlearn_cli.io.priors import load_prior, prior_of
 from dictlearn_cli.models.prior import Prior
-from dictlearn_cli.restore.stacks.planes import ArrayPlanes, Pixels, any_of, nodata_pixels
+from dictlearn_cli.restore.pipeline import (
+    Report,
+    Restorer,
+    restore,
+    restore_on_threads,
+    warnings_of,
+)
 from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.files import ReadSettings
+from dictlearn_cli.settings.run import RunSettings
+from dictlearn_cli.settings.validity import NodataSettings
 
 DictionaryLike = str | os.PathLike[str] | ArrayLike | None
 
@@ -94,18 +107,49 @@ def values_of(image: Any) -> np.ndarray:
     return np.asarray(image.convert() if getattr(image, "mode", None) == "P" else image)
 
 
-def planes_of(
-    image: ArrayLike, arrangement: Arrangement, mask: ArrayLike | None, nodata: float | None
-) -> ArrayPlanes:
-    """Invalid are what `mask` marks, what a masked array masks, and the value `nodata`."""
-    values = arrangement.planes(values_of(image))
-    marks = [] if mask is None else [arrangement.marks(mask)]
-    if isinstance(image, np.ma.MaskedArray):
-        marks.append(arrangement.planes(np.ma.getmaskarray(image)))
-    if nodata is not None:
-        marks.append(nodata_pixels(values, nodata))
-    pixels = Pixels(values, any_of(marks, values.shape))
-    return ArrayPlanes(pixels, arrangement.stack_sizes, arrangement.colour)
+def image_of(
+    array: ArrayLike,
+    arrangement: Arrangement,
+    nodata: float | None,
+    masks: Sequence[np.ndarray],
+    *,
+    masks_mark_missing: bool = False,
+) -> ArrayImage:
+    """`masks` are planes (n, H, W, C or 1). What a masked array masks counts as one more."""
+    values, missing = arrangement.planes(values_of(array)), None
+    if isinstance(array, np.ma.MaskedArray):
+        masks = [*masks, arrangement.planes(np.ma.getmaskarray(array))]
+    if masks and masks_mark_missing:
+        masks, missing = [], reduce(np.logical_or, masks)
+    nodata = NodataSettings(nodata).nodata
+    invalid = declared_invalid(values, [] if nodata is None else [nodata], masks=masks)
+    pixels = Pixels(values, invalid, missing=missing)
+    return ArrayImage(pixels, arrangement.stack_sizes, arrangement.colour)
+
+
+def restore_array(
+    image: ArrayImage, restorer: Restorer, threads: int | None, missing: np.ndarray | None = None
+) -> np.ndarray:
+    """Floats (n, H, W, C), for a public function. What is filled is marked in `missing`."""
+    threads, plan = thread_count(RunSettings(threads).threads), restorer.plan(image)
+    out = np.empty(image.pixels.values.shape, np.promote_types(image.pixels.values.dtype, "f4"))
+
+    def write(plane: FinishedPlane, _: Report) -> None:
+        out[plane.number, *plane.region] = plane.values
+        if missing is not None:
+            missing[plane.number, *plane.region] = plane.missing
+
+    reports = restore(plan, restore_on_threads(image, restorer, None, plan, threads), write)
+    for warning in warnings_of(list(reports.values())):
+        warnings.warn(f"{image.name}: {warning}", stacklevel=3)
+    return out
+
+
+def masked_like(result: np.ndarray, array: ArrayLike) -> np.ndarray:
+    """A masked array's result has its mask."""
+    if isinstance(array, np.ma.MaskedArray):
+        return np.ma.array(result, mask=np.ma.getmaskarray(array).copy())
+    return result
 
 
 def checked_image(array: ArrayLike, name: str) -> np.ndarray:

@@ -1,7 +1,6 @@
 """Inpainting from Python."""
 
 import os
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -12,20 +11,17 @@ from dictlearn_cli.api.images import (
     DictionaryLike,
     checked_image,
     chosen_prior,
-    planes_of,
+    image_of,
+    restore_array,
     values_of,
 )
 from dictlearn_cli.arrays.marks import marked_pixels
-from dictlearn_cli.compute.parallel import thread_count
-from dictlearn_cli.restore.channels import as_floats
-from dictlearn_cli.restore.inpainting.pieces import Inpainter
-from dictlearn_cli.restore.places import fill_places
-from dictlearn_cli.restore.stacks.planes import Region
+from dictlearn_cli.io.images import Slab, write_image
+from dictlearn_cli.io.images.masks import mask_layout
+from dictlearn_cli.restore.inpaint import Inpaint
 from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.inpainting import InpaintSettings
-from dictlearn_cli.settings.run import RunSettings
 from dictlearn_cli.settings.stacks import StackSettings
-from dictlearn_cli.settings.validity import NodataSettings
 
 
 def inpaint(
@@ -62,40 +58,17 @@ def inpaint(
     Raises:
         ValueError: for an array, a file or a setting that cannot be used.
     """
-    inpainter = Inpainter(
-        InpaintSettings(grow, find), StackSettings(stack), chosen_prior(dictionary)
-    )
-    threads, values = thread_count(RunSettings(threads).threads), values_of(image)
+    restorer = Inpaint(InpaintSettings(grow, find), StackSettings(stack), chosen_prior(dictionary))
+    values, masks = values_of(image), []
     arrangement = Arrangement.of(values, axes)
-    planes = planes_of(values, arrangement, None, NodataSettings(nodata).nodata)
-    masks = [arrangement.planes(np.ma.getmaskarray(image))] if np.ma.isMaskedArray(image) else []
     if mask is not None:
         masks.append(arrangement.marks(mask) if axes else _painted(mask, values)[None, ..., None])
-    pieces, out = inpainter.pieces(planes), as_floats(planes.pixels.values)
-    missing, doubts = np.zeros((*out.shape[:3], 1), bool), set()
-
-    def marks(number: int, region: Region) -> np.ndarray | None:
-        some = [one[number, *region] for one in masks]
-        return some[0] | some[-1] if some else None
-
-    def work(index: int, threads: int) -> np.ndarray:
-        mended, place = (
-            inpainter.inpaint(planes, marks, pieces[index], threads),
-            pieces[index].place,
-        )
-        missing[place.planes, *place.region] = place.core(mended.missing)
-        doubts.add(mended.doubt)
-        return mended.pixels
-
-    fill_places(out, [piece.place for piece in pieces], work, threads)
-    for doubt in sorted(filter(None, doubts)):
-        warnings.warn(f"image: {doubt}", stacklevel=2)
+    damaged = image_of(image, arrangement, nodata, masks, masks_mark_missing=True)
+    filled = np.zeros((*damaged.pixels.values.shape[:3], 1), np.uint8)
+    out = restore_array(damaged, restorer, threads, filled)
     if save_mask is not None:
-        from dictlearn_cli.tasks.placing import packed, write_mask
-
-        sizes = arrangement.stack_sizes | {"Y": out.shape[1], "X": out.shape[2]}
-        parts = [(at, packed(missing[at.planes, *at.region])) for at, _ in pieces]
-        write_mask(Path(save_mask), sizes, parts)
+        layout = mask_layout(damaged.sizes, damaged.shape, None)
+        write_image(Path(save_mask), layout, map(Slab, 255 * filled), "uint8")
     return arrangement.back(out)
 
 

@@ -8,16 +8,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
 
+from dictlearn_cli.arrays.chunks import SAMPLES_PER_THREAD
 from dictlearn_cli.batch.failures import ClusterError, describe
 from dictlearn_cli.compute.parallel import single_threaded_blas
-from dictlearn_cli.settings.errors import SettingsError
+from dictlearn_cli.settings.errors import DictlearnError, SettingsError
 
 # function(item, payload, threads): the payload is what all items share, such as a dictionary.
 ItemFunction = Callable[[Any, Any, int], Any]
 
-# An image gets a thread for each so many samples. This bounds the memory in use per thread,
-# and how long an interrupted run waits for the files that it has begun.
-SAMPLES_PER_THREAD = 2_000_000
 # How far the work may run ahead of the oldest item that is not done.
 TASKS_PER_THREAD = 4
 
@@ -29,6 +27,12 @@ class Outcome:
     item: Any
     value: Any = None
     error: str | None = None
+
+    def result(self) -> Any:
+        """The value, for a caller that cannot go on without it."""
+        if self.error is not None:
+            raise DictlearnError(self.error)
+        return self.value
 
 
 class Runner(Protocol):

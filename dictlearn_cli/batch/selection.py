@@ -10,7 +10,6 @@ from typing import Any
 from dictlearn_cli.batch import planning
 from dictlearn_cli.batch.masks import match_masks
 from dictlearn_cli.batch.planning import Job
-from dictlearn_cli.batch.request import Request
 from dictlearn_cli.batch.run import Run
 from dictlearn_cli.io import discovery
 from dictlearn_cli.io.discovery import Input
@@ -147,7 +146,7 @@ def is_due(run: Run, job: Job, reads: Sequence[Path | str]) -> bool:
     return not batch.dry_run
 
 
-def announce(run: Run | Request, job: Job, status: str, **fields: Any) -> None:
+def announce(run: Run, job: Job, status: str, **fields: Any) -> None:
     if mask := job.mask_source or job.mask_target:
         fields["mask"] = mask
     paths = "\n".join(map(str, job.writes))

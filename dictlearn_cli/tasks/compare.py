@@ -9,17 +9,17 @@ from pathlib import Path
 import numpy as np
 
 from dictlearn_cli.arrays import metrics
+from dictlearn_cli.arrays.chunks import Chunk
 from dictlearn_cli.batch.run import Listener
 from dictlearn_cli.io.discovery import Input, find_inputs
 from dictlearn_cli.io.formats import stem_of
 from dictlearn_cli.io.images import ImageSource, Layout, open_image, write_picture
+from dictlearn_cli.io.images.file_image import FileImage
 from dictlearn_cli.io.images.matching import counterparts, gathered
 from dictlearn_cli.io.streams import input_name
-from dictlearn_cli.noise.validity import invalid_pixels
 from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.files import ReadSettings
 from dictlearn_cli.settings.trials import CompareSettings
-from dictlearn_cli.tasks.planes import FilePlanes
 
 # A default peak of more than this many times the reference's largest value flatters by 12 dB.
 _FLATTERING = 4
@@ -111,7 +111,7 @@ def _compare(how: Comparison, first: Path | str, second: Path | str, output: str
             how.report.detail(f"{each.path}: {each.layout.describe()}")
         _check_sizes(reference, image)
         nodata = how.nodata
-        truth, trial = FilePlanes(reference, reading, nodata), FilePlanes(image, reading, nodata)
+        truth, trial = FileImage(reference, reading, nodata), FileImage(image, reading, nodata)
         scores = _score(truth, trial, settings.peak or _default_peak(how, truth))
         if {reference.layout.dtype, image.layout.dtype} == {"uint8", "uint16"}:
             how.report.warn("one image has 8 bits and one 16; values are compared as they are")
@@ -123,8 +123,8 @@ def _compare(how: Comparison, first: Path | str, second: Path | str, output: str
     return scores
 
 
-def _score(reference: FilePlanes, image: FilePlanes, peak: float) -> Scores:
-    layout, rows, counts = reference.image.layout, [], []
+def _score(reference: FileImage, image: FileImage, peak: float) -> Scores:
+    layout, rows, counts = reference.source.layout, [], []
     for index in range(layout.plane_count):
         first, second, invalid = _pair(reference, image, index)
         if count := invalid.size - np.count_nonzero(invalid):
@@ -133,7 +133,7 @@ def _score(reference: FilePlanes, image: FilePlanes, peak: float) -> Scores:
             rows.append((*metrics.mean_errors(first, second, gaps), similarity))
             counts.append(count)
     if not counts:
-        names = " and ".join(input_name(each.image.path) for each in (reference, image))
+        names = " and ".join(input_name(each.source.path) for each in (reference, image))
         raise InputError(f"{names} have no pixel that is valid in both, so nothing is compared")
     shift, error, similarity = np.average(rows, axis=0, weights=counts).tolist()
     worst = max((row[0] for row in rows), key=abs)
@@ -159,29 +159,29 @@ def _size(layout: Layout) -> str:
     return f"{planes}{layout.height}x{layout.width} pixels in {channels}"
 
 
-def _default_peak(how: Comparison, reference: FilePlanes) -> float:
-    planes = (_plane(reference, index) for index in range(reference.image.layout.plane_count))
+def _default_peak(how: Comparison, reference: FileImage) -> float:
+    planes = (_plane(reference, index) for index in range(reference.source.layout.plane_count))
     valid = (pixels[~invalid] for pixels, invalid in planes)
     ends = np.array([(values.min(), values.max()) for values in valid if values.size])
     peak, largest = metrics.default_peak(ends), np.abs(ends, dtype=float).max(initial=0)
     if 0 < _FLATTERING * largest < peak:
         how.report.warn(
-            f"{input_name(reference.image.path)} reaches only {largest:g}, so the peak of "
+            f"{input_name(reference.source.path)} reaches only {largest:g}, so the peak of "
             f"{peak:g} flatters PSNR and SSIM; --peak gives another"
         )
     return peak
 
 
-def _plane(planes: FilePlanes, index: int) -> tuple[np.ndarray, np.ndarray]:
+def _plane(planes: FileImage, index: int) -> tuple[np.ndarray, np.ndarray]:
     """Its pixels, and which of them are invalid."""
-    pixels = planes.read([index])
-    return pixels.values[0], invalid_pixels(*pixels)[0]
+    pixels = planes.read(Chunk([index]))
+    return pixels.values[0], pixels.unknown[0]
 
 
-def _pair(reference: FilePlanes, image: FilePlanes, index: int) -> Pair:
+def _pair(reference: FileImage, image: FileImage, index: int) -> Pair:
     """Plane `index` of the reference, whatever the order of the image's axes."""
     over, read = (
-        counterparts(image.image.layout, reference.image.layout, index),
+        counterparts(image.source.layout, reference.source.layout, index),
         cache(partial(_plane, image)),
     )
     assert over is not None

@@ -9,19 +9,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dictlearn_cli.arrays.chunks import Chunk
 from dictlearn_cli.arrays.colour import with_channels
 from dictlearn_cli.arrays.dictionary import describe_patches
+from dictlearn_cli.arrays.image import Pixels, declared_invalid
 from dictlearn_cli.arrays.patches import PatchGrid, extract
 from dictlearn_cli.io.formats import format_of_contents
 from dictlearn_cli.io.images import ImageSource, Layout, open_image
+from dictlearn_cli.io.images.file_image import FileImage
 from dictlearn_cli.io.patch_file import CutPatches, read_header, read_rows
 from dictlearn_cli.io.vectors import open_vectors
 from dictlearn_cli.models.dictionary.sampling import Draw
-from dictlearn_cli.restore.stacks.planes import Pixels, nodata_pixels
 from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.files import ReadSettings
 from dictlearn_cli.settings.patches import DEFAULT_PATCH_SIZE, SamplingSettings, VectorSettings
-from dictlearn_cli.tasks.planes import FilePlanes
 from dictlearn_cli.tasks.vector_hint import refuse_matrix_file
 
 # Float images mark missing pixels with NaN, infinity, or the ends of the float32 range.
@@ -110,8 +111,9 @@ def cut(task: tuple[Source, Draw], rules: SamplingRules, _threads: int) -> CutPa
                 patches = open_vectors(source.path, rules.vectors.variable).rows(numbers)
             else:
                 patches = read_rows(source.path, numbers)
-            if rules.nodata is not None:
-                patches[nodata_pixels(patches, rules.nodata)] = np.nan
+            nodata = [] if rules.nodata is None else [rules.nodata]
+            if patches.size and (invalid := declared_invalid(patches, nodata)) is not None:
+                patches[invalid] = np.nan
             planes, positions = np.zeros(len(numbers), int), np.outer(numbers, (1, 0))
         patches = with_channels(patches, source.channels, rules.channels)
     whole = (np.abs(patches) < _NO_DATA).all(axis=1)
@@ -137,12 +139,12 @@ def _cut_image(
         yield extract(image.planes(wanted).pixels, at, (1, *grid.size)), planes, corners
         return
 
-    marked = FilePlanes(image, rules.reading, rules.nodata, [mask] if mask else [])
+    marked = FileImage(image, rules.reading, rules.nodata, [mask] if mask else [])
 
     @lru_cache(slabs.shape[1])
     def read(index: int, top: int, left: int) -> Pixels:
         bottom, right = np.add((top, left), cell) + grid.size - 1
-        return marked.read([index], (slice(top, bottom), slice(left, right)))
+        return marked.read(Chunk([index], (slice(top, bottom), slice(left, right))))
 
     for group in np.split(numbers, np.flatnonzero(np.diff(numbers // grid.count)) + 1):
         slab, corners = slabs[group[0] // grid.count].tolist(), grid.corners(group % grid.count)
@@ -158,7 +160,7 @@ def _cut_image(
 
 
 def _extract(plane: Pixels, corners: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
-    values, invalid = plane
+    values, invalid = plane[:2]
     patches = extract(values[0], corners, size)
     if invalid is not None:
         patches[extract(invalid[0], corners, size).any(axis=1)] = np.nan

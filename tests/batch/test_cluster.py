@@ -17,10 +17,10 @@ import tifffile
 from distributed import Client
 
 from dictlearn_cli.batch import cluster as cluster_module
-from dictlearn_cli.batch import rewriting
 from dictlearn_cli.batch.choice import open_runner
 from dictlearn_cli.batch.failures import ClusterError
 from dictlearn_cli.batch.runner import TASKS_PER_THREAD
+from dictlearn_cli.tasks import restore
 
 LOOPBACK = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
 FAST = ("--quality", "fast")
@@ -96,8 +96,8 @@ def test_denoise_gives_the_bytes_records_and_status_of_a_local_run(
     local = dictlearn(*line, status=1)
     Path("out").rename("local")
 
-    splits, split = [], rewriting._rewrite_split
-    monkeypatch.setattr(rewriting, "_rewrite_split", lambda *at: splits.append(1) or split(*at))
+    splits, split = [], restore._restore_split
+    monkeypatch.setattr(restore, "_restore_split", lambda *at: splits.append(1) or split(*at))
     remote = dictlearn(*line, "--scheduler", cluster.file, status=1)
     assert (contents("out"), len(splits)) == (contents("local"), 1)
     assert remote.records == local.records

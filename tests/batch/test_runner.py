@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from threadpoolctl import threadpool_info
 
+from dictlearn_cli.arrays.chunks import SAMPLES_PER_THREAD
 from dictlearn_cli.batch.choice import open_runner
-from dictlearn_cli.batch.runner import SAMPLES_PER_THREAD, TASKS_PER_THREAD
+from dictlearn_cli.batch.runner import TASKS_PER_THREAD
 from dictlearn_cli.settings.errors import SettingsError
 
 

@@ -7,7 +7,7 @@ from PIL import Image
 from scipy import ndimage
 
 from dictlearn_cli import deblur
-from dictlearn_cli.restore import places
+from dictlearn_cli.arrays import chunks
 
 PSF = np.outer([1, 4, 6, 4, 1], [1, 4, 6, 4, 1]).astype(np.uint8)
 
@@ -64,7 +64,7 @@ def test_alpha_passes_and_hides(dictlearn, folder, soft):
 def test_a_huge_plane_goes_by_region(dictlearn, folder, soft, monkeypatch):
     np.save("a.npy", wide := np.hstack([soft, soft[:, ::-1]] * 3).astype("f4"))
     whole = deblur(wide, "gaussian:1", sigma=2)
-    monkeypatch.setattr(places, "LARGEST_PLANE", 1000), monkeypatch.setattr(places, "SIDE", 100)
+    monkeypatch.setattr(chunks, "LARGEST_PLANE", 1000), monkeypatch.setattr(chunks, "SIDE", 100)
     line = "deblur", "a.npy", "--psf", "gaussian:1", "-o", "b.npy", "--sigma", 2, "--json"
     assert len(dictlearn(*line).records[0]["noise"]) == 2
     assert np.abs(np.load("b.npy") - whole).mean() < 0.2

@@ -6,9 +6,9 @@ import tifffile
 from PIL import Image
 
 import dictlearn_cli
+from dictlearn_cli.arrays import chunks
 from dictlearn_cli.batch.planning import Job
 from dictlearn_cli.batch.sequences import numbered_runs
-from dictlearn_cli.restore import pieces, places
 
 QUICK = "--sigma", 12, "--quality", "draft"
 
@@ -100,9 +100,8 @@ def test_nodata_and_masks_come_out_as_they_went_in(dictlearn, folder, grey, rng)
 
 
 def test_a_huge_plane_goes_by_region_as_an_array_does(dictlearn, folder, grey, rng, monkeypatch):
-    for module in (pieces, places):
-        monkeypatch.setattr(module, "LARGEST_PLANE", 1000)
-    monkeypatch.setattr(places, "SIDE", 200)
+    monkeypatch.setattr(chunks, "LARGEST_PLANE", 1000)
+    monkeypatch.setattr(chunks, "SIDE", 200)
     noisy = frames(np.tile(grey[:48], 2), 1, rng)[0]
     tifffile.imwrite("a.tif", noisy, tile=(16, 16))
     line = "denoise", "a.tif", "-o", "b.tif", "--quality", "draft", "--dtype", "float32", "--json"

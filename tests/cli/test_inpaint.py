@@ -7,7 +7,7 @@ import tifffile
 from PIL import Image
 
 from dictlearn_cli import inpaint
-from dictlearn_cli.restore import places
+from dictlearn_cli.arrays import chunks
 
 SCRATCH = np.zeros((24, 24), bool)
 SCRATCH[10:12, 3:20] = True
@@ -187,7 +187,7 @@ def test_a_huge_plane_goes_by_region(dictlearn, folder, picture, monkeypatch):
     clean, scratch = picture("a.png", (24, 300)), np.zeros((24, 300), bool)
     scratch[10:12, 130:170] = True
     np.save("a.npy", np.where(scratch, 0, clean)), np.save("mask.npy", scratch)
-    monkeypatch.setattr(places, "LARGEST_PLANE", 1000), monkeypatch.setattr(places, "SIDE", 100)
+    monkeypatch.setattr(chunks, "LARGEST_PLANE", 1000), monkeypatch.setattr(chunks, "SIDE", 100)
     line = "inpaint", "a.npy", "--mask", "mask.npy", "-o", "b.npy", "--save-mask", "m.png", "--json"
     assert dictlearn(*line).records[0]["missing"] == scratch.sum()
     assert_mended(np.load("b.npy"), clean, scratch)

@@ -8,7 +8,7 @@ from scipy.ndimage import gaussian_filter, zoom
 from dictlearn_cli.io.shipped import ShippedPrior
 from dictlearn_cli.noise.estimate import estimate_noise
 from dictlearn_cli.restore.denoising import denoise_pixels
-from dictlearn_cli.restore.rounding import keep_light
+from dictlearn_cli.restore.rounding import dither
 from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.restoration import DenoiseSettings
 
@@ -266,16 +266,15 @@ def test_settings_that_would_be_ignored_are_refused(settings):
 def test_rounding_keeps_local_means_where_it_must(noisy, plain, rng):
     light = 0.2 + 1.5 * COLUMNS / SIDE
     counts = rng.poisson(light)
-    whole, doubt = keep_light(light, counts)
-    assert "--dtype float32" in doubt
+    whole, part = light.copy(), light[8:, 6:].copy()
+    assert dither(whole[None], counts[None])
     assert np.isin(whole, (0, 1, 2)).all()
     assert np.abs((whole - light).reshape(8, 16, 8, 16).mean(axis=(1, 3))).max() < 0.02
-    np.testing.assert_array_equal(
-        keep_light(light[8:, 6:], counts[8:, 6:], corner=(8, 6))[0], whole[8:, 6:]
-    )
-    result, doubt = keep_light(plain, noisy)
-    assert result is plain
-    assert doubt is None
+    dither(part[None], counts[None, 8:, 6:], (0, 8, 6))
+    np.testing.assert_array_equal(part, whole[8:, 6:])
+    result = plain.copy()
+    assert not dither(result[None], noisy[None])
+    np.testing.assert_array_equal(result, plain)
 
 
 @pytest.mark.parametrize(("scale", "offset"), [(1e200, 0), (1e-200, 0), (1, 1e9), (2000, -7)])
@@ -338,4 +337,4 @@ def test_a_few_mended_pixels_are_no_reason_to_dither(rng):
     noisy = rng.integers(90, 110, (64, 64, 1)).astype(float)
     mended = noisy.copy()
     noisy[::9, ::9], mended[::9, ::9] = 4000, mended[::9, ::9] + rng.uniform(-0.3, 0.3, (8, 8, 1))
-    assert keep_light(mended, noisy)[1] is None
+    assert not dither(mended[None], noisy[None])

@@ -55,6 +55,19 @@ def deblur(call: Call) -> None:
     jobs = [job for job in jobs if job.source.absolute() != Path(psf).absolute()] or jobs
     refuse_overwriting((path for job in jobs for path in job.writes), [psf])
     if jobs := due_jobs(call.run, jobs, call.settings(WriteSettings)):
-        from dictlearn_cli.tasks.deblur import deblur_files
+        from dictlearn_cli.io.priors import load_prior
+        from dictlearn_cli.io.psf_file import load_psf
+        from dictlearn_cli.restore.deblur import Deblur
+        from dictlearn_cli.tasks.restore import Task, restore_files
 
-        deblur_files(call, jobs, psf)
+        prior = load_prior(call.file("dictionary"), call.settings(ImportSettings).patch_size)
+        task = Task(
+            Deblur.of(
+                load_psf(psf), call.settings(DeblurSettings), call.settings(StackSettings), prior
+            ),
+            call.settings(ReadSettings),
+            call.settings(WriteSettings),
+            call.settings(NodataSettings).nodata,
+            dither=True,
+        )
+        restore_files(call.run, jobs, task)

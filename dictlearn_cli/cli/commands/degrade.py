@@ -37,6 +37,10 @@ def degrade(call: Call) -> None:
         format = call.settings(WriteSettings).format
         jobs = plan_with_masks(inputs, call.output, call.file("mask"), mirror=mirror, format=format)
     if jobs := due_jobs(call.run, jobs, call.settings(WriteSettings)):
-        from dictlearn_cli.tasks.degrade import degrade_files
+        from dictlearn_cli.restore.degrade import Degrade
+        from dictlearn_cli.tasks.restore import Task, restore_files
 
-        degrade_files(call, jobs)
+        reading, writing = call.settings(ReadSettings), call.settings(WriteSettings)
+        restore_files(
+            call.run, jobs, Task(Degrade(settings), reading, writing, saves_one_plane=True)
+        )

@@ -48,6 +48,20 @@ def denoise(call: Call) -> None:
     refuse_unused_patch_size(call)
     jobs = restoring_jobs(call.inputs, call.output, call.file("mask"), call.settings(StackSettings))
     if jobs := due_jobs(call.run, jobs, call.settings(WriteSettings)):
-        from dictlearn_cli.tasks.denoise import denoise_files
+        from dictlearn_cli.compute.devices import namespace_for
+        from dictlearn_cli.io.priors import load_prior
+        from dictlearn_cli.restore.denoise import Denoise
+        from dictlearn_cli.tasks.restore import Task, restore_files
 
-        denoise_files(call, jobs)
+        device = call.settings(DeviceSettings).device
+        if call.run.scheduler is None:
+            namespace_for(device)  # A missing GPU is an error before any work.
+        prior = load_prior(call.file("dictionary"), call.settings(ImportSettings).patch_size)
+        task = Task(
+            Denoise(call.settings(DenoiseSettings), call.settings(StackSettings), prior, device),
+            call.settings(ReadSettings),
+            call.settings(WriteSettings),
+            call.settings(NodataSettings).nodata,
+            dither=True,
+        )
+        restore_files(call.run, jobs, task)

@@ -50,6 +50,18 @@ def inpaint(call: Call) -> None:
     jobs = restoring_jobs(call.inputs, call.output, call.file("mask"), call.settings(StackSettings))
     jobs = saving_masks(jobs, call.file("save-mask"), mirror=mirrors(call.inputs, call.output))
     if jobs := due_jobs(call.run, jobs, call.settings(WriteSettings)):
-        from dictlearn_cli.tasks.inpaint import inpaint_files
+        from dictlearn_cli.io.priors import load_prior
+        from dictlearn_cli.restore.inpaint import Inpaint
+        from dictlearn_cli.tasks.restore import Task, restore_files
 
-        inpaint_files(call, jobs)
+        settings = call.settings(InpaintSettings)
+        prior = load_prior(call.file("dictionary"), call.settings(ImportSettings).patch_size)
+        task = Task(
+            Inpaint(settings, call.settings(StackSettings), prior),
+            call.settings(ReadSettings),
+            call.settings(WriteSettings),
+            call.settings(NodataSettings).nodata,
+            masks_mark_missing=True,
+            integers_need_mask=settings.find is None,
+        )
+        restore_files(call.run, jobs, task)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from dictlearn_cli.arrays.image import Pixels
 from dictlearn_cli.arrays.tiles import Tile, tiles
 from dictlearn_cli.compute.parallel import map_in_order
 from dictlearn_cli.models.prior import Effort, Prior
@@ -17,7 +18,6 @@ from dictlearn_cli.restore.denoising import denoise_pixels
 from dictlearn_cli.restore.evening import Evened
 from dictlearn_cli.restore.light import Steadying
 from dictlearn_cli.restore.stacks.counts import Linearised
-from dictlearn_cli.restore.stacks.planes import Pixels
 from dictlearn_cli.restore.stacks.scenes import Priors, denoise_window
 from dictlearn_cli.restore.stacks.survey import StackSurvey
 from dictlearn_cli.settings.restoration import DenoiseSettings
@@ -37,7 +37,7 @@ def denoise_planes(
     device: str,
 ) -> tuple[np.ndarray, dict[str, Any]]:
     """Floats (N, H, W, C) for neighbouring planes, and what was found."""
-    (values, invalid), count = pixels, len(seen.hot[0])
+    (values, invalid), count = pixels[:2], len(seen.hot[0])
     hot: tuple[Any, ...] = slice(None), *seen.hot
     if seen.stripes is not None:
         values = as_floats(values)

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dictlearn_cli.arrays.chunks import MAX_SAMPLES, Chunk
+from dictlearn_cli.arrays.image import Image, Pixels
 from dictlearn_cli.models.prior import Prior
 from dictlearn_cli.noise.cfa import split_cfa
 from dictlearn_cli.noise.defects import defective_pixels
@@ -11,8 +13,6 @@ from dictlearn_cli.noise.estimate import NoiseEstimate
 from dictlearn_cli.noise.validity import invalid_pixels
 from dictlearn_cli.restore.denoising import destriped, survey_for
 from dictlearn_cli.restore.stacks.motion import links
-from dictlearn_cli.restore.stacks.planes import Pixels, Planes
-from dictlearn_cli.restore.stacks.windows import MOST_SAMPLES
 from dictlearn_cli.settings.restoration import DenoiseSettings
 
 _SAMPLED_PLANES = 16
@@ -35,7 +35,7 @@ class StackSurvey:
 
 
 def survey_stack(
-    planes: Planes, stack: np.ndarray, settings: DenoiseSettings, prior: Prior
+    planes: Image, stack: np.ndarray, settings: DenoiseSettings, prior: Prior
 ) -> StackSurvey | None:
     """For one of `separate_stacks`. None if its planes are better taken one by one.
 
@@ -45,8 +45,8 @@ def survey_stack(
     def look(values: np.ndarray) -> NoiseEstimate:
         return survey_for(prior, values, settings, invalid=sample.invalid, colour=planes.colour)
 
-    most = min(_SAMPLED_PLANES, MOST_SAMPLES // int(np.prod(planes.shape)))
-    sample = planes.read(_spread(stack.ravel(), most))
+    most = min(_SAMPLED_PLANES, MAX_SAMPLES // int(np.prod(planes.shape)))
+    sample = planes.read(Chunk(_spread(stack.ravel(), most)))
     found, stripes = look(sample.values), None
     if settings.destripe:
         stripes = _fixed_stripes(sample, found.period)
@@ -75,11 +75,11 @@ def _pairs(firsts: np.ndarray, seconds: np.ndarray) -> list[tuple[int, int]]:
     return list(zip(_spread(firsts.ravel(), _PAIRS), _spread(seconds.ravel(), _PAIRS), strict=True))
 
 
-def _compare(planes: Planes, pair: tuple[int, int], found: NoiseEstimate) -> tuple[bool, float]:
+def _compare(planes: Image, pair: tuple[int, int], found: NoiseEstimate) -> tuple[bool, float]:
     """Whether two planes show one scene in any channel, and the variance of their difference."""
     top, left = (max(side - _SIDE, 0) // 4 * 2 for side in planes.shape[:2])
-    values, invalid = planes.read(pair, np.s_[top : top + _SIDE, left : left + _SIDE])
-    gaps = invalid_pixels(values, invalid)
+    pixels = planes.read(Chunk(pair, np.s_[top : top + _SIDE, left : left + _SIDE]))
+    values, gaps = pixels.values, pixels.unknown
     if found.bayer:
         values, gaps, top, left = split_cfa(values), split_cfa(gaps), top // 2, left // 2
     related, change = False, 0.0
@@ -94,7 +94,7 @@ def _compare(planes: Planes, pair: tuple[int, int], found: NoiseEstimate) -> tup
 
 def _always_hot(sample: Pixels, found: NoiseEstimate) -> tuple[np.ndarray, ...]:
     """Those that stand alone in the mean of the planes, which shows them at 1/√N of the noise."""
-    (values, invalid), count = sample, len(sample.values) - 2
+    (values, invalid), count = sample[:2], len(sample.values) - 2
     hot = np.zeros(values.shape[1:], bool)
     for at, noise in found.groups if len(values) >= _FEWEST_FOR_DEFECTS and not found.bayer else ():
         if noise is None:
@@ -112,6 +112,6 @@ def _always_hot(sample: Pixels, found: NoiseEstimate) -> tuple[np.ndarray, ...]:
 
 
 def _fixed_stripes(sample: Pixels, period: int) -> np.ndarray:
-    gaps = np.logical_or.reduce(invalid_pixels(*sample))
+    gaps = np.logical_or.reduce(sample.unknown)
     mean = np.where(gaps, 0, sample.values).mean(axis=0, dtype=float)
     return mean - destriped(mean, gaps, period)

@@ -1,18 +1,21 @@
-"""Reading masks."""
+"""Reading the mask of an image, and laying out one that is to be written."""
 
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from dictlearn_cli.arrays.marks import marked_pixels
-from dictlearn_cli.io.images import Layout, Region, open_image
+from dictlearn_cli.io.images.layout import Layout, Region
 from dictlearn_cli.io.images.matching import counterparts, gathered
+from dictlearn_cli.io.images.reading import open_image
 from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.files import ReadSettings
 
+# Inpainting is commonly tried with up to 90% missing. A mask that marks more is probably inverted.
 SUSPICIOUS_SHARE = 0.92
 
 
@@ -57,6 +60,23 @@ def read_mask(
     if serves_all and missing.shape[:2] == wanted:
         _check_share(path, missing)
     return missing if part else missing[region]
+
+
+def mask_layout(sizes: dict[str, int], shape: tuple[int, ...], image: Layout | None) -> Layout:
+    """For a mask of 8 bits, given the axes that count its planes and the shape of each.
+
+    It takes from its `image` what a viewer needs to lay one over the other.
+    """
+    sizes = {axis: size for axis, size in sizes.items() if size > 1} | {
+        "Y": shape[0],
+        "X": shape[1],
+    }
+    metadata: dict[str, Any] = {"tiff": {"compression": "zlib"}}
+    if image is not None:
+        # A NIfTI header gives the number of channels too, so it fits only a grey image's mask.
+        keys = ("durations", "loop", "nifti") if image.channels == 1 else ("durations", "loop")
+        metadata |= {key: image.metadata[key] for key in keys if key in image.metadata}
+    return Layout(tuple(sizes.values()), "".join(sizes), "uint8", "tiff", False, metadata)
 
 
 def _is_painted(mask: Layout, image: Layout) -> bool:

@@ -1,0 +1,58 @@
+"""Telling the user what was found in a restored image: fields for `--json`, and words for `-v`."""
+
+from statistics import median, mode
+from typing import Any
+
+from dictlearn_cli.batch.planning import Job
+from dictlearn_cli.batch.run import Run
+from dictlearn_cli.batch.selection import announce
+from dictlearn_cli.io.images import Layout
+from dictlearn_cli.restore.pipeline import Report, warnings_of
+
+
+def announce_restored(run: Run, job: Job, layout: Layout, reports: dict[int, Report]) -> None:
+    """`reports` are by the number of their plane."""
+    every = list(reports.values())
+    fields = _fields(every)
+    run.report.detail(f"{job.source}: {layout.describe()}; {_words(fields)}")
+    for warning in warnings_of(every):
+        run.report.warn(f"{job.source}: {warning}")
+    # Each file of a sequence has its own planes' reports, and lacks the sequence's first axis.
+    planes, axes = layout.plane_count // len(job.files), slice(1 if job.frames else 0, None)
+    for number, file in enumerate(job.files):
+        own = [reports.get(at) for at in range(number * planes, (number + 1) * planes)]
+        shown = _fields(list(filter(None, own))) if job.frames and all(own) else fields
+        announce(run, file, "written", axes=layout.axes[axes], shape=layout.shape[axes], **shown)
+
+
+def _fields(reports: list[Report]) -> dict[str, Any]:
+    """Of noise: the commonest model and each channel's median level, and what each plane showed."""
+    fields: dict[str, Any] = {"warnings": warnings_of(reports)}
+    if not (planes := [_noise_of(report) for report in reports if report.noise]):
+        return {"missing": sum(report.missing for report in reports)} | fields
+    levels = zip(*(plane["sigma"] for plane in planes), strict=True)
+    return {
+        "model": mode(plane["model"] for plane in planes),
+        "sigma": [median(channel) for channel in levels],
+        "noise": planes,
+        "stack": any(report.with_neighbours for report in reports),
+    } | fields
+
+
+def _noise_of(report: Report) -> dict[str, Any]:
+    assert report.noise is not None
+    fields = report.noise.describe() | {
+        "doubts": list(report.warnings),
+        "hot_pixels": report.hot_pixels,
+        "stack": report.with_neighbours,
+    }
+    return {key: value for key, value in fields.items() if value}
+
+
+def _words(fields: dict[str, Any]) -> str:
+    if "missing" in fields:
+        return f"{fields['missing']} pixels missing"
+    words = f"{fields['model']} noise, sigma {', '.join(f'{at:.4g}' for at in fields['sigma'])}"
+    if len(fields["noise"]) > 1:
+        words += "; neighbouring planes together" if fields["stack"] else "; each alone"
+    return words
