@@ -25,6 +25,7 @@ from dictlearn_cli.batch.worker import Payload, require_version, require_visible
 from dictlearn_cli.io.temporary import temporary_file
 from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.version import DISTRIBUTION
+from dictlearn_cli.settings.warning import warn
 
 CONNECT_SECONDS = 5
 WORKERLESS_SECONDS = 30  # long enough for a worker to start or restart
@@ -155,8 +156,8 @@ class ClusterRunner:
                 waiting = self.client.processing(stuck) if stuck else {}
             self._stranded = {key for keys in waiting.values() for key in keys}
             self._watched_at = time.monotonic()
-            for address in stuck:  # Python shows each message once.
-                warnings.warn(f"worker {address} has paused at its memory limit", stacklevel=1)
+            for address in stuck:
+                warn(f"worker {address} has paused at its memory limit")
             self.threads: int = sum(workers[at]["nthreads"] for at in workers if at not in stuck)
             if self.threads:
                 return

@@ -7,7 +7,6 @@ gets a partial hash, which is stored under the key `glimpse`.
 
 import json
 import os
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -21,6 +20,7 @@ from dictlearn_cli.io.provenance import record_and_seal
 from dictlearn_cli.io.seal import State, sealed_size
 from dictlearn_cli.settings.errors import DictlearnError
 from dictlearn_cli.settings.version import program_version
+from dictlearn_cli.settings.warning import warn
 
 SHIPPED = Path(__file__).parents[1] / "shipped"
 # FAT keeps times to two seconds.
@@ -50,7 +50,7 @@ class Record:
             now = file_states(self.reads) if self.states else []
             changed = min(set(now) - set(self.states), default=None)
             if changed and sha256(now) != self.fields["input"]["sha256"]:
-                warnings.warn(f"{changed.path} changed while it was read; run again", stacklevel=1)
+                warn("it changed while it was read; run again", changed.path)
                 complete = False
             if now and not complete:
                 moment = max(state.modified for state in now) - COARSEST_TIME_NANOSECONDS

@@ -10,6 +10,7 @@ from dictlearn_cli.batch.planning import refuse_overwriting
 from dictlearn_cli.batch.provenance import Paths, Provenance
 from dictlearn_cli.io import ownership
 from dictlearn_cli.settings.run import BatchSettings
+from dictlearn_cli.settings.warning import warn
 
 
 class Listener(Protocol):
@@ -52,7 +53,7 @@ class Run:
         except ownership.NotOurs as error:
             if not self.batch.skip_existing:
                 raise
-            self.report.warn(f"{error.reason}, so it is left alone; --overwrite replaces it")
+            warn(f"it {error.reason}, so it is left alone; --overwrite replaces it", error.file)
             return False
         return True
 

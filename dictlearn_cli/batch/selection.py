@@ -18,6 +18,7 @@ from dictlearn_cli.io.streams import is_standard_stream
 from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.files import WriteSettings
 from dictlearn_cli.settings.run import ListSettings
+from dictlearn_cli.settings.warning import warn
 
 
 @dataclass(frozen=True)
@@ -114,7 +115,7 @@ def in_format(run: Run, jobs: Sequence[Job], writing: WriteSettings) -> list[Job
         for file in job.files
     )
     if jobs and writing.jpeg_quality is not None and {"jpeg", None}.isdisjoint(formats):
-        run.report.warn("jpeg-quality has no effect, as no output is a JPEG; add --format jpeg")
+        warn("jpeg-quality has no effect, as no output is a JPEG; add --format jpeg")
     return list(jobs)
 
 

@@ -149,7 +149,7 @@ class Call:
         paths = {key: values.pop(key) for key in self.command.files}
         values |= {self.command.name or "": paths} if paths else {}
         if self.report.settings.json:
-            self.report.record(**values)
+            self.report.write_json(values)
         else:
             import yaml
 

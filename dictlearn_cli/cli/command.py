@@ -114,11 +114,11 @@ class Command(click.Command):
     def invoke(self, ctx: click.Context) -> int:
         """Run the command, and return its exit status."""
         given = ctx.params
-        typed, warnings = dict[str, Any](), list[str]()
+        typed: dict[str, Any] = {}
         if given["config"] is not None:
             from dictlearn_cli.cli.config import configured_values
 
-            typed, warnings = configured_values(given["config"], str(self.name))
+            typed = configured_values(given["config"], str(self.name))
         for name, entry in self.entries.items():
             if given[entry.name] is not None:
                 typed[name] = parsed(entry, given[entry.name])
@@ -130,8 +130,6 @@ class Command(click.Command):
         call = Call(self, arguments, typed, given["config"], given["print_config"], report)
         if report.piping and settings.json and not call.printing_config:
             raise SettingsError("json and output - both need standard output; write to a file")
-        for warning in warnings:
-            call.report.warn(warning)
         if not call.printing_config:
             self._require(call, ctx.args)
         words = [

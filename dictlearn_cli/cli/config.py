@@ -10,27 +10,18 @@ from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.fields import parsed
 
 
-def configured_values(file: str, command: str) -> tuple[dict[str, Any], list[str]]:
-    """Clean values by flag name, and warnings. A command's own section overrules the top level."""
-    declared = load_command(command)
-    own, values, passed_over = declared.entries, {}, {}
+def configured_values(file: str, command: str) -> dict[str, Any]:
+    """Clean values by flag name. A command's own section overrules the top level."""
+    own, values = load_command(command).entries, {}
     for line in sorted(_read(file), key=lambda line: line.section is not None):
-        its_file = declared.files.get(line.key)
-        if line.section is None and its_file and its_file.only_in_section:
-            if line.value is not None:
-                passed_over[line.key] = (
-                    f"{line.place}: at the top level, {line.key} is not for {command}; "
-                    "indent it under the commands that it is for"
-                )
-        elif line.section in (None, command) and line.key in own:
+        if line.section in (None, command) and line.key in own:
             try:
                 values[line.key] = parsed(own[line.key], line.value)
             except SettingsError as error:
                 raise SettingsError(f"{line.place}: {error}") from None
         else:
             _refuse_unknown(line)
-    warnings = [warning for key, warning in passed_over.items() if key not in values]
-    return {key: value for key, value in values.items() if value is not None}, warnings
+    return {key: value for key, value in values.items() if value is not None}
 
 
 def _read(file: str) -> list[ConfigLine]:

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from dictlearn_cli.cli.warning_log import WarningLog
+from dictlearn_cli.io.streams import input_name
 from dictlearn_cli.settings.run import RunSettings
 from dictlearn_cli.settings.warning import DictlearnWarning, PassedOver, collecting, warn
 
@@ -48,7 +49,7 @@ class Reporter:
         record = _plain(record)
         files = [record[key] for key in FILE_KEYS if isinstance(record.get(key), str)]
         gathers_inputs = files == [record.get("output")]
-        if taken := self._warnings.take(None if gathers_inputs else files):
+        if taken := self._warnings.take(None if gathers_inputs else map(input_name, files)):
             sentences = [str(one) if gathers_inputs else one.message for one in taken]
             record["warnings"] = list(dict.fromkeys([*record.get("warnings", ()), *sentences]))
         self.write_json(record)

@@ -41,12 +41,15 @@ class NotOurs(SettingsError):
     """An output would replace something of the user's."""
 
     def __init__(self, path: Path | str, state: State) -> None:
-        self.reason = f"{file_of(path)} " + (
+        self.file = file_of(path)
+        self.reason = (
             "was changed after dictlearn wrote it"
             if state is State.CHANGED
             else "exists, and dictlearn did not write it"
         )
-        super().__init__(f"{self.reason}; name another output, or replace it with --overwrite")
+        super().__init__(
+            f"{self.file} {self.reason}; name another output, or replace it with --overwrite"
+        )
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return SettingsError, (str(self),)  # as it comes back from a cluster's worker

@@ -20,6 +20,7 @@ from dictlearn_cli.io.streams import input_name
 from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.files import ReadSettings
 from dictlearn_cli.settings.trials import CompareSettings
+from dictlearn_cli.settings.warning import PassedOver, warn
 
 # A default peak of more than this many times the reference's largest value flatters by 12 dB.
 _FLATTERING = 4
@@ -89,7 +90,11 @@ def compare_folders(how: Comparison, references: str, images: str) -> None:
             record = {"reference": reference.path, "image": alike[0].path} | asdict(scores)
             how.report.result(f"{reference.name}  {scores.in_full()}", **record, output=None)
     for image in sorted(unused):
-        how.report.warn(f"{image.path} has no reference of its name, so it is not compared")
+        warn(
+            "it has no reference of its name, so it is not compared",
+            image.path,
+            category=PassedOver,
+        )
     if results:
         means = Scores(*np.mean([astuple(scores) for scores in results], axis=0).tolist())
         worst = max((scores.worst_plane_shift for scores in results), key=abs)
@@ -112,9 +117,12 @@ def _compare(how: Comparison, first: Path | str, second: Path | str, output: str
         _check_sizes(reference, image)
         nodata = how.nodata
         truth, trial = FileImage(reference, reading, nodata), FileImage(image, reading, nodata)
-        scores = _score(truth, trial, settings.peak or _default_peak(how, truth))
+        scores = _score(truth, trial, settings.peak or _default_peak(truth))
         if {reference.layout.dtype, image.layout.dtype} == {"uint8", "uint16"}:
-            how.report.warn("one image has 8 bits and one 16; values are compared as they are")
+            warn(
+                "one image has 8 bits and one 16; values are compared as they are",
+                input_name(second),
+            )
         if output is not None:
             from dictlearn_cli.tasks.side_by_side import draw_side_by_side  # Pillow loads slowly.
 
@@ -159,15 +167,17 @@ def _size(layout: Layout) -> str:
     return f"{planes}{layout.height}x{layout.width} pixels in {channels}"
 
 
-def _default_peak(how: Comparison, reference: FileImage) -> float:
+def _default_peak(reference: FileImage) -> float:
     planes = (_plane(reference, index) for index in range(reference.source.layout.plane_count))
     valid = (pixels[~invalid] for pixels, invalid in planes)
     ends = np.array([(values.min(), values.max()) for values in valid if values.size])
     peak, largest = metrics.default_peak(ends), np.abs(ends, dtype=float).max(initial=0)
     if 0 < _FLATTERING * largest < peak:
-        how.report.warn(
-            f"{input_name(reference.source.path)} reaches only {largest:g}, so the peak of "
-            f"{peak:g} flatters PSNR and SSIM; --peak gives another"
+        warn(
+            f"it reaches only {largest:g}, so the peak of "
+            f"{peak:g} flatters PSNR and SSIM; --peak gives another",
+            input_name(reference.source.path),
+            kind="peak too high",
         )
     return peak
 

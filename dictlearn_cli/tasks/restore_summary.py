@@ -7,7 +7,9 @@ from dictlearn_cli.batch.planning import Job
 from dictlearn_cli.batch.run import Run
 from dictlearn_cli.batch.selection import announce
 from dictlearn_cli.io.images import Layout
+from dictlearn_cli.io.streams import input_name
 from dictlearn_cli.restore.pipeline import Report, warnings_of
+from dictlearn_cli.settings.warning import warn
 
 
 def announce_restored(run: Run, job: Job, layout: Layout, reports: dict[int, Report]) -> None:
@@ -16,7 +18,7 @@ def announce_restored(run: Run, job: Job, layout: Layout, reports: dict[int, Rep
     fields = _fields(every)
     run.report.detail(f"{job.source}: {layout.describe()}; {_words(fields)}")
     for warning in warnings_of(every):
-        run.report.warn(f"{job.source}: {warning}")
+        warn(warning, input_name(job.source))
     # Each file of a sequence has its own planes' reports, and lacks the sequence's first axis.
     planes, axes = layout.plane_count // len(job.files), slice(1 if job.frames else 0, None)
     for number, file in enumerate(job.files):

@@ -111,7 +111,7 @@ def test_an_input_replaced_in_mid_run_is_done_again(dictlearn, folder, monkeypat
 
     monkeypatch.setattr(restore, "write_image", replace_and_write)
     line = ("degrade", "a.tif", "--sigma", 0, "-o", "b.tif", "--skip-existing")
-    assert "a.tif changed while it was read" in dictlearn(*line).stderr
+    assert "a.tif: it changed while it was read" in dictlearn(*line).stderr
     assert [dictlearn(*line).stdout for _ in range(2)] == ["b.tif\n", ""]
     assert np.array_equal(tifffile.imread("b.tif"), pixels)
 

@@ -134,12 +134,7 @@ def test_common_slips_get_their_own_advice(resolve, content, advice):
 
 
 @pytest.mark.parametrize("command", ["denoise", "deblur", "train", "extract-patches"])
-def test_a_mask_for_inpainting_does_not_reach_commands_that_would_skip_its_pixels(
-    dictlearn, folder, resolve, command
-):
-    assert resolve("mask: holes.png", command="inpaint")["inpaint"]["mask"] == "holes.png"
-    result = dictlearn(command, "-c", "c.yaml", "--print-config", "--json")
-    assert result.records[0][command]["mask"] is None
-    assert "line 1: at the top level, mask is not for" in result.stderr
+def test_a_top_level_key_reaches_each_command_unless_its_section_has_one(resolve, command):
+    assert resolve("mask: holes.png", command=command)[command]["mask"] == "holes.png"
     own = f"mask: holes.png\n{command}:\n  mask: rim.png"
     assert resolve(own, command=command)[command]["mask"] == "rim.png"

@@ -26,7 +26,6 @@ from dictlearn_cli.settings.validity import NodataSettings
         "mask": File(
             "An image whose non-zero pixels are left as they are and affect nothing; or a folder "
             "with a mask for each input, named like it.",
-            only_in_section=True,
         ),
     },
     groups=[

@@ -3,7 +3,6 @@
 Noise and ringing reach past black and white in any picture, and those may be clipped.
 """
 
-import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -12,6 +11,7 @@ import numpy as np
 from dictlearn_cli.io.images.layout import Layout, Piece
 from dictlearn_cli.io.images.samples import convert_samples
 from dictlearn_cli.settings.errors import InputError
+from dictlearn_cli.settings.warning import warn
 
 # These four are round guesses. Stricter ones would refuse more pictures that only overshoot.
 FEWEST_LEVELS = 8  # A picture that is rounded to fewer is lost.
@@ -47,8 +47,8 @@ def refusing_lost_content(
         yield piece
         del piece  # Free it before the next one is computed.
     if has_nan:
-        message = f"{path}: NaN becomes 0 in {dtype}; keep a float type, or inpaint it first"
-        warnings.warn(message, stacklevel=2)
+        message = f"NaN becomes 0 in {dtype}; keep a float type, or inpaint it first"
+        warn(message, path, kind="NaN lost")
     if not percentiles:
         return
     table = np.array(percentiles, float)

@@ -26,6 +26,7 @@ class FrameReader:
 
     layout: Layout
     by_region = False  # whether reading a small region takes little memory
+    warnings: tuple[str, ...] = ()  # about what the file holds and is not read
     # Whether pixels are decoded from a form that the format's writer does not give back: lossy
     # compression, a palette, fewer than 8 bits, CMYK.
     converted = False

@@ -7,7 +7,6 @@ step divides the input's: a block that was not touched then has its old DCT coef
 
 import io
 import struct
-import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
@@ -24,6 +23,7 @@ from dictlearn_cli.io.images.pillow import PillowFrames, is_local_edit, save, to
 from dictlearn_cli.io.images.previews import without_previews
 from dictlearn_cli.io.images.samples import convert_samples
 from dictlearn_cli.settings.files import JPEG_QUALITY, ReadSettings
+from dictlearn_cli.settings.warning import warn
 
 # A segment holds 65,533 bytes, some of which say what it is.
 MAX_BYTES = {"exif": 65_527, "xmp": 65_504, "iptc": 65_506, "comment": 65_533}
@@ -73,10 +73,11 @@ def write_frames(
     for key, limit in MAX_BYTES.items():
         if len(metadata.get(key, b"")) > limit:
             del metadata[key]
-            warnings.warn(
-                f"{writing.shown}: its {key.upper()} is too long for a JPEG, and is left out; "
+            warn(
+                f"its {key.upper()} is too long for a JPEG, and is left out; "
                 "a .png or .tif would keep it",
-                stacklevel=1,
+                writing.shown,
+                kind="metadata too long",
             )
     iptc = _iptc_segment(metadata["iptc"]) if metadata.get("iptc") else b""
     save(path, replace(layout, metadata=metadata), [image], extra=iptc, **options)

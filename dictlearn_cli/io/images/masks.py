@@ -1,6 +1,5 @@
 """Reading the mask of an image, and laying out one that is to be written."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +13,7 @@ from dictlearn_cli.io.images.matching import counterparts, gathered
 from dictlearn_cli.io.images.reading import open_image
 from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.files import ReadSettings
+from dictlearn_cli.settings.warning import warn
 
 # Inpainting is commonly tried with up to 90% missing. A mask that marks more is probably inverted.
 SUSPICIOUS_SHARE = 0.92
@@ -90,8 +90,9 @@ def _check_share(path: Path, missing: np.ndarray) -> None:
             f"the mask {path} marks every pixel as missing; make the known pixels black (zero)"
         )
     if missing.mean() > SUSPICIOUS_SHARE:
-        warnings.warn(
-            f"the mask {path} marks {missing.mean():.1%} of the pixels as missing; "
+        warn(
+            f"the mask marks {missing.mean():.1%} of the pixels as missing; "
             "if it is inverted, make the known pixels black",
-            stacklevel=2,
+            path,
+            kind="inverted mask",
         )

@@ -22,6 +22,7 @@ from dictlearn_cli.io.images.previews import without_previews
 from dictlearn_cli.io.streams import input_name, readable_path
 from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.files import MAX_PIXELS, MAX_PIXELS_BY_REGION, ReadSettings
+from dictlearn_cli.settings.warning import warn
 
 # A plane of the largest size may have this many channels; a smaller plane may have more.
 SAMPLES_PER_ALLOWED_PIXEL = 4
@@ -126,6 +127,8 @@ def open_image(path: Path | str, settings: ReadSettings | None = None) -> ImageS
             frames: FrameReader = format_module(format).open_frames(readable, settings)
         except InputError as refusal:  # A format's module sees only a copy of standard input.
             raise InputError(f"{input_name(path)}: {refusal}") from None
+    for warning in frames.warnings:
+        warn(warning, input_name(path))
     limit = settings.max_pixels
     if frames.by_region and limit >= MAX_PIXELS:
         limit = max(limit, MAX_PIXELS_BY_REGION)

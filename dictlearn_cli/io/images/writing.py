@@ -2,7 +2,6 @@
 
 import math
 import re
-import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -31,6 +30,7 @@ from dictlearn_cli.io.stored_provenance import add_provenance
 from dictlearn_cli.io.streams import is_standard_stream, readable_path
 from dictlearn_cli.settings.errors import InputError, SettingsError
 from dictlearn_cli.settings.files import SUFFIX_OF_FORMAT, WriteSettings
+from dictlearn_cli.settings.warning import warn
 
 ICC_COLOUR_SPACE = slice(16, 20)  # where the header of an ICC profile has it
 BILEVEL = ("png", "tiff", "bmp", "pnm")  # the formats that can store one bit a pixel
@@ -103,7 +103,7 @@ def write_image(
                 numbered = _numbered_frames(again, layout, output, scale)
                 _write_frames(temporary, output, numbered, writing._replace(bilevel=True))
             if dropped := " and ".join(output.metadata.get("dropped", ())):
-                warnings.warn(f"{path}: the input's {dropped} cannot be kept", stacklevel=1)
+                warn(f"the input's {dropped} cannot be kept", path, kind="metadata lost")
         if provenance is not None and (_has_capacity(output) or output.format == "npy"):
             add_provenance(temporary, output.format, provenance)
 

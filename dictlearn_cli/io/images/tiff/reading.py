@@ -36,6 +36,7 @@ class TiffFrames(FrameReader):
     def __init__(self, file: TiffFile, settings: ReadSettings) -> None:
         self._file = file
         self._structure = structure = find_structure(file)
+        self.warnings = structure.warnings
         self._page = page = structure.pages[0].keyframe
         scientific = file.is_imagej or file.is_ome or file.is_lsm or file.is_stk
         self._colours = colours = Colours(page, intensities=scientific)

@@ -3,7 +3,6 @@
 import math
 import re
 import struct
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -22,6 +21,13 @@ PREVIEW_NAME = re.compile(r"thumb|preview|overview|\b(label|macro|map)\b", re.IG
 NEEDED_TAGS = (270, 320, 347, 34675, 33629, 34412, 50839)
 OME_START = re.compile(r"(<[?!][^>]*>\s*)*<(\w+:)?OME\b")
 PLAIN_KINDS = ("generic", "uniform", "shaped", "imagej")
+MASK_IGNORED = (
+    "its internal mask is neither used nor kept; give it as --mask, or set a nodata value"
+)
+OME_IGNORED = (
+    "its OME-XML is damaged or does not describe its pages, so its axes and calibration are lost; "
+    "the pages are taken in order"
+)
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,7 @@ class Structure:
     offset: int | None = None  # of the array, if it lies in the file in one uncompressed piece
     dialect: bool = False  # the axes come from a maker's own tags, which cannot be written
     metadata: dict[str, Any] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
 
 
 class _Pages:
@@ -58,11 +65,7 @@ def find_structure(file: TiffFile) -> Structure:
     key = structure.pages[0].keyframe
     # GDAL puts its mask straight after the image.
     if key.index + 1 < len(file.pages) and file.pages[key.index + 1].aspage().is_mask:
-        warnings.warn(
-            f"{file.filename}: its internal mask is neither used nor kept; "
-            "give it as --mask, or set a nodata value",
-            stacklevel=1,
-        )
+        structure = replace(structure, warnings=(*structure.warnings, MASK_IGNORED))
     smaller = list(key.pages or [])
     if not smaller and not is_ome:
         smaller = [level.keyframe for one in file.series for level in one.levels]
@@ -136,12 +139,7 @@ def _ome_structure(file: TiffFile) -> Structure:
 
 
 def _without_ome(file: TiffFile) -> Structure:
-    warnings.warn(
-        f"{file.filename}: its OME-XML is damaged or does not describe its pages, so its axes "
-        "and calibration are lost; the pages are taken in order",
-        stacklevel=1,
-    )
-    return replace(_pages_in_order(file), metadata={"description": ""})
+    return replace(_pages_in_order(file), metadata={"description": ""}, warnings=(OME_IGNORED,))
 
 
 def _continues_past_its_page(file: TiffFile) -> bool:
