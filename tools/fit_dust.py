@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw
 from scipy import ndimage
 from torch.nn import functional
 
-from dictlearn_cli.restore.inpainting.suspects import SPACINGS, WEIGHTS
+from dictlearn_cli.restore.inpainting.dust_detector import DILATIONS, WEIGHTS
 
 WIDTH, SIDE, BATCH, STEPS, RATE = 16, 48, 12, 8000, 6e-3
 CROPS, OVERLAYS = 6000, 2500
@@ -99,7 +99,7 @@ def fit(folder: Path, steps: int) -> dict[str, np.ndarray]:
     clean, covers = crops(folder, rng), [overlay(rng) for _ in range(OVERLAYS)]
     layers = [
         torch.nn.Conv2d(WIDTH if at else 1, WIDTH, 3, padding=step, dilation=step)
-        for at, step in enumerate(SPACINGS)
+        for at, step in enumerate(DILATIONS)
     ]
     verdict = torch.nn.Conv2d(WIDTH, 1, 1)
     torch.nn.init.constant_(verdict.bias, -3)

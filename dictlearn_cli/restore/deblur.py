@@ -14,8 +14,8 @@ from dictlearn_cli.compute.parallel import single_threaded_blas
 from dictlearn_cli.models.prior import Prior
 from dictlearn_cli.noise.estimate import UNSURE, NoiseEstimate
 from dictlearn_cli.restore import channels
-from dictlearn_cli.restore.deblurring.parts import Part, parts_of
-from dictlearn_cli.restore.deblurring.scene import deblur_pixels, margin_for
+from dictlearn_cli.restore.deblurring.levels import GroupLevels, measure_levels
+from dictlearn_cli.restore.deblurring.splitting import deblur_pixels, margin_for
 from dictlearn_cli.restore.denoise import sample_squares
 from dictlearn_cli.restore.denoising import survey_for
 from dictlearn_cli.restore.pipeline import Report, Restored, Step
@@ -30,7 +30,7 @@ class Measured(NamedTuple):
     """The context of a step: what is measured once for a stack or a huge plane."""
 
     noise: NoiseEstimate
-    groups: list[Part]
+    groups: list[GroupLevels]
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ class Deblur:
     ) -> Measured:
         how = {"invalid": pixels.invalid, "colour": colour} | where
         noise = noise or survey_for(self.prior, pixels.values, self.settings.for_survey(), **how)
-        return Measured(noise, parts_of(*pixels[:2], noise, self.settings.strength))
+        return Measured(noise, measure_levels(*pixels[:2], noise, self.settings.strength))
 
     def _plan_stack(self, image: Image, stack: np.ndarray) -> list[Step]:
         steps, numbers, measured = [], stack.ravel().tolist(), None

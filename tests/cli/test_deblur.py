@@ -66,8 +66,8 @@ def test_a_huge_plane_goes_by_region(dictlearn, folder, soft, monkeypatch):
     whole = deblur(wide, "gaussian:1", sigma=2)
     monkeypatch.setattr(chunks, "LARGEST_PLANE", 1000), monkeypatch.setattr(chunks, "SIDE", 100)
     line = "deblur", "a.npy", "--psf", "gaussian:1", "-o", "b.npy", "--sigma", 2, "--json"
-    assert len(dictlearn(*line).records[0]["noise"]) == 2
-    assert np.abs(np.load("b.npy") - whole).mean() < 0.2
+    assert len(dictlearn(*line).records[0]["noise"]) == 1
+    assert 0 < np.abs(np.load("b.npy") - whole).mean() < 0.2
 
 
 def test_refusals(dictlearn, folder, picture):

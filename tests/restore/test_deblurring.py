@@ -7,7 +7,7 @@ from skimage.restoration import richardson_lucy, wiener
 
 from dictlearn_cli import deblur
 from dictlearn_cli.arrays import tiles
-from dictlearn_cli.restore.deblurring import scene
+from dictlearn_cli.restore.deblurring import splitting
 from dictlearn_cli.restore.deblurring.blur import Blur, wrapping_axes
 
 LINE = np.exp(-(np.arange(-6, 7) ** 2) / (2 * 1.5**2))
@@ -39,16 +39,16 @@ def test_the_operator_is_convolution(height, width, reach, wraps):
 @pytest.mark.parametrize("width", [8, 9])
 @pytest.mark.parametrize("varies", [False, True])
 def test_the_data_step_solves_its_least_squares(rng, width, varies):
-    blur, stiffness = Blur(HOOK[1:-1, 1:-1, None], (6, width, 1), [False] * 2), 0.01
+    blur, penalty = Blur(HOOK[1:-1, 1:-1, None], (6, width, 1), [False] * 2), 0.01
     start, picture = rng.random((10, width + 4, 1)), rng.random((6, width, 1))
     weights = 1.0 * (rng.random(picture.shape) < 0.9)
-    freedom = rng.uniform(0.9, 1.1, start.shape) if varies else np.ones(start.shape)
+    deviation = rng.uniform(0.9, 1.1, start.shape) if varies else np.ones(start.shape)
     rows = np.array([blur.apply(one.reshape(start.shape)).ravel() for one in np.eye(start.size)]).T
-    rows *= weights.reshape(-1, 1) * freedom.ravel()
-    normal = rows.T @ rows + stiffness * np.eye(start.size)
+    rows *= weights.reshape(-1, 1) * deviation.ravel()
+    normal = rows.T @ rows + penalty * np.eye(start.size)
     best = np.linalg.solve(normal, rows.T @ (picture - blur.apply(start)).ravel())
-    found = blur.nearest(start, picture, weights, stiffness, freedom if varies else None)
-    assert np.linalg.norm(((found - start) / freedom).ravel() - best) < 0.1 * np.linalg.norm(best)
+    found = blur.data_step(start, picture, weights, penalty, deviation if varies else None)
+    assert np.linalg.norm(((found - start) / deviation).ravel() - best) < 0.1 * np.linalg.norm(best)
 
 
 def test_only_a_picture_that_wraps_is_taken_to(grey, rng):
@@ -66,7 +66,7 @@ def test_it_beats_the_best_wiener_filter(grey, rng, psnr, psf):
 
 
 @pytest.mark.parametrize("kind", ["grey", "colour"])
-def test_real_borders_do_not_ring_and_light_is_kept(request, rng, psnr, kind):
+def test_real_borders_do_not_ring_and_flux_is_kept(request, rng, psnr, kind):
     whole, inside = request.getfixturevalue(kind), np.s_[40:104, 50:121]
     clean, damaged = whole[inside], blurred(whole, GAUSSIAN, rng)[inside]
     sharp = deblur(damaged, "gaussian:1.5")
@@ -76,7 +76,7 @@ def test_real_borders_do_not_ring_and_light_is_kept(request, rng, psnr, kind):
     assert sharp.mean() == pytest.approx(clean.mean(), rel=0.003)
 
 
-def test_counts_keep_their_light_and_beat_richardson_lucy(rng):
+def test_counts_keep_their_flux_and_beat_richardson_lucy(rng):
     rows, columns = np.indices((80, 80))
     clean = 1 + 60.0 * (np.hypot(rows - 30, columns - 35) < 14) + 40 * (abs(rows - 62) < 3)
     counts = rng.poisson(ndimage.convolve(clean, GAUSSIAN))
@@ -103,7 +103,7 @@ def test_a_volume_is_sharpened_along_its_depth(rng, psnr):
 def test_tiles_leave_no_seam(grey, rng, monkeypatch):
     damaged = blurred(np.tile(grey[60:100], 2), GAUSSIAN, rng)
     whole = deblur(damaged, GAUSSIAN)
-    monkeypatch.setattr(scene, "tiles", lambda shape, margin: tiles.tiles(shape, 200, margin))
+    monkeypatch.setattr(splitting, "tiles", lambda shape, margin: tiles.tiles(shape, 200, margin))
     assert 0 < np.abs(deblur(damaged, GAUSSIAN) - whole)[6:-6, 190:210].mean() < 0.3
 
 

@@ -1,8 +1,15 @@
-"""Blur as an operator, and the scene that best explains a blurred picture.
+"""Convolution with a PSF, and the data step of deblurring with unknown boundaries.
 
-Light from outside the frame falls into it, so the sharp *scene* is larger than the picture by the
-reach of the PSF, and nothing is assumed about that rim (Almeida and Figueiredo 2013). A Fourier
-transform alone cannot solve for it, but is nearly right, which makes it a good preconditioner.
+    x = argmin Σ w (k ∗ x − y)² + ρ Σ ((x − e) / s)²
+
+Here y is the picture, k the PSF, e the last estimate, w each pixel's weight, ρ the penalty, and s
+the noise's relative standard deviation at each pixel. Objects outside the frame are blurred into
+it, so the sharp scene x is larger than y by the radius of the PSF, and nothing is assumed about
+that border (Almeida and Figueiredo 2013, "Deconvolving images with unknown boundaries using the
+alternating direction method of multipliers").
+
+The normal equations are solved by conjugate gradients. The preconditioner is the Fourier filter
+1 / (|K|² + ρ), which would solve them exactly if there were no border and all weights were one.
 """
 
 import math
@@ -12,13 +19,15 @@ from scipy import fft
 
 from dictlearn_cli.noise.spectrum import BAND_EDGES, BANDS, BLOCK
 
-# Of conjugate gradients, at a stiffness of one and at most; a looser problem needs more. The first
-# step settles all but the rim and the gaps, and the next round carries on from the last step.
-_STEPS, _MOST_STEPS = 2.2, 50
-_SETTLED = 1e-4
-# In a picture that wraps, the seam is no rougher than this many times the lines beside it.
+# Conjugate gradients take _STEPS / ρ^¼ steps, since a weak penalty is ill-conditioned.
+# Both counts were chosen by trial. They can be low, because the next round starts from this result.
+_STEPS, _MAX_STEPS = 2.2, 50
+# They stop sooner if the residual falls to this share of the first, which is near float32's limit.
+_TOLERANCE = 1e-4
+# A picture is taken to be periodic if the step between its last and first lines is at most this
+# many times the largest step among the four lines on each side. Both were chosen by trial.
 _SEAM_ROUGHNESS = 1.4
-_NEAR = 4
+_SEAM_LINES = 4
 
 
 class Blur:
@@ -29,72 +38,81 @@ class Blur:
 
     def __init__(self, psf: np.ndarray, shape: tuple[int, ...], wraps: list[bool]) -> None:
         self._axes = tuple(range(psf.ndim - 1))
-        self.rims = [0 if wraps[axis] else psf.shape[axis] // 2 for axis in self._axes]
-        self.frame = tuple(slice(rim, rim + n) for rim, n in zip(self.rims, shape, strict=False))
+        self.borders = [0 if wraps[axis] else psf.shape[axis] // 2 for axis in self._axes]
+        self.frame = tuple(
+            slice(border, border + n) for border, n in zip(self.borders, shape, strict=False)
+        )
         self._scene = tuple(slice(0, at.stop + at.start) for at in self.frame)
         self._size = [
             at.stop if wrap else fft.next_fast_len(at.stop, real=True)
             for at, wrap in zip(self._scene, wraps, strict=True)
         ]
-        spread = np.zeros((*self._size, psf.shape[-1]), np.float32)
+        kernel = np.zeros((*self._size, psf.shape[-1]), np.float32)
         sides = zip(psf.shape, self._size, strict=False)
-        np.add.at(spread, np.ix_(*((np.arange(n) - n // 2) % size for n, size in sides)), psf)
-        self._response = self._transform(spread)
+        np.add.at(kernel, np.ix_(*((np.arange(n) - n // 2) % size for n, size in sides)), psf)
+        self._response = self._transform(kernel)
 
     def extend(self, picture: np.ndarray) -> np.ndarray:
-        """A first guess at the scene."""
-        return np.pad(picture, [*((rim, rim) for rim in self.rims), (0, 0)], "symmetric")
+        """A first guess at the scene: the picture, mirrored into the border."""
+        return np.pad(
+            picture, [*((border, border) for border in self.borders), (0, 0)], "symmetric"
+        )
 
     def apply(self, scene: np.ndarray) -> np.ndarray:
-        return self._seen(self._transform(scene))
+        return self._forward(self._transform(scene))
 
-    def nearest(
+    def data_step(
         self,
         scene: np.ndarray,
         picture: np.ndarray,
         weights: np.ndarray,
-        stiffness: float,
-        freedom: np.ndarray | None = None,
+        penalty: float,
+        deviation: np.ndarray | None = None,
     ) -> np.ndarray:
-        """About the x that minimises Σ weights (blur(x) − picture)² + stiffness Σ t².
+        """The formula above, for the last estimate `scene`. `deviation` is s, and 1 if left out.
 
-        Here x = scene + freedom · t. The weights are 0 in gaps, and elsewhere about 1 / freedom².
+        The weights are 0 at invalid pixels, and elsewhere about 1 / s². The unknown is
+        (x − e) / s, and the vectors of the iteration are kept as their Fourier transforms.
         """
 
-        def freed(spectrum: np.ndarray) -> np.ndarray:
-            return spectrum if freedom is None else self._transform(freedom * self._back(spectrum))
+        def scaled(spectrum: np.ndarray) -> np.ndarray:
+            return (
+                spectrum
+                if deviation is None
+                else self._transform(deviation * self._inverse_transform(spectrum))
+            )
 
-        inverse = 1 / (np.abs(self._response) ** 2 + np.float32(stiffness))
-        residual = freed(self._gathered(weights * (picture - self.apply(scene))))
-        change, direction, sizes = np.zeros_like(residual), np.zeros_like(residual), list[float]()
-        for _ in range(min(math.ceil(_STEPS / stiffness**0.25), _MOST_STEPS)):
-            wanted = inverse * residual
-            sizes.append(self._dot(residual, wanted))
-            if sizes[-1] <= _SETTLED**2 * sizes[0]:
+        preconditioner = 1 / (np.abs(self._response) ** 2 + np.float32(penalty))
+        residual = scaled(self._adjoint(weights * (picture - self.apply(scene))))
+        change, direction, norms = np.zeros_like(residual), np.zeros_like(residual), list[float]()
+        for _ in range(min(math.ceil(_STEPS / penalty**0.25), _MAX_STEPS)):
+            preconditioned = preconditioner * residual
+            norms.append(self._dot(residual, preconditioned))
+            if norms[-1] <= _TOLERANCE**2 * norms[0]:
                 break
-            direction = wanted + sizes[-1] / sizes[-2:][0] * direction
-            effect = freed(self._gathered(weights * self._seen(freed(direction))))
-            effect += stiffness * direction
-            length = sizes[-1] / self._dot(direction, effect)
+            direction = preconditioned + norms[-1] / norms[-2:][0] * direction
+            effect = scaled(self._adjoint(weights * self._forward(scaled(direction))))
+            effect += penalty * direction
+            length = norms[-1] / self._dot(direction, effect)
             change += length * direction
             residual -= length * effect
-        return scene + self._back(change) * (1 if freedom is None else freedom)
+        return scene + self._inverse_transform(change) * (1 if deviation is None else deviation)
 
-    def amplified(self, stiffness: float) -> np.ndarray:
-        """The power that `nearest` gives to white noise in each band, as a share of the most."""
+    def noise_gain(self, penalty: float) -> np.ndarray:
+        """How much `data_step` amplifies white noise in each frequency band; the largest is 1."""
         gains = np.abs(self._response) ** 2
-        powers = np.moveaxis(gains / (gains + np.float32(stiffness)) ** 2, -1, 0)
+        powers = np.moveaxis(gains / (gains + np.float32(penalty)) ** 2, -1, 0)
         down, across = fft.fftfreq(self._size[-2]), fft.rfftfreq(self._size[-1])
         bands = np.digitize(2 * BLOCK * np.hypot(down[:, None], across), BAND_EDGES[1:]).ravel()
         sums = np.bincount(bands, powers.reshape(-1, len(bands)).mean(axis=0), BANDS)
         means = sums / np.maximum(np.bincount(bands, minlength=BANDS), 1)
         return means / means.max()
 
-    def _seen(self, spectrum: np.ndarray) -> np.ndarray:
-        return self._back(spectrum * self._response)[self.frame]
+    def _forward(self, spectrum: np.ndarray) -> np.ndarray:
+        return self._inverse_transform(spectrum * self._response)[self.frame]
 
-    def _gathered(self, picture: np.ndarray) -> np.ndarray:
-        """The adjoint of `_seen`."""
+    def _adjoint(self, picture: np.ndarray) -> np.ndarray:
+        """The adjoint of `_forward`."""
         placed = np.zeros((*self._size, picture.shape[-1]), np.float32)
         placed[self.frame] = picture
         return self._transform(placed) * self._response.conj()
@@ -102,29 +120,30 @@ class Blur:
     def _transform(self, scene: np.ndarray) -> np.ndarray:
         return fft.rfftn(scene, self._size, self._axes)
 
-    def _back(self, spectrum: np.ndarray) -> np.ndarray:
+    def _inverse_transform(self, spectrum: np.ndarray) -> np.ndarray:
         return fft.irfftn(spectrum, self._size, self._axes)[self._scene]
 
     def _dot(self, first: np.ndarray, second: np.ndarray) -> float:
-        """Of two half spectra, in which all columns but one or two stand for their mirrors too."""
+        """The inner product of two real FFTs. All columns but DC and Nyquist count twice."""
         alone = [0, -1][: 2 - self._size[-1] % 2]
         once = np.vdot(first[..., alone, :], second[..., alone, :]).real
         return float(2 * np.vdot(first, second).real - once)
 
 
 def wrapping_axes(picture: np.ndarray) -> list[bool]:
-    """Whether ([D,] H, W, C) runs on from each end into the other, as a full panorama does.
+    """For each axis of ([D,] H, W, C), whether the picture is periodic, as after blurring by FFT.
 
-    So does whatever was blurred by a Fourier transform. An edge at the seam is then as soft as the
-    blur makes any edge, and so no steeper than it is a line or two away.
+    The blur has then softened the seam between its ends as much as any other edge.
     """
     wraps = []
     for axis in range(picture.ndim - 1):
-        ends = np.moveaxis(picture.take(range(-_NEAR, _NEAR), axis, mode="wrap"), axis, 0)
+        ends = np.moveaxis(
+            picture.take(range(-_SEAM_LINES, _SEAM_LINES), axis, mode="wrap"), axis, 0
+        )
         # Short means along the seam lower the noise, and fourth powers let one cut object count.
         steps = np.diff(ends.astype(float), axis=0)
-        steps = np.add.reduceat(steps, np.arange(0, steps.shape[-2], _NEAR), axis=-2)
+        steps = np.add.reduceat(steps, np.arange(0, steps.shape[-2], _SEAM_LINES), axis=-2)
         lines = np.mean(steps.reshape(len(steps), -1) ** 4, axis=1) ** 0.25
-        soft = lines[_NEAR - 1] <= _SEAM_ROUGHNESS * np.delete(lines, _NEAR - 1).max()
-        wraps.append(bool(soft and picture.shape[axis] > 2 * _NEAR))
+        soft = lines[_SEAM_LINES - 1] <= _SEAM_ROUGHNESS * np.delete(lines, _SEAM_LINES - 1).max()
+        wraps.append(bool(soft and picture.shape[axis] > 2 * _SEAM_LINES))
     return wraps

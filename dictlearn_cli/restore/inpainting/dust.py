@@ -1,21 +1,22 @@
-"""Finding specks and hairline scratches, with no mask."""
+"""Finding specks and hairline scratches: hysteresis thresholding of the dust detector's output."""
 
 import numpy as np
 from scipy import ndimage
 
 from dictlearn_cli.arrays.tiles import tiles
 from dictlearn_cli.compute.parallel import map_in_order
+from dictlearn_cli.restore.inpainting.dust_detector import REACH, log_odds
 from dictlearn_cli.restore.inpainting.surroundings import Scale
-from dictlearn_cli.restore.inpainting.suspects import REACH, log_odds
 from dictlearn_cli.restore.smooth_fill import smooth_fill
 
-# In log odds: a mark is sure somewhere, and extends as far as it is likely.
+# In log odds. A mark is a connected area above LIKELY that is above SURE somewhere, as in Canny's
+# edge detector. Both were chosen on simulated dust, to keep false marks rare on clean photographs.
 SURE, LIKELY = 3.5, -0.5
 # The share of the pixels at each end that does not count toward the picture's range.
 _EXTREMES = 1e-4
 # Tiles this small keep the network's layers in the cache.
 _SIDE = 192
-# A line along the very edge is the picture's frame.
+# The outermost pixels start no mark, since a line there is usually the picture's frame.
 _FRAME = 1
 
 

@@ -1,35 +1,34 @@
-"""Improving a plane's fill by what the planes beside it show of its gaps.
+"""Improving a plane's fill from the planes beside it, by inverse-variance weighting.
 
-Each neighbour is brought onto the plane by optical flow. Around a gap, the two then differ by some
-variance V. Inside it, the neighbour and the fill differ by V and by the fill's own error U, so both
-are known, and each has a say of one over its variance. Where the scene changes or is noisy, V is
-all there is, and the fill stays.
+    result = (fill / U + Σ neighbourᵢ / Vᵢ) / (1 / U + Σ 1 / Vᵢ)
+
+Each neighbour is first warped onto the plane by optical flow. Its error variance V is measured
+around the gap, where both planes are known. Inside the gap, it differs from the fill by V + U,
+which gives the fill's own error variance U. Where the scene changes or is noisy, V accounts for the
+whole difference, so U is zero and the fill stays.
 """
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
 from dictlearn_cli.arrays.tiles import SIDE
 from dictlearn_cli.noise.spectrum import BLOCK
+from dictlearn_cli.restore.inpainting.optical_flow import box_mean, optical_flow, warp
 from dictlearn_cli.restore.inpainting.surroundings import Scale, boxes_around
 from dictlearn_cli.restore.smooth_fill import smooth_fill
 from dictlearn_cli.restore.stacks.motion import Link, links
 
-# Each step of the flow (Lucas and Kanade 1981): the blur of the planes, and the side of the window.
-_FLOW_STEPS = (2.0, 33), (2.0, 21), (1.0, 15), (0.6, 11), (0.6, 9)
-# The squared slope, in ranges a pixel, below which a window says little about motion.
-_LEAST_SLOPE = 3e-5
+# These four were chosen by trial.
 # The side of the windows in which variances are measured.
 _WINDOW = 9
-# In ranges. No two planes are taken to agree better than this.
-_LEAST_ERROR = 1e-3
-# V is measured in few pixels, so the fill is taken to err only by what exceeds this many times V.
+# No two planes are taken to agree better than this share of the range.
+_MIN_ERROR = 1e-3
+# V is measured from few pixels, so only the difference beyond this many times V counts toward U.
 _CAUTION = 2
-# The variance of two planes' difference, over that of unrelated ones, that counts as unrelated.
-_MOST_UNLIKE = 0.5
+# Planes are unrelated if the variance of their difference exceeds this share of the sum of theirs.
+_MAX_DISSIMILARITY = 0.5
 
 
 class Plane(NamedTuple):
@@ -52,14 +51,14 @@ def improve(filled: np.ndarray, missing: np.ndarray, own: Plane, others: Sequenc
         plane, gaps = _scaled(box, scales), own.unknown[outer]
         if gaps.all(axis=(0, 1)).any():
             continue
-        cuts = [(_cut(other, outer, shift), rest) for other, shift, rest in related]
-        opinions = [
-            _opinion(plane, gaps, _scaled(cut, scales), cut.unknown, rest)
-            for cut, rest in cuts
-            if (missing[outer] & ~cut.unknown).any()
+        boxes = [(_shifted_box(other, outer, shift), rest) for other, shift, rest in related]
+        predictions = [
+            _predict(plane, gaps, _scaled(moved, scales), moved.unknown, rest)
+            for moved, rest in boxes
+            if (missing[outer] & ~moved.unknown).any()
         ]
-        if opinions := [opinion for opinion in opinions if opinion]:
-            change = _agreed_change(opinions, missing[outer])[core]
+        if predictions := [prediction for prediction in predictions if prediction]:
+            change = _fused_change(predictions, missing[outer])[core]
             change = change * [2 * scale.half_span for scale in scales]
             np.add(filled[inner], change, out=filled[inner], where=missing[inner], casting="unsafe")
 
@@ -72,15 +71,18 @@ def link_between(first: Plane, second: Plane) -> Link:
     if min(first.values.shape[:2]) < BLOCK or any(unknown.all() for _, unknown in pair):
         return Link(np.zeros(2), related=False)
     greys = np.stack([_scaled(plane, scales).mean(axis=2) for plane in pair])
+    # The noise level, by Immerkær's (1996) filter, whose norm is 6, and the MAD's 0.6745.
     finest = np.abs(np.diff(np.diff(greys[0], 2, axis=0), 2, axis=1)) / 6
-    noise = max(float(np.median(finest)) / 0.6745, 10 * _LEAST_ERROR)
+    noise = max(float(np.median(finest)) / 0.6745, 10 * _MIN_ERROR)
     link = links(greys / noise, np.ones(BLOCK**2))[0]
-    # In a small picture, some shift makes the details of any two agree. The tones must agree too.
+    # In small pictures, some shift correlates by chance. So the aligned values must agree too.
     other = Plane(greys[1, ..., None], np.atleast_3d(pair[1].unknown.all(axis=2)))
-    moved = _cut(other, np.s_[..., : len(greys[0]), : greys.shape[2]], np.rint(link.shift))
+    moved = _shifted_box(other, np.s_[..., : len(greys[0]), : greys.shape[2]], np.rint(link.shift))
     both = ~(pair[0].unknown.all(axis=2) | moved.unknown[..., 0])
     ours, theirs = greys[0][both], moved.values[both, 0]
-    alike = both.any() and np.var(ours - theirs) < _MOST_UNLIKE * (np.var(ours) + np.var(theirs))
+    alike = both.any() and np.var(ours - theirs) < _MAX_DISSIMILARITY * (
+        np.var(ours) + np.var(theirs)
+    )
     return Link(link.shift, link.related and bool(alike))
 
 
@@ -90,94 +92,61 @@ def between(first: Plane, second: Plane, share: float) -> Plane | None:
         return None
     whole = np.s_[..., : len(first.values), : first.values.shape[1]]
     back = np.rint(-share * link.shift)
-    pair = _cut(first, whole, back), _cut(second, whole, back + np.rint(link.shift))
-    says = [(1 - share) * ~pair[0].unknown, share * ~pair[1].unknown]
+    pair = _shifted_box(first, whole, back), _shifted_box(second, whole, back + np.rint(link.shift))
+    weights = [(1 - share) * ~pair[0].unknown, share * ~pair[1].unknown]
     total = sum(
-        say * np.where(unknown, 0, values)
-        for say, (values, unknown) in zip(says, pair, strict=True)
+        weight * np.where(unknown, 0, values)
+        for weight, (values, unknown) in zip(weights, pair, strict=True)
     )
-    unknown = says[0] + says[1] == 0
-    return Plane(total / (says[0] + says[1] + unknown), unknown)
+    unknown = weights[0] + weights[1] == 0
+    return Plane(total / (weights[0] + weights[1] + unknown), unknown)
 
 
-class _Opinion(NamedTuple):
-    """What one neighbour says of a box. All are (H, W, C)."""
+class _Prediction(NamedTuple):
+    """What one warped neighbour predicts for a box. All are (H, W, C)."""
 
-    change: np.ndarray  # to the fill, times `seen`
-    seen: np.ndarray  # from 0 to 1: how far the neighbour knows each value
+    change: np.ndarray  # from the fill to the neighbour, times `coverage`
+    coverage: np.ndarray  # from 0 to 1: the share of each value that comes from known pixels
     variance: np.ndarray  # of its error
 
 
-def _opinion(
+def _predict(
     plane: np.ndarray, gaps: np.ndarray, other: np.ndarray, unknown: np.ndarray, shift: np.ndarray
-) -> _Opinion | None:
-    flow = _flow(plane, gaps, other, unknown, shift)
+) -> _Prediction | None:
+    flow = optical_flow(plane, gaps, other, unknown, shift)
     # Compared on the neighbour's own pixels, so that none of its gaps is interpolated.
-    surplus = _warped(np.where(unknown, 0, other - _warped(plane, -flow, 3)), flow, 3)
-    seen = _warped((~unknown).astype(np.float32), flow, 1, "grid-constant")
-    unchecked = gaps | (seen < 0.5)
+    difference = warp(np.where(unknown, 0, other - warp(plane, -flow, 3)), flow, 3)
+    coverage = warp((~unknown).astype(np.float32), flow, 1, "grid-constant")
+    unchecked = gaps | (coverage < 0.5)
     if unchecked.all(axis=(0, 1)).any():
         return None
-    errors, checked = surplus / np.maximum(seen, 0.5), ~unchecked
+    errors, checked = difference / np.maximum(coverage, 0.5), ~unchecked
     # The difference in lighting carries on into the gaps; the rest of it is error.
     variance = _local_mean((errors - _local_mean(errors, checked)) ** 2, checked)
     lighting = smooth_fill(_local_mean(errors, checked, 3), unchecked)
-    return _Opinion(surplus - seen * lighting, seen, variance + _LEAST_ERROR**2)
+    return _Prediction(difference - coverage * lighting, coverage, variance + _MIN_ERROR**2)
 
 
-def _agreed_change(opinions: list[_Opinion], missing: np.ndarray) -> np.ndarray:
-    changes, seen, variances = map(np.stack, zip(*opinions, strict=True))
-    seen *= missing
-    changes = np.where(seen > 0, changes, 0)
-    # What one neighbour alone shows in a gap happened in that plane, and not in this one.
-    mean = np.sum(changes / variances, axis=0) / (np.sum(seen / variances, axis=0) + 1)
-    says = seen / (variances + _box((changes - seen * mean) ** 2, 5))
-    changes = changes / np.maximum(seen, 1e-3)
-    total, weights = says.sum(axis=0), says * seen
-    excess = _box(np.sum(weights * (changes**2 - _CAUTION * variances), axis=0), _WINDOW)
-    fill_variance = np.maximum(excess, 0) / (_box(weights.sum(axis=0), _WINDOW) + 1)
-    return fill_variance * np.sum(says * changes, axis=0) / (1 + fill_variance * total)
-
-
-def _flow(
-    plane: np.ndarray, gaps: np.ndarray, other: np.ndarray, unknown: np.ndarray, shift: np.ndarray
-) -> np.ndarray:
-    """(2, H, W): how far from each pixel of `plane` the same thing is in `other`."""
-    flow = np.full((*plane.shape[:2], 2), shift, np.float32).transpose(2, 0, 1)
-    # A small gap is filled well enough to follow, and a wide one is not.
-    trust, its_trust = (_box((~one).mean(axis=2, keepdims=True), 5) ** 2 for one in (gaps, unknown))
-    for blur, side in _FLOW_STEPS:
-        first, second = (
-            ndimage.gaussian_filter(one.mean(axis=2, keepdims=True), (blur, blur, 0))
-            for one in (plane, other)
-        )
-        second, weights = _warped(second, flow, 1), trust * _warped(its_trust, flow, 1)
-        down, across = np.gradient((first + second) / 2, axis=(0, 1))
-        error = first - second
-        error -= _box(weights * error, side) / (_box(weights, side) + 1e-6)
-        products = [down * down, down * across, across * across, down * error, across * error]
-        yy, xy, xx, ye, xe = (_box(_box(weights * one, side), side)[..., 0] for one in products)
-        yy, xx = yy + _LEAST_SLOPE, xx + _LEAST_SLOPE
-        step = np.stack([xx * ye - xy * xe, yy * xe - xy * ye])
-        flow = flow + (step / np.maximum(yy * xx - xy**2, _LEAST_SLOPE**2)).clip(-blur, blur)
-    return flow
-
-
-def _warped(image: np.ndarray, flow: np.ndarray, order: int, mode: str = "nearest") -> np.ndarray:
-    places = np.indices(image.shape[:2], np.float32) + flow
-    channels = np.moveaxis(image, 2, 0)
-    return np.dstack([ndimage.map_coordinates(one, places, None, order, mode) for one in channels])
-
-
-def _box(image: np.ndarray, side: int) -> np.ndarray:
-    return ndimage.uniform_filter(image, side, axes=(-3, -2))
+def _fused_change(predictions: list[_Prediction], missing: np.ndarray) -> np.ndarray:
+    changes, coverage, variances = map(np.stack, zip(*predictions, strict=True))
+    coverage *= missing
+    changes = np.where(coverage > 0, changes, 0)
+    # A neighbour that disagrees with the others inside the gap shows an event of its own, so its
+    # variance is raised by that disagreement.
+    mean = np.sum(changes / variances, axis=0) / (np.sum(coverage / variances, axis=0) + 1)
+    precisions = coverage / (variances + box_mean((changes - coverage * mean) ** 2, 5))
+    changes = changes / np.maximum(coverage, 1e-3)
+    total, weights = precisions.sum(axis=0), precisions * coverage
+    excess = box_mean(np.sum(weights * (changes**2 - _CAUTION * variances), axis=0), _WINDOW)
+    fill_variance = np.maximum(excess, 0) / (box_mean(weights.sum(axis=0), _WINDOW) + 1)
+    return fill_variance * np.sum(precisions * changes, axis=0) / (1 + fill_variance * total)
 
 
 def _local_mean(image: np.ndarray, known: np.ndarray, side: int = _WINDOW) -> np.ndarray:
     """Of the `known` values; where a window has none, it carries on from those that have."""
-    shares = _box(known.astype(np.float32), side)
+    shares = box_mean(known.astype(np.float32), side)
     empty = shares < 0.5 / side**2
-    return smooth_fill(_box(image * known, side) / np.where(empty, 1, shares), empty)
+    return smooth_fill(box_mean(image * known, side) / np.where(empty, 1, shares), empty)
 
 
 def _scales(plane: Plane) -> list[Scale]:
@@ -186,13 +155,13 @@ def _scales(plane: Plane) -> list[Scale]:
 
 
 def _scaled(plane: Plane, scales: list[Scale]) -> np.ndarray:
-    """In those units, with its unknown values blended from their surroundings."""
+    """Scaled to the range of the plane that is being filled, with its own gaps filled smoothly."""
     values = np.where(plane.unknown, 0, plane.values)
     scaled = np.dstack([scale.apply(values[..., at]) for at, scale in enumerate(scales)])
     return smooth_fill(scaled, plane.unknown & ~plane.unknown.all(axis=(0, 1)))
 
 
-def _cut(plane: Plane, box: tuple[Any, ...], shift: np.ndarray) -> Plane:
+def _shifted_box(plane: Plane, box: tuple[Any, ...], shift: np.ndarray) -> Plane:
     """A box of a plane, moved by whole pixels. What lies outside the plane is unknown."""
     rows, columns = (np.r_[span] + int(by) for span, by in zip(box[1:3], shift, strict=True))
     at = np.ix_(rows.clip(0, len(plane.values) - 1), columns.clip(0, plane.values.shape[1] - 1))

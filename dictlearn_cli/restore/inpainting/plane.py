@@ -1,8 +1,11 @@
-"""Inpainting one plane: plug-and-play with a mask as the damage.
+"""Inpainting one plane by plug-and-play, whose loop and papers are in `restore/plug_and_play.py`.
 
-From a smooth guess, denoise and put the known pixels back, over and over, while the assumed noise
-falls. Strong denoising carries edges across the gaps, and weak denoising adds the detail. The last
-rounds use groups of similar patches, which continue textures that repeat.
+    z = the picture where it is known, and the estimate e in the gaps
+    e = denoise(z, σ)
+
+It starts from a smooth guess, and σ falls from round to round. Strong denoising carries edges
+across the gaps, and weak denoising adds the detail. The last rounds use NL-Bayes, whose groups of
+similar patches continue textures that repeat.
 """
 
 from collections.abc import Callable
@@ -20,9 +23,10 @@ from dictlearn_cli.restore.inpainting.surroundings import Scale, boxes_around
 from dictlearn_cli.restore.plug_and_play import plug_and_play
 from dictlearn_cli.restore.smooth_fill import smooth_fill
 
-# The assumed noise of each round, as a share of the image's range.
-PRIOR_ROUNDS = np.geomspace(0.18, 0.025, 14)
-GROUP_ROUNDS = np.geomspace(0.04, 0.015, 6)
+# σ of each round, as a share of the image's range. These, the momentum and the memory were chosen
+# by trial; more rounds cost time and gain little.
+PRIOR_LEVELS = np.geomspace(0.18, 0.025, 14)
+NL_BAYES_LEVELS = np.geomspace(0.04, 0.015, 6)
 MOMENTUM, MEMORY = 0.5, 0.8
 
 
@@ -59,15 +63,16 @@ def _fill(guess: np.ndarray, gaps: np.ndarray, prior: Prior, threads: int) -> np
     white, flat = Noise.white(np.ones(channels), np.zeros(channels)), np.ones((channels, BLOCK**2))
 
     def by_prior(noisy: np.ndarray, number: int) -> np.ndarray:
-        # The views take turns, or a slight drift of the denoiser would add up in a wide hole.
+        # Each round flips or rotates the picture differently. Otherwise the denoiser's slight
+        # bias in one direction would add up in a wide hole.
         return prior.denoise(noisy, white, Effort(threads=threads, view=number))
 
-    def by_groups(noisy: np.ndarray, _: int) -> np.ndarray:
+    def by_nl_bayes(noisy: np.ndarray, _: int) -> np.ndarray:
         return group_pass(noisy, noisy, flat, threads)
 
     own = prior.fill(guess, gaps, threads)
-    image = _rounds(guess, gaps, by_prior, PRIOR_ROUNDS) if own is None else own
-    return _rounds(image, gaps, by_groups, GROUP_ROUNDS)
+    image = _rounds(guess, gaps, by_prior, PRIOR_LEVELS) if own is None else own
+    return _rounds(image, gaps, by_nl_bayes, NL_BAYES_LEVELS)
 
 
 def _rounds(
@@ -76,7 +81,7 @@ def _rounds(
     denoise: Callable[[np.ndarray, int], np.ndarray],
     levels: np.ndarray,
 ) -> np.ndarray:
-    def agree(estimate: np.ndarray, _: int = 0) -> np.ndarray:
+    def data_step(estimate: np.ndarray, _: int = 0) -> np.ndarray:
         return np.where(gaps, estimate, image)
 
     def at_level(noisy: np.ndarray, number: int) -> np.ndarray:
@@ -84,4 +89,6 @@ def _rounds(
         return level * from_opponent(denoise(to_opponent(noisy) / level, number))
 
     rounds = len(levels)
-    return agree(plug_and_play(image, agree, at_level, rounds, momentum=MOMENTUM, memory=MEMORY))
+    return data_step(
+        plug_and_play(image, data_step, at_level, rounds, momentum=MOMENTUM, memory=MEMORY)
+    )

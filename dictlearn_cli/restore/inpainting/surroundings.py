@@ -1,4 +1,4 @@
-"""What gaps are filled from: the pixels around them, in units of the picture's range."""
+"""What gaps are filled from: bounding boxes around them, scaled to the picture's range."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -7,12 +7,14 @@ import numpy as np
 
 from dictlearn_cli.arrays.tiles import Tile, tiles
 
-# What lies further from a gap has next to no bearing on it.
+# The margin around a gap. Pixels further off, three patches or more, hardly affect its fill.
 REACH = 24
-# A box is cut in two only if that leaves no more than this share of its pixels.
-_WORTHWHILE = 0.75
+# A box is split in two only if the halves, with their margins, have less than this share of its
+# area. A smaller saving would not pay for a second run of the denoiser.
+_SPLIT_SAVING = 0.75
+# Quantiles need no more pixels than this.
 _SAMPLED = 2**19
-# In ranges. Values further out are cut back, so that float32 holds their products.
+# Outliers are clipped to this many times the range, so that float32 holds their products.
 _FARTHEST = 1e4
 
 
@@ -50,7 +52,7 @@ def boxes_around(missing: np.ndarray) -> Iterator[Tile]:
 
 
 def _boxes(marked: np.ndarray, box: np.ndarray) -> list[np.ndarray]:
-    """A box is the start and the stop of its rows and of its columns."""
+    """Tight boxes around what is marked in `box`, which is [[top, bottom], [left, right]]."""
     inside = marked[slice(*box[0]), slice(*box[1])]
     if not inside.any():
         return []
@@ -61,7 +63,7 @@ def _boxes(marked: np.ndarray, box: np.ndarray) -> list[np.ndarray]:
     first, second = box.copy(), box.copy()
     first[axis, 1] = second[axis, 0] = box[axis].sum() // 2
     parts = _boxes(marked, first) + _boxes(marked, second)
-    return parts if sum(map(_area, parts)) < _WORTHWHILE * _area(box) else [box]
+    return parts if sum(map(_area, parts)) < _SPLIT_SAVING * _area(box) else [box]
 
 
 def _area(box: np.ndarray) -> int:

@@ -1,7 +1,7 @@
 """A small convolutional network that tells dust and scratches from a picture's own small things.
 
-Both are surprising to a prior, so surprise alone takes every glint and whisker for damage. Dust
-differs by its edge, its flatness, and its having nothing to do with what is around it.
+Both are outliers to a denoiser, so its residual alone would mark every glint and whisker. The
+network is a stack of residual, dilated 3×3 convolutions with ReLU (Yu and Koltun 2016).
 `tools/fit_dust.py` fits the weights.
 """
 
@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 
 WEIGHTS = Path(__file__).with_suffix(".npz")
-# The spacing of each layer's 3×3 taps. All but the first add to what they are given.
-SPACINGS = (1, 1, 2, 4, 7, 2, 1)
-REACH = sum(SPACINGS)
+# The dilation of each layer. Together they see 37 pixels across, which is more than a speck.
+DILATIONS = (1, 1, 2, 4, 7, 2, 1)
+REACH = sum(DILATIONS)
 
 
 @cache
@@ -23,10 +23,10 @@ def shipped_weights() -> dict[str, np.ndarray]:
 
 
 def log_odds(grey: np.ndarray) -> np.ndarray:
-    """Of damage, at each pixel of a picture (H, W) whose values run from 0 to 1."""
+    """The log odds of damage at each pixel of a picture (H, W) whose values run from 0 to 1."""
     weights = shipped_weights()
     features = np.pad(grey.astype(np.float32) - 0.5, REACH, "reflect")[..., None]
-    for layer, step in enumerate(SPACINGS):
+    for layer, step in enumerate(DILATIONS):
         height, width = np.subtract(features.shape[:2], 2 * step)
         taps = [
             features[down : down + height, across : across + width]
