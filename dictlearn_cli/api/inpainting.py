@@ -1,6 +1,7 @@
 """Inpainting from Python."""
 
 import os
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from dictlearn_cli.api.images import (
 from dictlearn_cli.arrays.marks import marked_pixels
 from dictlearn_cli.io.images import Slab, write_image
 from dictlearn_cli.io.images.masks import mask_layout
+from dictlearn_cli.io.ownership import claimed
 from dictlearn_cli.restore.inpaint import Inpaint
 from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.inpainting import InpaintSettings
@@ -36,6 +38,7 @@ def inpaint(
     find: str | None = None,
     nodata: float | None = None,
     save_mask: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
 ) -> np.ndarray:
     """Fill the missing pixels of a picture or a stack, and leave the others as they are.
 
@@ -51,6 +54,7 @@ def inpaint(
         find: "dust" also fills specks and hairline scratches, and "nodata" the pixels of `nodata`.
         nodata: a value whose pixels affect nothing and, unless marked, stay as they are.
         save_mask: an image file to write, which shows in white all that was filled.
+        overwrite: let it replace a file that dictlearn did not write, or that was changed since.
 
     Returns:
         Floats of the image's shape and units.
@@ -65,10 +69,11 @@ def inpaint(
         masks.append(arrangement.marks(mask) if axes else _painted(mask, values)[None, ..., None])
     damaged = image_of(image, arrangement, nodata, masks, masks_mark_missing=True)
     filled = np.zeros((*damaged.pixels.values.shape[:3], 1), np.uint8)
-    out = restore_array(damaged, restorer, threads, filled)
-    if save_mask is not None:
-        layout = mask_layout(damaged.sizes, damaged.shape, None)
-        write_image(Path(save_mask), layout, map(Slab, 255 * filled), "uint8")
+    with nullcontext() if save_mask is None else claimed(Path(save_mask), overwrite=overwrite):
+        out = restore_array(damaged, restorer, threads, filled)
+        if save_mask is not None:
+            layout = mask_layout(damaged.sizes, damaged.shape, None)
+            write_image(Path(save_mask), layout, map(Slab, 255 * filled), "uint8")
     return arrangement.back(out)
 
 

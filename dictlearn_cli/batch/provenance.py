@@ -15,9 +15,11 @@ from pathlib import Path
 from typing import Any
 
 from dictlearn_cli.io.fingerprints import FileState, file_states, part_of, partial_hash, sha256
-from dictlearn_cli.io.ownership import is_cut_short, state_of
+from dictlearn_cli.io.ownership import state_of
 from dictlearn_cli.io.provenance import record_and_seal
 from dictlearn_cli.io.seal import State, sealed_size
+from dictlearn_cli.io.streams import first_bytes
+from dictlearn_cli.io.truncation import PEEK_BYTES, is_cut_short
 from dictlearn_cli.settings.errors import DictlearnError
 from dictlearn_cli.settings.version import program_version
 from dictlearn_cli.settings.warning import warn
@@ -120,8 +122,9 @@ class Provenance:
 
 def _is_incomplete(path: Path | str, size: int, record: object, seal: str | None) -> bool:
     """Whether an output is cut short. One that has the length of its seal is not read again."""
-    if (full_size := sealed_size(seal)) is not None:
-        return size < full_size and state_of(path) is State.CUT_SHORT
+    if seal is not None:  # The record of a `.nii.gz` has a blank one, and gzip's header the real.
+        full_size = sealed_size(str(seal).encode()) or sealed_size(first_bytes(path, PEEK_BYTES))
+        return size < (full_size or 0) and state_of(path) is State.CUT_SHORT
     if record is None and (part_of(path) or state_of(path) is State.CUT_SHORT):
         return True  # The file lacks that dataset, or it ends within its record.
     return is_cut_short(path)

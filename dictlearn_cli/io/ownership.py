@@ -15,9 +15,10 @@ from typing import NamedTuple
 from dictlearn_cli.io.fingerprints import file_of, part_of
 from dictlearn_cli.io.formats import ZARR_DOCUMENTS, is_zarr
 from dictlearn_cli.io.permissions import Readers, readers_of
-from dictlearn_cli.io.seal import BLOCK_BYTES, SEAL, State, check_seal, ends_properly
+from dictlearn_cli.io.seal import SEAL, State, check_seal
 from dictlearn_cli.io.stored_provenance import KEY, read_provenance
 from dictlearn_cli.io.streams import is_standard_stream
+from dictlearn_cli.io.truncation import BLOCK_BYTES, HDF5_START, is_cut_short
 from dictlearn_cli.settings.errors import DictlearnError, SettingsError
 
 # A seal that is not part of a record lies within this distance of either end of its file: HDF5
@@ -64,8 +65,8 @@ def claim(
 ) -> None:
     """Get leave to write `outputs` from `inputs`, or raise `NotOurs`.
 
-    A file without a seal is taken on trial if it is cut short, which may have cost it its seal, or
-    with `if_repeated`. It is then replaced only if the result repeats all its bytes.
+    A file that is not known as ours is taken on trial with `if_repeated`, or if it is cut short,
+    which may have cost it its seal. It is then replaced only if the result repeats its bytes.
     """
     readers = readers_of(inputs)
     for path in outputs:
@@ -73,8 +74,8 @@ def claim(
             continue
         target = location(path)
         found, state = _version(target), State.ABSENT if overwrite else state_of(path)
-        unproven = state is State.FOREIGN and (if_repeated or is_cut_short(target))
-        if state in (State.CHANGED, State.FOREIGN) and not unproven:
+        unproven = state in (State.CHANGED, State.FOREIGN)
+        if unproven and not (if_repeated or is_cut_short(target)):
             raise NotOurs(path, state)
         CLAIMS[target] = Claim(found, readers, unproven)
 
@@ -146,13 +147,6 @@ def state_of(path: Path | str) -> State:
     return State.FOREIGN
 
 
-def is_cut_short(path: Path | str) -> bool:
-    """Whether a file's own format shows that its end is missing."""
-    with suppress(OSError), open(path, "rb") as file:  # noqa: PTH123  (quicker)
-        return ends_properly(file) is False
-    return False
-
-
 def ends_of(path: Path) -> bytes:
     """The start and the end of a file, where its seal is. Nothing for a folder."""
     if path.is_dir():
@@ -171,7 +165,7 @@ def _is_from_before_seals(target: Path, dataset: str, has_record: bool) -> bool:
         return has_record and all(
             part.isdecimal() or part in own for name in names for part in name
         )
-    if dataset or not ends_of(target).startswith(b"\x89HDF"):
+    if dataset or not ends_of(target).startswith(HDF5_START):
         return has_record
     import h5py
 

@@ -21,13 +21,12 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import BinaryIO
 
+from dictlearn_cli.io.truncation import BLOCK_BYTES, PNG_START, ends_properly, find
+
 BLANK = "dictlearn-seal-" + "x" * 12 + "-" + "x" * 8 + "-" + "x" * 16
 SEAL = re.compile(rb"dictlearn-seal-([0-9a-f]{12})-([0-9a-f]*)-([0-9a-f]{16})")
 # A round guess at enough to cover a header that follows the seal, with the picture's size in it.
 HEAD_BYTES_AFTER_SEAL = 256
-BLOCK_BYTES = 2**20
-PNG_START, PNG_END = b"\x89PNG", b"\0\0\0\0IEND\xaeB`\x82"
-JPEG_END = b"\xff\xd9"
 PNG_SECOND_CHUNK = 33  # after the signature and IHDR, by the PNG standard
 ZARR_ATTRIBUTE_FILES = ("zarr.json", ".zattrs")
 
@@ -47,7 +46,7 @@ def fill_seal(path: Path) -> bool:
     if path.is_dir():
         return _fill_zarr_seal(path)
     with path.open("r+b") as file:
-        if (at := _find(file, BLANK.encode())) < 0:
+        if (at := find(file, BLANK.encode())) < 0:
             return False
         left_out, size = _left_out(file, at), path.stat().st_size
         head = _hash(file, left_out, left_out.stop + HEAD_BYTES_AFTER_SEAL)[:8]
@@ -67,7 +66,7 @@ def check_seal(path: Path, seal: re.Match[bytes]) -> State:
         return _check_zarr_seal(path, seal)
     size, sealed = path.stat().st_size, int(seal[1], 16)
     with path.open("rb") as file:
-        if size > sealed or (at := _find(file, seal[0])) < 0:
+        if size > sealed or (at := find(file, seal[0])) < 0:
             return State.CHANGED
         left_out = _left_out(file, at)
         if size == sealed and _hash(file, left_out, size) == seal[3].decode():
@@ -81,53 +80,14 @@ def check_seal(path: Path, seal: re.Match[bytes]) -> State:
     return State.CUT_SHORT if same_head and lacks_end else State.CHANGED
 
 
-def ends_properly(file: BinaryIO) -> bool | None:
-    """Whether a file ends as its format demands; None where the format does not tell."""
-    size = file.seek(0, os.SEEK_END)
-    file.seek(max(size - 512, 0))
-    end = file.read()
-    file.seek(0)
-    start = file.read(4096)
-    if start.startswith(PNG_START):
-        return end.endswith(PNG_END)
-    if start.startswith(b"\xff\xd8"):
-        # A phone may append a video to the picture, which ends at the marker EOI.
-        return end.endswith(JPEG_END) or (None if _find(file, JPEG_END) >= 0 else False)
-    if start.startswith(b"GIF"):
-        return end.endswith(b"\0;")
-    if start.startswith(b"RIFF"):
-        return size >= 8 + int.from_bytes(start[4:8], "little")
-    if start.startswith(b"BM"):
-        return size >= int.from_bytes(start[2:6], "little")
-    if start.startswith(b"PK"):
-        return b"PK\x05\x06" in end
-    if header := re.match(rb"(?s)\x93NUMPY.{4}.*?'.[a-z](\d+)'.*?\((.*?)\).*?\n", start):
-        length = int(header[1])
-        for side in re.findall(rb"\d+", header[2]):
-            length *= int(side)
-        return size >= header.end() + length
-    if start.startswith(b"\x89HDF") and b"dictlearn." in start and not any(end):
-        return False  # Ours end in a checksum.
-    return None
-
-
-def sealed_size(seal: object) -> int | None:
-    """The length in bytes that a seal vouches for; None if it is no seal."""
-    found = SEAL.match(str(seal).encode(errors="replace"))
+def sealed_size(text: bytes) -> int | None:
+    """The length in bytes that the seal in `text` gives; None if there is none."""
+    found = SEAL.search(text)
     return int(found[1], 16) if found else None
 
 
 def _seal(size: int, head: str, whole: str) -> bytes:
     return f"dictlearn-seal-{size:012x}-{head}-{whole}".encode()
-
-
-def _find(file: BinaryIO, word: bytes) -> int:
-    """The place of the first `word` in a file of any size, or -1."""
-    for start in range(0, file.seek(0, os.SEEK_END), BLOCK_BYTES):
-        file.seek(start)
-        if (at := file.read(BLOCK_BYTES + len(word)).find(word)) >= 0:
-            return start + at
-    return -1
 
 
 def _left_out(file: BinaryIO, at: int) -> range:

@@ -23,17 +23,17 @@ from pathlib import Path
 from typing import BinaryIO
 
 from dictlearn_cli.io.formats import IMAGE_FORMATS, SIGNATURES, split_dataset
-from dictlearn_cli.io.seal import BLANK, PNG_SECOND_CHUNK, PNG_START
+from dictlearn_cli.io.seal import BLANK, PNG_SECOND_CHUNK
+from dictlearn_cli.io.truncation import JPEG_START, PNG_START, TIFF_STARTS, tiff_software_span
 
 KEY = "dictlearn"
 MARK = b"dictlearn provenance: "
 PNG_KEYWORD = KEY.encode() + b"\0"
-SOFTWARE_TAG = 305
 # A JPEG segment holds 64 kB, and no format gets more.
 MAX_BYTES = 60_000
-_USUAL_BYTES = 4096
+_USUAL_BYTES = 4096  # One block of a file system, which holds any ordinary record.
 _LINE = re.compile(re.escape(MARK) + rb"([ -~]*)\n")
-_GIF_BLOCK = 255
+_GIF_BLOCK = 255  # The longest block of a comment, by the GIF standard.
 _HTML_START = b"<!doctype html>"
 
 
@@ -116,9 +116,11 @@ def read_provenance(path: Path | str) -> str | None:
 def _from_mark(file: BinaryIO) -> bytes:
     """Bytes that begin with the line, if the file has one."""
     start = file.read(16)
-    if start.startswith((b"II", b"MM")):
-        return _software_tag(file, start)
-    if start.startswith(b"\xff\xd8"):
+    if start.startswith(TIFF_STARTS):
+        place, length = tiff_software_span(file)
+        file.seek(place)
+        return file.read(min(length, MAX_BYTES))
+    if start.startswith(JPEG_START):
         file.seek(_after_application_segments(file) + 4)
         return file.readline(MAX_BYTES)
     if start.startswith((b"P1", b"P2", b"P3", b"P4", b"P5", b"P6")):
@@ -168,19 +170,6 @@ def _after_application_segments(file: BinaryIO) -> int:
         if marker >> 4 != 0xFFE or name == b"MPF\0":
             return position
         position += 2 + length
-
-
-def _software_tag(file: BinaryIO, start: bytes) -> bytes:
-    order, big = "<" if start.startswith(b"II") else ">", b"+" in start[2:4]
-    offset, count = (struct.Struct(order + code) for code in ("QQ" if big else "IH"))
-    entry = struct.Struct(order + ("HHQQ" if big else "HHII"))
-    file.seek(*offset.unpack_from(start, offset.size))
-    (entries,) = count.unpack(file.read(count.size))
-    for code, _, length, place in entry.iter_unpack(file.read(min(entries, 999) * entry.size)):
-        if code == SOFTWARE_TAG and length > len(MARK):
-            file.seek(place)
-            return file.read(min(length, MAX_BYTES))
-    return b""
 
 
 def _of_zarr(folder: Path) -> str | None:

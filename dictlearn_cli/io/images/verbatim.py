@@ -11,9 +11,9 @@ from pathlib import Path
 from dictlearn_cli.io.stored_provenance import (
     MARK,
     PNG_KEYWORD,
-    SOFTWARE_TAG,
     provenance_line,
 )
+from dictlearn_cli.io.truncation import SOFTWARE_TAG
 
 _LINE = re.escape(MARK) + rb"[ -~]*\n"
 # The provenance of an earlier run, with the segment, chunk or comment around it.
@@ -34,8 +34,7 @@ def copy_verbatim(source: Path, target: Path, format: str, provenance: str | Non
     """A TIFF gets its provenance here, as it does from its writer."""
     if format == "tiff":
         shutil.copyfile(source, target)
-        if provenance is not None:
-            _set_software_tag(target, provenance_line(provenance) + b"\0")
+        _set_software_tag(target, provenance_line(provenance) + b"\0")
         return
     contents = source.read_bytes()
     if format == "png":
@@ -48,7 +47,7 @@ def copy_verbatim(source: Path, target: Path, format: str, provenance: str | Non
         contents = contents[: end_of_blocks(contents)] + GIF_END
     elif format == "pnm":  # The provenance goes on the line after the magic number.
         contents = contents[:2] + b"\n" + contents[3:]
-    if provenance is not None and MARK in contents:
+    if MARK in contents:
         contents = re.sub(OLD_PROVENANCE[format], b"", contents, count=1, flags=re.DOTALL)
     target.write_bytes(contents)
 

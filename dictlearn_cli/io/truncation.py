@@ -1,0 +1,95 @@
+"""Whether a file was cut short, as far as its format tells without decoding it."""
+
+import math
+import os
+import re
+import struct
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+PNG_START, PNG_END = b"\x89PNG", b"\0\0\0\0IEND\xaeB`\x82"
+JPEG_START, JPEG_END = b"\xff\xd8", b"\xff\xd9"
+TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+HDF5_START = b"\x89HDF"
+NIFTI_START, NIFTI_HEADER_BYTES = (348).to_bytes(4, "little"), 352
+SOFTWARE_TAG = 305
+# One block of a file system holds any of these headers.
+PEEK_BYTES = 4096
+# Large files are read in blocks of this size, which bounds the memory in use.
+BLOCK_BYTES = 2**20
+_NPY_HEADER = re.compile(rb"(?s)\x93NUMPY.{4}.*?'.[a-z](\d+)'.*?\((.*?)\).*?\n")
+_UNFINISHED_RECORD = re.compile(rb"dictlearn provenance: [ -~]*\Z")
+
+
+def is_cut_short(path: Path | str) -> bool:
+    """Whether a file certainly lacks its end."""
+    with suppress(OSError), open(path, "rb") as file:  # noqa: PTH123  (quicker)
+        return ends_properly(file) is False
+    return False
+
+
+def ends_properly(file: BinaryIO) -> bool | None:
+    """Whether a file ends as its format demands; None where the format does not tell."""
+    size = file.seek(0, os.SEEK_END)
+    file.seek(max(size - PEEK_BYTES, 0))
+    end = file.read()
+    file.seek(0)
+    start = file.read(PEEK_BYTES)
+    if _UNFINISHED_RECORD.search(end):
+        return False
+    if start.startswith(PNG_START):
+        return end.endswith(PNG_END)
+    if start.startswith(JPEG_START):  # A phone may append a video, so its end may come earlier.
+        return end.endswith(JPEG_END) or (None if find(file, JPEG_END) >= 0 else False)
+    if start.startswith(b"GIF8"):
+        return end.endswith(b"\0;")
+    if start.startswith(b"PK\x03\x04"):
+        return b"PK\x05\x06" in end
+    if start.startswith(b"RIFF"):
+        return size >= 8 + int.from_bytes(start[4:8], "little")
+    if start.startswith(b"BM"):
+        return size >= int.from_bytes(start[2:6], "little")
+    if header := _NPY_HEADER.match(start):
+        shape = map(int, re.findall(rb"\d+", header[2]))
+        return size >= header.end() + int(header[1]) * math.prod(shape)
+    if start.startswith(HDF5_START):
+        # The superblock has the length, at a place that depends on its version.
+        at = 28 if start[8:9] >= b"\x02" else 40
+        # Our own formats end in a checksum, and a broken copy may end in zeros.
+        is_zeroed = b"format_version" in start and not any(end[-512:])
+        return size >= max(int.from_bytes(start[at : at + 8], "little"), at + 8) and not is_zeroed
+    if start.startswith(NIFTI_START):
+        return None if size > NIFTI_HEADER_BYTES else False
+    if start.startswith(TIFF_STARTS):
+        try:
+            place, length = tiff_software_span(file)
+        except struct.error:  # The first directory is missing.
+            return False
+        return None if place + length <= size else False
+    return None
+
+
+def tiff_software_span(file: BinaryIO) -> tuple[int, int]:
+    """The place and length of the text in the first page's Software tag, or two zeros."""
+    file.seek(0)
+    start = file.read(16)
+    order, big = "<" if start.startswith(b"II") else ">", b"+" in start[2:4]
+    offset, count = (struct.Struct(order + code) for code in ("QQ" if big else "IH"))
+    entry = struct.Struct(order + ("HHQQ" if big else "HHII"))
+    file.seek(*offset.unpack_from(start, offset.size))
+    (entries,) = count.unpack(file.read(count.size))
+    for _ in range(entries):
+        code, _, length, place = entry.unpack(file.read(entry.size))
+        if code == SOFTWARE_TAG and length > offset.size:  # Shorter text is in the entry itself.
+            return place, length
+    return 0, 0
+
+
+def find(file: BinaryIO, word: bytes) -> int:
+    """The place of the first `word` in a file of any size, or -1."""
+    for start in range(0, file.seek(0, os.SEEK_END), BLOCK_BYTES):
+        file.seek(start)
+        if (at := file.read(BLOCK_BYTES + len(word)).find(word)) >= 0:
+            return start + at
+    return -1
