@@ -10,6 +10,7 @@ from typing import Any
 from dictlearn_cli.batch import planning
 from dictlearn_cli.batch.masks import match_masks
 from dictlearn_cli.batch.planning import Job
+from dictlearn_cli.batch.provenance import Paths
 from dictlearn_cli.batch.run import Run
 from dictlearn_cli.io import discovery
 from dictlearn_cli.io.discovery import Input
@@ -59,9 +60,9 @@ def inputs_of_one_output(
     if planning.names_folder(run.output, several=False):  # better told now than after the work
         raise SettingsError(f"output {run.output} is a folder; name a file")
     batch, masks = run.batch, match_masks(inputs, mask)
+    writes: Paths = [run.output, checkpoint] if checkpoint else [run.output]
     planning.refuse_overwriting(
-        filter(None, [run.output, checkpoint]),
-        [*(found.path for found in inputs), *masks.values(), *run.reads, init],
+        writes, [*(found.path for found in inputs), *masks.values(), *run.reads, init]
     )
     inputs = planning.take_shard(list(masks), batch.shard)
     paths = [found.path for found in inputs]
@@ -69,6 +70,8 @@ def inputs_of_one_output(
         run.report.note("there are no inputs, so nothing is written")
     elif batch.skip_existing and run.provenance.is_up_to_date([run.output], paths):
         run.report.detail(f"{run.output}: up to date")
+        run.report.record(output=run.output, status="skipped")
+    elif not run.claim(writes, paths):
         run.report.record(output=run.output, status="skipped")
     elif batch.dry_run:
         run.report.result(run.output, inputs=paths, output=run.output, status="planned")
@@ -134,11 +137,12 @@ def due_jobs(run: Run, jobs: Sequence[Job], writing: WriteSettings) -> list[Job]
 
 
 def is_due(run: Run, job: Job, reads: Sequence[Path | str]) -> bool:
-    """Whether a job is to be run. One that is up to date, or only planned, is reported instead."""
+    """Whether a job is to be run. One that is skipped, or only planned, is reported instead."""
     batch = run.batch
-    if batch.skip_existing and run.provenance.is_up_to_date(job.writes, reads):
+    up_to_date = batch.skip_existing and run.provenance.is_up_to_date(job.writes, reads)
+    if up_to_date or not run.claim(job.writes, reads):
         for file in job.files:
-            run.report.detail(f"{file.target}: up to date")
+            run.report.detail(f"{file.target}: {'up to date' if up_to_date else 'left alone'}")
             run.report.record(input=file.source, output=file.target, status="skipped")
         return False
     if batch.dry_run:

@@ -38,12 +38,12 @@ def ends_properly(file: BinaryIO) -> bool | None:
     start = file.read(PEEK_BYTES)
     if _UNFINISHED_RECORD.search(end):
         return False
-    if start.startswith(PNG_START):
-        return end.endswith(PNG_END)
-    if start.startswith(JPEG_START):  # A phone may append a video, so its end may come earlier.
-        return end.endswith(JPEG_END) or (None if find(file, JPEG_END) >= 0 else False)
+    if start.startswith((PNG_START, JPEG_START)):
+        marker = PNG_END if start.startswith(PNG_START) else JPEG_END
+        # Something may follow the picture, as a phone's video does.
+        return end.endswith(marker) or (None if find(file, marker) >= 0 else False)
     if start.startswith(b"GIF8"):
-        return end.endswith(b"\0;")
+        return end.rstrip().endswith(b"\0;")
     if start.startswith(b"PK\x03\x04"):
         return b"PK\x05\x06" in end
     if start.startswith(b"RIFF"):

@@ -78,7 +78,7 @@ def test_an_empty_output_is_done_again(run):
 def test_an_older_file_copied_over_an_input_is_seen_by_one_changed_pixel(run):
     pixels = np.zeros((200, 200), np.uint8)
     tifffile.imwrite("in/c.tif", pixels)
-    pixels[50, 0] = 255  # Neither the size nor a glimpse tells.
+    pixels[50, 0] = 255  # Neither the size nor the partial hash tells.
     tifffile.imwrite("other.tif", pixels)
     os.utime("other.tif", LONG_AGO)
     run()
@@ -125,11 +125,11 @@ def test_a_dictionary_counts_by_its_contents(run, cosines):
     assert run("-d", "two.npy", line=line) == ["a.png", "b.png"]
 
 
-def test_an_output_without_a_record_stays_if_it_is_newer(run, picture):
+def test_an_output_without_a_record_stays_unless_it_is_older_and_may_be_overwritten(run, picture):
     picture("out/a.png", seed=5), picture("out/b.png", seed=5)
     os.utime("out/b.png", LONG_AGO)
     Path("in/a.png").chmod(0o600)
-    assert run() == ["b.png"]
+    assert (run(), run("--overwrite")) == ([], ["b.png"])
 
 
 @pytest.mark.parametrize(("later", "current"), [(0, True), (1, False)])

@@ -31,7 +31,7 @@ def long_stack(folder):
 
 @pytest.mark.parametrize(("number", "threads"), [(signal.SIGINT, 1), (signal.SIGTERM, 2)])
 def test_a_signal_in_mid_file_keeps_the_older_output(start, long_stack, number, threads):
-    process = start(*COPY, "stack.npy", "-o", "out", "--threads", threads)
+    process = start(*COPY, "stack.npy", "--overwrite", "-o", "out", "--threads", threads)
     wait_for_temporary_file(process, "out")
     process.send_signal(number)
     assert process.communicate() == (b"", f"stopped by {number.name}\n".encode())
@@ -39,13 +39,41 @@ def test_a_signal_in_mid_file_keeps_the_older_output(start, long_stack, number, 
     assert {at.name: at.read_bytes() for at in Path("out").iterdir()} == {"stack.npy": b"older"}
 
 
+@pytest.mark.parametrize("delay", [0, 0.2])
+@pytest.mark.parametrize("line", ["degrade --sigma 0 stack.npy", "reconstruct codes.h5"])
+def test_a_signal_while_a_zarr_is_written_leaves_nothing(start, dictlearn, folder, line, delay):
+    np.save("stack.npy", np.ones((1500, 8, 8), np.uint8))
+    np.save("atoms.npy", np.eye(64))
+    if "codes.h5" in line:
+        dictlearn("encode", "stack.npy", "-d", "atoms.npy", "--axes", "ZYX")
+    process = start(*line.split(), "-o", "out/o.zarr")
+    wait_for_temporary_file(process, "out")
+    time.sleep(delay)
+    process.terminate()
+    process.communicate()
+    assert (process.returncode, list(Path("out").iterdir())) == (143, [])
+
+
+def test_a_full_temporary_folder_is_not_blamed_on_a_file(start, dictlearn, folder, picture):
+    def limit_file_size():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (500, resource.RLIM_INFINITY))
+
+    picture("a.png", (128, 128), sigma=20)
+    dictlearn(*COPY, "a.png", "-o", "a.nii.gz")
+    for source, output in ("a.nii.gz", "o.png"), ("-", "o.png"), ("a.png", "-"):
+        with Path("a.png").open("rb") as piped:
+            process = start(*COPY, source, "-o", output, stdin=piped, preexec_fn=limit_file_size)
+            said = process.communicate()[1].decode()
+        assert process.returncode == 1 and "TMPDIR" in said and "damaged" not in said, said
+
+
 def test_the_run_after_a_sigkill_clears_its_temporary_file(start, dictlearn, long_stack):
-    process = start(*COPY, "stack.npy", "-o", "out")
+    process = start(*COPY, "stack.npy", "--overwrite", "-o", "out")
     wait_for_temporary_file(process, "out")
     process.kill()
     process.wait()
     assert Path("out/stack.npy").read_bytes() == b"older"
-    dictlearn(*COPY, "stack.npy", "-o", "out", "--threads", 1)
+    dictlearn(*COPY, "stack.npy", "--overwrite", "-o", "out", "--threads", 1)
     assert list(Path("out").iterdir()) == [Path("out/stack.npy")]
 
 
