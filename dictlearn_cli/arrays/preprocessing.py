@@ -48,6 +48,16 @@ class Preprocessing:
         return patches
 
 
+def fill_missing(patches: np.ndarray, missing: np.ndarray, channels: int) -> None:
+    """Set the missing values of patches (n, m) to the mean of the others in their channel, or 0."""
+    rows = np.flatnonzero(missing.any(axis=1))
+    for channel in range(channels):
+        values, known = patches[rows, channel::channels], ~missing[rows, channel::channels]
+        sums = values.sum(axis=1, dtype=float, where=known, keepdims=True)
+        means = sums / known.sum(axis=1, keepdims=True).clip(1)
+        patches[rows, channel::channels] = np.where(known, values, means)
+
+
 def row_norms(rows: np.ndarray) -> np.ndarray:
     """The norm of each row, right even where the squares are too large or small for float32."""
     norms = np.sqrt(np.einsum("nm,nm->n", rows, rows))

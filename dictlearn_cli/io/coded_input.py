@@ -84,6 +84,10 @@ class CodedInput:
     def patch_length(self) -> int:
         return math.prod(self.patch_size) * self.channels
 
+    def describe(self) -> str:
+        kind = "vectors" if self.matrix else "patches"
+        return self.layout.describe() if self.layout else f"{self.n_patches} {kind}"
+
     def fits(self, dictionary: Dictionary) -> bool:
         """Whether the atoms can code these patches. Plain vectors need only the right length."""
         if 1 in (len(self.patch_size), len(dictionary.patch_size)):

@@ -22,7 +22,7 @@ from dictlearn_cli.io.dictionary_file import read_dictionary
 from dictlearn_cli.io.hdf5 import dataset, group, open_hdf5, read_array, text
 from dictlearn_cli.io.images import Layout
 
-KIND, VERSION = "codes", 2
+KIND, VERSION = "codes", 3
 
 Key = tuple[str, int]  # a group, and a place among the inputs that share it
 
@@ -51,6 +51,8 @@ class RowsReader:
         }
         if entry.layout is not None and entry.layout.alpha:
             shapes["alpha"] = (len(self.names) * entry.part_count, *entry.grid.shape)
+        if "missing" in stored:
+            shapes["missing"] = (n_rows, -(-dictionary.atoms.shape[1] // 8))
         self._datasets = {name: dataset(stored, name) for name in shapes}
         for name, found in self._datasets.items():
             if found.shape != shapes[name] or (name[:3] == "ind" and found.dtype.kind not in "iu"):
@@ -100,6 +102,14 @@ class RowsReader:
             if not norms.all() or not np.isin(repeated, indptr).all():
                 raise ValueError("a part of the codes is zeroed")
         return Rows(data, indices.astype(np.int32, copy=False), indptr, means, norms)
+
+    def missing(self, patches: range, length: int) -> np.ndarray | None:
+        """Which values (n_rows, length) of a run of patches were invalid; None if none can be."""
+        if "missing" not in self._datasets:
+            return None
+        with reporting_damage(self._path):
+            bits = self._datasets["missing"][self._row(patches.start) : self._row(patches.stop)]
+            return np.unpackbits(bits, axis=1, count=length).view(bool)
 
     def alphas(self, parts: range) -> np.ndarray | None:
         """The alpha (parts, *shape, 1) of a run of planes or volumes, if the image has any."""

@@ -27,6 +27,7 @@ class CodedRun(NamedTuple):
 
     rows: Rows
     alphas: dict[int, np.ndarray]  # by the first of some consecutive parts: (parts, *shape)
+    missing: np.ndarray  # uint8 (n, ⌈m / 8⌉): a bit for each value that was invalid
 
 
 class CodesWriter:
@@ -71,7 +72,8 @@ class CodesWriter:
         if self._shared is not None:
             alphas = [alpha for run in self._runs for alpha in run.alphas.values()]
             rows = joined([run.rows for run in self._runs])
-            run = CodedRun(rows, {0: np.concatenate(alphas)} if alphas else {})
+            missing = np.concatenate([run.missing for run in self._runs])
+            run = CodedRun(rows, {0: np.concatenate(alphas)} if alphas else {}, missing)
             self._write_group(self._shared, self._names, [run])
         self._shared, self._names, self._runs, self._longest_name = None, [], [], 0
 
@@ -136,6 +138,8 @@ class _Group:
             self._put("indices", self.nonzeros, rows.indices)
             for part, alpha in run.alphas.items():
                 self._put("alpha", part, alpha, self._entry.part_count)
+        if run.missing.any():  # What is never written takes no room, and reads as zero.
+            self._put("missing", first, run.missing, self._n_rows)
         self._written += len(rows.norms)
         self.nonzeros += len(rows.data)
 

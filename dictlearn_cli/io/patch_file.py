@@ -27,7 +27,7 @@ class PatchHeader(NamedTuple):
     channels: int
 
 
-class CutPatches(NamedTuple):
+class PatchBatch(NamedTuple):
     """Some patches of one source."""
 
     patches: np.ndarray  # float32 (n, m)
@@ -41,7 +41,7 @@ def write_patches(
     size: tuple[int, ...],
     channels: int,
     source_names: Sequence[str],
-    pieces: Iterable[CutPatches],
+    batches: Iterable[PatchBatch],
     most: int,
     provenance: str | None = None,
 ) -> int:
@@ -61,12 +61,12 @@ def write_patches(
             )
         ]
         count = 0
-        for run in _in_runs(pieces):
+        for run in _in_runs(batches):
             rows = [
                 (patches.reshape(-1, *shape), np.full(len(patches), source), planes, positions)
                 for patches, source, planes, positions in run
             ]
-            added = sum(len(piece.patches) for piece in run)
+            added = sum(len(batch.patches) for batch in run)
             for column, values in zip(columns, zip(*rows, strict=True), strict=True):
                 column.resize(count + added, axis=0)
                 column[count:] = np.concatenate(values) if len(values) > 1 else values[0]
@@ -104,12 +104,12 @@ def _opened(path: Path | str) -> Iterator[h5py.Dataset]:
         yield patches
 
 
-def _in_runs(pieces: Iterable[CutPatches]) -> Iterator[list[CutPatches]]:
-    """Each write rewrites a whole chunk with its checksum, so few patches wait for more."""
+def _in_runs(batches: Iterable[PatchBatch]) -> Iterator[list[PatchBatch]]:
+    """Each write rewrites a whole chunk with its checksum, so small batches are joined."""
     run, values = [], 0
-    for piece in pieces:
-        run.append(piece)
-        values += piece.patches.size
+    for batch in batches:
+        run.append(batch)
+        values += batch.patches.size
         if values >= _VALUES_AT_ONCE:
             yield run
             run, values = [], 0

@@ -20,7 +20,6 @@ from dictlearn_cli.io.streams import first_bytes, input_name, readable_path
 from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.patches import USUAL_VARIABLE, size_text
 
-_VALUES_PER_READ = 2**21  # 8 MB of float32: a round figure, which bounds the memory.
 _loading = threading.Lock()
 
 
@@ -57,12 +56,6 @@ class Vectors:
                 "infinity or a value too large for float32; remove or fill those values"
             )
         return rows
-
-    def check_values(self) -> None:
-        """Refuse the whole file for one value that `rows` would refuse."""
-        length = max(_VALUES_PER_READ // self.matrix.shape[1], 1)
-        for first in range(0, len(self) if self.matrix.dtype.kind == "f" else 0, length):
-            self.rows(np.arange(first, min(first + length, len(self))))
 
 
 def matrix_format(path: Path) -> str | None:

@@ -1,235 +1,150 @@
-"""The unit of work of `encode`: cut a run of patches from a file, prepare them and code them."""
+"""The unit of work of `encode`: read consecutive patches of a file, preprocess and code them."""
 
 import threading
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dictlearn_cli.arrays.dictionary import Dictionary, describe_patches
-from dictlearn_cli.arrays.patches import extract, require_full_cover
+from dictlearn_cli.arrays.patches import require_full_cover
+from dictlearn_cli.arrays.preprocessing import fill_missing
 from dictlearn_cli.coding.coder import Coder
-from dictlearn_cli.io.coded_input import CodedInput, Matrix, Rows
+from dictlearn_cli.io.coded_input import CodedInput, Rows
 from dictlearn_cli.io.codes_writing import CodedRun
 from dictlearn_cli.io.discovery import Input
-from dictlearn_cli.io.formats import IMAGE_FORMATS, format_of_contents
-from dictlearn_cli.io.images import Slab, open_image
-from dictlearn_cli.io.patch_file import read_header, read_rows
+from dictlearn_cli.io.formats import IMAGE_FORMATS
 from dictlearn_cli.io.streams import input_name, is_standard_stream
-from dictlearn_cli.io.vectors import matrix_format, open_vectors
+from dictlearn_cli.settings.encoding import EncodingPlan
 from dictlearn_cli.settings.errors import InputError
-from dictlearn_cli.settings.files import ReadSettings
-from dictlearn_cli.settings.patches import VectorSettings, size_text
-from dictlearn_cli.tasks.vector_hint import refuse_matrix_file
+from dictlearn_cli.settings.patches import size_text
+from dictlearn_cli.tasks.patches import Extraction, ImagePatches, StoredPatches, open_patches
 
-# A run that touches more planes than this has small ones, which are read all at once.
-_KEPT_PARTS = 2
+Source = ImagePatches | StoredPatches
 
 
-class Cutting(NamedTuple):
-    """How the inputs become signals."""
-
-    stride: tuple[int, ...]
-    whole: bool  # A picture must be of the atoms' size.
-    vectors: VectorSettings
-    reading: ReadSettings
-
-
-class PatchRun(NamedTuple):
-    """Some of the `n_patches` patches of input `number`."""
+class Task(NamedTuple):
+    """Some of the `n_patches` patches of the input with this `number`."""
 
     number: int
-    source: Input
+    found: Input
     patches: range
     n_patches: int
 
-    def absolute(self) -> "PatchRun":
-        """The same run for a process with another working directory."""
-        return self._replace(source=Input(self.source.path.absolute(), self.source.name))
-
 
 class Coded(NamedTuple):
-    """A run's result. The first of an input brings its entry, and that of a part its alpha."""
+    """The result of a task. The first task of an input also describes that input."""
 
     entry: CodedInput | None
     run: CodedRun
 
 
 class Encoder:
-    """What all runs share. A worker gets the arguments, and builds the rest for itself."""
+    """What all tasks share. It is pickled as its arguments, and a worker rebuilds the rest."""
 
-    def __init__(self, dictionary: Dictionary, cutting: Cutting, device: str) -> None:
-        self.dictionary, self.cutting, self.device = dictionary, cutting, device
+    def __init__(self, dictionary: Dictionary, plan: EncodingPlan) -> None:
+        self.dictionary, self.plan, size = dictionary, plan, dictionary.patch_size
+        self._extraction = Extraction(
+            size=size if len(size) > 1 else None,
+            stride=plan.encoding.strides(size) if len(size) > 1 else 1,
+            stored_size=None if plan.vectors.vectors else size,
+            reading=plan.reading,
+            vectors=plan.vectors,
+        )
         self._lock = threading.Lock()
         self._coder: Coder | None = None
-        self._recent: _Source | None = None
+        self._latest: dict[Path, tuple[Source, CodedInput]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Encoder, (self.dictionary, self.cutting, self.device)
+        return Encoder, (self.dictionary, self.plan)
 
-    def survey(self, found: Input) -> CodedInput:
-        """Read a header, and check that the dictionary fits it."""
-        source = _Source(found, self)
-        source.close()
-        return source.entry
+    def open(self, found: Input) -> tuple[Source, CodedInput]:
+        """Read the header of an input, and check that the dictionary fits it."""
+        source = open_patches(found.path, self._extraction, cached=True)
+        if isinstance(source, ImagePatches):
+            return source, self._image_entry(found, source)
+        return source, self._rows_entry(found, source)
 
-    def signals(self, run: PatchRun) -> np.ndarray:
-        """The rows of a run as the solver sees them."""
-        rows = self._cut(run)[1]
+    def signals(self, task: Task) -> np.ndarray:
+        """The rows of a task as the solver sees them."""
+        rows, _ = self._read(task, *self._open_for(task))
         return self.dictionary.preprocessing.apply(rows, self.dictionary.channels)[0]
 
-    def code(self, run: PatchRun, threads: int) -> Coded:
-        entry, rows, alphas = self._cut(run)
-        signals, means, norms = self.dictionary.preprocessing.apply(rows, self.dictionary.channels)
+    def code(self, task: Task, threads: int) -> Coded:
+        dictionary, (source, entry) = self.dictionary, self._open_for(task)
+        rows, missing = self._read(task, source, entry)
+        signals, means, norms = dictionary.preprocessing.apply(rows, dictionary.channels)
         with self._lock:
             self._coder = self._coder or Coder(
-                self.dictionary.atoms, self.dictionary.coding, self.device
+                dictionary.atoms, dictionary.coding, self.plan.device
             )
         codes = self._coder.code(signals, threads).csr_arrays(threads)
-        coded = CodedRun(Rows(*codes, means, norms), alphas)
-        return Coded(None if run.patches.start else entry, coded)
+        run = CodedRun(Rows(*codes, means, norms), _alphas(source, task.patches), missing)
+        return Coded(None if task.patches.start else entry, run)
 
-    def close(self) -> None:
-        if self._recent is not None:
-            self._recent.close()
-            self._recent = None
-
-    def _cut(self, run: PatchRun) -> tuple[CodedInput, np.ndarray, dict[int, np.ndarray]]:
-        with self._opened(run) as source:
-            entry = source.entry
-            if entry.n_patches != run.n_patches:
-                raise InputError(f"{run.source.path}: it changed during the run; run again")
-            parts = source.parts(run.patches)
-        alphas, pieces = {}, []
-        with np.errstate(over="ignore"):
-            for first, (pixels, alpha) in parts.items():
-                grid, before = entry.grid.stacked(len(pixels)), first * entry.grid.count
-                start = max(run.patches.start - before, 0)
-                corners = grid.corners(slice(start, run.patches.stop - before))
-                pieces.append(extract(pixels, corners, grid.size))
-                begun = int(start > 0)  # An earlier run has stored the alpha of this one.
-                if alpha is not None and len(alpha) > begun:
-                    alphas[first + begun] = alpha[begun:, ..., 0]
-        if entry.layout is None:
-            pieces.append(source.rows(np.arange(run.patches.start, run.patches.stop)))
-        patches = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
-        whole_numbers = entry.layout is not None and "int" in entry.layout.dtype
-        if not (whole_numbers or np.isfinite(patches).all()):
-            raise InputError(
-                f"{input_name(run.source.path)}: it holds NaN or infinity, which cannot be coded; "
-                "fill those pixels with inpaint first"
-            )
-        nodata = entry.layout and entry.layout.nodata
-        if nodata is not None and (patches == nodata).any():
-            warnings.warn(
-                f"{input_name(run.source.path)}: its nodata pixels are coded as values, "
-                "which spoils their neighbours; fill them with inpaint --find nodata first",
-                stacklevel=1,
-            )
-        return entry, entry.to_rows(patches, self.dictionary), alphas
-
-    @contextmanager
-    def _opened(self, run: PatchRun) -> Iterator["_Source"]:
-        """A file of many runs stays open between them, so that a plane is decoded only once."""
-        if len(run.patches) == run.n_patches:
-            with closing(_Source(run.source, self)) as source:
-                yield source
-            return
+    def _open_for(self, task: Task) -> tuple[Source, CodedInput]:
+        """A file of many tasks stays open between them, so that a plane is decoded only once."""
+        if len(task.patches) == task.n_patches:
+            return self.open(task.found)
         with self._lock:
-            if self._recent is None or self._recent.path != run.source.path:
-                self.close()
-                self._recent = _Source(run.source, self)
-            yield self._recent
+            if task.found.path not in self._latest:
+                self._latest = {task.found.path: self.open(task.found)}
+            return self._latest[task.found.path]
 
+    def _read(self, task: Task, source: Source, entry: CodedInput) -> tuple[np.ndarray, np.ndarray]:
+        """Rows with their invalid values filled in, and as bits, which values those are."""
+        if source.count != task.n_patches:
+            raise InputError(f"{task.found.path}: it changed during the run; run again")
+        patches = source.read(np.arange(task.patches.start, task.patches.stop))
+        rows = entry.to_rows(patches, self.dictionary)
+        if not (missing := ~np.isfinite(rows)).any():
+            return rows, np.zeros((len(rows), -(-rows.shape[1] // 8)), np.uint8)
+        fill_missing(rows, missing, self.dictionary.channels)
+        return rows, np.packbits(missing, axis=1)
 
-def code_run(run: PatchRun, encoder: Encoder, threads: int) -> Coded:
-    """The per-run function, the same on local threads and on a cluster."""
-    return encoder.code(run, threads)
-
-
-class _Source:
-    """An open image, patch file or matrix. All but an image have `rows`."""
-
-    rows: Callable[[np.ndarray], np.ndarray]
-
-    def __init__(self, found: Input, encoder: Encoder) -> None:
-        self.path: Path = found.path
-        self._cleanup = ExitStack()
-        self._parts: dict[int, Slab] = {}
-        dictionary, cutting = encoder.dictionary, encoder.cutting
-        if format_of_contents(found.path) == "hdf5":
-            count, size, channels = read_header(found.path, dictionary.patch_size)
-            self.entry = CodedInput(_stored_name(found, ".h5"), size, channels, count)
-            self.rows = partial(read_rows, found.path)
-        elif cutting.vectors.vectors:
-            vectors = open_vectors(found.path, cutting.vectors.variable)
-            dtype = "uint8" if vectors.matrix.dtype == bool else vectors.matrix.dtype.name
-            matrix = Matrix(matrix_format(found.path) or "", dtype, vectors.variable)
-            name = _stored_name(found, f".{matrix.format}")
-            self.entry = CodedInput(name, *vectors.geometry(None), len(vectors), matrix=matrix)
-            self.rows = vectors.rows
-        else:
-            self._open_image(found, dictionary, cutting)
-        if not self.entry.n_patches:
-            raise InputError(f"{input_name(found.path)}: it holds no patches; give another file")
-        if self.entry.layout is None and not self.entry.fits(dictionary):
-            held = describe_patches(self.entry.patch_size, self.entry.channels)
-            raise InputError(
-                f"{input_name(found.path)}: it holds {held}, but the dictionary has "
-                f"{dictionary.describe()}; use one that fits"
-            )
-
-    def parts(self, patches: range) -> dict[int, Slab]:
-        """The planes or volumes that a run touches, padded to hold a patch.
-
-        They come in stacks along a new first axis, each under the number of its first.
-        """
-        entry = self.entry
-        if entry.layout is None:
-            return {}
-        numbers = range(patches.start // entry.grid.count, -(-patches.stop // entry.grid.count))
-        if len(numbers) <= _KEPT_PARTS or len(entry.patch_size) == 3:
-            return {index: self._part(index) for index in numbers}
-        pixels, alpha = self._image.planes(np.array(numbers))
-        return {numbers.start: Slab(entry.grid.stacked(len(numbers)).pad(pixels), alpha)}
-
-    def close(self) -> None:
-        self._cleanup.close()
-
-    def _open_image(self, found: Input, dictionary: Dictionary, cutting: Cutting) -> None:
-        size, name = dictionary.patch_size, input_name(found.path)
-        if len(size) == 1:
+    def _image_entry(self, found: Input, source: ImagePatches) -> CodedInput:
+        dictionary, layout, name = self.dictionary, source.layout, input_name(found.path)
+        if len(dictionary.patch_size) == 1:
             raise InputError(
                 f"{name}: the dictionary has {dictionary.describe()}; give --vectors for a matrix "
                 "of such rows, or --patch-size for patches or whole pictures of as many values"
             )
-        refuse_matrix_file(found.path)
-        require_full_cover(size, cutting.stride)
-        self._image = self._cleanup.enter_context(open_image(found.path, cutting.reading))
-        layout = self._image.layout
-        stored = _stored_name(found, IMAGE_FORMATS[layout.format].suffixes[0])
-        self.entry = CodedInput.of_image(stored, layout, size, cutting.stride)
-        if cutting.whole and (shape := self.entry.grid.shape) != size:
-            self.close()
+        size, shape, strides = source.size, source.grid.shape, source.grid.strides
+        require_full_cover(size, strides)
+        if self.plan.whole and shape != size:
             rows = layout.format == "npy" and layout.width == dictionary.atoms.shape[1]
             raise InputError(
                 f"{name}: it is {size_text(shape)}, but the dictionary is for whole pictures of "
                 f"{size_text(size)}; {'give --vectors for its rows' if rows else 'resize it'}"
             )
+        stored = _stored_name(found, IMAGE_FORMATS[layout.format].suffixes[0])
+        return CodedInput(stored, size, source.channels, source.count, layout, strides)
 
-    def _part(self, index: int) -> Slab:
-        """Runs come nearly in order, so a large part is kept with its neighbour."""
-        if index not in self._parts:
-            self._parts = {at: part for at, part in self._parts.items() if abs(at - index) == 1}
-            read = self._image.volume if len(self.entry.patch_size) == 3 else self._image.plane
-            pixels, alpha = read(index)
-            padded = self.entry.grid.pad(pixels)
-            self._parts[index] = Slab(padded[None], None if alpha is None else alpha[None])
-        return self._parts[index]
+    def _rows_entry(self, found: Input, source: StoredPatches) -> CodedInput:
+        matrix, name = source.matrix, input_name(found.path)
+        stored = _stored_name(found, f".{matrix.format}" if matrix else ".h5")
+        entry = CodedInput(stored, source.size, source.channels, source.count, matrix=matrix)
+        if not source.count:
+            raise InputError(f"{name}: it holds no patches; give another file")
+        if not entry.fits(self.dictionary):
+            raise InputError(
+                f"{name}: it holds {describe_patches(source.size, source.channels)}, but the "
+                f"dictionary has {self.dictionary.describe()}; use one that fits"
+            )
+        return entry
+
+
+def code_task(task: Task, encoder: Encoder, threads: int) -> Coded:
+    """What a runner calls, on a local thread or on a cluster."""
+    return encoder.code(task, threads)
+
+
+def _alphas(source: Source, patches: range) -> dict[int, np.ndarray]:
+    """The alpha of the planes or volumes whose first patch is among `patches`."""
+    if isinstance(source, StoredPatches) or not source.layout.alpha:
+        return {}
+    first, stop = (-(-number // source.grid.count) for number in (patches.start, patches.stop))
+    return {first: source.alpha(slice(first, stop))} if first < stop else {}
 
 
 def _stored_name(found: Input, suffix: str) -> str:

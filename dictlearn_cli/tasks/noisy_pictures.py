@@ -1,4 +1,4 @@
-"""The inputs of `tune --noisy`: windows of the files, their noise, and their second exposures."""
+"""The inputs of `tune --noisy`: tiles of the files, their noise, and their second exposures."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -11,8 +11,9 @@ from dictlearn_cli.batch.choice import open_runner
 from dictlearn_cli.batch.planning import refuse_overwriting
 from dictlearn_cli.batch.run import Run
 from dictlearn_cli.io.discovery import Input
-from dictlearn_cli.io.images import ImageSource, open_image
-from dictlearn_cli.models.tuned.crops import CROP
+from dictlearn_cli.io.images import open_image
+from dictlearn_cli.io.images.file_image import FileImage
+from dictlearn_cli.models.tuned.crops import CROP, require_crop_size
 from dictlearn_cli.models.tuned.recorrupted import NoisyPicture
 from dictlearn_cli.noise.cfa import split_cfa
 from dictlearn_cli.noise.estimate import NoiseEstimate, estimate_noise
@@ -21,25 +22,25 @@ from dictlearn_cli.restore.evening import Evened
 from dictlearn_cli.settings.errors import AllFailed, InputError, SettingsError
 from dictlearn_cli.settings.files import ReadSettings
 from dictlearn_cli.settings.tuning import TuningPlan
+from dictlearn_cli.tasks.patches import random_tiles, read_tile
 
-# Of all the files together. A default run of tuning draws about twice as many.
-MOST_SAMPLES = 20_000_000
-_WINDOW = 512
-# The noise of the instrument is found in this many windows of this side, from all its files.
-_POOLED, _POOLED_SIDE = 64, 128
-# Exposures of one scene differ by √2 times the noise. With this factor more, they are of two.
+# These are round figures, which trade memory and time against variety.
+MAX_SAMPLES = 20_000_000  # Of all the files together. A default run draws about twice as many.
+_TILE = 512  # The largest side of a tile.
+_POOLED, _POOLED_SIDE = 64, 128  # The noise that the files share is estimated from so many squares.
+# Two exposures of one scene differ by √2 σ. With this factor more, they show different scenes.
 _MISMATCH = 2.0
 
 
 @dataclass(frozen=True)
-class Windows:
-    """Equal parts (n, h, w, C) of one file, as floats with NaN for invalid pixels."""
+class Tiles:
+    """Tiles (n, h, w, C) of one file, as floats with NaN for invalid pixels."""
 
     path: Path
     pixels: np.ndarray
-    twins: np.ndarray | None
+    second: np.ndarray | None  # the same tiles of its second exposure
     corners: np.ndarray
-    frame: tuple[int, int]
+    frame: tuple[int, int]  # the height and width of its planes
     colour: bool
 
 
@@ -48,28 +49,23 @@ def noisy_pictures(
 ) -> tuple[list[NoisyPicture], NoiseEstimate]:
     """The pictures to learn from, and the noise that most of their files share."""
     pairs, seed = _pairs(inputs, plan.noisy.pairs, run.output), plan.examples.seed
-    shared = plan.reading, MOST_SAMPLES // len(pairs), seed
+    shared = plan.reading, MAX_SAMPLES // len(pairs), seed
     files = []
     with open_runner(run.threads) as runner:
         for outcome in runner.map(_read, pairs, shared):
             if outcome.error is None:
-                gray = plan.examples.gray
-                files.append(replace(outcome.value, colour=False) if gray else outcome.value)
+                files.append(outcome.value)
             else:
                 run.report.failure(outcome.item[0], outcome.error)
     if not files:
         raise AllFailed
-    if not all(file.colour for file in files):
+    if plan.examples.gray or not all(file.colour for file in files):
         files = [replace(file, colour=False) for file in files]
     settings, pictures = plan.noisy.denoising, []
     pooled = estimate_noise(_pool(files), settings, colour=files[0].colour)
-    pooled = replace(
-        pooled,
-        groups=tuple(
-            part._replace(noise=part.noise and replace(part.noise, field=None))
-            for part in pooled.groups
-        ),
-    )
+    # A map of the noise across the frame belongs to one file, so the shared estimate has none.
+    groups = (g._replace(noise=g.noise and replace(g.noise, field=None)) for g in pooled.groups)
+    pooled = replace(pooled, groups=tuple(groups))
     for file in files:
         found = estimate_noise(
             file.pixels,
@@ -80,14 +76,14 @@ def noisy_pictures(
             remembered=pooled,
         )
         try:
-            its = list(_pictures(file, found))
+            of_file = list(_pictures(file, found))
         except InputError as error:
             run.report.failure(file.path, str(error))
             continue
-        if not its:
+        if not of_file:
             run.report.warn(f"{file.path}: no noise was found in it, so it is left out")
         run.report.detail(f"{file.path}: {found.describe()['model']} noise")
-        pictures += its
+        pictures += of_file
     return pictures, pooled
 
 
@@ -98,80 +94,69 @@ def _pairs(inputs: list[Input], given: str | None, output: str) -> list[tuple[Pa
     folder = Path(given)
     if folder.is_dir():
         others = [at for at in inputs if not at.path.resolve().is_relative_to(folder.resolve())]
-        twins = {found.path: folder / found.name for found in others or inputs}
+        seconds = {found.path: folder / found.name for found in others or inputs}
     elif len(inputs) == 1:
-        twins = {inputs[0].path: folder}
+        seconds = {inputs[0].path: folder}
     else:
         raise SettingsError(f"pairs is {given}, but must be a folder when there are several inputs")
-    refuse_overwriting([output], twins.values())
-    return list(twins.items())
+    refuse_overwriting([output], seconds.values())
+    return list(seconds.items())
 
 
 def _read(
     pair: tuple[Path, Path | None], shared: tuple[ReadSettings, int, int], _threads: int
-) -> Windows:
-    (path, twin), (reading, budget, seed) = pair, shared
-    with open_image(path, reading) as image:
-        layout = image.layout
+) -> Tiles:
+    (path, other), (reading, budget, seed) = pair, shared
+    with open_image(path, reading) as source:
+        image, layout, second = FileImage(source, reading), source.layout, None
         frame = layout.height, layout.width
-        if min(frame) < CROP:
-            raise InputError(f"{path}: tuning needs images of {CROP}x{CROP} pixels or more")
-        side = min(max(math.isqrt(budget // layout.channels), 2 * CROP), _WINDOW)
-        counts = [-(-length // side) for length in frame]
-        size = [max(length // n // 2 * 2, CROP) for length, n in zip(frame, counts, strict=True)]
-        grid = layout.plane_count, frame[0] // size[0], frame[1] // size[1]
-        wanted = min(max(budget // (math.prod(size) * layout.channels), 1), math.prod(grid))
-        chosen = np.sort(np.random.default_rng(seed).choice(math.prod(grid), wanted, replace=False))
-        places = np.transpose(np.unravel_index(chosen, grid)) * (1, *size)
-        pixels, twins = _windows(image, places, size), None
-    if twin is not None:
-        with open_image(twin, reading) as second:
-            if second.layout.shape != layout.shape:
+        require_crop_size(path, frame)
+        side = min(max(math.isqrt(budget // layout.channels), 2 * CROP), _TILE)
+        # Equal tiles that nearly cover the plane. Even sides keep the phase of a Bayer pattern.
+        size = tuple(max(length // math.ceil(length / side) // 2 * 2, CROP) for length in frame)
+        tiles = random_tiles(image, size, budget, seed)
+        pixels = np.stack([read_tile(image, tile) for tile in tiles], dtype=float)
+    if other is not None:
+        with open_image(other, reading) as source:
+            if source.layout.shape != layout.shape:
                 raise InputError(
-                    f"its second exposure {twin} has the shape {second.layout.shape}, not "
+                    f"its second exposure {other} has the shape {source.layout.shape}, not "
                     f"{layout.shape}; give exposures of one size"
                 )
-            twins = _windows(second, places, size)
-    return Windows(path, pixels, twins, places[:, 1:], frame, layout.colour)
+            image = FileImage(source, reading)
+            second = np.stack([read_tile(image, tile) for tile in tiles], dtype=float)
+    corners = np.array([tile.corner for tile in tiles])
+    return Tiles(path, pixels, second, corners, frame, layout.colour)
 
 
-def _windows(image: ImageSource, places: np.ndarray, size: list[int]) -> np.ndarray:
-    windows = []
-    for plane, top, left in places.tolist():
-        pixels, alpha = image.plane(plane, (slice(top, top + size[0]), slice(left, left + size[1])))
-        invalid = (pixels == image.layout.nodata) | (alpha is not None and alpha == 0)
-        windows.append(np.where(invalid, np.nan, pixels.astype(float)))
-    return np.stack(windows)
+def _pool(files: Sequence[Tiles]) -> np.ndarray:
+    """The centres of tiles, spread over the files that have as many channels as the first."""
+    tiles = [one for file in files for one in file.pixels]
+    tiles = [one for one in tiles if one.shape[2] == tiles[0].shape[2]]
+    tiles = tiles[:: -(-len(tiles) // _POOLED)]
+    max_side = math.isqrt(_POOLED * _POOLED_SIDE**2 // len(tiles))
+    size = np.min([one.shape[:2] for one in tiles], axis=0).clip(None, max_side // 2 * 2)
+    corners = [(one.shape[:2] - size) // 4 * 2 for one in tiles]
+    placed = zip(tiles, corners, strict=True)
+    return np.stack([one[y : y + size[0], x : x + size[1]] for one, (y, x) in placed])
 
 
-def _pool(files: Sequence[Windows]) -> np.ndarray:
-    """Middles of windows, spread over the files that have as many channels as the first."""
-    windows = [one for file in files for one in file.pixels]
-    windows = [one for one in windows if one.shape[2] == windows[0].shape[2]]
-    windows = windows[:: -(-len(windows) // _POOLED)]
-    most = math.isqrt(_POOLED * _POOLED_SIDE**2 // len(windows))
-    size = np.min([one.shape[:2] for one in windows], axis=0).clip(None, most // 2 * 2)
-    corners = [(one.shape[:2] - size) // 4 * 2 for one in windows]
-    pieces = zip(windows, corners, strict=True)
-    return np.stack([one[y : y + size[0], x : x + size[1]] for one, (y, x) in pieces])
-
-
-def _pictures(file: Windows, found: NoiseEstimate) -> Iterator[NoisyPicture]:
-    exposures = [one for one in (file.pixels, file.twins) if one is not None]
+def _pictures(file: Tiles, found: NoiseEstimate) -> Iterator[NoisyPicture]:
+    exposures = [one for one in (file.pixels, file.second) if one is not None]
     corners = file.corners // 2 if found.bayer else file.corners
     exposures = [split_cfa(one) if found.bayer else one for one in exposures]
     for channels, noise in found.groups:
         if noise is None or min(exposures[0].shape[1:3]) < CROP:
             continue
         for at, (top, left) in enumerate(corners.tolist()):
-            works = [
+            stabilised = [
                 Evened.of(one[at][..., channels], noise, None, (top, left)) for one in exposures
             ]
-            first, *second = (work.filled for work in works)
-            picture = NoisyPicture.of(first, works[0].noise, *second)
+            first, *second = (exposure.filled for exposure in stabilised)
+            picture = NoisyPicture.of(first, stabilised[0].noise, *second)
             if second:
-                _check_pair(works[0].noisy - works[1].noisy, noise)
-            known = ~np.any([work.unknown.any(axis=2, keepdims=True) for work in works], axis=0)
+                _check_pair(stabilised[0].noisy - stabilised[1].noisy, noise)
+            known = ~np.any([one.unknown.any(axis=2, keepdims=True) for one in stabilised], axis=0)
             yield replace(picture, trusted=picture.trusted & known)
 
 

@@ -24,7 +24,7 @@ from dictlearn_cli.io.formats import format_of_name
 from dictlearn_cli.io.images import Layout, Slab, write_image
 from dictlearn_cli.io.images.reading import check_size
 from dictlearn_cli.io.images.samples import convert_samples
-from dictlearn_cli.io.patch_file import CutPatches, write_patches
+from dictlearn_cli.io.patch_file import PatchBatch, write_patches
 from dictlearn_cli.io.vectors import write_vectors
 from dictlearn_cli.settings.errors import DictlearnError, SettingsError
 from dictlearn_cli.settings.files import WriteSettings
@@ -113,6 +113,11 @@ def _parts(stored: RowsReader, dictionary: Dictionary, threads: int) -> Iterator
     entry = stored.entry
     for parts in _runs(entry.part_count, entry.grid.count * entry.patch_length):
         pixels, alphas = _rebuild_parts(stored, dictionary, parts, threads), stored.alphas(parts)
+        if np.isnan(pixels.max()):  # NaN stands for the pixels that were invalid in the input.
+            if entry.layout and entry.layout.nodata is not None:
+                pixels = np.where(np.isnan(pixels), np.float64(entry.layout.nodata), pixels)
+            elif alphas is not None:
+                pixels[np.isnan(pixels) & (alphas == 0)] = 0
         yield from map(Slab, pixels, repeat(None) if alphas is None else alphas)
 
 
@@ -136,7 +141,10 @@ def _rebuild_parts(
 def _patches(stored: RowsReader, dictionary: Dictionary, numbers: range) -> np.ndarray:
     rows = stored.rows(numbers)
     signals = rows.to_csr(len(dictionary.atoms)) @ dictionary.atoms
-    return stored.entry.to_patches(Preprocessing.undo(signals, rows.means, rows.norms), dictionary)
+    patches = Preprocessing.undo(signals, rows.means, rows.norms)
+    if (missing := stored.missing(numbers, patches.shape[1])) is not None:
+        patches[missing] = np.nan
+    return stored.entry.to_patches(patches, dictionary)
 
 
 def _write_matrix(target: Path, stored: RowsReader, shared: Rebuilding, threads: int) -> None:
@@ -159,9 +167,9 @@ def _write_patch_file(target: Path, stored: RowsReader, shared: Rebuilding, thre
     if format_of_name(target):
         raise DictlearnError(f"{target}: {entry.name} was a patch file; name an .h5 output")
 
-    def decode(numbers: range) -> CutPatches:
+    def decode(numbers: range) -> PatchBatch:
         positions = np.outer(np.arange(numbers.start, numbers.stop), (1, 0))
-        return CutPatches(_patches(stored, dictionary, numbers), 0, positions[:, 1], positions)
+        return PatchBatch(_patches(stored, dictionary, numbers), 0, positions[:, 1], positions)
 
     pieces = map_in_order(decode, _runs(entry.n_patches, entry.patch_length), threads)
     contents = [entry.name], pieces, entry.n_patches

@@ -1,141 +1,214 @@
-"""What `extract-patches` and `train` share: drawing patches from the inputs, with messages."""
+"""Drawing a random sample of patches from many files, for `extract-patches` and `train`.
+
+All headers are read first, so that each file's share is known. The files are then read in parallel,
+in tasks of bounded size.
+"""
 
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
+
+from dictlearn_cli.arrays.colour import with_channels
 from dictlearn_cli.arrays.dictionary import Dictionary, describe_patches
 from dictlearn_cli.batch.choice import open_runner
 from dictlearn_cli.batch.run import Run
 from dictlearn_cli.batch.runner import Runner
 from dictlearn_cli.batch.selection import recording_one_output
-from dictlearn_cli.io.patch_file import CutPatches, write_patches
+from dictlearn_cli.io.patch_file import PatchBatch, write_patches
 from dictlearn_cli.io.patch_geometry import MOST_PATCH_VALUES
 from dictlearn_cli.io.streams import input_name
+from dictlearn_cli.models.dictionary.sampling import Draw, share_out
 from dictlearn_cli.settings.errors import AllFailed, InputError
-from dictlearn_cli.settings.patches import SamplingSettings, size_text
-from dictlearn_cli.tasks.cutting import SamplingRules, Source, cut, survey
-from dictlearn_cli.tasks.sample_plan import default_count, plan_tasks
+from dictlearn_cli.settings.files import ReadSettings
+from dictlearn_cli.settings.patches import (
+    DEFAULT_PATCH_SIZE,
+    SAMPLE_BYTES,
+    SAMPLE_PATCHES,
+    SamplingSettings,
+    VectorSettings,
+    size_text,
+)
+from dictlearn_cli.tasks.patches import Extraction, StoredPatches, open_patches
 
+# Round figures that bound a task's memory and time. Changing them changes what a seed draws.
+_VALUES_PER_TASK, _PLANES_PER_TASK = 2**21, 64
+# The largest patch has 16,384 pixels, and their sum must stay below float32's 3.4e38.
+_MAX_VALUE = 1e34
 _INVALID = "NaN, nodata, masked or transparent pixels"
 
 
 @dataclass(frozen=True)
+class SamplingPlan:
+    """The resolved settings of a sample."""
+
+    sampling: SamplingSettings
+    reading: ReadSettings
+    vectors: VectorSettings
+    nodata: float | None
+
+
+class Header(NamedTuple):
+    """What is known of an input before its patches are read."""
+
+    name: Path  # as it was given
+    path: Path  # absolute on a cluster, as is the mask
+    mask: Path | None
+    n_patches: int = 0
+    size: tuple[int, ...] = ()
+    channels: int = 0
+    description: str = ""
+    planes: int = 0  # none in a patch file or a matrix
+    cell_samples: int = 0  # of a plane, read at a time
+
+
+@dataclass(frozen=True)
 class Sample:
-    """Patches that are cut as `pieces` is read."""
+    """Patches that are extracted as `batches` is iterated."""
 
     size: tuple[int, ...]
     channels: int
-    names: list[str]  # of the sources, as they were given
-    planned: int  # fewer arrive if a file fails or has missing pixels
-    pieces: Iterator[CutPatches]
+    names: list[str]  # of the inputs
+    planned: int  # fewer arrive if a file fails or has invalid pixels
+    batches: Iterator[PatchBatch]
 
 
-def write_sample(run: Run, masks: Mapping[Path, Path | None], rules: SamplingRules) -> None:
+def write_sample(run: Run, masks: Mapping[Path, Path | None], plan: SamplingPlan) -> None:
     """The work of `extract-patches`. The keys of `masks` are the inputs."""
-    sampling = rules.sampling
-    everything = sampling.stride is not None or sampling.whole
+    uncapped = plan.sampling.stride is not None or plan.sampling.whole
     with (
         recording_one_output(run, list(masks)) as provenance,
-        drawing_sample(run, masks, rules, everything=everything) as sample,
+        drawing_sample(run, masks, plan, uncapped=uncapped) as sample,
     ):
         size, channels = sample.size, sample.channels
-        contents = sample.names, sample.pieces, sample.planned
-        count = write_patches(run.output, size, channels, *contents, provenance)
-    run.report.result(
-        run.output,
-        output=run.output,
-        status="written",
-        n_patches=count,
-        patch_size=size,
-        channels=channels,
-    )
+        count = write_patches(
+            run.output, size, channels, sample.names, sample.batches, sample.planned, provenance
+        )
+    facts = {"n_patches": count, "patch_size": size, "channels": channels}
+    run.report.result(run.output, output=run.output, status="written", **facts)
 
 
 @contextmanager
 def drawing_sample(
     run: Run,
     masks: Mapping[Path, Path | None],
-    rules: SamplingRules,
+    plan: SamplingPlan,
     *,
-    everything: bool = False,
+    uncapped: bool = False,
     like: Dictionary | None = None,
 ) -> Iterator[Sample]:
-    """Read the headers of all the inputs, which are the keys of `masks`, and plan the sample.
+    """Read the headers of the inputs, which are the keys of `masks`, and plan the sample.
 
-    `everything` lifts the default cap on its size. Where the settings leave it open, patches take
+    `uncapped` lifts the default limit on its size. Where the settings leave them open, patches take
     the size and channels of the dictionary `like`.
     """
-    sampling, vectors, scheduler = rules.sampling, rules.vectors, run.scheduler
+    sampling = plan.sampling
     like = like if like and len(like.patch_size) > 1 else None
-    if like:
-        rules = replace(rules, default_size=like.patch_size)
-
-    def located(path: Path) -> Path:
-        return path.absolute() if scheduler else path
-
-    given = {located(path): path for path in masks}
-    files = [(located(path), mask and located(mask)) for path, mask in masks.items()]
-    reads = list(dict.fromkeys(path for pair in files for path in pair if path))
-    with open_runner(run.threads, scheduler, reads=reads) as runner:
-        sources = _large_enough(run, _surveyed(run, runner, files, rules))
-        size = _commonest_size(sources) if sampling.whole else sampling.size or sources[0].size
-        channels = _channels(run, sources, sampling, like)
-        sources = _fitting(run, sources, size, channels, sampling.whole)
-        available = sum(source.n_patches for source in sources)
-        cap = available if everything else default_count(math.prod(size) * channels)
-        planned = min(sampling.max_patches or cap, available)
-        # Whoever gives whole samples expects all of them to be used.
-        capped = planned < available and not sampling.max_patches
+    size = sampling.size or (like.patch_size if like else DEFAULT_PATCH_SIZE)
+    extraction = Extraction(
+        size=None if sampling.whole else size,
+        stride=sampling.stride or 1,
+        stored_size=sampling.size,
+        reading=plan.reading,
+        vectors=plan.vectors,
+        nodata=plan.nodata,
+    )
+    located = Path.absolute if run.scheduler else Path
+    inputs = [Header(path, located(path), mask and located(mask)) for path, mask in masks.items()]
+    reads = list(dict.fromkeys(path for one in inputs for path in (one.path, one.mask) if path))
+    with open_runner(run.threads, run.scheduler, reads=reads) as runner:
+        headers = _with_patches(run, _read_headers(run, runner, inputs, extraction))
+        size = _commonest_size(headers) if sampling.whole else sampling.size or headers[0].size
+        channels = _choose_channels(run, headers, sampling, like)
+        headers = _compatible(run, headers, size, channels, sampling.whole)
+        available = sum(header.n_patches for header in headers)
+        cap = min(SAMPLE_PATCHES, SAMPLE_BYTES // (4 * math.prod(size) * channels))
+        planned = min(sampling.max_patches or (available if uncapped else cap), available)
         taking = f"taking {planned:,} of {available:,} {describe_patches(size, channels)}"
-        if capped and (sampling.whole or vectors.vectors):
+        # A user who gives whole pictures or vectors expects all of them to be used.
+        capped = planned < available and not sampling.max_patches
+        if capped and (sampling.whole or plan.vectors.vectors):
             run.report.note(f"{taking}; --max-patches takes more")
         else:
             run.report.detail(taking)
-        pieces = _cut(run, runner, sources, planned, replace(rules, channels=channels))
-        yield Sample(size, channels, [str(given[s.path]) for s in sources], planned, pieces)
+        tasks = _plan_tasks(headers, planned)
+        batches = _run_tasks(run, runner, tasks, (extraction, channels, sampling.seed))
+        yield Sample(size, channels, [str(header.name) for header in headers], planned, batches)
 
 
-def _surveyed(
-    run: Run, runner: Runner, files: list[tuple[Path, Path | None]], rules: SamplingRules
-) -> list[Source]:
-    sources = []
-    with run.report.progress(len(files), "file") as bar:
-        for outcome in runner.map(survey, files, rules):
-            name = input_name(outcome.item[0])
+def read_header(header: Header, extraction: Extraction, _threads: int) -> Header:
+    """Fill in the header of one input. An image that is smaller than a patch has none."""
+    source = open_patches(header.path, extraction, header.mask)
+    header = header._replace(n_patches=source.count, size=source.size, channels=source.channels)
+    if isinstance(source, StoredPatches):
+        if source.matrix and np.dtype(source.matrix.dtype).kind == "f":
+            # One NaN refuses the whole matrix, whichever rows are drawn.
+            length = max(_VALUES_PER_TASK // (math.prod(source.size) * source.channels), 1)
+            for first in range(0, source.count, length):
+                source.rows(np.arange(first, min(first + length, source.count)))
+        held = describe_patches(source.size, source.channels)
+        return header._replace(description=f"{source.count:,} {held}")
+    return header._replace(
+        n_patches=source.count if source.grid.padded_shape == source.grid.shape else 0,
+        description=source.layout.describe(),
+        planes=source.layout.plane_count,
+        cell_samples=source.cell_samples,
+    )
+
+
+def read_draw(
+    task: tuple[Header, Draw], shared: tuple[Extraction, int, int], _threads: int
+) -> PatchBatch:
+    """The patches of one draw, less those that touch an invalid pixel."""
+    (header, draw), (extraction, channels, seed) = task, shared
+    source, numbers = open_patches(header.path, extraction, header.mask), draw.numbers(seed)
+    with np.errstate(over="ignore", invalid="ignore"):
+        patches = with_channels(source.read(numbers), source.channels, channels)
+    if not (valid := (np.abs(patches) < _MAX_VALUE).all(axis=1)).all():  # NaN fails this too.
+        patches, numbers = patches[valid], numbers[valid]
+    return PatchBatch(patches, draw.source, *source.origins(numbers))
+
+
+def _read_headers(
+    run: Run, runner: Runner, inputs: list[Header], extraction: Extraction
+) -> list[Header]:
+    headers = []
+    with run.report.progress(len(inputs), "file") as bar:
+        for outcome in runner.map(read_header, inputs, extraction):
+            name = input_name(outcome.item.path)
             if outcome.error is None:
-                sources.append(outcome.value)
-                run.report.detail(f"{name}: {outcome.value.reading}")
+                headers.append(outcome.value)
+                run.report.detail(f"{name}: {outcome.value.description}")
             else:
                 run.report.failure(name, outcome.error)
             bar.update()
-    if not sources:
+    if not headers:
         raise AllFailed
-    return sources
+    return headers
 
 
-def _large_enough(run: Run, sources: list[Source]) -> list[Source]:
-    def problem(source: Source) -> str:
-        smaller = f"it is smaller than a patch of {size_text(source.size)}"
-        return f"{input_name(source.path)}: {smaller if source.planes else 'it has no patches'}"
-
-    if not any(source.n_patches for source in sources):
-        raise InputError(f"{problem(sources[0])}; give larger inputs, or lower patch-size")
-    for source in sources:
-        if not source.n_patches:
-            run.report.warn(f"{problem(source)}, and is skipped")
-    return [source for source in sources if source.n_patches]
+def _with_patches(run: Run, headers: list[Header]) -> list[Header]:
+    kept = [header for header in headers if header.n_patches]
+    for header in (header for header in headers if not header.n_patches):
+        smaller = f"it is smaller than a patch of {size_text(header.size)}"
+        problem = f"{input_name(header.path)}: {smaller if header.planes else 'it has no patches'}"
+        if not kept:
+            raise InputError(f"{problem}; give larger inputs, or lower patch-size")
+        run.report.warn(f"{problem}, and is skipped")
+    return kept
 
 
-def _commonest_size(sources: list[Source]) -> tuple[int, ...]:
-    """That of whole pictures. A few of another size fail alone; with many, none is right."""
-    ((size, count),) = Counter(source.size for source in sources).most_common(1)
-    one = next(source for source in sources if source.size == size)
-    if 2 * count <= len(sources):
-        other = next(source for source in sources if source.size != size)
+def _commonest_size(headers: list[Header]) -> tuple[int, ...]:
+    """The size of most whole pictures. The others then fail one by one."""
+    ((size, count),) = Counter(header.size for header in headers).most_common(1)
+    one = next(header for header in headers if header.size == size)
+    if 2 * count <= len(headers):
+        other = next(header for header in headers if header.size != size)
         raise InputError(
             f"whole pictures must be of one size, but {input_name(one.path)} is {size_text(size)} "
             f"and {input_name(other.path)} is {size_text(other.size)}; resize them, or cut patches"
@@ -148,14 +221,14 @@ def _commonest_size(sources: list[Source]) -> tuple[int, ...]:
     return size
 
 
-def _channels(
-    run: Run, sources: list[Source], sampling: SamplingSettings, like: Dictionary | None
+def _choose_channels(
+    run: Run, headers: list[Header], sampling: SamplingSettings, like: Dictionary | None
 ) -> int:
     if sampling.gray or sampling.color:
         return 1 if sampling.gray else 3
-    if like and len(sources[0].size) > 1:
+    if like and len(headers[0].size) > 1:
         return like.channels
-    found = {source.channels for source in sources}
+    found = {header.channels for header in headers}
     if len(found) == 1:
         return found.pop()
     # Grey atoms apply to any image, channel by channel.
@@ -163,45 +236,56 @@ def _channels(
     return 1
 
 
-def _fitting(
-    run: Run, sources: list[Source], size: tuple[int, ...], channels: int, whole: bool
-) -> list[Source]:
-    fitting = []
-    way_out = "resize it" if whole or len(size) == 1 else "set patch-size or gray"
-    for source in sources:
-        if source.size == size and (
-            source.channels == channels or 1 in (source.channels, channels)
-        ):
-            fitting.append(source)
+def _compatible(
+    run: Run, headers: list[Header], size: tuple[int, ...], channels: int, whole: bool
+) -> list[Header]:
+    """The inputs whose patches have the sample's size, and channels that convert to its."""
+    kept, remedy = [], "resize it" if whole or len(size) == 1 else "set patch-size or gray"
+    for header in headers:
+        if header.size == size and (channels == 1 or header.channels in (1, channels)):
+            kept.append(header)
         else:
             run.report.failure(
-                input_name(source.path),
-                f"it gives {describe_patches(source.size, source.channels)}, not "
-                f"{describe_patches(size, channels)}; leave it out, or {way_out}",
+                input_name(header.path),
+                f"it gives {describe_patches(header.size, header.channels)}, not "
+                f"{describe_patches(size, channels)}; leave it out, or {remedy}",
             )
-    if not fitting:
+    if not kept:
         raise AllFailed
-    return fitting
+    return kept
 
 
-def _cut(
-    run: Run, runner: Runner, sources: list[Source], planned: int, rules: SamplingRules
-) -> Iterator[CutPatches]:
-    tasks, failed, count = plan_tasks(sources, planned), set(), 0
+def _plan_tasks(headers: list[Header], wanted: int) -> list[tuple[Header, Draw]]:
+    tasks = []
+    for header, draw in zip(
+        headers, share_out([h.n_patches for h in headers], wanted), strict=True
+    ):
+        values = draw.quota * math.prod(header.size) * header.channels
+        # Each task decodes its planes anew, so it may as well take as many values as a plane has.
+        by_memory = math.ceil(values / max(_VALUES_PER_TASK, header.cell_samples))
+        parts = min(max(by_memory, math.ceil(header.planes / _PLANES_PER_TASK)), draw.quota)
+        tasks += [(header, part) for part in draw.split(parts)] if parts else []
+    return tasks
+
+
+def _run_tasks(
+    run: Run, runner: Runner, tasks: list[tuple[Header, Draw]], shared: tuple[Extraction, int, int]
+) -> Iterator[PatchBatch]:
+    planned, failed, count = sum(draw.quota for _, draw in tasks), set(), 0
     with run.report.progress(planned, "patch") as bar:
-        for outcome in runner.map(cut, tasks, rules, size=lambda task: task[0].plane_samples):
-            source, draw = outcome.item
+        for outcome in runner.map(read_draw, tasks, shared, size=lambda task: task[0].cell_samples):
+            header, draw = outcome.item
             if outcome.error is None:
                 count += len(outcome.value.patches)
                 yield outcome.value
-            elif source.path not in failed:
-                failed.add(source.path)
-                run.report.failure(input_name(source.path), outcome.error)
+            elif header.path not in failed:
+                failed.add(header.path)
+                run.report.failure(input_name(header.path), outcome.error)
             bar.update(draw.quota)
     if failed and not count:
         raise AllFailed
     if not count:
-        name = input_name(sources[0].path)
+        name = input_name(tasks[0][0].path)
         raise InputError(
             f"{name}: every patch holds {_INVALID}; cut smaller patches, or fill those pixels in"
         )

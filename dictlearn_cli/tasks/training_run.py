@@ -1,7 +1,7 @@
 """Running a training loop for a command: with a progress bar, checkpoints and signals."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -22,69 +22,52 @@ class TrainingSession:
     """The training of a dictionary or a denoiser on given data."""
 
     training: Training
-    first: TrainingState  # unless it is resumed
-    fingerprint: str  # of the data
-    identity: str  # in words, what a resumed run must share with the one before
-    write: Callable[[Path | str, Progress], None]  # as a file of the output's own format
-
-    # Writes the output in place of `write`, and returns what it has to report.
-    conclude: Callable[[str, Progress], dict[str, Any]] | None = None
-
-    def finish(self, path: str, state: TrainingState) -> dict[str, Any]:
-        progress = Progress(state, self.fingerprint)
-        return (self.conclude or self.write)(path, progress) or {}
-
-    def save(self, path: Path | str, state: TrainingState) -> None:
-        self.write(path, Progress(state, self.fingerprint))
-
-    def resume(self, path: Path) -> TrainingState:
-        state, fingerprint = load_progress(path)
-        if fingerprint != self.fingerprint or state.shapes() != self.first.shapes():
-            raise SettingsError(
-                f"{path} cannot be resumed, since its {self.identity} were different; "
-                "give the inputs and settings of that run, or leave out resume"
-            )
-        with reporting_damage(path):
-            self.training.problem.check(state.weights, state.memory)
-        return TrainingState.from_arrays(state.to_arrays(), namespace_of(self.first.weights))
+    initial: TrainingState  # unless it is resumed
+    fingerprint: str  # of the data, which a resumed run must share with the one before
+    identity: str  # all that it must share, in words
+    write: Callable[[Path | str, Progress], None]  # a checkpoint, or the output
+    # If given, it writes the output in place of `write`, and returns more facts to report.
+    finish: Callable[[str, Progress], Mapping[str, Any]] | None = None
 
 
 def train_and_report(
     run: Run, session: TrainingSession, checkpoints: Checkpoints, **facts: Any
 ) -> None:
-    """Train, write the output, and report it with `facts` about the model."""
-    state = session.resume(checkpoints.resumed) if checkpoints.resumed else session.first
-    if checkpoints.resume:
-        run.report.note(f"resuming at step {state.step}" if state.step else "nothing to resume yet")
-    reason, verdict = _train_and_save(run, session, checkpoints, state)
-    measures = _latest_measures(state)
-    run.report.aside(f"step {state.step}, after {state.seconds:.1f} s: {_in_words(measures)}")
-    end = {"steps": state.step, "seconds": state.seconds, "stopped_by": reason}
-    run.report.result(
-        run.output, output=run.output, status="written", **facts | end | measures | verdict
-    )
-
-
-def _train_and_save(
-    run: Run, session: TrainingSession, checkpoints: Checkpoints, state: TrainingState
-) -> tuple[str, dict[str, Any]]:
-    """Run to a stop and write the output. Returns the setting that ended it, and any verdict.
+    """Train, write the output, and report it with `facts` about the model.
 
     After SIGINT or SIGTERM it writes a checkpoint instead, and raises `Interrupted`.
     """
-    checkpoint, training, save = checkpoints.path, session.training, session.save
+    state = _resumed(session, checkpoints.resumed) if checkpoints.resumed else session.initial
+    if checkpoints.resume:
+        run.report.note(f"resuming at step {state.step}" if state.step else "nothing to resume yet")
+    progress, checkpoint = Progress(state, session.fingerprint), checkpoints.path
     with deferred_signals() as signalled:
-        with run.report.progress(training.steps, "step", initial=state.step) as bar:
-            watcher = _Follower(run.report, bar, signalled, save, checkpoint, checkpoints.interval)
-            reason = training.run(state, watcher)
+        with run.report.progress(session.training.steps, "step", initial=state.step) as bar:
+            watcher = _CommandWatcher(run.report, bar, signalled, session, checkpoints)
+            reason = session.training.run(state, watcher)
         if reason != INTERRUPTED:
-            verdict = session.finish(run.output, state)
+            verdict = (session.finish or session.write)(run.output, progress) or {}
             if checkpoint:
                 remove_checkpoint(checkpoint)
         elif checkpoint:
-            save(checkpoint, state)
+            session.write(checkpoint, progress)
             run.report.note(f"step {state.step} is saved in {checkpoint}; go on with --resume")
-    return reason, verdict
+    measures = _latest_measures(state)
+    run.report.aside(f"step {state.step}, after {state.seconds:.1f} s: {_in_words(measures)}")
+    facts |= {"steps": state.step, "seconds": state.seconds, "stopped_by": reason} | measures
+    run.report.result(run.output, output=run.output, status="written", **facts, **verdict)
+
+
+def _resumed(session: TrainingSession, path: Path) -> TrainingState:
+    state, fingerprint = load_progress(path)
+    if fingerprint != session.fingerprint or state.shapes() != session.initial.shapes():
+        raise SettingsError(
+            f"{path} cannot be resumed, since its {session.identity} were different; "
+            "give the inputs and settings of that run, or leave out resume"
+        )
+    with reporting_damage(path):
+        session.training.problem.check(state.weights, state.memory)
+    return TrainingState.from_arrays(state.to_arrays(), namespace_of(session.initial.weights))
 
 
 def _latest_measures(state: TrainingState) -> dict[str, float]:
@@ -104,13 +87,14 @@ def _in_words(measures: dict[str, float]) -> str:
 
 
 @dataclass
-class _Follower(Watcher):
+class _CommandWatcher(Watcher):
+    """Shows the progress, writes checkpoints, and stops the run after a signal."""
+
     report: Listener
     bar: Any
     signalled: Callable[[], bool]
-    save: Callable[[Path, TrainingState], None]
-    checkpoint: Path | None
-    interval: float
+    session: TrainingSession
+    checkpoints: Checkpoints
     saved_at: float = field(default_factory=time.monotonic)
 
     def after_step(self, state: TrainingState, steps: int) -> None:
@@ -120,8 +104,8 @@ class _Follower(Watcher):
             held_out = {k.removeprefix("held_out_"): v for k, v in measures.items()}
             self.bar.set_postfix(held_out)
             self.report.detail(f"step {state.step} of {steps}: {_in_words(measures)}")
-        if self.checkpoint and time.monotonic() - self.saved_at >= self.interval:
-            self.save(self.checkpoint, state)
+        if self.checkpoints.path and time.monotonic() - self.saved_at >= self.checkpoints.interval:
+            self.session.write(self.checkpoints.path, Progress(state, self.session.fingerprint))
             self.saved_at = time.monotonic()
 
     def wants_to_stop(self) -> bool:

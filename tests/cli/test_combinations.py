@@ -119,7 +119,6 @@ def test_no_valid_pixel_becomes_nodata(dictlearn, folder):
     [
         (np.nan, ("denoise", "-o", "b.tif", "--dtype", "int16", *QUICK), "NaN becomes 0"),
         (-9999, ("denoise", "-o", "b.npy", *QUICK), "nodata tag cannot be kept"),
-        (-9999, ("encode", "-d", DICTIONARY), "inpaint --find nodata"),
         (np.nan, ("denoise", "-o", "b.tif", "--nodata", "nan", *QUICK), ""),
     ],
 )

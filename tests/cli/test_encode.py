@@ -42,7 +42,7 @@ def matrix(key="000000", path="codes.h5"):
 
 @pytest.fixture
 def small_tasks(monkeypatch):
-    monkeypatch.setattr(encode, "RUN_VALUES", 500)
+    monkeypatch.setattr(encode, "VALUES_PER_TASK", 500)
     monkeypatch.setattr(reconstruct, "RUN_VALUES", 700)
 
 
@@ -133,14 +133,14 @@ def test_a_tree_keeps_its_names_alpha_and_metadata(dictlearn, folder, small_task
     basis()
     Path("in/sub").mkdir(parents=True)
     odd = os.fsdecode(b"\xff\xc3\xa9 \n.png")
-    Image.fromarray(noise(19, 21, 4)).save(f"in/sub/{odd}", dpi=(254, 254))
+    Image.fromarray(noise(19, 21, 4) | 1).save(f"in/sub/{odd}", dpi=(254, 254))
     metadata = {"axes": "ZYX", "spacing": 0.5}
     tifffile.imwrite("in/a.tif", noise(3, 9, 11, dtype="uint16"), imagej=True, metadata=metadata)
     dictlearn("encode", "in", "-d", "d.h5")
     written = dictlearn("reconstruct", "codes.h5", "-o", "out", "--json").records
     assert [record["output"] for record in written] == ["out/a.tif", f"out/sub/{odd}"]
     with Image.open(f"out/sub/{odd}") as picture, tifffile.TiffFile("out/a.tif") as stack:
-        assert_array_equal(picture, noise(19, 21, 4))
+        assert_array_equal(picture, noise(19, 21, 4) | 1)
         assert picture.info["dpi"] == pytest.approx((254, 254))
         assert_array_equal(stack.asarray(), noise(3, 9, 11, dtype="uint16"), strict=True)
         assert stack.imagej_metadata["spacing"] == 0.5
@@ -161,6 +161,39 @@ def test_a_patch_file_comes_back_as_one(dictlearn, folder, small_tasks, shape, s
         assert_allclose(file["patches"][()].ravel(), noise(*shape).ravel(), atol=1e-2)
     basis((3, 3))
     assert "9 atoms" in dictlearn("encode", "p.h5", "-d", "d.h5", status=1).stderr
+
+
+@pytest.mark.parametrize(("size", "atom_channels"), [((4, 4), 1), ((4, 4), 3), ((2, 3, 3), 1)])
+@pytest.mark.parametrize(
+    ("dtype", "nodata"), [("float32", np.nan), ("int16", -9999), ("int32", 1 - 2**31)]
+)
+def test_invalid_pixels_come_back_as_such_and_the_others_exactly(
+    dictlearn, folder, small_tasks, size, atom_channels, dtype, nodata
+):
+    basis(size, atom_channels)
+    stack = noise(5, 13, 11, dtype=dtype)
+    stack[2, :6] = stack[3, 7, 7] = nodata
+    tags = [(42113, "s", 0, str(nodata), True)]
+    tifffile.imwrite("a.tif", stack, photometric="minisblack", extratags=tags)
+    assert not dictlearn("encode", "a.tif", "-d", "d.h5").stderr
+    dictlearn("reconstruct", "codes.h5", "-o", "b.tif")
+    assert_allclose(tifffile.imread("b.tif"), stack, atol=0.01, rtol=0)
+
+
+def test_packed_pictures_keep_their_own_missing_pixels(dictlearn, folder):
+    basis()
+    pictures = noise(3, 9, 11, dtype="float32")
+    pictures[1, 2:4, 5] = np.nan
+    for number, picture in enumerate(pictures):
+        np.save(f"{number}.npy", picture)
+    dictlearn("encode", "0.npy", "1.npy", "2.npy", "-d", "d.h5", "--pack")
+    dictlearn("reconstruct", "codes.h5", "-o", "out")
+    assert_allclose([np.load(f"out/{number}.npy") for number in range(3)], pictures, atol=0.01)
+
+
+def test_version_3_of_the_codes_file_stays_readable(dictlearn, folder):
+    dictlearn("reconstruct", FIXTURES / "codes-v3.h5", "-o", "out")
+    assert_allclose(np.load("out/gap.npy"), [[0, 1, 2], [3, np.nan, 5]], atol=0.01)
 
 
 def test_threads_do_not_change_a_byte(dictlearn, folder, small_tasks):
@@ -188,15 +221,19 @@ def test_bad_inputs_are_named_and_the_rest_are_coded(dictlearn, folder, small_ta
     basis()
     stack = noise(3, 9, 11, dtype="float32")
     np.save("good.npy", stack)
-    stack[2, 5, 5] = np.nan
-    np.save("nan.npy", stack)
+    tifffile.imwrite("late.tif", stack, photometric="minisblack", compression="zlib")
+    with tifffile.TiffFile("late.tif") as file:
+        last_plane = file.pages[-1].dataoffsets[0]
+    with Path("late.tif").open("r+b") as file:
+        file.seek(last_plane)
+        file.write(bytes(20))
     Path("cut.npy").write_bytes(Path("good.npy").read_bytes()[:300])
-    errors = dictlearn("encode", "cut.npy", "nan.npy", "good.npy", "-d", "d.h5", status=1).stderr
-    cut, nan = errors.splitlines()
-    assert "cut.npy" in cut and "nan.npy" in nan and "NaN" in nan
+    errors = dictlearn("encode", "cut.npy", "late.tif", "good.npy", "-d", "d.h5", status=1).stderr
+    cut, late = errors.splitlines()
+    assert "cut.npy" in cut and "late.tif" in late
     assert dictlearn("reconstruct", "codes.h5", "-o", "out").stdout == "out/good.npy\n"
     older = Path("codes.h5").read_bytes()
-    dictlearn("encode", "nan.npy", "-d", "d.h5", status=1)
+    dictlearn("encode", "late.tif", "-d", "d.h5", status=1)
     assert Path("codes.h5").read_bytes() == older
 
 

@@ -7,7 +7,7 @@ import tifffile
 from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
 
-from dictlearn_cli.tasks import sample_plan
+from dictlearn_cli.tasks import sampling
 
 
 def noise(*shape, dtype=np.uint8):
@@ -49,7 +49,7 @@ def test_planes_and_volumes_of_a_hyperstack(dictlearn, folder, size, count):
 
 
 def test_a_sample_is_exact_and_the_same_at_any_thread_count(dictlearn, folder, monkeypatch):
-    monkeypatch.setattr(sample_plan, "_VALUES_PER_TASK", 1)
+    monkeypatch.setattr(sampling, "_VALUES_PER_TASK", 1)
     for number in range(5):
         Image.fromarray(noise(20 + number, 30)).save(f"{number}.png")
     for name, threads, seed in (("a", 1, 0), ("b", 3, 0), ("c", 1, 1)):
@@ -61,7 +61,7 @@ def test_a_sample_is_exact_and_the_same_at_any_thread_count(dictlearn, folder, m
 
 
 def test_only_a_stride_lifts_the_default_cap(dictlearn, folder, monkeypatch):
-    monkeypatch.setattr(sample_plan, "SAMPLE_BYTES", 100 * 64 * 4)
+    monkeypatch.setattr(sampling, "SAMPLE_BYTES", 100 * 64 * 4)
     Image.fromarray(noise(27, 27)).save("a.png")
     assert dictlearn("extract-patches", "a.png", "--json").records[0]["n_patches"] == 100
     assert dictlearn("extract-patches", ".", "--json", "--stride", 1).records[0]["n_patches"] == 400

@@ -67,7 +67,7 @@ def test_vectors_are_the_rows_of_any_file_as_they_are(dictlearn, pictures, name)
 
 
 def test_vectors_come_back_in_their_format_and_type(dictlearn, pictures, monkeypatch):
-    monkeypatch.setattr(encode, "RUN_VALUES", 100)
+    monkeypatch.setattr(encode, "VALUES_PER_TASK", 100)
     rows = pictures.reshape(12, 30)
     savemat("two.mat", {"train": rows, "test": rows[:3]})
     flags = ["--vectors", "-d", "basis.npy", *EXACT]
@@ -122,17 +122,19 @@ def test_small_pictures_share_groups_and_come_back(dictlearn, pictures, monkeypa
 @pytest.mark.parametrize("values", [100, 700, 10**6])
 @pytest.mark.parametrize("size", ["5x6", "3x10"])
 def test_many_small_planes_with_alpha_at_once(dictlearn, pictures, monkeypatch, values, size):
-    monkeypatch.setattr(encode, "RUN_VALUES", values)
+    monkeypatch.setattr(encode, "VALUES_PER_TASK", values)
     monkeypatch.setattr(reconstruct, "RUN_VALUES", values)
     frames = [Image.fromarray(np.dstack([one, one[::-1]])) for one in pictures]
     frames[0].save("a.tif", save_all=True, append_images=frames[1:])
     dictlearn("encode", "a.tif", "-d", "basis.npy", "--patch-size", size, *EXACT)
     dictlearn("reconstruct", "codes.h5", "-o", "b.npy")
-    assert_array_equal(np.load("b.npy"), frames)
+    expected = np.array(frames)
+    expected[expected[..., 1] == 0] = 0  # What a transparent pixel hides is not stored.
+    assert_array_equal(np.load("b.npy"), expected)
 
 
 def test_packing_changes_only_the_groups(dictlearn, pictures, monkeypatch):
-    monkeypatch.setattr(encode, "RUN_VALUES", 60)
+    monkeypatch.setattr(encode, "VALUES_PER_TASK", 60)
     for name, flags in (("apart.h5", []), ("packed.h5", ["--pack"])):
         dictlearn(
             "encode", "in", "-d", "basis.npy", "--patch-size", "3x10", *EXACT, *flags, "-o", name

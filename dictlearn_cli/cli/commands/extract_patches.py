@@ -12,7 +12,7 @@ from dictlearn_cli.settings.run import BatchSettings, ClusterSettings
 from dictlearn_cli.settings.validity import NodataSettings
 
 if TYPE_CHECKING:
-    from dictlearn_cli.tasks.cutting import SamplingRules
+    from dictlearn_cli.tasks.sampling import SamplingPlan
 
 MASK = File(
     "No patch touches a pixel that is not zero in this image. Or a folder, with a mask for each "
@@ -42,13 +42,13 @@ def extract_patches(call: Call) -> None:
         from dictlearn_cli.tasks.sampling import write_sample
 
         masks = {one.path: mask for one, mask in inputs.items()}
-        write_sample(call.run, masks, sampling_rules(call))
+        write_sample(call.run, masks, sampling_plan(call))
 
 
-def sampling_rules(call: Call) -> "SamplingRules":
-    from dictlearn_cli.tasks.cutting import SamplingRules
+def sampling_plan(call: Call) -> "SamplingPlan":
+    from dictlearn_cli.tasks.sampling import SamplingPlan
 
-    return SamplingRules(
+    return SamplingPlan(
         call.settings(SamplingSettings),
         call.settings(ReadSettings),
         call.settings(VectorSettings),

@@ -5,7 +5,7 @@ from dataclasses import replace
 from dictlearn_cli.batch.selection import find_inputs, inputs_of_one_output
 from dictlearn_cli.cli.call import Call
 from dictlearn_cli.cli.command import File, command
-from dictlearn_cli.cli.commands.extract_patches import MASK, sampling_rules
+from dictlearn_cli.cli.commands.extract_patches import MASK, sampling_plan
 from dictlearn_cli.cli.stored_settings import inherit_training, refuse_unused, training_provenance
 from dictlearn_cli.settings.coding import CodingSettings, DeviceSettings
 from dictlearn_cli.settings.files import ReadSettings
@@ -76,5 +76,5 @@ def train(call: Call) -> None:
         from dictlearn_cli.tasks.train import train_dictionary
 
         masks = {one.path: mask for one, mask in inputs.items()}
-        rules, preparing = sampling_rules(call), call.settings(PreprocessingSettings)
+        rules, preparing = sampling_plan(call), call.settings(PreprocessingSettings)
         train_dictionary(run, masks, rules, preparing, plan, checkpoints, earlier)

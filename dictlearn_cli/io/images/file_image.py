@@ -1,16 +1,21 @@
 """An open file as an `Image`: its pixels by chunk, with all that marks them as invalid."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from dictlearn_cli.arrays.chunks import Chunk
+from dictlearn_cli.arrays.chunks import WHOLE, Chunk, Region
 from dictlearn_cli.arrays.image import Pixels, declared_invalid
+from dictlearn_cli.io.images.layout import Slab
 from dictlearn_cli.io.images.masks import read_mask
 from dictlearn_cli.io.images.reading import ImageSource
 from dictlearn_cli.settings.files import ReadSettings
+
+# Small planes are fetched in one call, up to this round number of samples, as each call costs time.
+SAMPLES_PER_READ = 2**18
 
 
 @dataclass(frozen=True)
@@ -44,10 +49,7 @@ class FileImage:
 
     def read(self, chunk: Chunk) -> Pixels:
         layout, numbers, region = self.source.layout, chunk.planes, chunk.region
-        # In the file's order, since an animation is decoded from its start for each step back.
-        planes = {number: self.source.plane(number, region) for number in sorted(numbers)}
-        values = _stacked([planes[number].pixels for number in numbers])
-        alpha = _stacked([planes[number].alpha for number in numbers]) if layout.alpha else None
+        values, alpha = self._planes(numbers, region)
         marked = None
         if self.masks:
             masks = [read_mask(self.masks, layout, at, self.reading, region) for at in numbers]
@@ -57,6 +59,15 @@ class FileImage:
                 values, declared_invalid(values, self.nodata_values, alpha), alpha, marked
             )
         return Pixels(values, declared_invalid(values, self.nodata_values, alpha, [marked]), alpha)
+
+    def _planes(self, numbers: Sequence[int], region: Region) -> Slab:
+        small = len(numbers) * math.prod(self.shape) <= SAMPLES_PER_READ
+        if small and len(numbers) > 1 and region == WHOLE and list(numbers) == sorted(numbers):
+            return self.source.planes(np.array(numbers))
+        # In the file's order, since an animation is decoded from its start for each step back.
+        planes = {number: self.source.plane(number, region) for number in sorted(numbers)}
+        values, alphas = zip(*(planes[number] for number in numbers), strict=True)
+        return Slab(_stacked(values), _stacked(alphas) if self.source.layout.alpha else None)
 
 
 def _stacked(planes: Sequence) -> np.ndarray:

@@ -9,10 +9,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from dictlearn_cli.arrays.colour import to_opponent
 from dictlearn_cli.models.tuned.model import describe_noise
 from dictlearn_cli.noise.spectrum import BANDS, band_levels
+from dictlearn_cli.settings.errors import InputError
 
 # A multiple of every `TunedDenoiser.cell`. A round guess: larger crops waste less on their edges,
 # and smaller ones give a batch more variety.
@@ -24,6 +26,8 @@ HELD_OUT_EXAMPLES = 48
 _FAINT_SHARE = 0.06
 # This share has its channels permuted, scaled and perhaps negated, if `recolour` is on. A guess.
 _RECOLOURED_SHARE = 0.6
+# A round figure: with fewer valid positions, finding a crop would cost more than training on it.
+_MIN_VALID_SHARE = 0.001
 _SQUARED_FREQUENCY = np.add.outer(np.fft.fftfreq(CROP) ** 2, np.fft.rfftfreq(CROP) ** 2)[..., None]
 
 
@@ -38,7 +42,7 @@ class Example(NamedTuple):
 
 @dataclass(frozen=True)
 class Crops:
-    """`Examples` from images (H, W, C), none smaller than a crop."""
+    """`Examples` from images (H, W, C). No crop holds NaN, so each image `has_valid_crops`."""
 
     images: Sequence[np.ndarray]
     validation: Sequence[np.ndarray]  # the images of the held-out examples
@@ -75,13 +79,30 @@ class Crops:
         return Example(clean, noisy, describe_noise(levels), float(weight))
 
     def _crop(self, image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        top, left = rng.integers(np.array(image.shape[:2]) - CROP + 1)
-        crop = np.rot90(image[top : top + CROP, left : left + CROP], int(rng.integers(4)))
+        while True:  # Rejection sampling.
+            top, left = rng.integers(np.array(image.shape[:2]) - CROP + 1)
+            if not np.isnan(crop := image[top : top + CROP, left : left + CROP]).any():
+                break
+        crop = np.rot90(crop, int(rng.integers(4)))
         crop = crop[:: rng.choice([-1, 1])].astype(np.float32)
         if self.recolour and rng.random() < _RECOLOURED_SHARE:
             gains = np.exp(rng.normal(0, 0.2, crop.shape[-1])) * rng.choice([-1, 1])
             return crop[..., rng.permutation(crop.shape[-1])] * gains
         return crop
+
+
+def require_crop_size(name: object, shape: tuple[int, ...]) -> None:
+    if min(shape[:2]) < CROP:
+        raise InputError(f"{name}: tuning needs images of {CROP}x{CROP} pixels or more")
+
+
+def has_valid_crops(image: np.ndarray) -> bool:
+    """Whether enough of the crops of an image (H, W, C) hold no NaN."""
+    if not (invalid := np.isnan(image).any(axis=2)).any():
+        return True
+    for axis in (0, 1):
+        invalid = sliding_window_view(invalid, CROP, axis).any(axis=-1)
+    return bool(1 - invalid.mean() >= _MIN_VALID_SHARE)
 
 
 def _camera_noise(channels: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

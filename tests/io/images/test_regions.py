@@ -120,8 +120,8 @@ def test_patches_of_a_large_plane_are_those_of_a_small_one(dictlearn, folder, no
     tifffile.imwrite("a.tif", noise((6, 70, 90)), tile=(16, 16))
     command = ["extract-patches", "a.tif", "--patch-size", "2x8x8", "--max-patches", 500]
     dictlearn(*command, "-o", "whole.h5")
-    monkeypatch.setattr("dictlearn_cli.tasks.cutting._CELL_ROWS", 16)
-    monkeypatch.setattr("dictlearn_cli.tasks.cutting._CELL_SAMPLES", 16 * 32)
+    monkeypatch.setattr("dictlearn_cli.tasks.patches._CELL_ROWS", 16)
+    monkeypatch.setattr("dictlearn_cli.tasks.patches._CELL_SAMPLES", 16 * 32)
     dictlearn(*command, "-o", "cells.h5")
     assert Path("cells.h5").read_bytes() == Path("whole.h5").read_bytes()
 
