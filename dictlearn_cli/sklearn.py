@@ -35,8 +35,9 @@ __all__ = ["DictionaryLearning", "MiniBatchDictionaryLearning", "SparseCoder"]
 
 _FLOATS = [np.float64, np.float32]
 _LASSOS = ("lasso_lars", "lasso_cd")
-_FITTED = ("ridge", "group_size")
-_ADDED = (*_FITTED, "refit")
+# The parameters that we add, and those of them that act in `fit`.
+_FIT_PARAMETERS = ("ridge", "group_size")
+_ADDED_PARAMETERS = (*_FIT_PARAMETERS, "refit")
 
 
 class SparseCoder(decomposition.SparseCoder):
@@ -178,7 +179,7 @@ class DictionaryLearning(decomposition.MiniBatchDictionaryLearning):
         """Dense codes, (n_samples, n_components), or twice as wide with `split_sign`."""
         check_is_fitted(self)
         samples = validate_data(self, X, dtype=_FLOATS, reset=False)
-        return _codes(self, samples, self.components_, self.alpha, _FITTED)
+        return _codes(self, samples, self.components_, self.alpha, _FIT_PARAMETERS)
 
     def _start(
         self, samples: np.ndarray, signals: np.ndarray, random: np.random.RandomState
@@ -210,7 +211,7 @@ class DictionaryLearning(decomposition.MiniBatchDictionaryLearning):
         return cost
 
     def _coding(self, n_atoms: int, n_features: int) -> CodingSettings:
-        added = {name: getattr(self, name) for name in _FITTED}
+        added = {name: getattr(self, name) for name in _FIT_PARAMETERS}
         settings = CodingSettings(lam=self.alpha, positive_codes=self.positive_code, **added)
         return settings.resolved(n_atoms, n_features, 0)
 
@@ -219,7 +220,7 @@ MiniBatchDictionaryLearning = DictionaryLearning
 
 
 def _store_parameters(self: object, **parameters: object) -> None:
-    """All that scikit-learn allows a constructor to do."""
+    """scikit-learn requires that a constructor only stores its parameters."""
     for name, value in parameters.items():
         setattr(self, name, value)
 
@@ -227,14 +228,14 @@ def _store_parameters(self: object, **parameters: object) -> None:
 def _codes(
     model: Any, samples: np.ndarray, atoms: np.ndarray, default_alpha: float, used: tuple[str, ...]
 ) -> np.ndarray:
-    """`used` names the added parameters that have had their effect on the atoms."""
-    model._validate_params()  # Neither `fit` nor `set_params` need have checked them.
+    """`used` names the added parameters that `fit` has used, so `transform` may ignore them."""
+    model._validate_params()  # `set_params` checks nothing, and `fit` may not have run.
     algorithm, sparsity = model.transform_algorithm, model.transform_n_nonzero_coefs
     alpha = default_alpha if model.transform_alpha is None else model.transform_alpha
-    added = {name: getattr(model, name) for name in _ADDED if getattr(model, name)}
-    if algorithm not in _LASSOS and (idle := [name for name in added if name not in used]):
+    added = {name: getattr(model, name) for name in _ADDED_PARAMETERS if getattr(model, name)}
+    if algorithm not in _LASSOS and (ignored := [name for name in added if name not in used]):
         raise SettingsError(
-            f"{' and '.join(idle)} would have no effect with transform_algorithm {algorithm!r}; "
+            f"{' and '.join(ignored)} would have no effect with transform_algorithm {algorithm!r}; "
             "choose 'lasso_lars'"
         )
 
@@ -253,7 +254,8 @@ def _codes(
         codes = by_us(solver="omp", sparsity=sparsity or min(atoms.shape[1] // 10 or 1, len(atoms)))
     elif algorithm in _LASSOS:
         codes = by_us(solver="fista" if model.group_size else "active-set", lam=alpha, **added)
-        # The exact solver takes a step for each non-zero, so only there does the limit bind.
+        # LARS takes a step for each non-zero. Codes that `transform_max_iter` would cut short are
+        # left to scikit-learn, so that they agree with its own.
         cut_short = np.count_nonzero(codes, axis=1) > model.transform_max_iter
         if cut_short.any() and not added:
             codes[cut_short] = by_scikit_learn(samples[cut_short])

@@ -37,7 +37,7 @@ def sparse_encode(
         signals: (n_signals, n_features), taken as they are, with no preprocessing.
         atoms: (n_atoms, n_features), of any norm.
         penalty: "l1" minimises ½‖x − aD‖² + lam ‖a‖₁. "group" has lam times the sum of the groups'
-            Euclidean lengths instead. "l0" minimises ‖x − aD‖² with at most `sparsity` non-zeros.
+            Euclidean norms instead. "l0" minimises ‖x − aD‖² with at most `sparsity` non-zeros.
             It is "l1" unless the other arguments imply another.
         lam: by default in proportion to the RMS value of `signals`.
         sparsity: the most non-zeros in a code.

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,6 @@ from dictlearn_cli.optimise.loop import Watcher
 from dictlearn_cli.optimise.state import TrainingState
 from dictlearn_cli.settings.coding import CodingSettings
 from dictlearn_cli.settings.errors import InputError
-from dictlearn_cli.settings.fields import Group
 from dictlearn_cli.settings.patches import SamplingSettings
 from dictlearn_cli.settings.run import RunSettings
 from dictlearn_cli.settings.training import (
@@ -30,7 +29,7 @@ from dictlearn_cli.settings.training import (
 
 
 class _Default(int):
-    """A number that the caller did not give."""
+    """A default that shows in the signature, but differs from a number that is given."""
 
 
 _STEPS = _Default(DEFAULT_STEPS)
@@ -43,9 +42,8 @@ class Progress:
     step: int  # from 1
     steps: int  # as planned
     atoms: np.ndarray  # a copy
-    measures: dict[
-        str, float
-    ]  # objective, relative_error and nonzeros, and at times held_out_ ones
+    # objective, relative_error and nonzeros; after an evaluation, their held_out_ values too
+    measures: dict[str, float]
 
 
 def learn_atoms(
@@ -114,10 +112,10 @@ def learn_atoms(
     given = locals() | {"atoms": n_atoms, "steps": None if steps is _STEPS else steps}
     start = init.strip().lower() if isinstance(init, str) else None
     plan = LearningPlan(
-        _group(LearningSettings, given | {"init": start if start in STARTS else STARTS[0]}),
-        _group(CodingSettings, given),
-        _group(OptimiserSettings, given),
-        _group(StoppingSettings, given),
+        LearningSettings.picked_from(given | {"init": start if start in STARTS else STARTS[0]}),
+        CodingSettings.picked_from(given),
+        OptimiserSettings.picked_from(given),
+        StoppingSettings.picked_from(given),
         SamplingSettings(seed=seed).seed,
     )
     threads = thread_count(RunSettings(threads).threads)
@@ -125,12 +123,8 @@ def learn_atoms(
     first = None if start in STARTS else _first_atoms(init, (plan.n_atoms, signals.shape[1]))
     learner = Learner(signals, plan, threads)
     state = learner.start(first)
-    learner.training.run(state, _Caller(callback) if callback is not None else None)
+    learner.training.run(state, _CallbackWatcher(callback) if callback is not None else None)
     return state.weights
-
-
-def _group(group: type[Group], given: dict[str, Any]) -> Group:
-    return group(**{at.name: given[at.name] for at in fields(group) if at.name in given})
 
 
 def _first_atoms(init: Any, shape: tuple[int, int]) -> np.ndarray:
@@ -147,7 +141,7 @@ def _first_atoms(init: Any, shape: tuple[int, int]) -> np.ndarray:
 
 
 @dataclass
-class _Caller(Watcher):
+class _CallbackWatcher(Watcher):
     callback: Callable[[Progress], object]
     stopped: bool = False
 

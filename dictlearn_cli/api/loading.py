@@ -68,7 +68,7 @@ def load_codes(path: str | os.PathLike[str], *, pool: str | None = None) -> Stor
     """Read a codes file as one sparse matrix, with the rows of all its inputs in order.
 
     Args:
-        pool: "max" or "mean" gives one row for each picture, from its codes' absolute values.
+        pool: "max" or "mean" gives one row for each image, from its codes' absolute values.
 
     Returns:
         A record of `codes`, `rows` (where each came from), `means`, `norms` and `dictionary`.

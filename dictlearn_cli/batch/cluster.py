@@ -27,10 +27,11 @@ from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.version import DISTRIBUTION
 from dictlearn_cli.settings.warning import warn
 
+# Round guesses. Longer waits ride out a slow network, and delay the report of a dead cluster.
 CONNECT_SECONDS = 5
 WORKERLESS_SECONDS = 30  # long enough for a worker to start or restart
 POLL_SECONDS = 1
-PROBED_FILES = 8
+PROBED_FILES = 8  # a round guess: enough inputs to notice a disk that a worker lacks
 # Results wait in the command's memory for their turn: 256 MB of float32, or one for each thread.
 SAMPLES_UNDER_WAY = 2**26
 
@@ -39,7 +40,7 @@ SAMPLES_UNDER_WAY = 2**26
 def connect(
     scheduler: str, reads: Sequence[Path], writes: Path | None
 ) -> Iterator["ClusterRunner"]:
-    """A runner on a cluster that has been found fit for the work."""
+    """A runner on a cluster that has our version and can see the files."""
     address = _address(scheduler)
     try:
         with warnings.catch_warnings(action="ignore", category=VersionMismatchWarning):
@@ -56,7 +57,7 @@ def connect(
         yield runner
 
 
-class _Sent(NamedTuple):
+class _Submitted(NamedTuple):
     """An item that is under way."""
 
     task: Any  # Dask's future
@@ -82,19 +83,19 @@ class ClusterRunner:
         size: Callable[[Any], int] | None = None,
     ) -> Iterator[Outcome]:
         name = self._send_once(payload)
-        pending: deque[_Sent] = deque()
-        for due, item in enumerate(items):
+        pending: deque[_Submitted] = deque()
+        for index, item in enumerate(items):
             ahead = TASKS_PER_THREAD * self.threads
             if size is not None:
                 ahead = min(ahead, max(self.threads + 1, SAMPLES_UNDER_WAY // (size(item) or 1)))
-            while len(pending) < min(ahead, len(items) - due):
-                pending.append(self._submit(name, function, items[due + len(pending)]))
+            while len(pending) < min(ahead, len(items) - index):
+                pending.append(self._submit(name, function, items[index + len(pending)]))
             while True:
                 if time.monotonic() - self._watched_at > POLL_SECONDS:
                     self._watch_workers()
                     for place, sent in enumerate(list(pending)):
-                        if sent.task.key in self._stranded and sent.result.cancel():
-                            pending[place] = self._submit(name, function, items[due + place])
+                        if sent.task.key in self._stuck_tasks and sent.result.cancel():
+                            pending[place] = self._submit(name, function, items[index + place])
                 if wait([pending[0].result], POLL_SECONDS).done:
                     break
             yield self._outcome(item, pending.popleft().result)
@@ -107,7 +108,7 @@ class ClusterRunner:
             with suppress(ClusterError), self._connected():
                 self.client.unregister_worker_plugin(name)
 
-    def _submit(self, payload_name: str, function: ItemFunction, item: Any) -> _Sent:
+    def _submit(self, payload_name: str, function: ItemFunction, item: Any) -> _Submitted:
         # Results are fetched as they come: one that waited on a worker would die with it.
         async def fetch(task: Awaitable[bytes]) -> bytes:
             return await task
@@ -118,7 +119,7 @@ class ClusterRunner:
             result = asyncio.run_coroutine_threadsafe(fetch(task), self._loop)
         self._unfetched.add(result)
         result.add_done_callback(self._unfetched.discard)
-        return _Sent(task, result)
+        return _Submitted(task, result)
 
     def _outcome(self, item: Any, result: Future[bytes]) -> Outcome:
         with self._connected():
@@ -143,10 +144,10 @@ class ClusterRunner:
         return name
 
     def _watch_workers(self) -> None:
-        """Workers come, go and pause. With none at work, Dask would wait for ever.
+        """Count the working threads, and give up if there are none: Dask would wait for ever.
 
-        One that has paused for memory resumes only if a task ends and frees some. Those that are
-        waiting on an idle one are stranded, since Dask leaves them there.
+        A worker that has paused at its memory limit resumes only when a task ends and frees some.
+        If it runs none, it is stuck. Dask leaves its queued tasks there, so `map` resubmits them.
         """
         deadline = time.monotonic() + WORKERLESS_SECONDS
         while True:
@@ -154,7 +155,7 @@ class ClusterRunner:
                 workers = self.client.scheduler_info(n_workers=-1)["workers"]
                 stuck = [address for address, state in workers.items() if _is_stuck(state)]
                 waiting = self.client.processing(stuck) if stuck else {}
-            self._stranded = {key for keys in waiting.values() for key in keys}
+            self._stuck_tasks = {key for keys in waiting.values() for key in keys}
             self._watched_at = time.monotonic()
             for address in stuck:
                 warn(f"worker {address} has paused at its memory limit")

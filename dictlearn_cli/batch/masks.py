@@ -2,18 +2,18 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
 
-from dictlearn_cli.batch.planning import Job, as_sequence, names_folder, plan_jobs
+from dictlearn_cli.batch.planning import Job, as_sequence, names_folder
 from dictlearn_cli.io.discovery import Input, find_inputs
 from dictlearn_cli.io.formats import format_of_name, is_zarr, output_name, stem_of
 from dictlearn_cli.io.streams import is_standard_stream
 from dictlearn_cli.settings.errors import SettingsError
 
-# Tried in this order: what follows the image's name, less its suffix, in the mask's.
+# The mask of `a.jpg` is `a_mask.*`, or else `a-mask.*`, and so on.
 ENDINGS = ("_mask", "-mask", ".mask", "")
 
 
@@ -38,37 +38,21 @@ def match_masks(inputs: Sequence[Input], mask: str | None) -> dict[Input, Path |
     return images or dict(matched)
 
 
-def plan_with_masks(
-    inputs: Sequence[Input], output: str, mask: str | None, *, mirror: bool, format: str | None
+def saving_masks(
+    jobs: Sequence[Job], mask: str, name_of: Callable[[Job], str], *, mirror: bool, flag: str
 ) -> list[Job]:
-    """Jobs that also write a mask each, under a name that `match_masks` finds again."""
-    mask = mask or _beside(output, mirror)
-    if is_standard_stream(mask):
-        raise SettingsError("mask cannot go to standard output; name a file or a folder")
-    if not names_folder(mask, several=mirror):
-        jobs = plan_jobs(inputs, output, mirror=mirror)
-        return [replace(job, mask_target=Path(mask)) for job in jobs]
-    # The masks of an earlier run may lie inside an input folder.
-    earlier = _location(Path(mask)) + os.sep
-    inputs = [found for found in inputs if not _location(found.path).startswith(earlier)] or inputs
-    jobs = plan_jobs(inputs, output, mirror=mirror)
-    return [
-        replace(job, mask_target=Path(mask, _as_png(output_name(job.name, format)))) for job in jobs
-    ]
+    """The jobs, each with the mask that it writes: the file `mask`, or one in that folder.
 
-
-def saving_masks(jobs: Sequence[Job], mask: str | None, *, mirror: bool) -> list[Job]:
-    """The jobs of `inpaint`, each with the mask that it saves. In a folder, each frame has one."""
-    if mask is None:
-        return list(jobs)
+    `name_of` gives a name in the folder that `match_masks` finds again.
+    """
     if is_standard_stream(mask):
-        raise SettingsError("save-mask cannot go to standard output; name a file or a folder")
+        raise SettingsError(f"{flag} cannot go to standard output; name a file or a folder")
     if not names_folder(mask, several=mirror):
         return [_saving(job, [Path(mask)]) for job in jobs]
     # The masks of an earlier run may lie inside an input folder.
     earlier = _location(Path(mask)) + os.sep
     jobs = [job for job in jobs if not _location(job.source).startswith(earlier)] or jobs
-    return [_saving(job, [Path(mask, _mask_name(file)) for file in job.files]) for job in jobs]
+    return [_saving(job, [Path(mask, name_of(file)) for file in job.files]) for job in jobs]
 
 
 def _saving(job: Job, masks: list[Path]) -> Job:
@@ -76,15 +60,21 @@ def _saving(job: Job, masks: list[Path]) -> Job:
     return as_sequence(files) if job.frames else files[0]
 
 
-def _mask_name(job: Job) -> str:
-    """PNG for a picture, and TIFF for whatever may be a stack."""
+def plane_mask_name(job: Job, format: str | None) -> str:
+    """For the one plane that `degrade` writes: a PNG, named after the output."""
+    return _as_png(output_name(job.name, format))
+
+
+def full_mask_name(job: Job) -> str:
+    """For the mask that `inpaint` saves: a TIFF if the image may be a stack, and else a PNG."""
     format = format_of_name(job.name)
     if format in ("png", "jpeg", "bmp", "pnm"):
         return _as_png(job.name)
     return job.name if format == "tiff" else f"{job.name}.tif"
 
 
-def _beside(output: str, mirror: bool) -> str:
+def mask_beside(output: str, mirror: bool) -> str:
+    """Where `degrade` writes its masks unless it is told."""
     if is_standard_stream(output):
         raise SettingsError("output is -, so the mask has no place beside it; give --mask")
     if not mirror:
@@ -96,15 +86,17 @@ def _beside(output: str, mirror: bool) -> str:
 def _mask_of(image: Input, by_stem: dict[str, list[Input]], folder: Path) -> Path:
     stems = stem_of(image.name), image.name.rpartition(".")[0]  # `a` and `a.ome`, of `a.ome.tif`
     for stem in (image.name, *(stem + ending for stem in stems for ending in ENDINGS)):
-        others = [at for at in by_stem.get(stem, []) if _location(at.path) != _location(image.path)]
-        others = [at for at in others if at.name == image.name] or others
-        if len(others) > 1:
+        matches = [
+            one for one in by_stem.get(stem, []) if _location(one.path) != _location(image.path)
+        ]
+        matches = [one for one in matches if one.name == image.name] or matches
+        if len(matches) > 1:
             raise SettingsError(
-                f"{others[0].path} and {others[1].path} could both be the mask of {image.path}; "
+                f"{matches[0].path} and {matches[1].path} could both be the mask of {image.path}; "
                 "remove one"
             )
-        if others:
-            return others[0].path
+        if matches:
+            return matches[0].path
     # There is none. The image fails alone, with a message that names a file to provide.
     return folder / f"{stems[0]}{ENDINGS[0]}.png"
 

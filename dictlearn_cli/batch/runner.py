@@ -16,7 +16,8 @@ from dictlearn_cli.settings.errors import DictlearnError, SettingsError
 # function(item, payload, threads): the payload is what all items share, such as a dictionary.
 ItemFunction = Callable[[Any, Any, int], Any]
 
-# How far the work may run ahead of the oldest item that is not done.
+# How far the work may run ahead of the oldest unfinished item. A round guess: more keeps threads
+# busy behind a slow item, and holds more results in memory.
 TASKS_PER_THREAD = 4
 
 
@@ -62,7 +63,7 @@ def attempt(function: ItemFunction, item: Any, payload: Any, threads: int) -> Ou
     try:
         return Outcome(item, function(item, payload, threads))
     except (BrokenPipeError, ClusterError, SettingsError):
-        raise  # no fault of this item, and the same for all
+        raise  # These are not about this item, and would recur with every other.
     except Exception as error:
         return Outcome(item, error=describe(error))
 
@@ -90,7 +91,7 @@ class LocalRunner:
         for outcomes in self._maps:
             outcomes.close()
 
-    def _share(self, item: Any, count: int, size: Callable[[Any], int] | None) -> int:
+    def _threads_for(self, item: Any, count: int, size: Callable[[Any], int] | None) -> int:
         share = max(1, self.threads // count)
         if size is not None and share < self.threads:
             share = max(share, size(item) // SAMPLES_PER_THREAD)
@@ -115,7 +116,7 @@ class LocalRunner:
 
         with single_threaded_blas(), ThreadPoolExecutor(self.threads) as pool:
             for item in items:
-                share = self._share(item, len(items), size)
+                share = self._threads_for(item, len(items), size)
                 alone = share == self.threads
                 while pending and (alone or pending[0].done() or len(pending) > window):
                     yield pending.popleft().result()

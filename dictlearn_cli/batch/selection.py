@@ -83,14 +83,14 @@ def inputs_of_one_output(
 
 @contextmanager
 def recording_one_output(run: Run, paths: Sequence[Path]) -> Iterator[str]:
-    """Around the reading of `paths` and the writing of the output, whose provenance it gives."""
+    """Gives the provenance text to store. Read `paths` and write the output within the block."""
     record, failures = run.provenance.begin(paths), run.report.failures
     yield record.text()
     record.finish([run.output], complete=run.report.failures == failures)
 
 
 def refuse_streams_on_cluster(run: Run, paths: Sequence[Path]) -> None:
-    """Workers have standard streams of their own."""
+    """A worker cannot reach the standard input or output of the command."""
     if run.scheduler and any(map(is_standard_stream, paths)):
         raise SettingsError("workers cannot use the stream -; name files, or leave scheduler out")
 
@@ -123,7 +123,7 @@ def in_format(run: Run, jobs: Sequence[Job], writing: WriteSettings) -> list[Job
 
 
 def due_jobs(run: Run, jobs: Sequence[Job], writing: WriteSettings) -> list[Job]:
-    """Those of this shard that are neither up to date nor only planned."""
+    """The jobs to run, after `--format`, `--shard`, `--skip-existing` and `--dry-run`."""
     batch, jobs = run.batch, in_format(run, jobs, writing)
     # Every shard checks the whole plan, since it could overwrite the input of another.
     planning.refuse_collisions(jobs)
@@ -152,6 +152,7 @@ def is_due(run: Run, job: Job, reads: Sequence[Path | str]) -> bool:
 
 
 def announce(run: Run, job: Job, status: str, **fields: Any) -> None:
+    """Report the outputs of one job."""
     if mask := job.mask_source or job.mask_target:
         fields["mask"] = mask
     paths = "\n".join(map(str, job.writes))

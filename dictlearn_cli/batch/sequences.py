@@ -38,32 +38,41 @@ def restoring_jobs(
 
 
 def numbered_runs(jobs: Sequence[Job]) -> Iterator[list[Job]]:
-    """The files of each folder whose names differ by their frame's number, in its order.
-
-    That is the number which takes the most values. Another one that repeats, as the position does
-    in `s1_t07.tif`, starts a run of its own; one that does not, such as a time stamp, is ignored.
-    A number that repeats under the label of a channel or a position never counts the frames.
-    """
+    """The files of each folder whose names differ by a frame number, in the order of frames."""
     alike: dict[tuple[Path, str], list[tuple[list[int], Job]]] = defaultdict(list)
     for job in jobs:
         numbers = [int(digits) for digits in _NUMBER.findall(job.source.name)]
         alike[job.source.parent, _NUMBER.sub("0", job.source.name)].append((numbers, job))
     for (_, pattern), files in alike.items():
-        counts = [len(set(field)) for field in zip(*(numbers for numbers, _ in files), strict=True)]
-        labelled = [
-            count < len(files) and bool(_OTHER_STACK.search(before))
-            for count, before in zip(counts, pattern.split("0"), strict=False)
-        ]
-        ranks = [
-            (count > 1 and not apart, count) for count, apart in zip(counts, labelled, strict=True)
-        ]
-        frame = ranks.index(max(ranks)) if ranks else None
-        repeating = [
-            at
-            for at, count in enumerate(counts)
-            if at != frame and (labelled[at] or 2 * count <= len(files))
-        ]
+        places = _stack_number_places(pattern, [numbers for numbers, _ in files])
         runs = defaultdict(list)
         for numbers, job in sorted(files, key=lambda file: file[0]):
-            runs[*(numbers[at] for at in repeating)].append(job)
+            runs[*(numbers[place] for place in places)].append(job)
         yield from runs.values()
+
+
+def _stack_number_places(pattern: str, numbers: list[list[int]]) -> list[int]:
+    """Which of the numbers in a name tell one stack from another.
+
+    `pattern` is the name with a 0 for each number, and `numbers` has a row for each file.
+
+    The frame number is the one with the most distinct values. Any other that repeats, as the
+    position does in `s1_t07.tif`, tells stacks apart; one that does not, such as a time stamp, is
+    ignored. A repeating number after the label of a channel or a position is never the frame's.
+    """
+    distinct = [len(set(column)) for column in zip(*numbers, strict=True)]
+    places, text_before = range(len(distinct)), pattern.split("0")
+    labelled = [
+        distinct[place] < len(numbers) and bool(_OTHER_STACK.search(text_before[place]))
+        for place in places
+    ]
+    frame = max(
+        places,
+        key=lambda place: (distinct[place] > 1 and not labelled[place], distinct[place]),
+        default=None,
+    )
+    return [
+        place
+        for place in places
+        if place != frame and (labelled[place] or 2 * distinct[place] <= len(numbers))
+    ]

@@ -16,6 +16,7 @@ from dictlearn_cli.batch.failures import ClusterError
 from dictlearn_cli.batch.runner import attempt
 from dictlearn_cli.io.ownership import CLAIMS
 from dictlearn_cli.settings.version import DISTRIBUTION
+from dictlearn_cli.settings.warning import DictlearnWarning
 
 _running = threading.local()  # `warnings`: those of the item that this thread is working on
 
@@ -49,7 +50,7 @@ class Payload(WorkerPlugin):
 
     @cached_property
     def contents(self) -> Any:
-        """Handed out only on a worker that is fit for the work, however late it joined."""
+        """The payload. A worker that joined late has its version and its disks checked here."""
         worker = get_worker().address
         require_version(f"worker {worker}", DISTRIBUTION, version(DISTRIBUTION), self.version)
         for path, name in self.probes.items():
@@ -75,7 +76,7 @@ def run_item(payload_name: str, task: bytes) -> bytes:
 def _prepare_process() -> None:
     """Hold BLAS to one thread, and gather warnings for the command to show.
 
-    Both are for good, since tasks that overlap would undo each other's changes.
+    Both are permanent, since tasks that overlap would undo each other's changes.
     """
     import scipy.linalg  # noqa: F401  (SciPy brings a second BLAS, which must be loaded first)
 
@@ -89,5 +90,5 @@ def _prepare_process() -> None:
             show(message, *where, **named)
 
     warnings.showwarning = gather  # type: ignore[assignment]
-    # A worker outlives a run, and Python would keep from the next run what it told this one.
-    warnings.filterwarnings("always", category=UserWarning, module="dictlearn_cli")
+    # Python shows a warning once per process, and a worker outlives a run.
+    warnings.filterwarnings("always", category=DictlearnWarning)

@@ -26,7 +26,7 @@ from dictlearn_cli.settings.run import (
     OverwriteSettings,
 )
 
-# These only say where and how to work.
+# Left out of the provenance record, since they do not change what an output holds.
 NOT_RECORDED = (
     "output",
     "table",
@@ -36,12 +36,12 @@ NOT_RECORDED = (
     "checkpoint",
     "checkpoint-every",
 )
-# Where images become images, each job has its own among the files that it reads or writes.
+# Left out by the commands that write images, where each job records its own mask as an input.
 MASKS = ("mask", "save-mask")
 
 
 class Declaration(Protocol):
-    """What a command declares."""
+    """The parts of a `Command` that a call needs."""
 
     name: str | None
     groups: list[type[Settings]]
@@ -76,9 +76,9 @@ class Call:
         scheduler, batch = self.settings(ClusterSettings).scheduler, self.settings(BatchSettings)
         return Run(
             self.output,
-            self.threads,
+            thread_count(self.report.settings.threads),
             scheduler,
-            self.provenance,
+            self._provenance(),
             self.report,
             batch,
             self.reads,
@@ -105,13 +105,7 @@ class Call:
         paths = self.config, self._value("files-from"), self._value("dictionary")
         return tuple(path for path in paths if path is not None)
 
-    @property
-    def threads(self) -> int:
-        """The cap on threads."""
-        return thread_count(self.report.settings.threads)
-
-    @cached_property
-    def provenance(self) -> Provenance:
+    def _provenance(self) -> Provenance:
         """The command and the settings that shape its outputs."""
         left_out = NOT_RECORDED + (MASKS if WriteSettings in self.command.groups else ())
         shaping = {
@@ -130,7 +124,7 @@ class Call:
         All settings are then known, so this is where they are checked against each other, and
         where `--print-config` ends the run.
         """
-        call = replace(self, stored={key.replace("_", "-"): at for key, at in stored.items()})
+        call = replace(self, stored={key.replace("_", "-"): value for key, value in stored.items()})
         groups = [call.settings(group) for group in self.command.groups]
         if self.printing_config:
             self._print_config(groups)
@@ -158,7 +152,7 @@ class Call:
 
 
 def _recorded(entry: Field[Any], value: Any) -> Any:
-    """A setting that names a file, such as a dictionary, stands for what the file holds."""
+    """A setting that names a file, such as a dictionary, is recorded as the hash of that file."""
     parse = entry.metadata["parse"]
     if isinstance(value, str) and value not in getattr(parse, "words", ()):
         with suppress(OSError, ValueError):  # It is no file, or its reader will say what is wrong.
@@ -169,5 +163,5 @@ def _recorded(entry: Field[Any], value: Any) -> Any:
 
 
 def _as_json(values: dict[str, Any]) -> dict[str, Any]:
-    """Under YAML keys, and as they come back from a record."""
-    return json.loads(json.dumps({name.replace("-", "_"): at for name, at in values.items()}))
+    """With YAML keys and JSON types, so as to compare equal to a record that is read back."""
+    return json.loads(json.dumps({name.replace("-", "_"): value for name, value in values.items()}))

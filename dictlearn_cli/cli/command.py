@@ -19,7 +19,6 @@ from dictlearn_cli.settings.run import (
     ListSettings,
     OverwriteSettings,
     RunSettings,
-    refuse_shared_standard_input,
 )
 
 SHORT_FLAGS = {"output": "o", "dictionary": "d"}
@@ -43,6 +42,11 @@ class File:
 
 IMAGE_OUTPUT = File(
     "A file for one image, a folder for several, or - for standard output.", required=True
+)
+PRIOR = File("A dictionary or tuned denoiser to use in place of the shipped one.")
+INVALID_MASK = File(
+    "An image whose non-zero pixels are left as they are and affect nothing; or a folder with a "
+    "mask for each input, named like it."
 )
 
 
@@ -123,27 +127,32 @@ class Command(click.Command):
             if given[entry.name] is not None:
                 typed[name] = parsed(entry, given[entry.name])
         arguments = {_key(word): given[_key(word)] for word in self.usage}
-        settings = RunSettings(
-            **{at.name: typed[at.name] for at in fields(RunSettings) if at.name in typed}
-        )
+        settings = RunSettings.picked_from(typed)
         report = Reporter(settings, piping=typed.get("output") == "-")
         call = Call(self, arguments, typed, given["config"], given["print_config"], report)
         if report.piping and settings.json and not call.printing_config:
             raise SettingsError("json and output - both need standard output; write to a file")
         if not call.printing_config:
             self._require(call, ctx.args)
-        words = [
-            word for at in arguments.values() for word in (at if isinstance(at, tuple) else [at])
-        ]
-        paths = {"config": given["config"], "files-from": typed.get("files-from")}
-        paths |= {name: call.file(name) for name in self.files if name != "output"}
-        readers = [f"--{name}" for name, path in paths.items() if path == "-"]
-        refuse_shared_standard_input(["an argument"] * words.count("-") + readers)
+        self._refuse_two_readers_of_stdin(call)
         if not self.inherits:
             call = call.inheriting({})
         with call.report.catching_notices(), releasing_claims(), suppress(AllFailed):
             self.body(call)
         return 1 if call.report.failures else 0
+
+    def _refuse_two_readers_of_stdin(self, call: Call) -> None:
+        paths = {"config": call.config, "files-from": call.typed.get("files-from")}
+        paths |= {name: call.file(name) for name in self.files if name != "output"}
+        readers = []
+        for given in call.arguments.values():
+            words = given if isinstance(given, tuple) else (given,)
+            readers += ["an argument"] * words.count("-")
+        readers += [f"--{name}" for name, path in paths.items() if path == "-"]
+        if len(readers) > 1:
+            raise SettingsError(
+                f"{readers[0]} and {readers[1]} are both standard input; give one of them as a file"
+            )
 
     def _require(self, call: Call, extra: list[str]) -> None:
         example = f"for example: {self.example.splitlines()[0]}"
@@ -180,7 +189,7 @@ class Command(click.Command):
 
 
 def refuse_unused_patch_size(call: Call) -> None:
-    """Only the flag: in a YAML file that serves a whole pipeline, the key may be for `train`."""
+    """Refuse the flag, but not the YAML key, which a shared file may hold for `train`."""
     flagged = click.get_current_context().params["patch_size"] is not None
     if flagged and (call.file("dictionary") or ".h5").endswith(".h5"):
         raise SettingsError(

@@ -46,9 +46,10 @@ class Reporter:
         """A result that only `--json` shows, with the warnings about its files."""
         if not self.settings.json:
             return
-        record = _plain(record)
+        record = _as_json(record)
         files = [record[key] for key in FILE_KEYS if isinstance(record.get(key), str)]
-        gathers_inputs = files == [record.get("output")]
+        # One output of many inputs, or the means of `compare`, takes all that are left.
+        gathers_inputs = files == [record.get("output")] or "images" in record
         if taken := self._warnings.take(None if gathers_inputs else map(input_name, files)):
             sentences = [str(one) if gathers_inputs else one.message for one in taken]
             record["warnings"] = list(dict.fromkeys([*record.get("warnings", ()), *sentences]))
@@ -56,7 +57,7 @@ class Reporter:
 
     def write_json(self, values: dict[str, Any]) -> None:
         """Put one JSON object on standard output."""
-        self.write(json.dumps(_plain(values)).encode() + b"\n")
+        self.write(json.dumps(_as_json(values)).encode() + b"\n")
 
     def write(self, content: bytes) -> None:
         """Put bytes on standard output."""
@@ -188,19 +189,23 @@ class _NoBar:
 
 
 def print_line(message: str) -> None:
-    """One line on standard error, even if a file name holds a newline or an escape code."""
-    line = "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in message)
-    print(line, file=sys.stderr, flush=True)
+    """One line on standard error."""
+    print(printable(message), file=sys.stderr, flush=True)
 
 
-def _plain(value: Any) -> Any:
+def printable(text: str) -> str:
+    """With newlines and escape codes spelled out, since a file's name may hold them."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+
+
+def _as_json(value: Any) -> Any:
     """`value` in JSON's own types. JSON has no infinity or NaN, so those become null."""
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: _as_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [_as_json(item) for item in value]
     if isinstance(value, float) and not math.isfinite(value):
         return None
     return os.fspath(value) if isinstance(value, os.PathLike) else value

@@ -25,14 +25,14 @@ if TYPE_CHECKING:
 
 
 def resumed_settings(call: Call, stored: dict[str, Any]) -> dict[str, Any]:
-    """Those of the earlier run. A length that is typed replaces its steps and its epochs alike."""
+    """The settings of the earlier run. Giving either steps or epochs replaces both."""
     if "steps" in call.typed or "epochs" in call.typed:
         return stored | {"steps": None, "epochs": None}
     return dict(stored)
 
 
 def refuse_unused(call: Call) -> None:
-    """Refuse settings that mean nothing for vectors, or for whole pictures."""
+    """Refuse settings that mean nothing for vectors, or for whole images."""
     shape = call.settings(ShapeSettings)
     if call.settings(VectorSettings).vectors:
         cause, unused = "vectors", ["stride", "axes", "nodata", "mask"]
@@ -100,7 +100,7 @@ def inherit_coding(call: Call) -> tuple[Call, "Dictionary"]:
     call = call.inheriting(_unless_overruled(call, stored))
     refuse_unused(call)
     if call.settings(VectorSettings).vectors and not (size or dictionary.settings):
-        # Imported atoms are taken for patches if they can be, but these code plain vectors.
+        # Imported atoms are read as square patches where possible. With --vectors they are not.
         from dictlearn_cli.arrays.preprocessing import Preprocessing
 
         plain = Preprocessing(remove_mean=False, normalize=False)
@@ -110,7 +110,7 @@ def inherit_coding(call: Call) -> tuple[Call, "Dictionary"]:
 
 
 def _unless_overruled(call: Call, stored: dict[str, Any]) -> dict[str, Any]:
-    """Vectors and whole pictures exclude each other, and the one that is typed wins."""
+    """Vectors and whole images exclude each other, and the one that is typed wins."""
     if call.typed.get("vectors") and stored.get("patch_size") == WHOLE:
         return stored | {"patch_size": None}
     if call.typed.get("patch-size") == WHOLE:

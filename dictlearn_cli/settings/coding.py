@@ -23,11 +23,13 @@ PENALTIES = {
     "group": PenaltyRules(("fista",), weighted=True),
 }
 SOLVERS = tuple(dict.fromkeys(solver for rules in PENALTIES.values() for solver in rules.solvers))
+# These can work on dense matrices of codes, so they also run on a GPU.
 DENSE_SOLVERS = ("fista", "iht")
 # Mairal et al. (2010) take λ = 1.2 / √m for signals of m entries and unit norm.
 LAMBDA_PER_RMS = 1.2
+# A round number of non-zeros for 8x8 patches. More lower the error, and take longer.
 DEFAULT_SPARSITY = 10
-# The solvers hold the product of every atom with every other: 1 GiB at this size.
+# The solvers hold the Gram matrix of the atoms: 1 GiB at this size.
 MAX_ATOMS = 16384
 
 
@@ -39,7 +41,7 @@ class CodingSettings(Settings):
         None,
         Choice(tuple(PENALTIES)),
         "l1 minimises ½‖x − aD‖² + λ‖a‖₁; l0 limits the number of non-zeros; group has λ times "
-        "the lengths of groups of entries. Left out, it is l1 unless other settings imply another.",
+        "the norms of groups of entries. Left out, it is l1 unless other settings imply another.",
     )
     lam: float | None = setting(
         None,
@@ -87,7 +89,7 @@ class CodingSettings(Settings):
 
     def check(self) -> None:
         penalty = self.chosen_penalty
-        cause = next(iter(self._demands()), f"penalty is {penalty}")
+        cause = next(iter(self._penalty_constraints()), f"penalty is {penalty}")
         if self.solver and self.solver not in self.rules.solvers:
             raise SettingsError(
                 f"solver {self.solver} is for the {_penalties_of(self.solver)[0]} penalty, "
@@ -138,7 +140,7 @@ class CodingSettings(Settings):
 
     @property
     def follows_data(self) -> bool:
-        """Whether λ is left to the scale of the signals."""
+        """Whether λ is to be derived from the RMS value of the signals."""
         return self.rules.weighted and self.lam is None
 
     @property
@@ -148,10 +150,10 @@ class CodingSettings(Settings):
             return "omp"
         return self.solver or self.rules.solvers[0]
 
-    def _demands(self) -> dict[str, tuple[str, ...]]:
-        """What was given that bears on the penalty, weightiest first, and the penalties for it."""
+    def _penalty_constraints(self) -> dict[str, tuple[str, ...]]:
+        """Each given setting that limits the penalty, by precedence, with those that it allows."""
         weighted = tuple(name for name, rules in PENALTIES.items() if rules.weighted)
-        bearing = (
+        constraints = (
             ("penalty", self.penalty, (self.penalty or "",)),
             ("group-size", self.group_size, ("group",)),
             ("solver", self.solver, _penalties_of(self.solver)),
@@ -160,10 +162,14 @@ class CodingSettings(Settings):
             ("sparsity", self.sparsity, ("l0",)),
             ("ridge", self.ridge or None, weighted),
         )
-        return {f"{name} is {value}": fit for name, value, fit in bearing if value is not None}
+        return {
+            f"{name} is {value}": allowed
+            for name, value, allowed in constraints
+            if value is not None
+        }
 
     def _possible_penalties(self) -> tuple[str, ...]:
-        return next(iter(self._demands().values()), tuple(PENALTIES))
+        return next(iter(self._penalty_constraints().values()), tuple(PENALTIES))
 
     def following(self, stored: "CodingSettings") -> "CodingSettings":
         """Fill what was left out from a dictionary's settings, as far as they still apply."""
@@ -180,7 +186,7 @@ class CodingSettings(Settings):
     def resolved(self, n_atoms: int, n_features: int, rms: float) -> "CodingSettings":
         """Decide all that was left out, for signals whose entries have this RMS value.
 
-        What the penalty does not use becomes None, and so does an absent cap beside `max_error`.
+        What the penalty does not use becomes None. With `max_error`, `sparsity` may stay None.
         """
         self.check_fits(n_atoms)
         lam, sparsity = self.lam, self.sparsity

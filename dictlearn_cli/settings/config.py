@@ -12,8 +12,10 @@ import yaml
 
 from dictlearn_cli.settings.errors import SettingsError
 
+# Round limits, far above any real settings file, so that a wrong file is refused at once.
 MAX_CONFIG_BYTES = 64 * 1024
 MAX_LIST_LENGTH = 16
+MAX_LINES = 4096  # after aliases are expanded
 EMPTY = "tag:yaml.org,2002:null"
 # Tabs that cannot be indentation: those after a word, and those before a comment or a line end.
 INNER_TABS = re.compile(r"(?<=\S)[ \t]*\t|^[ \t]+(?=#|\r?$)", re.MULTILINE)
@@ -39,16 +41,16 @@ def parse_config(content: bytes, name: str) -> list[ConfigLine]:
     lines = []
     for top in _load(content, name).values():
         if isinstance(top.value, dict):
-            lines += [_plain(replace(line, section=top.key)) for line in top.value.values()]
+            lines += [_unless_nested(replace(line, section=top.key)) for line in top.value.values()]
         else:
-            lines.append(_plain(top))
-        if len(lines) > MAX_CONFIG_BYTES // 16:
+            lines.append(_unless_nested(top))
+        if len(lines) > MAX_LINES:
             raise SettingsError(f"{top.place}: aliases repeat more settings than the limit allows")
     return lines
 
 
 class _Constructor(yaml.constructor.BaseConstructor):
-    """PyYAML's own keeps the last of two equal keys in silence, and forgets their lines."""
+    """PyYAML's own silently keeps the last of two equal keys, and forgets their lines."""
 
     def __init__(self, name: str) -> None:
         super().__init__()
@@ -105,7 +107,7 @@ def _load(content: bytes, name: str) -> dict[str, ConfigLine]:
         raise SettingsError(f"{name}: a backslash in double quotes; use single ones") from None
 
 
-def _plain(line: ConfigLine) -> ConfigLine:
+def _unless_nested(line: ConfigLine) -> ConfigLine:
     items = line.value if isinstance(line.value, list) else [line.value]
     if len(items) > MAX_LIST_LENGTH or any(isinstance(item, list | dict) for item in items):
         raise SettingsError(

@@ -18,7 +18,7 @@ class EncodeSettings(Settings):
     pack: bool = setting(
         False,
         switch,
-        "Let small pictures share groups in the codes file, as whole ones do. For thousands, this "
+        "Let small images share groups in the codes file, as whole ones do. For thousands, this "
         "is quicker to write and to read.",
     )
 
@@ -33,7 +33,7 @@ class EncodingPlan:
 
     encoding: EncodeSettings
     coding: CodingSettings
-    whole: bool  # each picture is one patch
+    whole: bool  # each image is one patch
     vectors: VectorSettings
     reading: ReadSettings
     device: str
@@ -46,5 +46,5 @@ class ExportSettings(Settings):
     pool: str | None = setting(
         None,
         Choice(("max", "mean")),
-        "One row for each picture: the largest or the mean absolute value of each atom's entries.",
+        "One row for each image: the largest or the mean absolute value of each atom's entries.",
     )

@@ -7,9 +7,9 @@ valid. The first line of its docstring is its heading in `--help`.
 
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import Field, dataclass, field, fields
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 from dictlearn_cli.settings.errors import SettingsError
 
@@ -132,12 +132,18 @@ def parsed(entry: Field[Any], value: Any) -> Any:
 class Settings:
     """The base of every group of settings."""
 
-    shapes_outputs: ClassVar[bool] = True  # so it is recorded in them
+    shapes_outputs: ClassVar[bool] = True  # If so, it is part of their provenance record.
 
     def __post_init__(self) -> None:
         for entry in fields(self):
             object.__setattr__(self, entry.name, parsed(entry, getattr(self, entry.name)))
         self.check()
+
+    @classmethod
+    def picked_from(cls, values: Mapping[str, Any]) -> Self:
+        """The group of those `values` that are named as its attributes."""
+        names = (entry.name for entry in fields(cls))
+        return cls(**{name: values[name] for name in names if name in values})
 
     def check(self) -> None:
         """Raise `SettingsError` if values that are valid alone contradict each other."""

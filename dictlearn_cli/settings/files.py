@@ -8,9 +8,11 @@ from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.fields import COUNT, Choice, Number, Settings, setting
 
 SAMPLE_TYPES = ("uint8", "uint16", "uint32", "int8", "int16", "int32", "float32", "float64")
+# A round limit on a plane that is read whole: 2 GB for each channel in float32.
 MAX_PIXELS = 500_000_000
 # A plane that is read by region takes no memory, so this only catches a header that is nonsense.
 MAX_PIXELS_BY_REGION = 8_000_000_000
+# The highest that Pillow's manual advises: above it, files grow with hardly any gain.
 JPEG_QUALITY = 95
 SUFFIX_OF_FORMAT = {
     **{"png": ".png", "jpeg": ".jpg", "tiff": ".tif", "ome-tiff": ".ome.tif", "webp": ".webp"},

@@ -12,7 +12,7 @@ class InpaintSettings(Settings):
     grow: int = setting(
         0,
         Number(0, 32, whole=True),
-        "Widen what is missing by so many pixels. A mask that is too tight leaves a ghost.",
+        "Dilate the mask by this many pixels. A mask that is too tight leaves an outline.",
     )
     find: str | None = setting(
         None,

@@ -8,8 +8,9 @@ from typing import Any
 from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.fields import COUNT, Choice, Number, Settings, setting, switch
 
-DEFAULT_PATCH_SIZE = (8, 8)
-MOST_PATCH_PIXELS = 16384
+DEFAULT_PATCH_SIZE = (8, 8)  # as in K-SVD (Aharon, Elad and Bruckstein 2006)
+MAX_PATCH_PIXELS = 128 * 128  # a round limit, so that a typo cannot fill the memory
+# Round caps on the training sample. The default 1000 steps of 512 see about this many patches.
 SAMPLE_PATCHES = 500_000
 SAMPLE_BYTES = 256 * 10**6
 WHOLE = "whole"
@@ -20,19 +21,19 @@ USUAL_VARIABLE = "X"
 def patch_size(value: Any) -> tuple[int, ...]:
     """Read `8`, `8x12`, `4x8x8` or a list of sides."""
     sides = value if isinstance(value, list | tuple) else re.split("[xX×,]", str(value))
-    expected = f"a size such as 8, 8x12 or 4x8x8, of 2 to {MOST_PATCH_PIXELS} pixels"
+    expected = f"a size such as 8, 8x12 or 4x8x8, of 2 to {MAX_PATCH_PIXELS} pixels"
     try:
         size = tuple(int(COUNT(side)) for side in sides)
     except ValueError:
         raise ValueError(expected) from None
     size = size * 2 if len(size) == 1 else size
-    if len(size) not in (2, 3) or not 2 <= math.prod(size) <= MOST_PATCH_PIXELS:
+    if len(size) not in (2, 3) or not 2 <= math.prod(size) <= MAX_PATCH_PIXELS:
         raise ValueError(expected)
     return size
 
 
 def size_or_whole(value: Any) -> tuple[int, ...] | str:
-    """A patch size, or the word for each picture as one patch."""
+    """A patch size, or the word for each image as one patch."""
     if str(value).strip().lower() == WHOLE:
         return WHOLE
     try:
@@ -54,7 +55,7 @@ class ShapeSettings(Settings):
         None,
         size_or_whole,
         "The shape of atoms that are plain vectors or come from .npy or .mat, if not square. "
-        "whole takes each picture as one patch.",
+        "whole takes each image as one patch.",
         metavar="SIZE",
     )
 
@@ -75,7 +76,7 @@ class SamplingSettings(ShapeSettings):
     patch_size: tuple[int, ...] | str | None = setting(
         None,
         size_or_whole,
-        "8, 8x12, for volumes 4x8x8, or whole for each picture as one patch. 8 if left out, or "
+        "8, 8x12, for volumes 4x8x8, or whole for each image as one patch. 8 if left out, or "
         "what a patch or init file has.",
         metavar="SIZE",
     )
@@ -136,13 +137,13 @@ class PreprocessingSettings(Settings):
 
 
 @dataclass(frozen=True)
-class MosaicSettings(Settings):
-    """Picture"""
+class MontageSettings(Settings):
+    """Montage"""
 
     order: str = setting(
         "usage", Choice(("usage", "stored")), "usage puts the most used atoms first."
     )
-    columns: int | None = setting(None, COUNT, "Atoms per row. If left out, the picture is square.")
+    columns: int | None = setting(None, COUNT, "Atoms per row. If left out, the montage is square.")
     zoom: int | None = setting(
         None, Number(1, 64, whole=True), "Enlargement. If left out, to about 1000 pixels across."
     )

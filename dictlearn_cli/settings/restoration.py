@@ -1,7 +1,8 @@
-"""Settings of denoising and inpainting."""
+"""Settings of denoising."""
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.fields import Choice, Number, Settings, setting, switch
@@ -38,7 +39,8 @@ class DenoiseSettings(Settings):
     hot_pixels: str = setting(
         "keep",
         Choice(("keep", "mend")),
-        "Hot and dead pixels come out as they went in, or are replaced. Neither spoils the rest.",
+        "keep leaves hot and dead pixels as they are, and mend replaces them. Either way, they do "
+        "not affect their neighbours.",
     )
     destripe: bool = setting(False, switch, "Remove the offsets of whole rows and columns.")
 
@@ -56,3 +58,9 @@ class DenoiseSettings(Settings):
                 f"sigma describes white noise, but noise is {self.noise}; "
                 "leave sigma out, and scale the estimate with strength"
             )
+
+
+def as_in_denoise(name: str) -> Any:
+    """Declare a setting with the default, range and help that it has in `denoise`."""
+    entry = DenoiseSettings.__dataclass_fields__[name]
+    return setting(entry.default, **entry.metadata)

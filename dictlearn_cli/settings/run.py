@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.fields import Number, Settings, file_name, setting, switch
 
 
@@ -15,12 +14,14 @@ def shard(value: Any) -> str:
     return f"{int(index)}/{int(count)}"
 
 
-class _OfTheRun(Settings):
+class _Unrecorded(Settings):
+    """A group that is left out of the provenance record."""
+
     shapes_outputs = False
 
 
 @dataclass(frozen=True)
-class RunSettings(_OfTheRun):
+class RunSettings(_Unrecorded):
     """On every command"""
 
     threads: int | None = setting(
@@ -32,14 +33,14 @@ class RunSettings(_OfTheRun):
     quiet: bool = setting(
         False,
         switch,
-        "Print only errors, and the names of pictures that cannot be read.",
+        "Print only errors, and the names of images that are passed over.",
         short="q",
     )
     verbose: bool = setting(False, switch, "Print more detail.", short="v")
 
 
 @dataclass(frozen=True)
-class ListSettings(_OfTheRun):
+class ListSettings(_Unrecorded):
     """Lists of inputs"""
 
     files_from: str | None = setting(
@@ -49,7 +50,7 @@ class ListSettings(_OfTheRun):
 
 
 @dataclass(frozen=True)
-class OverwriteSettings(_OfTheRun):
+class OverwriteSettings(_Unrecorded):
     """Files"""
 
     overwrite: bool = setting(
@@ -61,7 +62,7 @@ class OverwriteSettings(_OfTheRun):
 
 
 @dataclass(frozen=True)
-class BatchSettings(_OfTheRun):
+class BatchSettings(_Unrecorded):
     """Batch jobs"""
 
     skip_existing: bool = setting(
@@ -74,7 +75,7 @@ class BatchSettings(_OfTheRun):
 
 
 @dataclass(frozen=True)
-class ClusterSettings(_OfTheRun):
+class ClusterSettings(_Unrecorded):
     """Cluster"""
 
     scheduler: str | None = setting(
@@ -83,11 +84,3 @@ class ClusterSettings(_OfTheRun):
         "Run on a Dask cluster: the scheduler's address, or its scheduler file.",
         metavar="ADDRESS",
     )
-
-
-def refuse_shared_standard_input(readers: list[str]) -> None:
-    """Standard input can be read only once."""
-    if len(readers) > 1:
-        raise SettingsError(
-            f"{readers[0]} and {readers[1]} are both standard input; give one of them as a file"
-        )

@@ -21,4 +21,6 @@ class StackSettings(Settings):
 
     def check(self) -> None:
         if self.sequence and self.stack == "planes":
-            raise SettingsError("sequence joins frames and stack planes parts them; leave one out")
+            raise SettingsError(
+                "sequence takes frames together, but stack planes takes each alone; leave one out"
+            )

@@ -19,7 +19,8 @@ from dictlearn_cli.settings.fields import (
 )
 
 STARTS = ("patches", "dct", "noise")
-DEFAULT_ATOMS = 256
+DEFAULT_ATOMS = 256  # four for each pixel of an 8x8 patch, as in K-SVD denoising
+# Round numbers, which trade time against the final objective and the accuracy of measuring it.
 DEFAULT_STEPS = 1000
 TUNING_STEPS = 3000
 MOST_HELD_OUT = 2048
@@ -152,7 +153,7 @@ class LearningPlan:
         return self.learning.atoms or DEFAULT_ATOMS
 
     def as_config(self) -> dict[str, Any]:
-        """The values under their YAML keys, but for the device, which is the machine's affair."""
+        """The values under their YAML keys, without the device, which depends on the machine."""
         groups = (self.learning, self.coding, self.optimiser, self.stopping)
         values = {key: value for group in groups for key, value in group.as_config().items()}
         return values | {"atoms": self.n_atoms, "seed": self.seed}

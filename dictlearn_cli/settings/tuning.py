@@ -1,7 +1,6 @@
 """Settings of tuning a denoiser."""
 
-from dataclasses import dataclass, field, fields
-from typing import Any
+from dataclasses import dataclass, fields
 
 from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.fields import (
@@ -16,17 +15,20 @@ from dictlearn_cli.settings.fields import (
     switch,
 )
 from dictlearn_cli.settings.files import ReadSettings
-from dictlearn_cli.settings.restoration import DenoiseSettings
+from dictlearn_cli.settings.restoration import DenoiseSettings, as_in_denoise
 from dictlearn_cli.settings.training import OptimiserSettings, StoppingSettings
 from dictlearn_cli.settings.warning import warn
 
 STARTS = ("shipped", "dct")
-# The noise levels, for an image whose values span 255.
+# The weakest and strongest noise, for an image whose values span 255. They enclose the levels at
+# which denoisers are usually compared: 15, 25 and 50.
 DEFAULT_SIGMAS = (4.0, 60.0)
-# Iterations, atoms and patch size of a new denoiser, by its number of channels.
+# Iterations, atoms and patch size of a new denoiser, by its number of channels. Larger ones
+# trade speed for quality.
 DEFAULT_SHAPES = {1: (18, 56, 6), 3: (12, 96, 6)}
+# Round limits, so that a typo cannot fill the memory.
 MAX_ITERATIONS, MAX_ATOMS, MAX_PATCH_SIZE = 64, 512, 16
-# MBSGD's default rates, for a new denoiser and for a trained one, which ten times its rate spoils.
+# MBSGD's default learning rates. The rate of a new denoiser would spoil a trained one.
 MBSGD_RATE_NEW, MBSGD_RATE_TRAINED = 1e-4, 1e-5
 
 
@@ -99,11 +101,6 @@ class ExampleSettings(Settings):
         return DEFAULT_SIGMAS
 
 
-def _as_in_denoise(name: str) -> Any:
-    (entry,) = (entry for entry in fields(DenoiseSettings) if entry.name == name)
-    return field(default=entry.default, metadata=entry.metadata)
-
-
 @dataclass(frozen=True)
 class NoisySettings(Settings):
     """Tuning without clean images"""
@@ -115,10 +112,10 @@ class NoisySettings(Settings):
         "A folder with a second exposure of each input, named like it. It implies --noisy.",
         metavar="FOLDER",
     )
-    sigma: float | None = _as_in_denoise("sigma")
-    noise: str = _as_in_denoise("noise")
-    gain: float | None = _as_in_denoise("gain")
-    offset: float | None = _as_in_denoise("offset")
+    sigma: float | None = as_in_denoise("sigma")
+    noise: str = as_in_denoise("noise")
+    gain: float | None = as_in_denoise("gain")
+    offset: float | None = as_in_denoise("offset")
 
     @property
     def is_on(self) -> bool:
@@ -149,7 +146,7 @@ class TuningPlan:
 
 
 def refuse_ignored(plan: TuningPlan) -> None:
-    """Settings that this kind of tuning would pass over."""
+    """Refuse settings that would have no effect on this kind of tuning."""
     tuning, examples, noisy, optimiser = plan.denoiser, plan.examples, plan.noisy, plan.optimiser
     if tuning.optimizer == "adam" and (name := _changed(optimiser, "nesterov min_gain max_gain")):
         raise SettingsError(
@@ -159,7 +156,7 @@ def refuse_ignored(plan: TuningPlan) -> None:
     if noisy.is_on and (name := _changed(examples, "min_sigma correlated recolor")):
         raise SettingsError(f"{name} is for clean inputs, but they are noisy; leave it out")
     if not noisy.is_on and (name := _changed(noisy, "sigma noise gain")):
-        # No error, since a YAML file may have it at the top level for denoise.
+        # Only a warning, since a YAML file may have it at the top level for denoise.
         warn(f"{name} has no effect without noisy")
 
 

@@ -22,7 +22,7 @@ class DictlearnWarning(UserWarning):
 
 
 class PassedOver(DictlearnWarning):
-    """A picture gets no result at all, so `-q` shows this warning too."""
+    """An image gets no result at all, so `-q` shows this warning too."""
 
 
 _collectors: list[Callable[[DictlearnWarning], None]] = []

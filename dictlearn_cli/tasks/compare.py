@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import asdict, astuple, dataclass, replace
 from functools import cache, partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,13 +21,18 @@ from dictlearn_cli.io.streams import input_name
 from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.files import ReadSettings
 from dictlearn_cli.settings.trials import CompareSettings
-from dictlearn_cli.settings.warning import PassedOver, warn
+from dictlearn_cli.settings.warning import warn
 
-# A default peak of more than this many times the reference's largest value flatters by 12 dB.
-_FLATTERING = 4
+# A default peak this many times the reference's largest value inflates PSNR by 20 log₁₀ 4 = 12 dB.
+_PEAK_TOO_HIGH = 4
 
-# A plane (H, W, C) of the reference and of the image, and the samples that are invalid in either.
-Pair = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+class Pair(NamedTuple):
+    """One plane (H, W, C) of both images."""
+
+    reference: np.ndarray
+    image: np.ndarray
+    invalid: np.ndarray  # in either
 
 
 @dataclass(frozen=True)
@@ -37,7 +43,7 @@ class Scores:
     ssim: float
     mse: float
     peak: float
-    mean_shift: float  # the image's mean less the reference's
+    mean_shift: float  # the image's mean minus the reference's
     worst_plane_shift: float  # the same for the plane in which it is largest
     valid_share: float  # of the samples, those that were scored
 
@@ -45,10 +51,12 @@ class Scores:
         return f"PSNR {self.psnr:.2f} dB (peak {self.peak:g})  SSIM {self.ssim:.4f}"
 
     def in_full(self) -> str:
-        worst = f" (worst plane {self.worst_plane_shift:+.3g})"
-        worst *= not math.isclose(self.worst_plane_shift, self.mean_shift)
-        gaps = f"  ({100 * (1 - self.valid_share):.3g}% left out as invalid in one or both)"
-        return f"{self}  mean {self.mean_shift:+.3g}{worst}{gaps * (self.valid_share < 1)}"
+        text = f"{self}  mean {self.mean_shift:+.3g}"
+        if not math.isclose(self.worst_plane_shift, self.mean_shift):
+            text += f" (worst plane {self.worst_plane_shift:+.3g})"
+        if self.valid_share < 1:
+            text += f"  ({100 * (1 - self.valid_share):.3g}% left out as invalid in one or both)"
+        return text
 
 
 @dataclass(frozen=True)
@@ -62,7 +70,7 @@ class Comparison:
 
 
 def compare_images(how: Comparison, reference: str, image: str, output: str | None) -> None:
-    """`output` is for a picture of both."""
+    """With an `output`, it also draws them side by side."""
     scores = _compare(how, reference, image, output)
     text = scores.in_full() if output is None else f"{scores.in_full()}\n{output}"
     how.report.result(text, reference=reference, image=image, **asdict(scores), output=output)
@@ -75,26 +83,22 @@ def compare_folders(how: Comparison, references: str, images: str) -> None:
     for image in offered:
         by_stem[stem_of(image.name)].append(image)
     for reference in wanted:
-        alike = by_stem[stem_of(reference.name)]
-        alike = [image for image in alike if image.name == reference.name] or alike
-        unused -= set(alike)
+        matches = by_stem[stem_of(reference.name)]
+        matches = [image for image in matches if image.name == reference.name] or matches
+        unused -= set(matches)
         try:
-            if len(alike) != 1:
+            if len(matches) != 1:
                 raise InputError(
-                    f"{images} has {len(alike) or 'no'} images of its name; give it one"
+                    f"{images} has {len(matches) or 'no'} images of its name; give it one"
                 )
-            results.append(scores := _compare(how, reference.path, alike[0].path, None))
+            results.append(scores := _compare(how, reference.path, matches[0].path, None))
         except InputError as error:
             how.report.failure(reference.path, str(error))
         else:
-            record = {"reference": reference.path, "image": alike[0].path} | asdict(scores)
+            record = {"reference": reference.path, "image": matches[0].path} | asdict(scores)
             how.report.result(f"{reference.name}  {scores.in_full()}", **record, output=None)
     for image in sorted(unused):
-        warn(
-            "it has no reference of its name, so it is not compared",
-            image.path,
-            category=PassedOver,
-        )
+        warn("it has no reference of its name, so it is not compared", image.path)
     if results:
         means = Scores(*np.mean([astuple(scores) for scores in results], axis=0).tolist())
         worst = max((scores.worst_plane_shift for scores in results), key=abs)
@@ -104,7 +108,7 @@ def compare_folders(how: Comparison, references: str, images: str) -> None:
 
 
 def _images_in(folder: str, other: str) -> list[Input]:
-    """Without those of the `other` folder, which may lie inside it."""
+    """The images in `folder`, without those of `other`, which may lie inside it."""
     inside = Path(folder).resolve() in Path(other).resolve().parents
     return find_inputs([folder], exclude=other if inside else None)
 
@@ -115,8 +119,7 @@ def _compare(how: Comparison, first: Path | str, second: Path | str, output: str
         for each in (reference, image):
             how.report.detail(f"{each.path}: {each.layout.describe()}")
         _check_sizes(reference, image)
-        nodata = how.nodata
-        truth, trial = FileImage(reference, reading, nodata), FileImage(image, reading, nodata)
+        truth, trial = (FileImage(one, reading, how.nodata) for one in (reference, image))
         scores = _score(truth, trial, settings.peak or _default_peak(truth))
         if {reference.layout.dtype, image.layout.dtype} == {"uint8", "uint16"}:
             warn(
@@ -132,13 +135,14 @@ def _compare(how: Comparison, first: Path | str, second: Path | str, output: str
 
 
 def _score(reference: FileImage, image: FileImage, peak: float) -> Scores:
+    # For each plane, a row of its mean shift, MSE and SSIM, and its number of valid samples.
     layout, rows, counts = reference.source.layout, [], []
     for index in range(layout.plane_count):
         first, second, invalid = _pair(reference, image, index)
         if count := invalid.size - np.count_nonzero(invalid):
-            gaps = invalid if count < invalid.size else None
-            similarity = metrics.ssim(first, second, peak, gaps)
-            rows.append((*metrics.mean_errors(first, second, gaps), similarity))
+            mask = invalid if count < invalid.size else None
+            similarity = metrics.ssim(first, second, peak, mask)
+            rows.append((*metrics.mean_errors(first, second, mask), similarity))
             counts.append(count)
     if not counts:
         names = " and ".join(input_name(each.source.path) for each in (reference, image))
@@ -170,9 +174,9 @@ def _size(layout: Layout) -> str:
 def _default_peak(reference: FileImage) -> float:
     planes = (_plane(reference, index) for index in range(reference.source.layout.plane_count))
     valid = (pixels[~invalid] for pixels, invalid in planes)
-    ends = np.array([(values.min(), values.max()) for values in valid if values.size])
-    peak, largest = metrics.default_peak(ends), np.abs(ends, dtype=float).max(initial=0)
-    if 0 < _FLATTERING * largest < peak:
+    extremes = np.array([(values.min(), values.max()) for values in valid if values.size])
+    peak, largest = metrics.default_peak(extremes), np.abs(extremes, dtype=float).max(initial=0)
+    if 0 < _PEAK_TOO_HIGH * largest < peak:
         warn(
             f"it reaches only {largest:g}, so the peak of "
             f"{peak:g} flatters PSNR and SSIM; --peak gives another",
@@ -190,14 +194,12 @@ def _plane(planes: FileImage, index: int) -> tuple[np.ndarray, np.ndarray]:
 
 def _pair(reference: FileImage, image: FileImage, index: int) -> Pair:
     """Plane `index` of the reference, whatever the order of the image's axes."""
-    over, read = (
-        counterparts(image.source.layout, reference.source.layout, index),
-        cache(partial(_plane, image)),
-    )
+    over = counterparts(image.source.layout, reference.source.layout, index)
+    read = cache(partial(_plane, image))
     assert over is not None
-    first, gaps = _plane(reference, index)
-    return (
+    first, invalid = _plane(reference, index)
+    return Pair(
         first,
         gathered(lambda at: read(at)[0], over),
-        gaps | gathered(lambda at: read(at)[1], over),
+        invalid | gathered(lambda at: read(at)[1], over),
     )

@@ -1,13 +1,16 @@
-"""A picture of a reference, an image and their difference: whole above, enlarged below."""
+"""Drawing a reference, an image and their difference: whole above, an enlarged crop below."""
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+# The layout, in pixels.
 PANEL_SIDE = 512
 CROP_SIDE = 64
 GAP = 8
 CAPTION_HEIGHT = 26
 FRAME_COLOUR = (255, 200, 0)
+# The difference is stretched to this quantile of its size, so that outliers do not hide the rest.
+DIFFERENCE_QUANTILE = 0.999
 
 
 def draw_side_by_side(
@@ -17,21 +20,23 @@ def draw_side_by_side(
     caption: str,
     centre: tuple[int, int] | None,
 ) -> np.ndarray:
-    """An RGB picture from two planes `(H, W, C)`. `centre` is the crop's column and row.
+    """An RGB image from two planes `(H, W, C)`. `centre` is the crop's column and row.
 
-    What is `invalid` is drawn as dark as the reference's darkest, with no difference.
+    Invalid pixels are drawn with the reference's lowest value in both, so they show no difference.
     """
     darkest = 0 if invalid.all() else reference[~invalid].min()
     reference, image = (np.where(invalid, darkest, plane) for plane in (reference, image))
     height, width = reference.shape[:2]
     difference = np.subtract(image, reference, dtype=np.float32)
-    # Microscopes use a fraction of their range, so all but 8-bit pictures are stretched.
+    # Microscopes use a fraction of their range, so all but 8-bit images are stretched.
     low, high = (0, 255) if reference.dtype == np.uint8 else (reference.min(), reference.max())
-    reach = float(np.quantile(np.abs(difference), 0.999) or np.abs(difference).max())
+    limit = float(np.quantile(np.abs(difference), DIFFERENCE_QUANTILE) or np.abs(difference).max())
     panels = {
-        "reference": _shown(reference, float(low), float(high)),
-        caption: _shown(image, float(low), float(high)),
-        f"difference, -{reach:.3g} to +{reach:.3g}": _shown(difference, -reach or -1, reach or 1),
+        "reference": _as_panel(reference, float(low), float(high)),
+        caption: _as_panel(image, float(low), float(high)),
+        f"difference, -{limit:.3g} to +{limit:.3g}": _as_panel(
+            difference, -limit or -1, limit or 1
+        ),
     }
     box = _crop_box(difference, centre)
     scale = PANEL_SIDE / max(height, width)
@@ -42,11 +47,11 @@ def draw_side_by_side(
     size = 3 * PANEL_SIDE + 4 * GAP, CAPTION_HEIGHT + whole[1] + enlarged[1] + 2 * GAP
     canvas = Image.new("RGB", size, "white")
     pen, font = ImageDraw.Draw(canvas), ImageFont.load_default(16)
-    shrinking = Image.Resampling.BOX if scale < 1 else Image.Resampling.NEAREST
+    resampling = Image.Resampling.BOX if scale < 1 else Image.Resampling.NEAREST
     for column, (text, panel) in enumerate(panels.items()):
         left, top = GAP + column * (PANEL_SIDE + GAP), CAPTION_HEIGHT
         pen.text((left, 4), text, fill="black", font=font)
-        canvas.paste(panel.resize(whole, shrinking), (left, top))
+        canvas.paste(panel.resize(whole, resampling), (left, top))
         frame = [start + scale * edge for start, edge in zip((left, top) * 2, box, strict=True)]
         pen.rectangle(frame, outline=FRAME_COLOUR)
         crop = panel.crop(box).resize(enlarged, Image.Resampling.NEAREST)
@@ -54,7 +59,7 @@ def draw_side_by_side(
     return np.asarray(canvas)
 
 
-def _shown(plane: np.ndarray, low: float, high: float) -> Image.Image:
+def _as_panel(plane: np.ndarray, low: float, high: float) -> Image.Image:
     """Three channels in colour; any other number as their mean."""
     values = plane.astype(np.float32) if plane.shape[2] == 3 else plane.mean(axis=2)
     levels = np.rint((values - low) * (255 / (high - low or 1)))
@@ -62,6 +67,7 @@ def _shown(plane: np.ndarray, low: float, high: float) -> Image.Image:
 
 
 def _crop_box(difference: np.ndarray, centre: tuple[int, int] | None) -> tuple[int, int, int, int]:
+    """Left, top, right and bottom. With no `centre`, around the block that differs most."""
     height, width = difference.shape[:2]
     if centre is None:
         step = CROP_SIDE // 2

@@ -1,8 +1,8 @@
-"""Showing a dictionary to people."""
+"""The work of `show-atoms` and `report`."""
 
 from importlib.util import find_spec
 
-from dictlearn_cli.arrays.mosaic import draw_mosaic
+from dictlearn_cli.arrays.montage import draw_montage
 from dictlearn_cli.batch.run import Run
 from dictlearn_cli.compute.parallel import single_threaded_blas
 from dictlearn_cli.io.atomic import write_bytes
@@ -10,14 +10,14 @@ from dictlearn_cli.io.images import write_picture
 from dictlearn_cli.io.priors import in_shape, load_for_viewing
 from dictlearn_cli.io.streams import input_name
 from dictlearn_cli.settings.errors import DictlearnError
-from dictlearn_cli.settings.patches import MosaicSettings
+from dictlearn_cli.settings.patches import MontageSettings
 
 
 def draw_atoms(
-    run: Run, source: str, size: tuple[int, ...] | None, drawing: MosaicSettings
+    run: Run, source: str, size: tuple[int, ...] | None, montage: MontageSettings
 ) -> None:
     dictionary = in_shape(load_for_viewing(source, size), size, source)
-    write_picture(run.output, draw_mosaic(dictionary, drawing))
+    write_picture(run.output, draw_montage(dictionary, montage))
     run.report.result(
         run.output,
         input=source,

@@ -66,7 +66,8 @@ def test_folders_are_compared_by_name(dictlearn, folder, picture):
     assert (a["mse"], lost["status"], b["image"]) == (1, "failed", "in/out/sub/b.tif")
     assert (mean["images"], mean["mean_shift"]) == pytest.approx((2, 5.5))
     assert mean["psnr"] == pytest.approx(20 * np.log10(255) - 10)
-    assert "extra.png has no reference" in result.stderr
+    assert "extra.png: it has no reference" in result.stderr
+    assert "extra.png: it has no reference" in result.records[-1]["warnings"][0]
     assert "two folders" in dictlearn("compare", "in", "in/a.png", status=2).stderr
 
 

@@ -18,7 +18,7 @@ from dictlearn_cli.settings.validity import NodataSettings
     "dictlearn compare originals/ clean/",
     files={
         "output": File(
-            "Also write a picture of both and their difference, each with an enlarged crop. "
+            "Also write an image of both and their difference, each with an enlarged crop. "
             "Of a stack it shows the middle plane."
         )
     },

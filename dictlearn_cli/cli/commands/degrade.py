@@ -1,6 +1,8 @@
 """`dictlearn degrade`."""
 
-from dictlearn_cli.batch.masks import plan_with_masks
+from functools import partial
+
+from dictlearn_cli.batch.masks import mask_beside, plane_mask_name, saving_masks
 from dictlearn_cli.batch.planning import plan_jobs
 from dictlearn_cli.batch.selection import due_jobs, find_inputs, mirrors
 from dictlearn_cli.cli.call import Call
@@ -30,17 +32,15 @@ def degrade(call: Call) -> None:
     settings = call.settings(DegradeSettings)
     if settings.sigma is None and settings.gain is None and settings.missing is None:
         raise SettingsError("there is nothing to do; give --sigma, --gain or --missing")
-    inputs, mirror = find_inputs(call.inputs, call.output), mirrors(call.inputs, call.output)
-    if settings.missing is None:
-        jobs = plan_jobs(inputs, call.output, mirror=mirror)
-    else:
-        format = call.settings(WriteSettings).format
-        jobs = plan_with_masks(inputs, call.output, call.file("mask"), mirror=mirror, format=format)
-    if jobs := due_jobs(call.run, jobs, call.settings(WriteSettings)):
+    mirror, writing = mirrors(call.inputs, call.output), call.settings(WriteSettings)
+    jobs = plan_jobs(find_inputs(call.inputs, call.output), call.output, mirror=mirror)
+    if settings.missing is not None:
+        mask = call.file("mask") or mask_beside(call.output, mirror)
+        name_of = partial(plane_mask_name, format=writing.format)
+        jobs = saving_masks(jobs, mask, name_of, mirror=mirror, flag="mask")
+    if jobs := due_jobs(call.run, jobs, writing):
         from dictlearn_cli.restore.degrade import Degrade
         from dictlearn_cli.tasks.restore import Task, restore_files
 
-        reading, writing = call.settings(ReadSettings), call.settings(WriteSettings)
-        restore_files(
-            call.run, jobs, Task(Degrade(settings), reading, writing, saves_one_plane=True)
-        )
+        task = Task(Degrade(settings), call.settings(ReadSettings), writing, saves_one_plane=True)
+        restore_files(call.run, jobs, task)

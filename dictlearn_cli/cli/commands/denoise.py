@@ -3,7 +3,13 @@
 from dictlearn_cli.batch.selection import due_jobs
 from dictlearn_cli.batch.sequences import restoring_jobs
 from dictlearn_cli.cli.call import Call
-from dictlearn_cli.cli.command import IMAGE_OUTPUT, File, command, refuse_unused_patch_size
+from dictlearn_cli.cli.command import (
+    IMAGE_OUTPUT,
+    INVALID_MASK,
+    PRIOR,
+    command,
+    refuse_unused_patch_size,
+)
 from dictlearn_cli.settings.coding import DeviceSettings
 from dictlearn_cli.settings.files import ReadSettings, WriteSettings
 from dictlearn_cli.settings.patches import ImportSettings
@@ -20,11 +26,8 @@ from dictlearn_cli.settings.validity import NodataSettings
     "dictlearn denoise frames/ -o clean/ --sequence",
     files={
         "output": IMAGE_OUTPUT,
-        "dictionary": File("A dictionary or tuned denoiser to use in place of the shipped one."),
-        "mask": File(
-            "An image whose non-zero pixels are left as they are and affect nothing; or a folder "
-            "with a mask for each input, named like it.",
-        ),
+        "dictionary": PRIOR,
+        "mask": INVALID_MASK,
     },
     groups=[
         DenoiseSettings,

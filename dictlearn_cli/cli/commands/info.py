@@ -5,6 +5,7 @@ from typing import Any
 
 from dictlearn_cli.cli.call import Call
 from dictlearn_cli.cli.command import command
+from dictlearn_cli.cli.reporter import printable
 from dictlearn_cli.io.discovery import find_inputs
 from dictlearn_cli.settings.errors import DictlearnError
 from dictlearn_cli.settings.files import ReadSettings
@@ -24,9 +25,7 @@ def info(call: Call) -> None:
             call.report.failure(path, str(error))
             continue
         lines = [str(path), *_lines(facts, "  ", call.report.settings.verbose)]
-        # Names come from the file, and must not reach a terminal as escape codes.
-        shown = ("".join(c if c.isprintable() else repr(c)[1:-1] for c in line) for line in lines)
-        call.report.result("\n".join(shown), file=path, **facts)
+        call.report.result("\n".join(map(printable, lines)), file=path, **facts)
 
 
 def _lines(facts: dict[str, Any], indent: str, verbose: bool) -> Iterator[str]:

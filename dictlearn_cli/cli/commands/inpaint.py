@@ -1,10 +1,16 @@
 """`dictlearn inpaint`."""
 
-from dictlearn_cli.batch.masks import saving_masks
+from dictlearn_cli.batch.masks import full_mask_name, saving_masks
 from dictlearn_cli.batch.selection import due_jobs, mirrors
 from dictlearn_cli.batch.sequences import restoring_jobs
 from dictlearn_cli.cli.call import Call
-from dictlearn_cli.cli.command import IMAGE_OUTPUT, File, command, refuse_unused_patch_size
+from dictlearn_cli.cli.command import (
+    IMAGE_OUTPUT,
+    PRIOR,
+    File,
+    command,
+    refuse_unused_patch_size,
+)
 from dictlearn_cli.settings.files import ReadSettings, WriteSettings
 from dictlearn_cli.settings.inpainting import InpaintSettings
 from dictlearn_cli.settings.patches import ImportSettings
@@ -27,7 +33,7 @@ from dictlearn_cli.settings.validity import NodataSettings
         "save_mask": File(
             "Write what was filled as a mask, to check or edit: a file, or a folder for several."
         ),
-        "dictionary": File("A dictionary or tuned denoiser to use in place of the shipped one."),
+        "dictionary": PRIOR,
     },
     groups=[
         InpaintSettings,
@@ -48,7 +54,9 @@ def inpaint(call: Call) -> None:
     """
     refuse_unused_patch_size(call)
     jobs = restoring_jobs(call.inputs, call.output, call.file("mask"), call.settings(StackSettings))
-    jobs = saving_masks(jobs, call.file("save-mask"), mirror=mirrors(call.inputs, call.output))
+    if saved := call.file("save-mask"):
+        mirror = mirrors(call.inputs, call.output)
+        jobs = saving_masks(jobs, saved, full_mask_name, mirror=mirror, flag="save-mask")
     if jobs := due_jobs(call.run, jobs, call.settings(WriteSettings)):
         from dictlearn_cli.io.priors import load_prior
         from dictlearn_cli.restore.inpaint import Inpaint

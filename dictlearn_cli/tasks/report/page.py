@@ -9,13 +9,13 @@ import imagecodecs
 import numpy as np
 
 from dictlearn_cli.arrays.dictionary import Dictionary
-from dictlearn_cli.arrays.mosaic import draw_mosaic
+from dictlearn_cli.arrays.montage import draw_montage
 from dictlearn_cli.arrays.preprocessing import row_norms
 from dictlearn_cli.io.inspection import last_measures
 from dictlearn_cli.io.stored_paths import stored_settings
 from dictlearn_cli.tasks.report import plots
 
-ATOMS_PER_BLOCK = 1024
+ATOMS_PER_BLOCK = 1024  # rows of the Gram matrix at a time: 64 MB with the most atoms
 STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #222; background: #fff;
        max-width: 70rem; margin: 2rem auto; padding: 0 1rem; }
@@ -38,10 +38,10 @@ def render_page(name: str, dictionary: Dictionary) -> str:
     """The atoms, training curves, usage, coherence and settings of the dictionary called `name`."""
     nearest = nearest_correlations(dictionary.atoms)
     usage = [] if dictionary.usage is None else [plots.usage_plot(dictionary.usage)]
-    mosaic = _image("png", bytes(imagecodecs.png_encode(draw_mosaic(dictionary))), "The atoms")
+    montage = _image("png", bytes(imagecodecs.png_encode(draw_montage(dictionary))), "The atoms")
     caption = "<figcaption>Most used first</figcaption>" * len(usage)
     sections = {
-        "Atoms": f'<div class="overview"><figure class="atoms">{mosaic}{caption}</figure>'
+        "Atoms": f'<div class="overview"><figure class="atoms">{montage}{caption}</figure>'
         f"{_table(_summary(dictionary, nearest))}</div>",
         "Training": _figures(plots.training_curves(dictionary.history)),
         "Usage and coherence": _figures([*usage, plots.coherence_plot(nearest)]),

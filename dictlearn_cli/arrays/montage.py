@@ -1,4 +1,4 @@
-"""A picture of the atoms: one enlarged tile each, with zero as mid-grey."""
+"""A montage of the atoms: one enlarged tile each, with zero as mid-grey."""
 
 import math
 
@@ -6,19 +6,20 @@ import numpy as np
 
 from dictlearn_cli.arrays.dictionary import Dictionary
 from dictlearn_cli.settings.errors import SettingsError
-from dictlearn_cli.settings.patches import MosaicSettings
+from dictlearn_cli.settings.patches import MontageSettings
 
+# Round guesses: a side in pixels that fits a screen, and a size that fits in memory.
 _SIDE = 1000
 _MOST_PIXELS = 2**28
 
 
-def draw_mosaic(dictionary: Dictionary, settings: MosaicSettings | None = None) -> np.ndarray:
-    """A uint8 picture `(H, W)`, or `(H, W, 3)` for colour atoms.
+def draw_montage(dictionary: Dictionary, settings: MontageSettings | None = None) -> np.ndarray:
+    """A uint8 image `(H, W)`, or `(H, W, 3)` for colour atoms.
 
-    Within a tile, the planes of a volume lie side by side, and channels that are not a colour's
+    Within a tile, the planes of a volume lie side by side, and channels other than RGB
     lie one above the other.
     """
-    settings = settings or MosaicSettings()
+    settings = settings or MontageSettings()
     tiles = _tiles(dictionary)
     if settings.order == "usage" and dictionary.usage is not None:
         tiles = tiles[np.argsort(-dictionary.usage, kind="stable")]
@@ -29,13 +30,13 @@ def draw_mosaic(dictionary: Dictionary, settings: MosaicSettings | None = None) 
     gap = max(zoom // 2, 1)
     down, across = height * zoom + gap, width * zoom + gap
     if rows * down * columns * across > _MOST_PIXELS:
-        raise SettingsError(f"the picture would be past {_MOST_PIXELS:,} pixels; lower zoom")
-    picture = np.zeros((rows * down + gap, columns * across + gap, colours), np.uint8)
+        raise SettingsError(f"the montage would be past {_MOST_PIXELS:,} pixels; lower zoom")
+    montage = np.zeros((rows * down + gap, columns * across + gap, colours), np.uint8)
     for number, tile in enumerate(tiles):
         top, left = number // columns * down, number % columns * across
         enlarged = tile.repeat(zoom, axis=0).repeat(zoom, axis=1)
-        picture[top + gap : top + down, left + gap : left + across] = enlarged
-    return picture if colours == 3 else picture[..., 0]
+        montage[top + gap : top + down, left + gap : left + across] = enlarged
+    return montage if colours == 3 else montage[..., 0]
 
 
 def _tiles(dictionary: Dictionary) -> np.ndarray:
