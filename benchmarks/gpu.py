@@ -13,18 +13,15 @@ from benchmarks import workload
 from benchmarks.pictures import paths_in, psnr, read
 from benchmarks.processes import print_table
 from benchmarks.workload import THREADS
-from dictlearn_cli import learn_atoms
+from dictlearn_cli import denoise, learn_atoms
 from dictlearn_cli.coding.coder import Coder
 from dictlearn_cli.compute.devices import namespace_for
-from dictlearn_cli.io.priors import load_prior
 from dictlearn_cli.io.shipped import shipped_denoiser
 from dictlearn_cli.models.tuned.crops import Crops
 from dictlearn_cli.models.tuned.tuning import Tuning, soap_for
 from dictlearn_cli.optimise.loop import Training
-from dictlearn_cli.restore.denoising import denoise_pixels
 from dictlearn_cli.settings.coding import CodingSettings
 from dictlearn_cli.settings.errors import SettingsError
-from dictlearn_cli.settings.restoration import DenoiseSettings
 from dictlearn_cli.settings.training import OptimiserSettings, StoppingSettings
 from dictlearn_cli.settings.tuning import DEFAULT_SIGMAS
 
@@ -51,8 +48,7 @@ def cases() -> dict[str, Callable[[str], float]]:
         return float(error + workload.LAMBDA * np.abs(matrix.data).sum()) / matrix.shape[0]
 
     def first_pass(device: str) -> float:
-        settings = DenoiseSettings(sigma=25, quality="fast")
-        found, _ = denoise_pixels(noisy, settings, load_prior(None), threads=THREADS, device=device)
+        found = denoise(noisy, sigma=25, quality="fast", threads=THREADS, device=device)
         return psnr(found, clean)
 
     def tuning(device: str) -> float:

@@ -20,18 +20,22 @@ from benchmarks.blind.noises import NOISES
 from benchmarks.blind.nuisances import NUISANCES, Case, mosaic
 from benchmarks.pictures import paths_in
 from benchmarks.processes import print_table
+from dictlearn_cli.arrays.chunks import Chunk
+from dictlearn_cli.arrays.image import ArrayImage, Pixels
 from dictlearn_cli.io.shipped import ShippedPrior
 from dictlearn_cli.noise.cfa import split_cfa
 from dictlearn_cli.noise.estimate import ChannelGroup, NoiseEstimate
 from dictlearn_cli.noise.estimator import true_noise
-from dictlearn_cli.restore.denoising import denoise_pixels
+from dictlearn_cli.restore.denoise import Denoise
+from dictlearn_cli.restore.pipeline import Report, Step
 from dictlearn_cli.settings.restoration import DenoiseSettings
+from dictlearn_cli.settings.stacks import StackSettings
 
 SAMPLES = Path(__file__).parents[1] / "sample_data" / "images"
 FIRST_SEED = 10**6
 SIDES = (32, 48, *[128] * 5, *[192] * 3)
 BLURS = (0.5, 0.7, 1, 1.5, 2, 3, 4)
-SETTINGS = DenoiseSettings(quality="fast")
+DENOISE = Denoise(DenoiseSettings(quality="fast"), StackSettings(), ShippedPrior())
 # A clean picture that changes by less than rounding to 8 bits does has not been harmed.
 HARMLESS = 1 / 12 / 255**2
 
@@ -71,6 +75,15 @@ def truth(case: Case, is_mosaic: bool) -> NoiseEstimate:
     )
 
 
+def denoised(
+    noisy: np.ndarray, invalid: np.ndarray | None = None, noise: NoiseEstimate | None = None
+) -> tuple[np.ndarray, Report]:
+    mask = None if invalid is None else np.broadcast_to(invalid, noisy.shape)[None]
+    image = ArrayImage(Pixels(noisy[None], mask), {}, colour=True)
+    result = DENOISE.apply(image.pixels, Step(Chunk([0]), noise), image, threads=1)
+    return result.values[0], result.report
+
+
 def scored(pictures: Pictures, seed: int) -> Score:
     labels, case = drawn(pictures, seed)
 
@@ -80,15 +93,18 @@ def scored(pictures: Pictures, seed: int) -> Score:
         )
         return -10 * np.log10(np.mean(errors**2) + HARMLESS * (labels["noise"] == "none"))
 
-    blind, found = denoise_pixels(case.noisy, SETTINGS, ShippedPrior(), threads=1)
+    blind, report = denoised(case.noisy)
     ours, known = decibels(blind), case.clean
     if labels["noise"] != "none":
-        told = {"invalid": case.spoiled, "found": truth(case, labels["nuisance"] == "mosaic")}
-        known, _ = denoise_pixels(case.noisy, SETTINGS, ShippedPrior(), threads=1, **told)
+        known, _ = denoised(case.noisy, case.spoiled, truth(case, labels["nuisance"] == "mosaic"))
     whole = np.where(case.spoiled, case.plain, case.noisy)
     blur = max(decibels(ndimage.gaussian_filter(whole, width, axes=(0, 1))) for width in BLURS)
     return Score(
-        labels, decibels(known) - ours, ours - decibels(case.noisy), ours - blur, "doubts" in found
+        labels,
+        decibels(known) - ours,
+        ours - decibels(case.noisy),
+        ours - blur,
+        bool(report.warnings),
     )
 
 

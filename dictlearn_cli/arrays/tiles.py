@@ -19,6 +19,11 @@ class Tile(NamedTuple):
     inner: tuple[Any, ...]  # the tile itself, in the image
     core: tuple[Any, ...]  # the tile itself, in `outer`
 
+    @property
+    def corner(self) -> tuple[int, int]:
+        """The row and column at which `outer` begins."""
+        return self.outer[1].start, self.outer[2].start
+
 
 def tiles(shape: tuple[int, ...], side: int = SIDE, margin: int = MARGIN) -> Iterator[Tile]:
     """Tiles of about equal size for an image (H, W, C), and narrower ones for a volume."""

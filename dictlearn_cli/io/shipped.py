@@ -24,6 +24,8 @@ def shipped_denoiser(channels: int, quality: str = "fast") -> TunedDenoiser:
 class ShippedPrior(Prior):
     """The shipped denoiser that suits each image."""
 
+    needs_isotropic_noise = True
+
     def describe(self) -> str:
         return "the shipped denoiser"
 
@@ -36,10 +38,10 @@ class ShippedPrior(Prior):
     def denoise(self, noisy: np.ndarray, noise: Noise, effort: Effort) -> np.ndarray:
         return _prior_for(noisy, effort).denoise(noisy, noise, effort)
 
-    def with_doubt(
+    def denoise_with_error(
         self, noisy: np.ndarray, noise: Noise, effort: Effort
     ) -> tuple[np.ndarray, np.ndarray | None]:
-        return _prior_for(noisy, effort).with_doubt(noisy, noise, effort)
+        return _prior_for(noisy, effort).denoise_with_error(noisy, noise, effort)
 
 
 def _prior_for(image: np.ndarray, effort: Effort) -> TunedPrior:

@@ -19,7 +19,8 @@ class Effort:
     threads: int = 1
     device: str = "cpu"
     adapt: bool = False
-    # A loop numbers its rounds, so that a prior can vary what would otherwise add up.
+    # An iterative method numbers its rounds. A prior may flip the image by that number, so that
+    # its artefacts do not add up from round to round.
     view: int = 0
 
 
@@ -28,8 +29,10 @@ class Prior(ABC):
 
     axes = 2  # the spatial axes of what it takes
     channels = 1  # those that it takes together; 1 fits any image
-    group_share = 0.5  # of the result, for the group pass, where `with_doubt` gives no doubt
-    noise_met: dict[str, Any] | None = None  # what it was tuned on, if that was real noise
+    # The weight of NL-Bayes against this prior's estimate, if it cannot sample its own error.
+    group_share = 0.5
+    needs_isotropic_noise = False  # whether it overlooks the direction of correlated noise
+    noise_met: dict[str, Any] | None = None  # the noise that it was tuned on, if that was real
 
     @abstractmethod
     def denoise(self, noisy: np.ndarray, noise: Noise, effort: Effort) -> np.ndarray:
@@ -39,10 +42,10 @@ class Prior(ABC):
     def describe(self) -> str:
         """A few words, for messages."""
 
-    def with_doubt(
+    def denoise_with_error(
         self, noisy: np.ndarray, noise: Noise, effort: Effort
     ) -> tuple[np.ndarray, np.ndarray | None]:
-        """`denoise` and, if it can tell, a sample of the errors that it makes by chance."""
+        """`denoise` and, from a self-ensemble if it has one, a sample of its random error."""
         return self.denoise(noisy, noise, effort), None
 
     def check(self, effort: Effort) -> None:
@@ -53,12 +56,6 @@ class Prior(ABC):
     def fitted(self, image: np.ndarray, noise: Noise, effort: Effort) -> "Prior":
         """The prior for all the tiles of one image."""
         return self
-
-    def mend(
-        self, noisy: np.ndarray, estimate: np.ndarray, noise: Noise, effort: Effort
-    ) -> np.ndarray:
-        """Remove from an estimate the blotches that are wider than `denoise` sees."""
-        return estimate
 
     def fill(self, image: np.ndarray, missing: np.ndarray, threads: int) -> np.ndarray | None:
         """Its own way to fill the gaps of an image of range one; None for plug-and-play."""

@@ -17,7 +17,6 @@ from dictlearn_cli.restore import channels
 from dictlearn_cli.restore.deblurring.levels import GroupLevels, measure_levels
 from dictlearn_cli.restore.deblurring.splitting import deblur_pixels, margin_for
 from dictlearn_cli.restore.denoise import sample_squares
-from dictlearn_cli.restore.denoising import survey_for
 from dictlearn_cli.restore.pipeline import Report, Restored, Step
 from dictlearn_cli.settings.deblurring import DeblurSettings
 from dictlearn_cli.settings.stacks import StackSettings
@@ -62,7 +61,7 @@ class Deblur:
         depth = stacks.shape[2:] if self.is_3d and stacks.shape[2] > 1 else ()
         check_fit(self.given_shape, (*depth, *image.shape))
         axes = self.prior.axes if self.is_3d else 2
-        channels.check_fit(np.empty((0,) * axes + image.shape[2:]), self.prior)
+        channels.check_fit(self.prior, axes, image.shape[2])
         with single_threaded_blas():
             if self.is_3d:
                 steps = [Step(Chunk(volume)) for volume in stacks.reshape(-1, *depth).tolist()]
@@ -89,8 +88,8 @@ class Deblur:
     def _measure(
         self, pixels: Pixels, colour: bool, noise: NoiseEstimate | None = None, **where: Any
     ) -> Measured:
-        how = {"invalid": pixels.invalid, "colour": colour} | where
-        noise = noise or survey_for(self.prior, pixels.values, self.settings.for_survey(), **how)
+        settings = self.settings.for_survey()
+        noise = noise or channels.estimate_noise_for(self.prior, pixels, settings, colour, **where)
         return Measured(noise, measure_levels(*pixels[:2], noise, self.settings.strength))
 
     def _plan_stack(self, image: Image, stack: np.ndarray) -> list[Step]:
@@ -108,8 +107,12 @@ class Deblur:
 
     def _measure_stack(self, image: Image, stack: np.ndarray) -> Measured | None:
         """None if its planes are unrelated pictures."""
-        from dictlearn_cli.restore.stacks.survey import survey_stack
+        from dictlearn_cli.restore.stacks.estimate import estimate_stack
 
-        seen = survey_stack(image, stack, self.settings.for_survey(), self.prior)
+        estimate = estimate_stack(image, stack, self.settings.for_survey(), self.prior)
         some = stack.ravel()[:: math.ceil(stack.size / _SAMPLED_PLANES)].tolist()
-        return self._measure(image.read(Chunk(some)), image.colour, seen.found) if seen else None
+        return (
+            self._measure(image.read(Chunk(some)), image.colour, estimate.noise)
+            if estimate
+            else None
+        )

@@ -9,24 +9,32 @@ import numpy as np
 from dictlearn_cli.arrays.chunks import Chunk, chunks_of_plane
 from dictlearn_cli.arrays.image import Image, Pixels
 from dictlearn_cli.arrays.windows import separate_stacks, windows
+from dictlearn_cli.compute.devices import namespace_for
 from dictlearn_cli.compute.parallel import single_threaded_blas
-from dictlearn_cli.models.prior import Prior
+from dictlearn_cli.models.prior import Effort, Prior
 from dictlearn_cli.noise.estimate import NoiseEstimate
 from dictlearn_cli.noise.spectrum import BLOCK
-from dictlearn_cli.restore.channels import check_fit
-from dictlearn_cli.restore.denoising import denoise_pixels, destriped, survey_for
+from dictlearn_cli.restore.channels import as_floats, check_fit, estimate_noise_for
+from dictlearn_cli.restore.denoisers.base import HotPixels, masked
+from dictlearn_cli.restore.denoisers.compose import compose, picture_denoiser
 from dictlearn_cli.restore.pipeline import Report, Restored, Step
+from dictlearn_cli.restore.stripes import destriped
 from dictlearn_cli.settings.restoration import DenoiseSettings
 from dictlearn_cli.settings.stacks import StackSettings
 
 # The noise of a plane that is too large to hold is estimated from 8 × 8 squares of 128 × 128
 # pixels. That is a megapixel, which is more than the estimator looks at in any picture.
 _SQUARES_PER_SIDE, _SQUARE = 8, 128
+# A larger share of hot pixels is taken for salt-and-pepper noise. A round guess.
+_MANY_HOT = 0.005
+SPECKLED = "it has many hot or dead pixels, which are kept; --hot-pixels mend replaces them"
 
 
 @dataclass(frozen=True)
 class Denoise:
-    """A `Restorer`. The context of a step is the noise of its stack or its huge plane, if any."""
+    """A `Restorer`. The context of a step is the `StackEstimate` of a window, or the noise of a
+    huge plane. A step without one has its noise estimated in its own pixels.
+    """
 
     settings: DenoiseSettings
     stacks: StackSettings
@@ -35,7 +43,7 @@ class Denoise:
 
     def plan(self, image: Image) -> list[Step]:
         stacks = separate_stacks(image.sizes)
-        check_fit(np.empty((0,) * self.prior.axes + image.shape[2:]), self.prior)
+        check_fit(self.prior, 3 if self.prior.axes == 3 else 2, image.shape[2])
         with single_threaded_blas():
             if self.prior.axes == 3:
                 steps = [Step(Chunk(volume)) for volume in _volumes(stacks, image.sizes)]
@@ -44,51 +52,51 @@ class Denoise:
         return sorted(steps, key=lambda step: min(step.chunk.planes))
 
     def apply(self, pixels: Pixels, step: Step, image: Image, threads: int) -> Restored:
-        chunk, context = step
-        if chunk.weights:
-            from dictlearn_cli.restore.stacks.denoising import denoise_planes
+        (chunk, context), settings = step, self.settings
+        effort = Effort(settings.quality, threads, self.device, settings.adapt)
+        self.prior.check(effort)
+        namespace_for(self.device)
+        stack = context if chunk.weights else None
+        hot, values = HotPixels(settings.hot_pixels == "mend"), pixels.values
+        left_out = put_back = pixels.invalid
+        if stack and stack.stripes is not None:
+            values = as_floats(values)
+            np.subtract(values, stack.stripes, out=values, where=~pixels.unknown)
+        if always_hot := len(stack.hot[0]) if stack else 0:
+            left_out = pixels.unknown
+            put_back = left_out.copy() if hot.mend else left_out
+            left_out[:, *context.hot] = True
+        with single_threaded_blas():
+            noise = stack.noise if stack else context or self.estimate_noise(pixels, image.colour)
+            if settings.destripe:
+                values = destriped(values, left_out, noise.period)
+            denoiser = compose(picture_denoiser(self.prior, effort), chunk, noise, settings, hot)
+            out = denoiser(masked(values, left_out))
+        if put_back is not None:
+            np.copyto(out, values, where=put_back)
 
-            noise = context.found
-            out, found = denoise_planes(
-                pixels, context, self.settings, self.prior, threads, self.device
-            )
-        else:
-            noise = context or self.estimate_noise(pixels, image.colour)
-            at = slice(None) if self.prior.axes == 3 else 0
-            out, found = denoise_pixels(
-                pixels.values[at],
-                self.settings,
-                self.prior,
-                threads=threads,
-                device=self.device,
-                colour=image.colour,
-                invalid=None if pixels.invalid is None else pixels.invalid[at],
-                found=noise,
-                corner=chunk.corner,
-            )
-        hot, warnings = found.get("hot_pixels", 0), tuple(found.get("doubts", ()))
-        report = Report(noise, hot, with_neighbours=bool(chunk.weights), warnings=warnings)
-        return Restored(out.reshape(pixels.values.shape), report)
+        is_speckled = not hot.mend and hot.count > _MANY_HOT * out[..., 0].size
+        warnings = noise.warnings + (SPECKLED,) * is_speckled
+        count = always_hot + math.ceil(hot.count / len(chunk.units))
+        return Restored(out, Report(noise, count, with_neighbours=bool(stack), warnings=warnings))
 
     def estimate_noise(self, pixels: Pixels, colour: bool, **where: Any) -> NoiseEstimate:
         """Of a plane or a volume, or of samples of one, once any stripes are removed."""
-        how = {"invalid": pixels.invalid, "colour": colour} | where
-        with single_threaded_blas():
-            noise = survey_for(self.prior, pixels.values, self.settings, **how)
-            if self.settings.destripe:
-                even = destriped(pixels.values, pixels.invalid, noise.period)
-                noise = survey_for(self.prior, even, self.settings, **how)
-        return noise
+        noise = estimate_noise_for(self.prior, pixels, self.settings, colour, **where)
+        if not self.settings.destripe:
+            return noise
+        pixels = Pixels(destriped(pixels.values, pixels.invalid, noise.period), pixels.invalid)
+        return estimate_noise_for(self.prior, pixels, self.settings, colour, **where)
 
     def _plan_stack(self, image: Image, stack: np.ndarray) -> list[Step]:
         is_huge = len(chunks_of_plane(0, image.shape)) > 1
         together = stack.size > 1 and self.stacks.stack == "auto"
         if together and not is_huge and min(image.shape[:2]) >= BLOCK:
-            from dictlearn_cli.restore.stacks.survey import survey_stack
+            from dictlearn_cli.restore.stacks.estimate import estimate_stack
 
-            if seen := survey_stack(image, stack, self.settings, self.prior):
-                chunks = windows(stack, math.prod(image.shape), seen.outer_is_closer)
-                return [Step(chunk, seen) for chunk in chunks]
+            if estimate := estimate_stack(image, stack, self.settings, self.prior):
+                chunks = windows(stack, math.prod(image.shape), estimate.outer_is_closer)
+                return [Step(chunk, estimate) for chunk in chunks]
         steps, noise = [], None
         for number in stack.ravel().tolist():
             if is_huge:

@@ -46,7 +46,7 @@ class Inpaint:
     prior: Prior
 
     def plan(self, image: Image) -> list[Step]:
-        check_fit(np.empty((0, 0, image.shape[2])), self.prior)
+        check_fit(self.prior, 2, image.shape[2])
         neighbours = {
             int(stack[at]): _nearest_planes(stack, at) if self.stacks.stack == "auto" else []
             for stack in separate_stacks(image.sizes)

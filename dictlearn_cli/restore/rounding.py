@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dictlearn_cli.arrays.chunks import Chunk
-from dictlearn_cli.restore.light import block_sums
+from dictlearn_cli.restore.flux import block_sums
 
 # The share of the flux that plain rounding may move between areas; about what photometry resolves.
 _MAX_FLUX_ERROR = 0.01

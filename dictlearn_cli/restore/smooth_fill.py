@@ -1,9 +1,14 @@
-"""A smooth first guess at missing pixels, by push and pull through an image pyramid."""
+"""Smooth interpolation of missing pixels, by the pull-push method (Gortler et al. 1996).
+
+The known pixels are averaged down an image pyramid until no gap is left. On the way back up, each
+level starts from the coarser one, and relaxes toward a solution of Laplace's equation in its gaps.
+"""
 
 import numpy as np
 
-# Of smoothing, at full size. Smaller levels get more, since theirs are cheap and reach far.
-_SWEEPS, _MOST_SWEEPS = 4, 100
+# Relaxation sweeps at full size, and at most. Round guesses, which trade time for smoothness.
+# Each coarser level gets three times as many, since they cost a quarter as much.
+_SWEEPS, _MAX_SWEEPS = 4, 100
 
 
 def smooth_fill(image: np.ndarray, missing: np.ndarray) -> np.ndarray:
@@ -19,7 +24,7 @@ def _fill(sums: np.ndarray, counts: np.ndarray, sweeps: int) -> np.ndarray:
     gaps = counts == 0
     image = sums / np.maximum(counts, 1)
     if gaps.any():
-        coarse = _fill(_halve(sums), _halve(counts), min(3 * sweeps, _MOST_SWEEPS))
+        coarse = _fill(_halve(sums), _halve(counts), min(3 * sweeps, _MAX_SWEEPS))
         guess = coarse.repeat(2, axis=0).repeat(2, axis=1)[: len(image), : image.shape[1]]
         np.copyto(image, guess, where=gaps)
         for _ in range(sweeps):

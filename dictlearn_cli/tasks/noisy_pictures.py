@@ -18,7 +18,7 @@ from dictlearn_cli.models.tuned.recorrupted import NoisyPicture
 from dictlearn_cli.noise.cfa import split_cfa
 from dictlearn_cli.noise.estimate import NoiseEstimate, estimate_noise
 from dictlearn_cli.noise.model import Noise
-from dictlearn_cli.restore.evening import Evened
+from dictlearn_cli.restore.stabilised import Stabilised
 from dictlearn_cli.settings.errors import AllFailed, InputError, SettingsError
 from dictlearn_cli.settings.files import ReadSettings
 from dictlearn_cli.settings.tuning import TuningPlan
@@ -150,7 +150,7 @@ def _pictures(file: Tiles, found: NoiseEstimate) -> Iterator[NoisyPicture]:
             continue
         for at, (top, left) in enumerate(corners.tolist()):
             stabilised = [
-                Evened.of(one[at][..., channels], noise, None, (top, left)) for one in exposures
+                Stabilised.of(one[at][..., channels], noise, None, (top, left)) for one in exposures
             ]
             first, *second = (exposure.filled for exposure in stabilised)
             picture = NoisyPicture.of(first, stabilised[0].noise, *second)

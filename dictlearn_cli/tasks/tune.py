@@ -22,10 +22,11 @@ from dictlearn_cli.models.tuned.prior import TunedPrior
 from dictlearn_cli.models.tuned.recorrupted import NoisyPicture, Recorrupted, hold_out
 from dictlearn_cli.models.tuned.scoring import expected_gain
 from dictlearn_cli.models.tuned.tuning import Tuning, new_denoiser, soap_for
+from dictlearn_cli.noise.model import Noise
 from dictlearn_cli.optimise.loop import Examples, Training
 from dictlearn_cli.optimise.mbsgd import MBSGD
 from dictlearn_cli.optimise.stopping import planned_steps
-from dictlearn_cli.restore.passes import denoise_tile
+from dictlearn_cli.restore.denoisers.compose import picture_denoiser
 from dictlearn_cli.settings.errors import InputError, SettingsError
 from dictlearn_cli.settings.restoration import DenoiseSettings
 from dictlearn_cli.settings.training import TUNING_STEPS
@@ -175,11 +176,12 @@ def _judge(
 ) -> Verdict:
     """Compare the two denoisers as `denoise` runs them, on pictures that tuning did not see."""
     effort = Effort(DenoiseSettings.quality, run.threads, device)
-    before, after = (
-        partial(denoise_tile, prior=TunedPrior(model), effort=effort) for model in (initial, tuned)
-    )
+
+    def denoise(model: TunedDenoiser, noisy: np.ndarray, noise: Noise) -> np.ndarray:
+        return picture_denoiser(TunedPrior(model), effort)(noisy[None], noise)[0]
+
     with single_threaded_blas():
-        gain = expected_gain(before, after, held_out)
+        gain = expected_gain(partial(denoise, initial), partial(denoise, tuned), held_out)
     words = f"{gain.decibels:+.2f} ± {gain.error:.2f} dB on held-out pictures"
     if gain.is_real:
         run.report.note(f"expected gain: {words}")

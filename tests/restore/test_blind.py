@@ -5,20 +5,30 @@ import pytest
 from PIL import Image, ImageDraw, ImageFont
 from scipy.ndimage import gaussian_filter, zoom
 
+from dictlearn_cli.arrays.chunks import WHOLE, Chunk
+from dictlearn_cli.arrays.image import ArrayImage, Pixels
 from dictlearn_cli.io.shipped import ShippedPrior
 from dictlearn_cli.noise.estimate import estimate_noise
-from dictlearn_cli.restore.denoising import denoise_pixels
+from dictlearn_cli.restore.denoise import Denoise
+from dictlearn_cli.restore.pipeline import Step
 from dictlearn_cli.restore.rounding import dither
 from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.restoration import DenoiseSettings
+from dictlearn_cli.settings.stacks import StackSettings
 
 SIDE = 128
 ROWS, COLUMNS = np.indices((SIDE, SIDE, 1))[:2]
 
 
-def denoised(noisy, invalid=None, quality="fast", **settings):
-    settings = DenoiseSettings(quality=quality, **settings)
-    return denoise_pixels(noisy, settings, ShippedPrior(), threads=1, invalid=invalid)
+def denoised(noisy, invalid=None, quality="fast", region=WHOLE, known=None, **settings):
+    """The result for a region of (H, W, C), and its report. The noise may be `known`."""
+    restorer = Denoise(
+        DenoiseSettings(quality=quality, **settings), StackSettings(), ShippedPrior()
+    )
+    image = ArrayImage(Pixels(noisy[None], None if invalid is None else invalid[None]), {}, True)
+    chunk = Chunk([0], region)
+    result = restorer.apply(image.read(chunk), Step(chunk, known), image, threads=1)
+    return result.values[0], result.report
 
 
 def gain(result, noisy, clean, where=...):
@@ -53,17 +63,19 @@ def plain(noisy):
 
 
 @pytest.mark.parametrize("value", [0, 128, -9999, -3.4e38, np.nan, np.inf])
-def test_a_mat_of_any_value_comes_out_as_it_went_in_and_harms_nothing(clean, noisy, plain, value):
-    mat = np.hypot(ROWS - 64, COLUMNS - 64) > 52
-    covered = np.where(mat, value, noisy)
-    result, found = denoised(covered)
-    np.testing.assert_array_equal(result[mat], covered[mat])
-    assert found["sigma"] == [pytest.approx(20, rel=0.06)]
-    assert gain(result, noisy, clean, ~mat) > gain(plain, noisy, clean, ~mat) - 0.5
+def test_a_constant_border_of_any_value_comes_out_as_it_went_in_and_harms_nothing(
+    clean, noisy, plain, value
+):
+    border = np.hypot(ROWS - 64, COLUMNS - 64) > 52
+    covered = np.where(border, value, noisy)
+    result, report = denoised(covered)
+    np.testing.assert_array_equal(result[border], covered[border])
+    assert report.noise.describe()["sigma"] == [pytest.approx(20, rel=0.06)]
+    assert gain(result, noisy, clean, ~border) > gain(plain, noisy, clean, ~border) - 0.5
 
 
 @pytest.mark.parametrize("width", [1, 3, 5])
-def test_a_thin_frame_is_kept_like_a_mat(clean, noisy, plain, width):
+def test_a_thin_frame_is_kept_like_a_constant_border(clean, noisy, plain, width):
     frame = np.maximum(abs(ROWS - 63.5), abs(COLUMNS - 63.5)) > 64 - width
     result, _ = denoised(np.where(frame, 255, noisy))
     assert (result[frame] == 255).all()
@@ -89,9 +101,9 @@ def test_a_picture_with_no_valid_pixel_is_returned(sigma):
 @pytest.mark.parametrize("value", [60000, -1000, 1e30])
 def test_hot_and_dead_pixels_are_kept_or_mended_and_spoil_nothing(clean, noisy, plain, rng, value):
     hot = rng.random(noisy.shape) < 0.003
-    kept, found = denoised(np.where(hot, value, noisy))
+    kept, report = denoised(np.where(hot, value, noisy))
     assert (kept[hot] == value).all()
-    assert found["hot_pixels"] == hot.sum()
+    assert report.hot_pixels == hot.sum()
     assert gain(kept, noisy, clean, ~hot) > gain(plain, noisy, clean, ~hot) - 0.1
     mended, _ = denoised(np.where(hot, value, noisy), hot_pixels="mend")
     assert gain(mended, noisy, clean) > gain(plain, noisy, clean) - 0.1
@@ -111,10 +123,10 @@ def test_stripes_are_named_and_removed_and_a_horizon_is_not(clean, rng):
     clean = clean + 80 * (ROWS > 70)
     noisy = clean + rng.normal(0, 8, clean.shape)
     striped = noisy + rng.normal(0, 12, (SIDE, 1, 1)) + rng.normal(0, 12, (SIDE, 1))
-    kept, found = denoised(striped)
-    assert "--destripe" in " ".join(found["doubts"])
-    removed, found = denoised(striped, destripe=True)
-    assert "doubts" not in found
+    kept, report = denoised(striped)
+    assert "--destripe" in " ".join(report.warnings)
+    removed, report = denoised(striped, destripe=True)
+    assert not report.warnings
     assert gain(removed, kept, clean) > 2
     assert gain(denoised(noisy, destripe=True)[0], denoised(noisy)[0], clean) > -0.3
 
@@ -124,8 +136,8 @@ def test_a_mosaic_of_any_phase_and_odd_size_gains(scene, rng, down, across):
     colours = (ROWS + down) % 2 + (COLUMNS + across) % 2
     raw = np.take_along_axis(scene * [0.5, 1, 0.4], colours, 2)[:-1, :-3]
     counts = 4.0 * rng.poisson(raw / 4)
-    result, found = denoised(counts)
-    assert found["mosaic"]
+    result, report = denoised(counts)
+    assert report.noise.period > 1
     assert gain(result, counts, raw) > 4
     assert gain(denoised(counts, quality="best")[0], result, raw) > 0.1
 
@@ -145,8 +157,8 @@ def test_a_wide_mosaic_in_any_position_gains(scene, rng, layout, shift):
     raw = through(layout, scene, shift)[:-1, :-3]
     counts = 4.0 * rng.poisson(raw / 4)
     counts[:9, :20] = np.nan
-    result, found = denoised(counts)
-    assert found["mosaic"]
+    result, report = denoised(counts)
+    assert report.noise.period > 1
     assert np.isnan(result[:9, :20]).all()
     assert gain(result, counts, raw, np.isfinite(counts)) > 4
 
@@ -170,9 +182,9 @@ def test_salt_and_pepper_is_named_and_mended(clean, noisy, rng):
     speckled = np.where(
         rng.random(clean.shape) < 0.02, 500 * (rng.random(clean.shape) < 0.5), noisy
     )
-    assert "--hot-pixels mend" in " ".join(denoised(speckled)[1]["doubts"])
-    mended, found = denoised(speckled, hot_pixels="mend")
-    assert "doubts" not in found
+    assert "--hot-pixels mend" in " ".join(denoised(speckled)[1].warnings)
+    mended, report = denoised(speckled, hot_pixels="mend")
+    assert not report.warnings
     assert gain(mended, speckled, clean) > 7
 
 
@@ -185,8 +197,7 @@ def test_few_photons_behind_a_gamma_curve_are_no_drawing(clean, rng):
 def test_a_region_of_a_wide_mosaic_takes_the_layout_of_the_whole(scene, rng):
     raw, settings = through(X_TRANS, scene), DenoiseSettings(quality="fast")
     counts, part = 4.0 * rng.poisson(raw / 4), np.s_[8:, 16:]
-    known = {"found": estimate_noise(counts, settings), "corner": (8, 16)}
-    result, _ = denoise_pixels(counts[part], settings, ShippedPrior(), threads=1, **known)
+    result, _ = denoised(counts, region=part, known=estimate_noise(counts, settings))
     assert gain(result, counts[part], raw[part]) > 4
 
 
@@ -219,14 +230,14 @@ def test_noise_that_was_enlarged_is_removed(rng, factors):
 
 def test_noise_that_varies_over_the_frame_is_followed(clean, rng):
     noisy = clean + rng.normal(0, 5 + 35 * COLUMNS / SIDE)
-    result, found = denoised(noisy)
-    assert "place" in found["varies_with"]
+    result, report = denoised(noisy)
+    assert "place" in report.noise.describe()["varies_with"]
     assert gain(result, denoised(noisy, noise="white")[0], clean) > 0.7
 
 
 @pytest.mark.parametrize("photons", [0.05, 0.2, 2])
 @pytest.mark.parametrize("content", ["flat", "photograph", "spots"])
-def test_few_photons_keep_their_light_and_match_the_best_blur(clean, rng, content, photons):
+def test_few_photons_keep_their_flux_and_match_the_best_blur(clean, rng, content, photons):
     light = {"flat": 1 + 0 * clean, "photograph": clean, "spots": spots(rng, 30, 2)}[content]
     light = photons * light / light.mean()
     counts = rng.poisson(light)
@@ -238,7 +249,9 @@ def test_few_photons_keep_their_light_and_match_the_best_blur(clean, rng, conten
 
 
 @pytest.mark.parametrize("value", [0, -9999])
-def test_a_mat_and_dead_pixels_below_darkness_take_no_light_from_counts(clean, rng, value):
+def test_a_constant_border_and_dead_pixels_below_darkness_take_no_flux_from_counts(
+    clean, rng, value
+):
     light = 500 + clean / 4
     spoiled = (ROWS < 25) | (rng.random(light.shape) < 0.002)
     counts = np.where(spoiled, value, 500 + 2 * rng.poisson(clean / 8))
@@ -250,9 +263,9 @@ def test_a_mat_and_dead_pixels_below_darkness_take_no_light_from_counts(clean, r
 
 def test_a_calibrated_camera_is_believed(rng):
     seen = 100 + 2 * rng.poisson(3, (SIDE, SIDE, 1)) + rng.normal(0, 1.5, (SIDE, SIDE, 1))
-    _, found = denoised(seen, gain=2, offset=100)
-    assert found["gain"] == [pytest.approx(2)]
-    assert found["floor"] == [pytest.approx(1.5**2 - 2 * 100, abs=0.7)]
+    _, report = denoised(seen, gain=2, offset=100)
+    assert report.noise.describe()["gain"] == [pytest.approx(2)]
+    assert report.noise.describe()["floor"] == [pytest.approx(1.5**2 - 2 * 100, abs=0.7)]
 
 
 @pytest.mark.parametrize(
@@ -280,8 +293,8 @@ def test_rounding_keeps_local_means_where_it_must(noisy, plain, rng):
 @pytest.mark.parametrize(("scale", "offset"), [(1e200, 0), (1e-200, 0), (1, 1e9), (2000, -7)])
 def test_counts_follow_any_scale_and_offset(clean, rng, scale, offset):
     counts = rng.poisson(clean / 8).astype(float)
-    moved, found = denoised(scale * counts + offset)
-    assert np.isfinite(found["floor"]).all()
+    moved, report = denoised(scale * counts + offset)
+    assert np.isfinite(report.noise.describe()["floor"]).all()
     np.testing.assert_allclose((moved - offset) / scale, denoised(counts)[0], atol=0.01)
 
 
@@ -310,18 +323,18 @@ def noiseless(kind, rng):
 @pytest.mark.parametrize("kind", ["pixel art", "zone plate", "text", "two colours"])
 def test_pictures_without_noise_are_left_alone_with_no_warning(rng, kind):
     picture = noiseless(kind, rng)
-    result, found = denoised(picture)
+    result, report = denoised(picture)
     np.testing.assert_array_equal(result, picture)
-    assert found["unchanged"] == "no noise was found"
-    assert "doubts" not in found
+    assert report.noise.describe()["unchanged"] == "no noise was found"
+    assert not report.warnings
 
 
-@pytest.mark.parametrize("mat", [-9999, 5000])
-def test_a_far_mat_does_not_hide_sparse_counts(mat, rng, psnr):
+@pytest.mark.parametrize("border", [-9999, 5000])
+def test_a_far_border_does_not_hide_sparse_counts(border, rng, psnr):
     down, across = np.indices((128, 128))
     clean = 3 + 60 * np.exp(-((down - 40) ** 2 + (across - 70) ** 2) / 500)
     noisy = 100.0 * rng.poisson(clean / 100)
-    noisy[83:] = mat
+    noisy[83:] = border
     assert (
         psnr(denoised(noisy[..., None])[0][:83, :, 0], clean[:83])
         > psnr(noisy[:83], clean[:83]) + 14

@@ -10,11 +10,13 @@ from dictlearn_cli.noise.model import Noise
 
 
 class TunedPrior(Prior):
-    """At the best quality it looks at the image twice, the second time mirrored."""
+    """At the best quality it is a self-ensemble of two: the image, and the image mirrored."""
 
     def __init__(self, model: TunedDenoiser) -> None:
         self.model, self.channels = model, model.channels
         self.noise_met = model.settings.get("noise_met")
+        # It is told three bands of the spectrum. One that was tuned on the noise knows the rest.
+        self.needs_isotropic_noise = self.noise_met is None
 
     def describe(self) -> str:
         return "a tuned denoiser"
@@ -33,14 +35,14 @@ class TunedPrior(Prior):
         return TunedPrior(adapted_denoiser(image, noise, self.model, effort, TunedPrior))
 
     def denoise(self, noisy: np.ndarray, noise: Noise, effort: Effort) -> np.ndarray:
-        return self.with_doubt(noisy, noise, effort)[0]
+        return self.denoise_with_error(noisy, noise, effort)[0]
 
-    def with_doubt(
+    def denoise_with_error(
         self, noisy: np.ndarray, noise: Noise, effort: Effort
     ) -> tuple[np.ndarray, np.ndarray | None]:
         arguments = noisy, self.model, noise.levels, effort.threads, effort.device
         estimate = tuned_pass(*arguments, view=effort.view)
         if effort.quality != "best":
             return estimate, None
-        doubt = (tuned_pass(*arguments, view=effort.view + 3) - estimate) / 2
-        return estimate + doubt, doubt
+        error = (tuned_pass(*arguments, view=effort.view + 3) - estimate) / 2
+        return estimate + error, error

@@ -11,7 +11,7 @@ from dictlearn_cli.noise.curves import Nonparametric, SignalIndependent
 from dictlearn_cli.noise.estimate import NoiseEstimate
 from dictlearn_cli.noise.model import Noise
 from dictlearn_cli.noise.validity import invalid_pixels
-from dictlearn_cli.restore.light import block_sums
+from dictlearn_cli.restore.flux import block_sums
 from dictlearn_cli.settings.errors import InputError
 
 # The noise is taken to be at least this share of the contrast (60 dB). No PSF is known well enough

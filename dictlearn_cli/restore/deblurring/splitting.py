@@ -27,9 +27,9 @@ from dictlearn_cli.noise.validity import invalid_pixels
 from dictlearn_cli.restore.channels import as_floats
 from dictlearn_cli.restore.deblurring.blur import Blur, wrapping_axes
 from dictlearn_cli.restore.deblurring.levels import GroupLevels
-from dictlearn_cli.restore.evening import Evened
-from dictlearn_cli.restore.light import with_light_of
+from dictlearn_cli.restore.flux import with_flux_of
 from dictlearn_cli.restore.plug_and_play import plug_and_play
+from dictlearn_cli.restore.stabilised import Stabilised
 
 # The values down to LAST_PENALTY come from a search on photographs with Gaussian, disk and motion
 # blur. The optimum is broad, and more rounds gain little. Check them when the shipped denoisers
@@ -80,7 +80,7 @@ def deblur_pixels(
                 given, unknown = (
                     array[tile.outer][..., group.channels] for array in (pixels, gaps)
                 )
-                work = Evened.of(given, group.noise, unknown, origin)
+                work = Stabilised.of(given, group.noise, unknown, origin)
                 sharp = _deblur_tile(work, own, group, prior, threads)
                 out[tile.inner][..., group.channels] = np.where(work.kept, given, sharp)[tile.core]
     return out
@@ -92,7 +92,7 @@ def margin_for(psf: np.ndarray) -> int:
 
 
 def _deblur_tile(
-    work: Evened, psf: np.ndarray, group: GroupLevels, prior: Prior, threads: int
+    work: Stabilised, psf: np.ndarray, group: GroupLevels, prior: Prior, threads: int
 ) -> np.ndarray:
     noise = work.noise
     prior = prior.fitted(work.filled, replace(noise, field=None), Effort(threads=threads))
@@ -120,13 +120,13 @@ def _deblur_tile(
     # Flux that the result, blurred again, lacks against the picture is given back locally.
     with_residual = sharp + noise.spread * (picture - blur.apply(scene))
     for at in np.ndindex(sharp.shape[:-3]):
-        sharp[at] = with_light_of(
+        sharp[at] = with_flux_of(
             sharp[at], with_residual[at], (work.unknown | saturated)[at], noise
         )
     return np.maximum(sharp, group.darkest)
 
 
-def _saturated(work: Evened) -> np.ndarray:
+def _saturated(work: Stabilised) -> np.ndarray:
     """The pixels at their channel's maximum, if the histogram has a spike there."""
     axes = tuple(range(work.pixels.ndim - 1))
     known = np.where(work.unknown, -np.inf, work.filled)

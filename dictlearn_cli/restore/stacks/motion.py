@@ -1,4 +1,11 @@
-"""How each plane follows from the one before it: by what shift, and whether at all."""
+"""Estimating the motion of a scene, and detecting cuts, by cross-correlation.
+
+For the band-passed detail a and b of neighbouring planes, the shift is the d that maximises
+
+    Σ a(p) b(p + d)
+
+which one Fourier transform gives for all d. Where even that sum is low, the planes are unrelated.
+"""
 
 from itertools import pairwise
 from typing import NamedTuple
@@ -6,28 +13,31 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft, ndimage
 
-from dictlearn_cli.restore.stacks.aligning import phases
+from dictlearn_cli.restore.stacks.registration import phases
 
-# Planes are compared in the detail that a blur of this σ keeps and a mean over this side does not:
-# finer is mostly noise, and coarser is mostly lighting, which unrelated pictures can share.
+# These constants are empirical, except where a reason is given.
+# The band-pass: a Gaussian blur of this σ, less a mean over squares of this side. Finer detail is
+# mostly noise, and coarser is mostly lighting, which unrelated pictures can share.
 _FINE, _COARSE = 1.35, 15
-# Detail is cut off at this many σ of its noise, so that one bright event cannot outvote a scene.
-_LOUDEST = 3
-# A shift is sought within this share of each side.
-_FARTHEST = 0.25
-# The correlation of detail from which two planes show one scene. Unrelated photographs reach 0.2.
-_LEAST_SHARED = 0.4
-# What chance does not explain, in standard deviations.
-_SURE = 5
-# Detail fades out over this many pixels at the border, which a periodic transform would match.
+# Detail is clipped at this many σ of its noise, so that one bright event cannot outweigh a scene.
+_CLIP = 3
+# A shift is searched for within this share of each side, so that over half of the planes overlap.
+_MAX_SHIFT = 0.25
+# Two planes show one scene from this correlation. It is twice what unrelated photographs reach.
+_MIN_CORRELATION = 0.4
+# A peak must exceed chance by this many σ, which noise does at one shift in three million.
+_SIGNIFICANCE = 5
+# Detail fades out over this many pixels at the border, or the borders of all planes would match.
 _FADE = 8
-# Newton's steps that refine a path, and the most pixels that one may take.
-_STEPS, _LONGEST_STEP = 2, 1.0
+# Newton's steps that refine a path, and their limit in pixels. They gain 0.5 dB on a slow drift.
+_STEPS, _MAX_STEP = 2, 1.0
 
 
 class Link(NamedTuple):
+    """How a plane follows from the one before it."""
+
     shift: np.ndarray  # (2,): how far the scene moved, in rows and columns
-    related: bool
+    related: bool  # whether both show one scene
 
 
 class Motion:
@@ -45,10 +55,10 @@ class Motion:
         self._spectra, energies = [], []
         for plane in planes:
             detail = ndimage.gaussian_filter(plane - ndimage.uniform_filter(plane, _COARSE), _FINE)
-            # Lines of print and a sensor's stripes lie alike in unrelated pictures.
+            # Lines of print and a sensor's stripes would match even in unrelated pictures.
             detail -= detail.mean(axis=0)
             detail -= detail.mean(axis=1, keepdims=True)
-            detail = (detail / variance**0.5).clip(-_LOUDEST, _LOUDEST) * (fade / area**0.5)
+            detail = (detail / variance**0.5).clip(-_CLIP, _CLIP) * (fade / area**0.5)
             self._spectra.append(fft.rfft2(detail))
             energies.append(float(np.vdot(detail, detail)))
         self.links = [
@@ -59,7 +69,7 @@ class Motion:
         ]
 
     def path(self, start: int, stop: int) -> np.ndarray:
-        """The scene's place (n, 2) in each of some planes, from its middle place.
+        """The scene's offset (n, 2) in each of some planes, from its median position.
 
         The errors of the links add up, so each plane is then fitted to the sum of the others.
         """
@@ -75,7 +85,7 @@ class Motion:
             shared = (np.abs(total) ** 2 - sum(np.abs(one) ** 2 for one in still)) / len(still)
             slopes = np.array([angles @ (total * one.conj()).imag for one in still])
             steps = slopes @ np.linalg.pinv((angles * shared) @ angles.T, rcond=0.01)
-            path = path + steps.clip(-_LONGEST_STEP, _LONGEST_STEP) * (1 - 1 / len(still))
+            path = path + steps.clip(-_MAX_STEP, _MAX_STEP) * (1 - 1 / len(still))
         return path - np.median(path, axis=0)
 
 
@@ -85,22 +95,22 @@ def links(planes: np.ndarray, powers: np.ndarray) -> list[Link]:
 
 
 def _link(products: np.ndarray, overlap: np.ndarray, energies: np.ndarray, chance: float) -> Link:
-    """From two planes' product at every shift and their `energies`, in units of the noise's."""
-    doubt, signals = _SURE * chance, np.maximum(energies - 1, 0)
-    rows, columns = (np.r_[-int(_FARTHEST * n) : int(_FARTHEST * n) + 1] for n in products.shape)
+    """From two planes' cross-correlation and their `energies`, in units of the noise's."""
+    margin, signals = _SIGNIFICANCE * chance, np.maximum(energies - 1, 0)
+    rows, columns = (np.r_[-int(_MAX_SHIFT * n) : int(_MAX_SHIFT * n) + 1] for n in products.shape)
     near = products[np.ix_(rows, columns)]
     common, shift = products[0, 0], np.zeros(2)
-    if near.max() > doubt * np.sqrt((1 + signals.sum()) / 2):
+    if near.max() > margin * np.sqrt((1 + signals.sum()) / 2):
         row, column = np.unravel_index(near.argmax(), near.shape)
         peak = np.array([rows[row], columns[column]])
         common, shift = near.max() / overlap[*peak], _vertex(products, peak)
-    unchanged = energies.mean() - common < 1 + doubt
-    shared = common / np.sqrt(np.maximum(signals, doubt).prod())
-    return Link(shift, bool(unchanged or shared > max(_LEAST_SHARED, doubt)))
+    unchanged = energies.mean() - common < 1 + margin
+    shared = common / np.sqrt(np.maximum(signals, margin).prod())
+    return Link(shift, bool(unchanged or shared > max(_MIN_CORRELATION, margin)))
 
 
 def _vertex(products: np.ndarray, peak: np.ndarray) -> np.ndarray:
-    """The peak to a fraction of a pixel, so that a slow drift adds up."""
+    """The peak to a fraction of a pixel, as the vertex of a parabola along each axis."""
     steps = np.eye(2, dtype=int)
     low, high = (products[*((peak + sign * steps) % products.shape).T] for sign in (-1, 1))
     bend = np.maximum(2 * products[*peak] - low - high, np.finfo(np.float32).tiny)

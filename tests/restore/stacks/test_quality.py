@@ -7,8 +7,8 @@ import pytest
 from scipy import ndimage
 
 import dictlearn_cli
-from dictlearn_cli.restore.stacks.aligning import aligned, shifted
 from dictlearn_cli.restore.stacks.motion import Motion
+from dictlearn_cli.restore.stacks.registration import registered, shifted
 
 pytestmark = pytest.mark.filterwarnings("ignore:image")
 denoise = partial(dictlearn_cli.denoise, axes="TYX", quality="fast", threads=1)
@@ -48,9 +48,9 @@ def test_a_slow_drift_is_found_to_a_fraction_of_a_pixel(scene, rng):
 
 
 @pytest.mark.parametrize("shape", [(8, 9), (20, 36)])
-def test_aligning_is_undone_exactly(rng, shape):
+def test_registration_is_undone_exactly(rng, shape):
     planes, path = rng.normal(size=(3, *shape)).astype(np.float32), rng.normal(0, 5, (3, 2))
-    again = shifted(aligned(planes, path), path)[:, : shape[0], : shape[1]]
+    again = shifted(registered(planes, path), path)[:, : shape[0], : shape[1]]
     assert again == pytest.approx(planes, abs=1e-5)
 
 

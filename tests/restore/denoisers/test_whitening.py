@@ -4,11 +4,16 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from dictlearn_cli.io.shipped import ShippedPrior
+from dictlearn_cli import denoise
 from dictlearn_cli.noise.estimator import true_noise
-from dictlearn_cli.restore.denoising import denoise_pixels
-from dictlearn_cli.restore.directions import without_direction
-from dictlearn_cli.settings.restoration import DenoiseSettings
+from dictlearn_cli.restore.denoisers import whitening
+from dictlearn_cli.restore.denoisers.base import Denoiser
+
+
+class Recorder(Denoiser):
+    def __call__(self, noisy, noise):
+        self.given = noisy
+        return noisy
 
 
 def smeared(widths):
@@ -20,15 +25,15 @@ def smeared(widths):
 
 def given_and_returned(widths):
     clean, noisy = smeared(widths)
-    noise, given = true_noise(noisy, clean), []
-    errors = noise.normalise(noisy) - noise.normalise(clean)
-    back = without_direction(lambda image, _: given.append(image) or image, errors, noise)
-    return errors, given[0], back
+    noise, inner = true_noise(noisy, clean), Recorder()
+    errors = noise.normalise(noisy[None]) - noise.normalise(clean[None])
+    back = whitening.Whitening(inner).fitted(noisy[None], noise)(errors, noise)
+    return errors, inner.given, back
 
 
 def test_the_denoiser_gets_noise_with_less_direction_and_the_filter_is_undone():
     def slant(image):
-        return np.diff(image, axis=0).std() / np.diff(image, axis=1).std()
+        return np.diff(image, axis=1).std() / np.diff(image, axis=2).std()
 
     errors, given, back = given_and_returned((0, 1))
     assert slant(errors) > 2
@@ -47,9 +52,8 @@ def test_the_filter_lowers_the_error_that_smeared_noise_leaves(widths, monkeypat
     clean, noisy = smeared(widths)
 
     def error():
-        settings = DenoiseSettings(quality="fast")
-        return np.std(denoise_pixels(noisy, settings, ShippedPrior(), threads=1)[0] - clean)
+        return np.std(denoise(noisy, quality="fast", threads=1) - clean)
 
     filtered = error()
-    monkeypatch.setattr("dictlearn_cli.restore.directions._LEAST_MOVED", np.inf)
+    monkeypatch.setattr(whitening, "_MIN_ANISOTROPY", np.inf)
     assert filtered < 0.95 * error()

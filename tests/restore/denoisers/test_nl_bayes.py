@@ -3,7 +3,7 @@ import numpy as np
 from dictlearn_cli import denoise
 from dictlearn_cli.models.prior import Effort, Prior
 from dictlearn_cli.noise.model import Noise
-from dictlearn_cli.restore.passes import denoise_tile
+from dictlearn_cli.restore.denoisers.nl_bayes import NLBayes
 
 WHITE = Noise.white(np.ones(1), np.zeros(1))
 
@@ -11,8 +11,8 @@ WHITE = Noise.white(np.ones(1), np.zeros(1))
 class Expert(Prior):
     """Knows the clean image but for an error, a part of which it can sample."""
 
-    def __init__(self, estimate, doubt):
-        self.estimate, self.doubt = estimate, doubt
+    def __init__(self, estimate, sample):
+        self.estimate, self.sample = estimate, sample
 
     def describe(self):
         return "an expert"
@@ -20,19 +20,19 @@ class Expert(Prior):
     def denoise(self, noisy, noise, effort):
         return self.estimate
 
-    def with_doubt(self, noisy, noise, effort):
-        return self.estimate, self.doubt
+    def denoise_with_error(self, noisy, noise, effort):
+        return self.estimate, self.sample
 
 
-def test_groups_do_not_spoil_a_prior_that_knows_better(rng):
+def test_nl_bayes_does_not_spoil_a_prior_that_knows_better(rng):
     clean = rng.choice([0.0, 6.0], (64, 64, 1))  # No two patches are alike.
-    noise, error, doubt = rng.standard_normal((3, *clean.shape))
-    expert = Expert(clean + 0.2 * error, 0.07 * doubt)
-    best = denoise_tile(clean + noise, WHITE, expert, Effort("best"))
+    noise, error, sample = rng.standard_normal((3, *clean.shape))
+    expert = Expert(clean + 0.2 * error, 0.07 * sample)
+    best = NLBayes(expert, Effort("best"))((clean + noise)[None], WHITE)[0]
     assert np.std(best - clean) < 1.005 * np.std(expert.estimate - clean)
 
 
-def test_groups_help_where_the_prior_is_unsure(rng):
+def test_nl_bayes_helps_where_the_prior_is_unsure(rng):
     down, across = np.indices((96, 96))
     clean = 20 * np.sin(1.3 * across + 0.6 * down)
     noisy = clean + rng.normal(0, 25, clean.shape)

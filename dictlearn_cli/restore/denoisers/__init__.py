@@ -1,0 +1,1 @@
+"""Denoisers that wrap denoisers. Start with `base.py`, and then `compose.py`."""

@@ -1,0 +1,73 @@
+"""Which denoisers wrap which. For a picture at the best quality, that is
+
+    ChannelGroups(VST(Whitening(NLBayes(prior))))
+
+A window of a stack has `Scenes` in the place of `Whitening`. A raw mosaic has `Bayer` around it
+all, or `WideCFA` in its place. A wrapper that an image does not need is left out.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from dictlearn_cli.arrays.chunks import Chunk
+from dictlearn_cli.models.prior import Effort, Prior
+from dictlearn_cli.noise.estimate import ChannelGroup, NoiseEstimate
+from dictlearn_cli.noise.model import Noise
+from dictlearn_cli.restore.denoisers.base import ApplyPrior, Denoiser, HotPixels
+from dictlearn_cli.restore.denoisers.cfa import Bayer, WideCFA
+from dictlearn_cli.restore.denoisers.channel_groups import ChannelGroups
+from dictlearn_cli.restore.denoisers.nl_bayes import NLBayes
+from dictlearn_cli.restore.denoisers.vst import VST
+from dictlearn_cli.restore.denoisers.whitening import Whitening
+from dictlearn_cli.settings.restoration import DenoiseSettings
+
+
+def compose(
+    picture: ApplyPrior,
+    chunk: Chunk,
+    noise: NoiseEstimate,
+    settings: DenoiseSettings,
+    hot: HotPixels,
+) -> Callable[[np.ndarray], np.ndarray]:
+    """The denoiser for a chunk, with its noise filled in. `picture` is the innermost."""
+    prior, effort, is_window = picture.prior, picture.effort, chunk.weights is not None
+    inner: Denoiser[Noise] = picture
+    if is_window:
+        # It imports SciPy's filters, which takes longer than denoising a small picture does.
+        from dictlearn_cli.restore.denoisers.scenes import Scenes
+
+        is_estimated = settings.sigma is None and settings.gain is None
+        inner = Scenes(picture, settings.strength if is_estimated else None)
+    elif prior.needs_isotropic_noise and not effort.adapt:
+        inner = Whitening(picture)
+    vst = VST(inner, effort, hot, is_window) if settings.strength else None
+
+    noise = _for_chunk(noise, chunk, settings.strength or 1)
+    # Only a single picture of a mosaic is denoised at its full size.
+    full_size = picture if vst and not is_window and prior.axes == 2 else None
+    if noise.bayer:
+        return partial(Bayer(ChannelGroups(vst, hot), full_size, hot.mend), noise=noise)
+    if vst and len(noise.groups) == 1 and (only := noise.groups[0].noise):
+        if full_size and noise.cfa_layout is not None:
+            layout = np.roll(noise.cfa_layout, np.negative(chunk.corner), (0, 1))
+            return partial(WideCFA(full_size, layout, hot), noise=only)
+        return partial(vst, noise=only)
+    return partial(ChannelGroups(vst, hot), noise=noise)
+
+
+def picture_denoiser(prior: Prior, effort: Effort) -> ApplyPrior:
+    """For a picture or a volume with unit noise."""
+    return (NLBayes if effort.quality == "best" else ApplyPrior)(prior, effort)
+
+
+def _for_chunk(estimate: NoiseEstimate, chunk: Chunk, strength: float) -> NoiseEstimate:
+    """The noise to remove. A mosaic's is modelled by site, so its corner counts periods."""
+    corner = chunk.corner[0] // estimate.period, chunk.corner[1] // estimate.period
+    groups = (
+        ChannelGroup(channels, noise and noise.scaled(strength).at(corner))
+        for channels, noise in estimate.groups
+    )
+    return replace(estimate, groups=tuple(groups))

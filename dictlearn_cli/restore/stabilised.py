@@ -1,0 +1,120 @@
+"""The variance-stabilising transform (VST) and its inverse, for pixels of which some are bad.
+
+On the way in, invalid pixels, constant borders and hot pixels are interpolated, so that they affect
+nothing. On the way back, lost flux is returned, and those pixels are put back as they were.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from dictlearn_cli.noise.curves import PoissonGaussian
+from dictlearn_cli.noise.defects import defective_pixels
+from dictlearn_cli.noise.model import FARTHEST, Noise
+from dictlearn_cli.noise.validity import constant_regions, invalid_pixels
+from dictlearn_cli.restore.flux import conserve_flux
+from dictlearn_cli.restore.smooth_fill import smooth_fill
+
+# A pixel is dead if it lies this far below zero photons: in photons, or in σ of the noise if that
+# is more. Noise reaches 5 σ in one pixel of three million.
+_DEAD_BELOW = 5
+
+
+@dataclass(frozen=True)
+class Stabilised:
+    """All arrays are (..., H, W, C)."""
+
+    noisy: np.ndarray  # `noise.normalise` of the filled pixels
+    noise: Noise
+    pixels: np.ndarray  # as they were given
+    centred: np.ndarray  # `noise.centred` of the filled pixels
+    hot: np.ndarray  # hot and dead pixels
+    unknown: np.ndarray  # all that were filled: invalid, hot or in a constant region
+    kept: np.ndarray  # those of them that come out as they went in
+
+    @classmethod
+    def of(
+        cls,
+        pixels: np.ndarray,
+        noise: Noise,
+        invalid: np.ndarray | None = None,
+        corner: tuple[int, int] = (0, 0),
+        mend: bool = False,
+    ) -> "Stabilised":
+        """The pixels begin at `corner`. With `mend`, hot pixels are not put back."""
+        noise = noise.at(corner)
+        centred = noise.centred(pixels)
+        gaps = np.zeros_like(centred, bool)
+        has_gaps = invalid is not None or not -FARTHEST < centred.min() <= centred.max() < FARTHEST
+        if has_gaps:
+            gaps |= invalid_pixels(pixels, invalid)
+            # NaN equals no value, so invalid pixels never count as a constant region.
+            centred[gaps] = np.nan
+        constant = _constant_regions(centred, noise)
+        if has_gaps:
+            centred[gaps] = 0
+        stable, strength = noise.vst(centred), float(np.sqrt(noise.powers.mean()))
+        hot = defective_pixels(stable if strength == 1 else stable / strength)
+        # The VST clips what lies below zero photons, so those dead pixels are found here.
+        for at, counts, size in _photon_counts(centred, noise):
+            hot[..., at] |= counts < -_DEAD_BELOW * max(1, 1 / size)
+        gaps |= constant
+        hot &= ~gaps
+        if has_gaps:
+            gaps |= (np.abs(centred) >= FARTHEST) & ~hot
+        if (unknown := gaps | hot).any():
+            _fill(centred, unknown)
+            stable = noise.vst(centred)
+        kept = gaps if mend else unknown
+        return cls(noise.to_opponent(stable), noise, pixels, centred, hot, unknown, kept)
+
+    @property
+    def filled(self) -> np.ndarray:
+        """The pixels with the unknown ones interpolated, in float64."""
+        return self.noise.uncentred(self.centred)
+
+    def invert(self, denoised: np.ndarray) -> np.ndarray:
+        """From an estimate of one plane of `noisy` to float64 in the image's units and range."""
+        estimate = self.noise.inverse_vst(denoised)
+        ranges = [(given.min(), given.max()) for given in np.moveaxis(self.centred, 2, 0)]
+        variances = self.noise.relative_deviation(estimate) ** 2 if self.noise.gain.any() else None
+        for at, ends in enumerate(ranges):
+            channel, weights = estimate[..., at], None if variances is None else variances[..., at]
+            channel.clip(*ends, out=channel)
+            conserve_flux(channel, self.centred[..., at], self.unknown[..., at], weights)
+            channel.clip(*ends, out=channel)
+        restored = self.noise.uncentred(estimate)
+        for at in range(len(ranges)):  # Float32 has rounded those ranges, so clip to the true ones.
+            given, unknown = self.pixels[..., at], self.unknown[..., at]
+            if (known := given[~unknown] if unknown.any() else given).size:
+                restored[..., at].clip(
+                    float(known.min()), float(known.max()), out=restored[..., at]
+                )
+        if self.kept.any():
+            np.copyto(restored, self.pixels, where=self.kept)
+        return restored
+
+
+def _fill(centred: np.ndarray, gaps: np.ndarray) -> None:
+    for at in np.ndindex(centred.shape[:-3]):
+        if (missing := gaps[at]).any():
+            centred[at][missing] = 0
+            centred[at] = smooth_fill(centred[at], missing & ~missing.all(axis=(0, 1)))
+
+
+def _constant_regions(centred: np.ndarray, noise: Noise) -> np.ndarray:
+    """Those that are constant in all channels. Pixels without a photon are data, and no border."""
+    constant = constant_regions(centred)
+    if not constant.any():
+        return constant
+    for at, counts, _ in _photon_counts(centred, noise):
+        constant[..., at] &= np.abs(counts) >= 1
+    return np.broadcast_to(constant.all(axis=-1, keepdims=True), constant.shape)
+
+
+def _photon_counts(centred: np.ndarray, noise: Noise) -> Iterator[tuple[int, np.ndarray, float]]:
+    """Each channel that counts photons, its counts, and the size of one photon in σ."""
+    for at, curve in enumerate(noise.curves):
+        if isinstance(curve, PoissonGaussian):
+            yield at, (centred[..., at] + 1 / curve.size) / curve.size, curve.size
