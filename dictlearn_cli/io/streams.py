@@ -8,7 +8,8 @@ import stat
 import sys
 import tempfile
 import threading
-from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
 from typing import BinaryIO
 
@@ -18,7 +19,7 @@ from dictlearn_cli.settings.errors import InputError
 STANDARD_STREAM = "-"
 OUT_OF_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
-_copies: dict[object, Path] = {}
+_copies: dict[object, Path | OSError] = {}
 _copying = threading.Lock()
 _cleanup = ExitStack()
 atexit.register(_cleanup.close)
@@ -45,18 +46,10 @@ def readable_path(path: Path | str) -> Path:
         if is_standard_stream(path):
             if sys.stdin is None or sys.stdin.isatty():
                 raise InputError("standard input: nothing is piped in; pipe a file, or name one")
-            with _copying:
-                if sys.stdin not in _copies:
-                    _copies[sys.stdin] = _copy(sys.stdin.buffer)
-                return _copies[sys.stdin]
-        path = Path(path)
-        if not stat.S_ISFIFO(path.stat().st_mode):
-            return path
-        with _copying:
-            if path not in _copies:
-                with path.open("rb") as pipe:
-                    _copies[path] = _copy(pipe)
-            return _copies[path]
+            return _copy_once(sys.stdin, lambda: nullcontext(sys.stdin.buffer))
+        file = Path(path)
+        is_pipe = stat.S_ISFIFO(file.stat().st_mode)
+        return _copy_once(file, lambda: file.open("rb")) if is_pipe else file
     except OSError as error:
         raise unreadable(path, error) from None
 
@@ -94,8 +87,17 @@ def no_scratch_space(error: OSError) -> str:
     )
 
 
-def _copy(stream: BinaryIO) -> Path:
-    path = _cleanup.enter_context(scratch_file())
-    with path.open("wb") as file:
-        shutil.copyfileobj(stream, file)
-    return path
+def _copy_once(pipe: object, open_pipe: Callable[[], AbstractContextManager[BinaryIO]]) -> Path:
+    """A failure is remembered too, since a second try would get only the rest of the pipe."""
+    with _copying:
+        if pipe not in _copies:
+            try:
+                path = _cleanup.enter_context(scratch_file())
+                with open_pipe() as stream, path.open("wb") as file:
+                    shutil.copyfileobj(stream, file)
+                _copies[pipe] = path
+            except OSError as error:
+                _copies[pipe] = error
+    if isinstance(copy := _copies[pipe], OSError):
+        raise copy
+    return copy

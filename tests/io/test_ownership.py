@@ -149,7 +149,7 @@ def test_an_edit_that_keeps_the_record_is_noticed(run, output, edit):
     assert run(f"{line} --skip-existing").stderr == ""
     stale = run(f"{line} --skip-existing --seed 5")
     assert contents(name) == edited
-    assert f"{name} was changed" in stale.stderr
+    assert f"{name}: it was changed" in stale.stderr
     run(f"{line} --skip-existing --seed 5 --overwrite")
     assert contents(name) != edited
 
