@@ -141,6 +141,19 @@ def refuse_overwriting(outputs: Iterable[Path | str], inputs: Iterable[Path | st
             )
 
 
+def folders_left(inputs: Iterable[Input], output: Path | str) -> set[Path]:
+    """The folders that hold inputs and not their output, up to those that were searched.
+
+    Whoever cannot enter them cannot read the inputs, and so may not read the output.
+    """
+    folders: set[Path] = set()
+    for found in inputs:
+        if not is_standard_stream(found.path):
+            depth = len(Path(file_of(found.name)).parts)
+            folders.update(Path(file_of(found.path)).absolute().parents[:depth])
+    return folders - set(Path(output).absolute().parents)
+
+
 def take_shard(items: Sequence[Item], shard: str | None) -> list[Item]:
     """Every Nth item. Shards are cut before skipping, so they do not shift as outputs appear."""
     index, count = map(int, (shard or "1/1").split("/"))

@@ -71,7 +71,7 @@ def inputs_of_one_output(
     elif batch.skip_existing and run.provenance.is_up_to_date([run.output], paths):
         run.report.detail(f"{run.output}: up to date")
         run.report.record(output=run.output, status="skipped")
-    elif not run.claim(writes, paths):
+    elif not run.claim(writes, [*paths, *planning.folders_left(inputs, run.output)]):
         run.report.record(output=run.output, status="skipped")
     elif batch.dry_run:
         run.report.result(run.output, inputs=paths, output=run.output, status="planned")
@@ -140,7 +140,7 @@ def is_due(run: Run, job: Job, reads: Sequence[Path | str]) -> bool:
     """Whether a job is to be run. One that is skipped, or only planned, is reported instead."""
     batch = run.batch
     up_to_date = batch.skip_existing and run.provenance.is_up_to_date(job.writes, reads)
-    if up_to_date or not run.claim(job.writes, reads):
+    if up_to_date or not _claim(run, job, reads):
         for file in job.files:
             run.report.detail(f"{file.target}: {'up to date' if up_to_date else 'left alone'}")
             run.report.record(input=file.source, output=file.target, status="skipped")
@@ -149,6 +149,12 @@ def is_due(run: Run, job: Job, reads: Sequence[Path | str]) -> bool:
         for file in job.files:
             announce(run, file, "planned")
     return not batch.dry_run
+
+
+def _claim(run: Run, job: Job, reads: Paths) -> bool:
+    # The source of a job of `reconstruct` is only a name.
+    sources = [Input(job.source, job.name)] if job.source in reads else []
+    return run.claim(job.writes, [*reads, *planning.folders_left(sources, job.target)])
 
 
 def announce(run: Run, job: Job, status: str, **fields: Any) -> None:

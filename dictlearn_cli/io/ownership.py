@@ -18,20 +18,21 @@ from dictlearn_cli.io.permissions import Readers, readers_of
 from dictlearn_cli.io.seal import SEAL, State, check_seal
 from dictlearn_cli.io.stored_provenance import KEY, read_provenance
 from dictlearn_cli.io.streams import is_standard_stream
-from dictlearn_cli.io.truncation import BLOCK_BYTES, HDF5_START, is_cut_short
+from dictlearn_cli.io.truncation import BLOCK_BYTES, HDF5_START, PNG_END, PNG_START, is_cut_short
 from dictlearn_cli.settings.errors import DictlearnError, SettingsError
 
 # A seal that is not part of a record lies within this distance of either end of its file: HDF5
 # puts it in its first heap of strings, which follows the root group.
 SEAL_DISTANCE_BYTES = 2**16
+PNG_CRC_BYTES = 4
 
 
 class Claim(NamedTuple):
-    """Leave to write one output."""
+    """Permission to write one output."""
 
     found: tuple[int, ...] | None  # the `_version` of the file that was there
     readers: Readers  # who may read all the inputs
-    unproven: bool = False  # That file may be replaced only by one that begins with its bytes.
+    only_if_repeated: bool = False  # That file may be replaced only by the same bytes.
 
 
 # By real path. A cluster's workers get a copy.
@@ -63,10 +64,10 @@ def claim(
     overwrite: bool = False,
     if_repeated: bool = False,
 ) -> None:
-    """Get leave to write `outputs` from `inputs`, or raise `NotOurs`.
+    """Get permission to write `outputs` from `inputs`, or raise `NotOurs`.
 
-    A file that is not known as ours is taken on trial with `if_repeated`, or if it is cut short,
-    which may have cost it its seal. It is then replaced only if the result repeats its bytes.
+    A file that is cut short may have lost its seal, and a CSV table (`if_repeated`) has none. For
+    those the decision waits: they are replaced only if the result turns out to repeat their bytes.
     """
     readers = readers_of(inputs)
     for path in outputs:
@@ -74,10 +75,10 @@ def claim(
             continue
         target = location(path)
         found, state = _version(target), State.ABSENT if overwrite else state_of(path)
-        unproven = state in (State.CHANGED, State.FOREIGN)
-        if unproven and not (if_repeated or is_cut_short(target)):
+        not_ours = state in (State.CHANGED, State.FOREIGN)
+        if not_ours and not (if_repeated or is_cut_short(target)):
             raise NotOurs(path, state)
-        CLAIMS[target] = Claim(found, readers, unproven)
+        CLAIMS[target] = Claim(found, readers, not_ours)
 
 
 @contextmanager
@@ -102,14 +103,14 @@ def releasing_claims() -> Iterator[None]:
         CLAIMS.clear()
 
 
-def confirm(path: Path | str, leave: Claim, result: Path) -> None:
+def confirm(path: Path | str, granted: Claim, result: Path) -> None:
     """Raise an error unless the finished `result` may now take the place of `path`."""
     target = location(path)
     found = _version(target)
-    if found is None or (found == leave.found and not leave.unproven):
+    if found is None or (found == granted.found and not granted.only_if_repeated):
         return
     if not _repeats(result, Path(target)):
-        if found == leave.found:
+        if found == granted.found:
             raise DictlearnError(str(NotOurs(path, State.FOREIGN)))
         raise DictlearnError(
             f"{file_of(path)} was written by someone else during this run, and is kept; "
@@ -117,10 +118,10 @@ def confirm(path: Path | str, leave: Claim, result: Path) -> None:
         )
 
 
-def renew(path: Path | str, leave: Claim) -> None:
+def renew(path: Path | str, granted: Claim) -> None:
     """Note what this run has just written, so that it may write there again, as for checkpoints."""
     target = location(path)
-    CLAIMS[target] = Claim(_version(target), leave.readers)
+    CLAIMS[target] = Claim(_version(target), granted.readers)
 
 
 def location(path: Path | str) -> str:
@@ -165,16 +166,19 @@ def _is_from_before_seals(target: Path, dataset: str, has_record: bool) -> bool:
         return has_record and all(
             part.isdecimal() or part in own for name in names for part in name
         )
-    if dataset or not ends_of(target).startswith(HDF5_START):
+    ends = ends_of(target)
+    if ends.startswith(PNG_START):  # The record was the last chunk, and editors put it earlier.
+        return has_record and ends[: -len(PNG_END) - PNG_CRC_BYTES].endswith(b"}\n")
+    if dataset or not ends.startswith(HDF5_START):
         return has_record
     import h5py
 
     try:
         with h5py.File(target, "r", locking=False) as file:
-            return str(file.attrs.get("format")).startswith(f"{KEY}.")
+            unsealed = "program_version" in file.attrs and "seal" not in file.attrs
+            return unsealed and str(file.attrs.get("format")).startswith(f"{KEY}.")
     except OSError:  # It is cut short, so only its first bytes can tell.
-        start = ends_of(target)[:SEAL_DISTANCE_BYTES]
-        return b"format_version" in start and f"{KEY}.".encode() in start
+        return b"program_version" in ends and f"{KEY}.".encode() in ends
 
 
 def _version(target: str) -> tuple[int, ...] | None:

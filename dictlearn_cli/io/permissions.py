@@ -12,6 +12,11 @@ from dictlearn_cli.io.streams import is_standard_stream
 
 # Who may read beside the owner: the numbers of groups, or None for everyone.
 Readers = frozenset[int] | None
+# What lets the group and others at the contents: reading a file, or entering a folder.
+ACCESS_BITS = {
+    stat.S_IFREG: (stat.S_IRGRP, stat.S_IROTH),
+    stat.S_IFDIR: (stat.S_IXGRP, stat.S_IXOTH),
+}
 
 
 def readers_of(paths: Iterable[Path | str], readers: Readers = None) -> Readers:
@@ -19,9 +24,9 @@ def readers_of(paths: Iterable[Path | str], readers: Readers = None) -> Readers:
     for path in paths:
         with suppress(OSError, ValueError, AttributeError):  # It is gone, or no real stream.
             status = os.stat(sys.stdin.fileno() if is_standard_stream(path) else file_of(path))  # noqa: PTH116
-            is_stored = stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)
-            if is_stored and not status.st_mode & stat.S_IROTH:
-                groups = frozenset([status.st_gid] if status.st_mode & stat.S_IRGRP else [])
+            group_bit, others_bit = ACCESS_BITS.get(stat.S_IFMT(status.st_mode), (0, 0))
+            if others_bit and not status.st_mode & others_bit:
+                groups = frozenset([status.st_gid] if status.st_mode & group_bit else [])
                 readers = groups if readers is None else readers & groups
     return readers
 

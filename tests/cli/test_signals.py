@@ -107,7 +107,8 @@ def test_a_file_that_does_not_fit_on_the_disk_fails_alone(start, long_stack, pic
         resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, 10_000))
 
     picture("small.png")
-    process = start(*COPY, "stack.npy", "small.png", "-o", "out", preexec_fn=leave_little_room)
+    line = (*COPY, "stack.npy", "small.png", "-o", "out", "--overwrite")
+    process = start(*line, preexec_fn=leave_little_room)
     written, message = process.communicate()
     assert (process.returncode, written, message.count(b"\n")) == (1, b"out/small.png\n", 1)
     assert b"out/stack.npy: cannot be written" in message

@@ -196,6 +196,20 @@ def test_a_zarr_that_lacks_chunks_is_done_again_unless_it_was_edited(run, versio
     assert_spared(run, line, "o.zarr")
 
 
+def test_a_png_of_an_earlier_release_that_was_saved_again_is_kept(run):
+    blacken_png(shutil.copyfile(FIXTURES / "release-0c5981e" / "noisy.png", "o.png"))
+    assert_spared(run, f"{DEGRADE} o.png", "o.png")
+
+
+def test_what_a_private_folder_holds_stays_private(run, picture):
+    picture("in/a.png"), picture("in/private/deep/b.png")
+    Path("in/private").chmod(0o700)
+    run("degrade in --sigma 3 -o out"), run("extract-patches in -o out/p.h5")
+    modes = [Path("out", name).stat().st_mode for name in ("a.png", "private/deep/b.png", "p.h5")]
+    public = Path("in/a.png").stat().st_mode
+    assert modes == [public, public & ~0o077, public & ~0o077]
+
+
 def test_python_keeps_a_corrected_mask(folder, picture):
     image, mask = picture("a.png"), np.eye(24)
     for _ in range(2):
