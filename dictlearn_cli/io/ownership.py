@@ -175,10 +175,10 @@ def _is_from_before_seals(target: Path, dataset: str, has_record: bool) -> bool:
 
     try:
         with h5py.File(target, "r", locking=False) as file:
-            unsealed = "program_version" in file.attrs and "seal" not in file.attrs
+            unsealed = "seal" not in file.attrs
             return unsealed and str(file.attrs.get("format")).startswith(f"{KEY}.")
     except OSError:  # It is cut short, so only its first bytes can tell.
-        return b"program_version" in ends and f"{KEY}.".encode() in ends
+        return b"format_version" in ends and f"{KEY}.".encode() in ends
 
 
 def _version(target: str) -> tuple[int, ...] | None:
