@@ -24,7 +24,7 @@ from typing import BinaryIO
 
 from dictlearn_cli.io.formats import IMAGE_FORMATS, SIGNATURES, split_dataset
 from dictlearn_cli.io.seal import BLANK, PNG_SECOND_CHUNK
-from dictlearn_cli.io.truncation import JPEG_START, PNG_START, TIFF_STARTS, tiff_software_span
+from dictlearn_cli.io.truncation import JPEG_START, PNG_START, TIFF_STARTS, FirstTiffPage
 
 KEY = "dictlearn"
 MARK = b"dictlearn provenance: "
@@ -117,9 +117,7 @@ def _from_mark(file: BinaryIO) -> bytes:
     """Bytes that begin with the line, if the file has one."""
     start = file.read(16)
     if start.startswith(TIFF_STARTS):
-        place, length = tiff_software_span(file)
-        file.seek(place)
-        return file.read(min(length, MAX_BYTES))
+        return FirstTiffPage(file).software(MAX_BYTES)
     if start.startswith(JPEG_START):
         file.seek(_after_application_segments(file) + 4)
         return file.readline(MAX_BYTES)

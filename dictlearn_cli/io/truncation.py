@@ -13,7 +13,11 @@ JPEG_START, JPEG_END = b"\xff\xd8", b"\xff\xd9"
 TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 HDF5_START = b"\x89HDF"
 NIFTI_START, NIFTI_HEADER_BYTES = (348).to_bytes(4, "little"), 352
+# By the TIFF standard: Software; the places and lengths of strips, and of tiles; SHORT and LONG8.
 SOFTWARE_TAG = 305
+TIFF_DATA_TAGS = ((273, 279), (324, 325))
+TIFF_NUMBERS = {3: "H", 16: "Q"}
+MOST_TIFF_TAGS = 2**16  # Their codes have 16 bits.
 # One block of a file system holds any of these headers.
 PEEK_BYTES = 4096
 # Large files are read in blocks of this size, which bounds the memory in use.
@@ -24,7 +28,7 @@ _UNFINISHED_RECORD = re.compile(rb"dictlearn provenance: [ -~]*\Z")
 
 def is_cut_short(path: Path | str) -> bool:
     """Whether a file certainly lacks its end."""
-    with suppress(OSError), open(path, "rb") as file:  # noqa: PTH123  (quicker)
+    with suppress(OSError, ValueError), open(path, "rb") as file:  # noqa: PTH123  (quicker)
         return ends_properly(file) is False
     return False
 
@@ -63,27 +67,50 @@ def ends_properly(file: BinaryIO) -> bool | None:
         return None if size > NIFTI_HEADER_BYTES else False
     if start.startswith(TIFF_STARTS):
         try:
-            place, length = tiff_software_span(file)
-        except struct.error:  # The first directory is missing.
+            return None if FirstTiffPage(file).end() <= size else False
+        except struct.error:
             return False
-        return None if place + length <= size else False
     return None
 
 
-def tiff_software_span(file: BinaryIO) -> tuple[int, int]:
-    """The place and length of the text in the first page's Software tag, or two zeros."""
-    file.seek(0)
-    start = file.read(16)
-    order, big = "<" if start.startswith(b"II") else ">", b"+" in start[2:4]
-    offset, count = (struct.Struct(order + code) for code in ("QQ" if big else "IH"))
-    entry = struct.Struct(order + ("HHQQ" if big else "HHII"))
-    file.seek(*offset.unpack_from(start, offset.size))
-    (entries,) = count.unpack(file.read(count.size))
-    for _ in range(entries):
-        code, _, length, place = entry.unpack(file.read(entry.size))
-        if code == SOFTWARE_TAG and length > offset.size:  # Shorter text is in the entry itself.
-            return place, length
-    return 0, 0
+class FirstTiffPage:
+    """The first directory of a TIFF, read without NumPy. `struct.error` means it is incomplete."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        file.seek(0)
+        start = file.read(16)
+        order, big = "<" if start.startswith(b"II") else ">", b"+" in start[2:4]
+        offset, count = (struct.Struct(order + code) for code in ("QQ" if big else "IH"))
+        entry = struct.Struct(order + ("HHQ8s" if big else "HHI4s"))
+        file.seek(*offset.unpack_from(start, offset.size))
+        length = min(*count.unpack(file.read(count.size)), MOST_TIFF_TAGS) * entry.size
+        directory = file.read(length + offset.size)
+        self._file, self._order, self._offset = file, order, offset
+        self._tags = {code: rest for code, *rest in entry.iter_unpack(directory[:length])}
+        (self._next_page,) = offset.unpack(directory[length:])
+
+    def software(self, most_bytes: int) -> bytes:
+        """The text of the Software tag, unless it is so short as to lie in the directory."""
+        _, length, field = self._tags.get(SOFTWARE_TAG, (0, 0, b""))
+        if length <= len(field):
+            return b""
+        self._file.seek(*self._offset.unpack(field))
+        return self._file.read(min(length, most_bytes))
+
+    def end(self) -> int:
+        """The least length of the file: past the last strip or tile, and the next page's start."""
+        ends = (self._last(places) + self._last(lengths) for places, lengths in TIFF_DATA_TAGS)
+        return max(self._next_page + 1, *ends)
+
+    def _last(self, code: int) -> int:
+        if code not in self._tags:
+            return 0
+        kind, count, field = self._tags[code]
+        number = struct.Struct(self._order + TIFF_NUMBERS.get(kind, "I"))
+        if count * number.size <= len(field):
+            return number.unpack_from(field, (count - 1) * number.size)[0]
+        self._file.seek(self._offset.unpack(field)[0] + (count - 1) * number.size)
+        return number.unpack(self._file.read(number.size))[0]
 
 
 def find(file: BinaryIO, word: bytes) -> int:

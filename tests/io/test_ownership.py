@@ -14,6 +14,7 @@ from PIL.PngImagePlugin import PngInfo
 
 from dictlearn_cli import inpaint
 from dictlearn_cli.batch import selection
+from dictlearn_cli.io.truncation import is_cut_short
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 DEGRADE = "degrade a.png --sigma 3 -o"
@@ -175,6 +176,14 @@ def test_an_output_that_is_cut_short_is_done_again(run, line, kept):
     os.truncate(path, int(kept * len(whole)))
     run(f"{line} --skip-existing")
     assert path.read_bytes() == whole
+
+
+@pytest.mark.parametrize("name", ["denoised.tif", "denoised.jpg", "noisy.png", "codes.h5"])
+def test_a_file_of_an_earlier_release_shows_when_it_is_cut_short(folder, name):
+    shutil.copyfile(FIXTURES / "release-0c5981e" / name, name)
+    assert not is_cut_short(name)
+    os.truncate(name, Path(name).stat().st_size - 20)
+    assert is_cut_short(name)
 
 
 def test_a_foreign_picture_that_is_cut_short_is_kept(run, picture):
