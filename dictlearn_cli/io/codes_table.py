@@ -22,6 +22,7 @@ ORIGIN = np.dtype(
     [("name", object), *((at, np.int64) for at in ("index", "z", "y", "x", "channel"))]
 )
 POOLED_ORIGIN = np.dtype([("name", object), ("index", np.int64)])
+# Round figures, which bound the memory at some tens of megabytes.
 _PATCHES_PER_READ = 2**15
 _VALUES_PER_BLOCK = 2**22
 # A sparse matrix of MATLAB's takes 12 bytes for a non-zero, and a variable has less than 2 GiB.
@@ -92,7 +93,7 @@ def write_table(path: Path, gathered: Gathered) -> None:
 
 @lru_cache(1)
 def _as_text(name: str) -> str:
-    """Names are relative paths, so `./` keeps one text and changes nothing else."""
+    """A name that no spreadsheet takes for a formula. It is a relative path, so `./` is safe."""
     printable = os.fsencode(name).decode(errors="backslashreplace")
     return printable if _PLAINLY_TEXT.fullmatch(printable) else f"./{printable}"
 
@@ -123,7 +124,7 @@ def _origins(stored: RowsReader, dictionary: Dictionary) -> np.ndarray:
 
 
 def _pooled(stored: RowsReader, n_atoms: int, pool: str) -> Iterator[Rows]:
-    """Of the absolute values, since an edge and its negative would cancel (Yang et al. 2009)."""
+    """Pool the absolute values, since an edge and its negative would cancel (Yang et al. 2009)."""
     count = len(stored.names) * stored.entry.part_count
     patches, rows = stored.n_patches // count, stored.n_rows // count  # of each
     combine = np.maximum if pool == "max" else np.add

@@ -20,6 +20,8 @@ from dictlearn_cli.models.tuned.prior import TunedPrior
 from dictlearn_cli.settings.tuning import MAX_ATOMS, MAX_ITERATIONS, MAX_PATCH_SIZE
 
 KIND, VERSION = "denoiser", 2
+# A round figure far above any trained weight. It catches damage, and NaN.
+MAX_WEIGHT = 1e4
 
 
 def save_denoiser(path: Path | str, model: TunedDenoiser, progress: Progress | None = None) -> None:
@@ -56,7 +58,7 @@ def _read_denoiser(file: h5py.File) -> TunedDenoiser:
     for name, part, row in zip(Matrices._fields, parts, (patch, patch, features, ()), strict=True):
         if part.shape != (iterations, n_atoms, *row):
             raise ValueError(f"{name} does not match the shape of the atoms")
-        if not (np.abs(part) < 1e4).all():
+        if not (np.abs(part) < MAX_WEIGHT).all():
             raise ValueError(f"{name} holds values that are out of range")
     rows = [part.reshape(iterations, n_atoms, -1) for part in parts]
     weights = np.concatenate(rows, axis=2, dtype=np.float32)

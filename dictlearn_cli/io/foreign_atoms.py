@@ -96,7 +96,7 @@ def _square(length: int) -> tuple[int, int] | None:
 
 
 def _read_npy(path: Path) -> Stored:
-    return np.load(path, mmap_mode="r"), None  # mapped, so that a vast header allocates nothing
+    return np.load(path, mmap_mode="r"), None  # mapped, so that a huge shape allocates nothing
 
 
 def _read_mat(path: Path) -> Stored:

@@ -26,13 +26,13 @@ def mat_variables(path: Path) -> dict[str, Any]:
     from scipy.io import loadmat, whosmat
 
     dense = [shape for _, shape, kind in whosmat(path) if kind != "sparse"]
-    if any(8 * math.prod(shape) > MAX_WHOLE_BYTES for shape in dense):
+    if any(np.float64().itemsize * math.prod(shape) > MAX_WHOLE_BYTES for shape in dense):
         raise ValueError("a variable is past the limit of 2 GiB")
     return {name: value for name, value in loadmat(path).items() if not name.startswith("__")}
 
 
 def npz_variables(path: Path) -> dict[str, Any]:
-    """Arrays by name, less those that are pickled. A sparse matrix of SciPy's has no name."""
+    """Arrays by name, without those that are pickled. A sparse matrix of SciPy's has no name."""
     with zipfile.ZipFile(path) as archive:
         if sum(member.file_size for member in archive.infolist()) > MAX_WHOLE_BYTES:
             raise ValueError("its arrays are past the limit of 2 GiB, which .npy does not have")

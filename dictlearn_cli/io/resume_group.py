@@ -47,7 +47,7 @@ def write_progress(file: h5py.File, progress: Progress) -> None:
 
 
 def load_progress(path: Path | str) -> Progress:
-    """The state on the host. Its owner checks that the shapes are those of its problem."""
+    """The state, in NumPy arrays. The caller checks that the shapes are those of its problem."""
     with open_any_hdf5(path) as file:
         return _read_progress(file)
 

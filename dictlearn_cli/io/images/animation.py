@@ -7,12 +7,12 @@ import numpy as np
 
 from dictlearn_cli.io.images.frames import FrameReader
 
-# So that reading a frame's neighbours does not start the animation again.
+# Recent frames are cached, so that stepping back does not decode from the start. A round figure.
 KEPT_BYTES = 2**27
 
 
 class Animation(FrameReader):
-    """A subclass gives `play`."""
+    """Random access to the frames that a subclass decodes in order, in `play`."""
 
     def __init__(self) -> None:
         self._playing: Iterator[tuple[int, np.ndarray]] = iter(())

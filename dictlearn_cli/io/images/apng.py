@@ -1,6 +1,7 @@
 """Animated PNG at any depth. Each frame is cut out as a still PNG, so that imagecodecs reads it.
 
-An `fcTL` chunk places a frame on the canvas, and its pixels follow in `IDAT` or `fdAT` chunks.
+An `fcTL` chunk places a frame on the canvas, and its pixels follow in `IDAT` or `fdAT` chunks. The
+constants are those of the PNG specification, third edition.
 """
 
 import struct
@@ -16,8 +17,8 @@ import numpy as np
 from dictlearn_cli.io.images.samples import convert_samples
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
-CONTROL = struct.Struct(">5I2H2B")
-CLEAR_AFTERWARDS, RESTORE_AFTERWARDS = 1, 2
+CONTROL = struct.Struct(">5I2H2B")  # an `fcTL` chunk, with the fields of `Control`
+DISPOSE_BACKGROUND, DISPOSE_PREVIOUS = 1, 2
 LONGEST_DELAY = 2**16 - 1
 
 
@@ -49,7 +50,7 @@ def timing(chunks: list[tuple[str, bytes]]) -> dict[str, Any]:
 
 
 def play(path: Path, has_alpha: bool) -> Iterator[np.ndarray]:
-    """The canvas after each frame. A still for viewers that cannot animate is no frame."""
+    """The canvas after each frame. A default image that is not animated is left out."""
     canvas = None
     for (height, width), control, pixels in _frames(path.read_bytes()):
         if canvas is None:
@@ -58,8 +59,8 @@ def play(path: Path, has_alpha: bool) -> Iterator[np.ndarray]:
         before = area.copy()
         area[:] = _over(pixels, before) if control.blended and has_alpha else pixels
         yield canvas.copy()
-        if control.disposal in (CLEAR_AFTERWARDS, RESTORE_AFTERWARDS):
-            area[:] = before if control.disposal == RESTORE_AFTERWARDS else 0
+        if control.disposal in (DISPOSE_BACKGROUND, DISPOSE_PREVIOUS):
+            area[:] = before if control.disposal == DISPOSE_PREVIOUS else 0
 
 
 def frame_chunks(still: bytes, number: int, milliseconds: float) -> Iterator[bytes]:
@@ -108,6 +109,7 @@ def _frames(file: bytes) -> Iterator[tuple[tuple[int, int], Control, np.ndarray]
 
 
 def _over(front: np.ndarray, back: np.ndarray) -> np.ndarray:
+    """Alpha compositing: the "over" operator of Porter and Duff (1984), for straight alpha."""
     opaque = np.iinfo(front.dtype).max
     near = front[..., -1:] / opaque
     far = back[..., -1:] / opaque * (1 - near)

@@ -12,8 +12,9 @@ from dictlearn_cli.io.images.frames import Frame, FrameReader, bands
 from dictlearn_cli.io.images.layout import Layout, Region, guess_axes, region_shape
 from dictlearn_cli.settings.errors import InputError
 
-KEPT_BLOCK_BYTES = 2**27
-# A larger chunk than this is as good as the whole plane.
+# Both are round figures, which trade memory against decoding a chunk twice.
+CACHE_BYTES = 2**27
+# With larger chunks than this, reading by region saves no memory.
 MAX_CHUNK_PIXELS = 2**24
 
 
@@ -35,7 +36,7 @@ def plain_layout(
     names: Sequence[Any] | None,
     given: str | None,
 ) -> Layout:
-    """Of an array that may have `names` for its axes, which count only if each is one of ours."""
+    """The layout of an array. The `names` of its axes are used if they are all axis letters."""
     letters = "".join(str(name).upper() for name in names or "")
     named = len(set(letters)) == len(letters) == len(shape) and set("YX") <= set(letters) <= set(
         "RTZCYXS"
@@ -83,7 +84,7 @@ class ArrayFrames(FrameReader):
         self._close()
 
     def _read(self, places: tuple[Any, ...], region: Region) -> np.ndarray:
-        """A chunk is decoded whole, so keep the other frames in it, as far as there is room."""
+        """A chunk is decoded whole, so the other frames in it are cached, as far as there is room."""
         layout, outer = self.layout, list(places)
         inner: list[Any] = [slice(None)] * len(places)
         size = (
@@ -91,7 +92,7 @@ class ArrayFrames(FrameReader):
             * layout.frame_shape[2]
             * np.dtype(layout.dtype).itemsize
         )
-        room = whole_room = max(KEPT_BLOCK_BYTES // (2 * layout.size("C") * max(size, 1)), 1)
+        room = whole_room = max(CACHE_BYTES // (2 * layout.size("C") * max(size, 1)), 1)
         for axis in reversed(layout.frame_axes):
             at, length = layout.axes.index(axis), min(self._chunks.get(axis, 1), room)
             first = places[at] // length * length
@@ -101,7 +102,7 @@ class ArrayFrames(FrameReader):
             return self._load()[places]
         if (key := repr(outer)) not in self._blocks:
             self._blocks[key] = self._load()[tuple(outer)]
-            while sum(block.nbytes for block in self._blocks.values()) > KEPT_BLOCK_BYTES:
+            while sum(block.nbytes for block in self._blocks.values()) > CACHE_BYTES:
                 del self._blocks[next(iter(self._blocks))]
         return self._blocks[key][tuple(inner)]
 
@@ -133,7 +134,7 @@ def frames_are_contiguous(layout: Layout) -> bool:
 
 
 def in_array_order(layout: Layout, frames: Iterator[Frame], scratch: Path) -> Iterator[np.ndarray]:
-    """Contiguous pieces which, end to end, are the array of `layout`."""
+    """Contiguous blocks which, end to end, are the array of `layout` in C order."""
     if frames_are_contiguous(layout):
         planar = layout.axes.endswith("SYX")
         for frame in frames:

@@ -1,6 +1,6 @@
 """The size of a step along each axis, in one form for all formats.
 
-`metadata["calibration"]` maps an axis to `[step, unit]`. Units have OME-Zarr's names; None is none.
+`metadata["calibration"]` maps an axis to `[step, unit]`. Units have OME-Zarr's names; None is unknown.
 """
 
 import math
@@ -37,7 +37,7 @@ UNITS = LENGTHS | TIMES
 
 
 def calibration_of(**steps: tuple[Any, Any]) -> dict[str, Any]:
-    """Metadata from each axis's step and unit as a file has them, less those that make no sense."""
+    """Metadata from each axis's step and unit as a file has them. Invalid steps are left out."""
     calibration = {}
     for axis, (step, word) in steps.items():
         units = TIMES if axis == "T" else LENGTHS

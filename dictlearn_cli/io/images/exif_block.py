@@ -6,7 +6,7 @@ its offset), and the offset of the next directory. A broken block raises `struct
 
 import struct
 
-ENTRY_BYTES, SHORT = 12, 3
+ENTRY_BYTES, SHORT = 12, 3  # from TIFF 6.0; SHORT is the type of 16-bit integers
 
 
 class ExifBlock:

@@ -15,6 +15,7 @@ from dictlearn_cli.io.images.pillow import PillowFrames, is_local_edit, save, to
 from dictlearn_cli.settings.files import ReadSettings
 
 COLOURS = 256  # the most that a palette holds
+HALF_OPAQUE = 128  # A pixel of a GIF is either opaque or transparent.
 
 
 def open_frames(path: Path, settings: ReadSettings) -> PillowFrames:
@@ -80,7 +81,7 @@ def _indexed(frame: np.ndarray, alpha: bool) -> Image.Image:
     if frame.shape[2] == 1:
         return to_pillow(frame)
     picture = to_pillow(frame).convert("RGB")
-    visible = frame[..., -1] >= 128 if alpha else np.ones(frame.shape[:2], bool)
+    visible = frame[..., -1] >= HALF_OPAQUE if alpha else np.ones(frame.shape[:2], bool)
     room = COLOURS - alpha
     packed = np.asarray(picture.convert("RGBX")).view("<u4")[..., 0]
     if len(np.unique(packed[visible])) > room:

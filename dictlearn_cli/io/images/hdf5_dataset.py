@@ -21,8 +21,8 @@ from dictlearn_cli.settings.files import ReadSettings
 
 # Fiji and ilastik keep the steps along Z, Y and X here.
 STEPS = "element_size_um"
-CHUNK_SIDE = 512
-NAMES_SHOWN = 5
+CHUNK_SIDE = 512  # A float32 chunk is then 1 MiB, the most that h5py's manual advises.
+NAMES_SHOWN = 5  # in an error message, which should fit a line or two
 
 
 def open_frames(path: Path, settings: ReadSettings) -> ArrayFrames:

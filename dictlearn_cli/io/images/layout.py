@@ -15,7 +15,8 @@ import numpy as np
 
 from dictlearn_cli.io.formats import IMAGE_FORMATS
 
-# An array whose last axis is no longer than this is taken to end in channels.
+# An array whose last axis is no longer than this is taken to end in channels: it is too
+# short to be the side of an image, which has to hold a patch of the default 8×8 pixels.
 MAX_GUESSED_CHANNELS = 7
 
 Region = tuple[slice, slice]  # rows and columns

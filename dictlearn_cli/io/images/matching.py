@@ -1,4 +1,4 @@
-"""Which planes and channels of one image lie over those of another, as a mask's or a copy's do.
+"""Pairing the planes and channels of one image with those of another, such as its mask.
 
 Formats order their axes differently, and some do not name them. So axes are paired by name where
 both files have names, and otherwise by their order and lengths.
@@ -16,10 +16,10 @@ Counterpart = tuple[int, int]  # the numbers of a plane and of a channel in it
 def counterparts(
     layout: Layout, like: Layout, index: int, *, channels: bool = True
 ) -> list[Counterpart] | None:
-    """What lies over each channel of plane `index` of `like`; None if the two do not fit.
+    """The counterpart of each channel of plane `index` of `like`; None if the two do not fit.
 
-    An image that lacks an axis is the same all along it, so one entry may serve every channel.
-    Without `channels`, it counts as having only one.
+    An image that lacks an axis is broadcast along it, so one entry may serve every channel.
+    With `channels` false, `layout` counts as having only one.
     """
     count = layout.channels if channels else 1
     own, wanted = _long_axes(layout, count), _long_axes(like, like.channels)
@@ -34,7 +34,7 @@ def counterparts(
             plane = np.ravel_multi_index([0, *at], [1, *map(layout.size, layout.stack_axes)])
             pairs = np.broadcast(plane, paired.get(_channel_letter(layout), 0))
             return [(int(number), int(channel)) for number, channel in pairs]
-    # A plain run of pages stands for a stack of any axes.
+    # A flat list of pages matches a stack of any axes that has as many planes.
     flat = min(len(stack), len(_long_axes(layout, 1))) == 1
     if flat and layout.plane_count == like.plane_count and count in (1, like.channels):
         return [(index, channel) for channel in range(count)]
@@ -66,7 +66,7 @@ def _long_axes(layout: Layout, channels: int) -> dict[str, int]:
 
 
 def _place(layout: Layout, index: int) -> dict[str, np.ndarray | np.intp]:
-    """Where a plane lies along each axis; along the channels, everywhere."""
+    """The index of a plane along each axis, and all the indices of the channels."""
     _, *position = np.unravel_index(index, [1, *map(layout.size, layout.stack_axes)])
     place = dict(zip(layout.stack_axes, position, strict=True))
     return place | {_channel_letter(layout): np.arange(layout.channels)}

@@ -27,9 +27,10 @@ from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.files import ReadSettings
 
 AXES = "XYZTC"
+# By their lengths in bytes. These and the next two constants are from nifti1.h and nifti2.h.
 HEADERS = {348: nibabel.Nifti1Header, 540: nibabel.Nifti2Header}
 LONGEST_AXIS_OF_VERSION_1 = 2**15 - 1
-COMMENT = 6
+COMMENT = 6  # the code of an extension that holds text
 # Denoised voxels hardly compress, however long gzip tries.
 GZIP_LEVEL = 1
 
@@ -168,7 +169,7 @@ def _new_header(layout: Layout, writing: Writing) -> Any:
 
 
 def _write_voxels(file: IO[bytes], header: Any, layout: Layout, frames: Iterator[Frame]) -> None:
-    """Each plane goes to its place, since other formats order them otherwise."""
+    """Seek to each plane's place, since frames come in the axis order of the input."""
     dtype, (slope, intercept) = _sample_type(header), _scaling(header)
     together = len(header.get_data_dtype().names or [None])
     row_bytes = layout.width * together * dtype.itemsize

@@ -13,10 +13,13 @@ import numpy as np
 from dictlearn_cli.io.images.exif_block import ExifBlock
 from dictlearn_cli.io.images.layout import Region
 
+# Tags, and the values of the orientation, are those of the EXIF standard (CIPA DC-008).
 ORIENTATION_TAG, EXIF, GPS = 274, 34665, 34853
 SIDEWAYS, FLIPPED_DOWN, FLIPPED_ACROSS = (5, 6, 7, 8), (3, 4, 7, 8), (2, 3, 6, 7)
-# Width and height, then resolutions: of the picture; and of its pixels and the focal plane.
+# Tags that trade places in a quarter turn: ImageWidth, XResolution, PixelXDimension and
+# FocalPlaneXResolution, each with its counterpart for Y.
 PAIRED_TAGS = ((256, 257), (282, 283), (40962, 40963), (41486, 41487))
+XMP_ORIENTATION = rb"(tiff:Orientation(?:=.|>))\d"
 PAIRED_PROPERTIES = (
     (b"tiff:ImageWidth", b"tiff:ImageLength"),
     (b"tiff:XResolution", b"tiff:YResolution"),
@@ -67,10 +70,19 @@ def take_orientation(metadata: dict[str, Any]) -> int:
     return orientation
 
 
-def mark_upright(metadata: dict[str, Any], orientation: int) -> None:
+def restore_orientation(metadata: dict[str, Any], orientation: int) -> None:
+    """Undo `take_orientation`, for pixels that are written as they were stored."""
+    if orientation != 1:
+        exif = ExifBlock(metadata["exif"])
+        exif.set_number(exif.entries(exif.first)[ORIENTATION_TAG], orientation)
+        metadata["exif"] = bytes(exif.data)
+        mark_upright(metadata, orientation, new_tag=orientation)
+
+
+def mark_upright(metadata: dict[str, Any], orientation: int, new_tag: int = 1) -> None:
     """Bring sizes, resolutions and XMP's copy of the tag into line with the turned pixels."""
     if orientation != 1 and "xmp" in metadata:
-        metadata["xmp"] = re.sub(rb"(tiff:Orientation(?:=.|>))\d", rb"\g<1>1", metadata["xmp"])
+        metadata["xmp"] = re.sub(XMP_ORIENTATION, rb"\g<1>%d" % new_tag, metadata["xmp"])
     if orientation not in SIDEWAYS:
         return
     if "dpi" in metadata:

@@ -23,14 +23,14 @@ from dictlearn_cli.io.images.raw_profiles import with_profiles_decoded
 from dictlearn_cli.io.stored_provenance import PNG_KEYWORD
 from dictlearn_cli.settings.files import ReadSettings
 
-SIGNATURE_BYTES, HEADER_END = 8, 33
+SIGNATURE_BYTES, HEADER_END = 8, 33  # The IHDR chunk, of 25 bytes, follows the signature.
 GREY, RGB, PALETTE, GREY_ALPHA, RGB_ALPHA = 0, 2, 3, 4, 6  # the colour types of the standard
 SAMPLES_OF_COLOUR_TYPE = {GREY: 1, RGB: 3, PALETTE: 3, GREY_ALPHA: 2, RGB_ALPHA: 4}
 # Colour spaces, pixel shape and text: these stay true whatever happens to the pixels.
 COPIED_CHUNKS = ("gAMA", "cHRM", "sRGB", "cICP", "pHYs", "tEXt", "zTXt", "iTXt")
 XMP_PREFIX = b"XML:com.adobe.xmp\0\0\0\0\0"
 METRES_PER_INCH = 0.0254
-MAX_PROFILE_BYTES = 2**24
+MAX_PROFILE_BYTES = 2**24  # a round figure above real profiles; it stops a decompression bomb
 
 # libpng remarks on harmless things, such as interlacing, and raises on the rest.
 logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
@@ -98,7 +98,8 @@ def write_frames(
 
 
 def _encode(frame: np.ndarray) -> bytes:
-    # On photographs, searching for repeated strings takes most of the time and gains little.
+    # Run-length coding: on photographs, deflate's search for matches takes
+    # most of the time and gains little.
     return bytes(
         imagecodecs.png_encode(
             frame[..., 0] if frame.shape[2] == 1 else frame,

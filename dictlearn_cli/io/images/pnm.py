@@ -16,7 +16,7 @@ from dictlearn_cli.io.images.samples import convert_samples
 from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.files import ReadSettings
 
-MAX_HEADER_BYTES = 2**16
+MAX_HEADER_BYTES = 2**16  # a round figure, with room for the longest provenance in a comment
 COMMENT = rb"#[^\r\n]*+"
 NUMBER = rb"(?:\s|" + COMMENT + rb")++(\d{1,10})"
 

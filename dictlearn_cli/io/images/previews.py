@@ -1,7 +1,7 @@
 """Removing the copies of a picture that hide in its metadata.
 
-After `inpaint`, a thumbnail would still show what was taken out. They are removed on reading, so
-that no codes file holds one, and on writing, as an older codes file may.
+After `inpaint`, a thumbnail would still show what was taken out. They are removed on reading, and
+again on writing, since the metadata of a codes file from an older release may hold one.
 """
 
 import re
@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import Any
 
 from dictlearn_cli.io.images.exif_block import ExifBlock
+from dictlearn_cli.io.images.orientation import EXIF
 from dictlearn_cli.io.images.raw_profiles import with_profiles_decoded
 
 # The tags for the place and the length of a thumbnail: as a JPEG, and in strips.
@@ -27,11 +28,15 @@ ATTACHMENTS = {
 }
 PREVIEWS = rb"x[ma]p:Thumbnails|(?:x[ma]pGImg|GImage|G?Container):\w+|exif:MakerNote"
 UNUSED_PREFIXES = rb"xmlns:(?:hdrgm|HDRGainMap|GDepth|GImage|x[ma]pGImg)"
+# From the IPTC's Information Interchange Model: each dataset's first byte, and a preview's three.
 IPTC_MARKER, IPTC_PREVIEWS = 0x1C, ((2, 200), (2, 201), (2, 202))
+MAKER_NOTE = 37500  # its tag in EXIF
+# The smallest uncompressed picture that is taken to show anything: 80×60 grey pixels, a guess.
+SMALLEST_PREVIEW_BYTES = 80 * 60
 
 
 def without_previews(metadata: dict[str, Any]) -> dict[str, Any]:
-    """`dropped` then lists what a user may miss."""
+    """A copy of `metadata` without them. Its key `dropped` lists what a user may miss."""
     metadata = with_profiles_decoded(metadata)
     if "exif" in metadata:
         metadata["exif"] = _clean_exif(metadata["exif"])
@@ -43,6 +48,22 @@ def without_previews(metadata: dict[str, Any]) -> dict[str, Any]:
             if xmp != before:
                 metadata["dropped"] = [*metadata.get("dropped", []), what]
         metadata["xmp"] = _without_properties(_without_properties(xmp, PREVIEWS), UNUSED_PREFIXES)
+    return metadata
+
+
+def without_maker_note(metadata: dict[str, Any]) -> dict[str, Any]:
+    """Blank a camera maker's notes if they could hold an uncompressed preview.
+
+    Their formats are private, so such a preview cannot be found.
+    """
+    exif = ExifBlock(metadata.get("exif", b""))
+    with suppress(struct.error, KeyError):
+        entry = exif.entries(exif.number(exif.entries(exif.first)[EXIF]))[MAKER_NOTE]
+        length, start = exif.read("II", entry + 4)
+        note = exif.data[start : start + length]
+        if len(note) - note.count(0) >= SMALLEST_PREVIEW_BYTES:
+            exif.data[start : start + length] = bytes(len(note))
+            return metadata | {"exif": bytes(exif.data)}
     return metadata
 
 
@@ -67,7 +88,7 @@ def _clean_exif(block: bytes) -> bytes:
 
 
 def _embedded_jpegs(block: bytes) -> Iterator[tuple[int, int]]:
-    """Wherever a chain of JPEG segments leads to pixels, as it does in many makers' notes."""
+    """The start and end of each JPEG inside the block. Many makers' notes hold one."""
     for found in JPEG_START.finditer(block):
         position, marker = found.end(), 0xFF00
         with suppress(struct.error):

@@ -18,7 +18,7 @@ from dictlearn_cli.io.images.spool import Spool, SpooledFrame
 
 
 def levels_like(full: tuple[int, int], stored: Iterable[tuple[int, int]]) -> dict[str, Any]:
-    """Metadata for the levels nearest to the stored ones that whole blocks can give."""
+    """Metadata for the levels nearest to the stored ones, at whole downsampling factors."""
     levels = [list(full)]
     for size in sorted(set(stored), reverse=True):
         steps = block_shape(levels[-1], size)
@@ -69,7 +69,7 @@ def _reducing(
 
 
 def _block_means(band: np.ndarray, down: int, across: int, nodata: float | None) -> np.ndarray:
-    """Of the pixels that hold data. Blocks at the far edges may be smaller."""
+    """The mean of the valid pixels in each block. Blocks at the far edges may be smaller."""
     valid = np.isfinite(band) if nodata is None else np.isfinite(band) & (band != nodata)
 
     def sums(values: np.ndarray) -> np.ndarray:

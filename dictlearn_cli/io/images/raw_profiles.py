@@ -8,7 +8,7 @@ XMP_KEYWORD = b"XML:com.adobe.xmp"
 RAW_PROFILE = b"Raw profile type "
 # Photoshop's block, `8bim`, is left out: it holds a thumbnail.
 KEY_OF_PROFILE = {b"exif": "exif", b"app1": "exif", b"xmp": "xmp", b"icc": "icc", b"icm": "icc"}
-MAX_BYTES = 2**24
+MAX_BYTES = 2**24  # a round figure above real profiles; it stops a decompression bomb
 
 
 def with_profiles_decoded(metadata: dict[str, Any]) -> dict[str, Any]:

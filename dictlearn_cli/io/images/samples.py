@@ -3,6 +3,7 @@
 import numpy as np
 
 # Rounding works on bands of about this many samples, so that it needs no copy of a large plane.
+# A round figure: a band of floats then fits a processor's cache.
 BAND_SAMPLES = 2**18
 
 
@@ -33,14 +34,9 @@ def keep_nodata_apart(
     if converted.dtype.kind == "f" or after is None:
         return converted
     valid = ~np.isnan(pixels) & (pixels != before)
-    if not (struck := valid & (converted == after)).any():
+    if not (collided := valid & (converted == after)).any():
         return converted
-    moved = beside(after, pixels, converted.dtype.name)
-    return np.where(struck, moved, converted).astype(converted.dtype)
-
-
-def beside(level: float, pixels: np.ndarray, dtype: str) -> np.ndarray:
-    """For each pixel, the nearer of the two levels of an integer type that adjoin `level`."""
-    limits = np.iinfo(dtype)
-    upward = ((pixels > level) | (level == limits.min)) & (level != limits.max)
-    return int(level) + np.where(upward, 1, -1)
+    limits = np.iinfo(converted.dtype)
+    upward = ((pixels > after) | (after == limits.min)) & (after != limits.max)
+    moved = int(after) + np.where(upward, 1, -1)
+    return np.where(collided, moved, converted).astype(converted.dtype)

@@ -1,4 +1,4 @@
-"""Frames that wait on disk: those that come in pieces or early, and a pyramid's smaller levels."""
+"""Frames that are buffered on disk: those that come by region or out of order, and pyramids."""
 
 import math
 import tempfile

@@ -1,6 +1,6 @@
 """The files of microscopes' makers, through their BioIO readers. They are written as OME-TIFF.
 
-A file holds scenes. Alike, they lie along an axis R; `file.lif:/2` names one alone.
+A file holds scenes. If they are alike, they lie along an axis R; `file.lif:/2` names one alone.
 """
 
 from dataclasses import replace
@@ -22,7 +22,7 @@ class VendorFrames(FrameReader):
     def __init__(self, path: Path) -> None:
         file, chosen = split_dataset(path)
         self._format = str(format_of_contents(path))
-        # An absolute path, as the reader would take some relative ones for addresses.
+        # An absolute path, as the reader would take some relative ones for URLs.
         self._reader = import_module(f"bioio_{self._format}").Reader(file.absolute())
         if self._format == "czi":
             _list_unnamed_scenes(self._reader, file)
@@ -51,7 +51,7 @@ class VendorFrames(FrameReader):
         if self._scene.size("S") == 1:
             return self._reader.get_image_data("YX", **chosen)
         frame = self._reader.get_image_data("YXS", **chosen)
-        return frame[..., ::-1] if self._format == "czi" else frame  # It has blue first.
+        return frame[..., ::-1] if self._format == "czi" else frame  # A CZI stores BGR.
 
     def _scene_layout(self, number: int) -> Layout:
         reader = self._reader

@@ -11,8 +11,8 @@ from dictlearn_cli.io.images.layout import Layout
 from dictlearn_cli.io.images.pillow import PillowFrames, save, to_pillow
 from dictlearn_cli.settings.files import ReadSettings
 
-# Compressed pixels do not end in more zeros than this, or than a twentieth of the file.
-MAX_FINAL_ZEROS = 32
+# A file that ends in more zeros than both of these was not fully written. They are round guesses.
+MAX_FINAL_ZEROS, MAX_SHARE_OF_FINAL_ZEROS = 32, 0.05
 
 
 def open_frames(path: Path, settings: ReadSettings) -> PillowFrames:
@@ -22,7 +22,8 @@ def open_frames(path: Path, settings: ReadSettings) -> PillowFrames:
     zeros = len(contents) - len(contents.rstrip(b"\0"))
     kinds = list(_chunk_kinds(contents))
     ends_in_metadata = kinds[-1:] in ([b"EXIF"], [b"XMP "])
-    if zeros > max(MAX_FINAL_ZEROS, len(contents) // 20) and not ends_in_metadata:
+    most = max(MAX_FINAL_ZEROS, MAX_SHARE_OF_FINAL_ZEROS * len(contents))
+    if zeros > most and not ends_in_metadata:
         raise ValueError("the end of the file is all zeros")
     frames = PillowFrames(path, "webp", settings)
     if b"VP8 " in kinds:

@@ -8,6 +8,7 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 from dictlearn_cli.io.images.samples import convert_samples
 from dictlearn_cli.settings.errors import InputError
 
+PHOTOMETRIC_TAG = 262
 SUPPORTED = (
     PHOTOMETRIC.MINISBLACK,
     PHOTOMETRIC.MINISWHITE,
@@ -24,7 +25,7 @@ class Colours:
     """How to read the pages of one file. With `intensities`, a lookup table is only for display."""
 
     def __init__(self, page: Any, *, intensities: bool) -> None:
-        kind = page.photometric if 262 in page.tags else PHOTOMETRIC.MINISBLACK
+        kind = page.photometric if PHOTOMETRIC_TAG in page.tags else PHOTOMETRIC.MINISBLACK
         if kind not in SUPPORTED or page.dtype is None:
             raise InputError(
                 f"its kind of pixel ({getattr(kind, 'name', kind)}, {page.bitspersample} bits) "

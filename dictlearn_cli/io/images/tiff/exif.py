@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from PIL import Image, TiffImagePlugin
-from tifffile import TiffFile
+from tifffile import DATATYPE, TiffFile
 
 from dictlearn_cli.io.images.orientation import EXIF, GPS
 
-INTEROPERABILITY = 40965
+CLASSIC_HEADER = b"II*\0" + bytes(4)
+INTEROPERABILITY = 40965  # a pointer to a further directory, which is not copied
 # Make, model, date, artist, copyright: these belong to the page itself.
 TEXT_TAGS = (271, 272, 306, 315, 33432)
 # A placeholder's code is just below its pointer's, so that the tags stay sorted.
@@ -45,31 +46,35 @@ class ExifWriter:
             exif.load(block)
             for code in TEXT_TAGS:
                 if isinstance(exif.get(code), str):
-                    self.tags.append((code, 2, 0, exif[code].encode("latin-1", "replace"), True))
+                    self.tags.append((code, "s", 0, exif[code].encode("latin-1", "replace"), True))
             for code, placeholder in PLACEHOLDERS.items():
                 if entries := _directory(exif, code):
-                    _serialise(code, entries, "<", 8)
+                    _serialise(code, entries, CLASSIC_HEADER, 8)  # It raises for a broken value.
                     self._directories[code] = entries
-                    self.tags.append((placeholder, 4, 1, 0, True))
+                    self.tags.append((placeholder, DATATYPE.LONG, 1, 0, True))
 
     def finish(self, path: Path) -> None:
         with TiffFile(path) as file:
-            order = file.byteorder
+            order, big = file.byteorder, file.is_bigtiff
             places = {tag.code: tag.offset for tag in file.pages.first.tags}
         with path.open("r+b") as stream:
+            header = stream.read(16)
             for code, entries in self._directories.items():
                 start = stream.seek(stream.seek(0, 2) % 2, 2)  # On a word boundary.
-                stream.write(_serialise(code, entries, order, start))
+                stream.write(_serialise(code, entries, header, start))
                 stream.seek(places[PLACEHOLDERS[code]])
-                stream.write(struct.pack(order + "HHII", code, 4, 1, start))
+                fields, kind = ("HHQQ", DATATYPE.LONG8) if big else ("HHII", DATATYPE.LONG)
+                stream.write(struct.pack(order + fields, code, kind, 1, start))
 
 
 def _directory(exif: Image.Exif, code: int) -> dict[int, Any]:
     return {key: value for key, value in exif.get_ifd(code).items() if key != INTEROPERABILITY}
 
 
-def _serialise(code: int, entries: dict[int, Any], order: str, offset: int) -> bytes:
-    prefix = b"II" if order == "<" else b"MM"
-    directory = TiffImagePlugin.ImageFileDirectory_v2(prefix=prefix, group=code)
+def _serialise(code: int, entries: dict[int, Any], header: bytes, offset: int) -> bytes:
+    """A directory that is to lie at `offset` in a file with this `header`."""
+    # Pillow knows a BigTIFF only by its little-endian header, and takes the byte order apart.
+    version = b"II+\0" + bytes(12) if b"+" in header[2:4] else CLASSIC_HEADER
+    directory = TiffImagePlugin.ImageFileDirectory_v2(version, prefix=header[:2], group=code)
     directory.update(entries)
     return directory.tobytes(offset)

@@ -18,7 +18,7 @@ from dictlearn_cli.io.images.calibration import UNITS, calibration_of
 from dictlearn_cli.io.images.layout import Layout
 
 NAMESPACE = "http://www.openmicroscopy.org/Schemas/OME/2016-06"
-MAX_PLANES = 10_000_000
+MAX_PLANES = 10_000_000  # a round figure; the table of their pages then takes 80 MB
 TYPES = {name: name for name in ("uint8", "int8", "uint16", "int16", "uint32", "int32")}
 TYPES |= {"float32": "float", "float64": "double"}
 # The attribute for the step along each axis, and the unit where none is given.
@@ -57,7 +57,7 @@ def place_planes(root: Element, file_name: str, page_count: int) -> list[Placed]
     own = {one.text for one in references if one.get("FileName") == file_name}
     if (every := {one.text for one in references}) and root.get("UUID") in every:
         own = {root.get("UUID")}
-    elif len(every) == 1:  # Whatever the file was once called, it is the only one.
+    elif len(every) == 1:  # Only one file is named, so it is this one, perhaps renamed.
         own = every
     placed = (_place(image, own, page_count) for image in root.findall("Image[Pixels]"))
     return [image for image in placed if image]
@@ -172,7 +172,7 @@ def _tiff_data(axes: str, pages: np.ndarray) -> list[Element]:
 
 
 def _inherited(layout: Layout) -> Element | None:
-    """The input's description, if it fits. One from a codes file may still list a thumbnail."""
+    """The input's description, if it fits. One from an older codes file may list a thumbnail."""
     try:
         root = parse(layout.metadata["ome"])
         images = [

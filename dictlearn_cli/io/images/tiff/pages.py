@@ -10,10 +10,11 @@ from tifffile import COMPRESSION, TiffFile
 
 from dictlearn_cli.io.images.layout import Region, region_shape
 
-# A page of larger strips or tiles than this is as good as one piece.
+# Both are round figures, which trade memory against decoding a strip twice.
+# With larger strips or tiles than this, reading by region saves no memory.
 MAX_SEGMENT_BYTES = 2**25
-# A strip spans the page, so regions that lie side by side would each decode it again.
-KEPT_STRIP_BYTES = 2**27
+# A strip spans the page, so regions that lie side by side share it through a cache.
+STRIP_CACHE_BYTES = 2**27
 JPEG_END = b"\xff\xd9"
 
 
@@ -32,7 +33,7 @@ class PageReader:
             -(-side // step) for side, step in zip(key.shaped[:4], (1, *self._segment), strict=True)
         ]
         self._bytes = math.prod(self._segment) * interleaved * key.dtype.itemsize
-        self._kept_strip = lru_cache(KEPT_STRIP_BYTES // self._bytes)(self._decode)
+        self._cached_strip = lru_cache(STRIP_CACHE_BYTES // self._bytes)(self._decode)
 
     @property
     def by_region(self) -> bool:
@@ -56,7 +57,7 @@ class PageReader:
         ):
             number = int(np.ravel_multi_index((sample, depth // deep, row, column), self._counts))
             place = page.dataoffsets[number], page.databytecounts[number]
-            decode = self._kept_strip if shared else self._decode
+            decode = self._cached_strip if shared else self._decode
             segment = decode(*place, number, page.jpegtables)
             top, left = row * high - rows.start, column * wide - columns.start
             target = pixels[max(top, 0) : top + high, max(left, 0) : left + wide]
@@ -68,7 +69,7 @@ class PageReader:
         return pixels
 
     def read_raw(self, offset: int, sample: int, depth: int, region: Region) -> np.ndarray:
-        """The same, from a page that lies at `offset` in one uncompressed piece."""
+        """The same, from a page that lies at `offset` uncompressed and contiguous."""
         _, depths, height, width, interleaved = self._key.shaped
         (rows, columns), handle = region, self._file.filehandle
         dtype = self._key.dtype.newbyteorder(self._file.byteorder)

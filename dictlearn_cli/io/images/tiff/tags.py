@@ -1,4 +1,4 @@
-"""The TIFF tags that survive."""
+"""Reading the TIFF tags that are copied to an output. tifffile's `TIFF.TAGS` names each code."""
 
 from contextlib import suppress
 from typing import Any
@@ -15,6 +15,7 @@ X_RESOLUTION, Y_RESOLUTION, XMP, IPTC, GDAL_NODATA = 282, 283, 700, 33723, 42113
 DESCRIPTIVE_TAGS = (269, 271, 272, 306, 315, 318, 319, 33432)
 # Labels, lookup tables, display ranges and overlays.
 IMAGEJ_TAGS = (50838, 50839)
+# GeoTIFF's scale, tie points, transformation and keys; GDAL's metadata; RPC coefficients.
 GEOGRAPHIC_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 42112, 50844)
 INCHES_PER_UNIT = {RESUNIT.INCH: 1.0, RESUNIT.CENTIMETER: 1 / 2.54}
 
@@ -98,7 +99,7 @@ def _read_description(file: TiffFile, page: Any, metadata: dict[str, Any]) -> No
         stored = (file.shaped_metadata or [{}])[0]
         tiff["shaped"] = {key: stored[key] for key in stored if key not in ("shape", "truncated")}
     if not (file.is_ome or file.is_imagej) and page.description != page.shaped_description:
-        # A scanner's would make readers look for the scanner's arrangement of pages.
+        # Readers take a description that begins with "Aperio" to mean that scanner's pages.
         metadata["description"] = "From " * file.is_svs + page.description
     if file.is_ome or file.is_imagej or file.is_lsm or file.is_stk:
         tiff["inverted"] = page.photometric == PHOTOMETRIC.MINISWHITE

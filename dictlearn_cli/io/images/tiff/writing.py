@@ -23,9 +23,10 @@ from dictlearn_cli.settings.errors import InputError
 
 # Offsets in a classic TIFF have 32 bits; this leaves room for tags and for LZW's worst case.
 CLASSIC_BYTES = 2**32 - 2**26
-PAGE_OVERHEAD_BYTES = 512
-TILE = (512, 512)
-# tifffile compresses strips only from a whole page, so a larger page than this is tiled.
+PAGE_OVERHEAD_BYTES = 512  # a round allowance for a page's directory
+TILE = (512, 512)  # as in GDAL's cloud-optimised GeoTIFFs
+# tifffile compresses strips only from a whole page, so a larger page than this is tiled. It is a
+# round figure, which bounds the memory.
 MAX_STRIPED_PIXELS = 2**26
 
 
@@ -47,7 +48,7 @@ def write_frames(path: Path, layout: Layout, frames: Iterator[Frame], writing: W
         first["subifds"] = levels
     big = _most_bytes(layout, options, first["description"]) > CLASSIC_BYTES
     tags, exif = _tags(layout, as_ome), None
-    if "exif" in layout.metadata and not big:
+    if "exif" in layout.metadata:
         from dictlearn_cli.io.images.tiff.exif import ExifWriter
 
         exif = ExifWriter(layout.metadata["exif"])
@@ -62,25 +63,25 @@ def write_frames(path: Path, layout: Layout, frames: Iterator[Frame], writing: W
     ):
         for level, its_frames in each_level(layout, frames, path.parent):
             if by_frame:
-                pieces = _segments(level, its_frames, options)
+                segments = _segments(level, its_frames, options)
                 shape = level.shape if frames_are_contiguous(level) else _paged_shape(level)
             else:
-                parts, shape = in_array_order(level, its_frames, path.parent), level.shape
-                pieces = (page for part in parts for page in part.reshape(-1, *shape[-2:]))
+                blocks, shape = in_array_order(level, its_frames, path.parent), level.shape
+                segments = (page for block in blocks for page in block.reshape(-1, *shape[-2:]))
             if "bitspersample" in options:
-                pieces = (np.minimum(piece, layout.metadata["white"]) for piece in pieces)
+                segments = (np.minimum(segment, layout.metadata["white"]) for segment in segments)
             dtype = layout.dtype
             if writing.bilevel and not as_ome:
-                pieces, dtype = (piece > 0 for piece in pieces), "bool"
+                segments, dtype = (segment > 0 for segment in segments), "bool"
                 options |= {"compression": "zlib", "predictor": False}
-            writer.write(pieces, shape=shape, dtype=dtype, maxworkers=1, **options, **first)
+            writer.write(segments, shape=shape, dtype=dtype, maxworkers=1, **options, **first)
             first = {"subfiletype": 1, "metadata": None, "software": False}
     if exif is not None:
         exif.finish(path)
 
 
 def _is_ome(layout: Layout, writing: Writing) -> bool:
-    """If it is asked for, or if nothing else would keep what is known of the image."""
+    """OME-TIFF is written if it is asked for, or if only it would keep the calibration."""
     metadata = layout.metadata
     asked = writing.format == "ome-tiff" or bool(re.search(r"\.ome\.\w+\Z", writing.name))
     if asked and layout.dtype not in ome.TYPES:
@@ -101,7 +102,7 @@ def _paged_shape(layout: Layout) -> tuple[int, ...]:
 def _segments(
     layout: Layout, frames: Iterator[Frame], options: dict[str, Any]
 ) -> Iterator[np.ndarray]:
-    """What tifffile takes: tiles; whole pages to compress; or any pieces to store as they are."""
+    """What tifffile takes: tiles, whole pages to compress, or any blocks to store as they are."""
     planar, tile = _is_planar(layout), options.get("tile")
     for frame in frames:
         if not tile and (options["compression"] or "bitspersample" in options):
@@ -111,8 +112,8 @@ def _segments(
             for _, band in bands(frame, tile[0] if tile else 1):
                 high, wide = tile or band.shape[:2]
                 for top, left in product(range(0, len(band), high), range(0, layout.width, wide)):
-                    piece = band[top : top + high, left : left + wide, samples]
-                    yield np.ascontiguousarray(np.atleast_3d(piece))
+                    segment = band[top : top + high, left : left + wide, samples]
+                    yield np.ascontiguousarray(np.atleast_3d(segment))
 
 
 def _storage_options(layout: Layout, by_frame: bool) -> dict[str, Any]:

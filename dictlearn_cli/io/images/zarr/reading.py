@@ -101,7 +101,7 @@ def _layout(group: Any, multiscale: dict[str, Any], array: Any) -> Layout:
 
 
 def _letters(axes: list[dict[str, Any]]) -> str:
-    """By their types, as names are free. Space comes last, and ends in rows and columns."""
+    """Our letters for the axes: by name, or else by type. The last spatial axes are Y and X."""
     named = "".join(axis["name"].upper() for axis in axes)
     if len(named) == len(axes) and set("YX") <= set(named) <= set("TCZYX"):
         return named

@@ -20,7 +20,7 @@ from dictlearn_cli.io.stored_provenance import KEY, with_seal
 from dictlearn_cli.io.streams import is_standard_stream
 from dictlearn_cli.settings.errors import InputError, SettingsError
 
-CHUNK_SIDE = 1024
+CHUNK_SIDE = 1024  # as bioformats2raw has by default
 TYPES = {"T": "time", "C": "channel", "Z": "space", "Y": "space", "X": "space"}
 # Blosc is the one compressor that all readers of OME-Zarr have.
 COMPRESSORS = {
@@ -144,7 +144,7 @@ def _axis(letter: str, unit: str | None) -> dict[str, str]:
 
 
 def _omero(layout: Layout) -> dict[str, Any] | None:
-    """The channels' names have no other place, and come with a tint and a range to show."""
+    """OMERO's rendering settings, which are the only place for the channels' names."""
     names = COLOUR_NAMES if layout.colour else layout.metadata.get("channel_names", [])
     if len(names) != layout.channels + layout.alpha:
         return None
