@@ -73,7 +73,7 @@ def inpaint(
         out = restore_array(damaged, restorer, threads, filled)
         if save_mask is not None:
             layout = mask_layout(damaged.sizes, damaged.shape, None)
-            write_image(Path(save_mask), layout, map(Slab, 255 * filled), "uint8")
+            write_image(Path(save_mask), layout, map(Slab, 255 * filled))
     return arrangement.back(out)
 
 

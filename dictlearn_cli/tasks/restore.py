@@ -22,6 +22,8 @@ from dictlearn_cli.io.images import ImageSource, Layout, Piece, write_image
 from dictlearn_cli.io.images.file_image import FileImage
 from dictlearn_cli.io.images.masks import mask_layout
 from dictlearn_cli.io.images.output_files import OutputFiles
+from dictlearn_cli.io.images.output_layout import output_layout
+from dictlearn_cli.io.images.previews import without_maker_note
 from dictlearn_cli.restore import pipeline
 from dictlearn_cli.restore.pipeline import Report, Restored, Restorer, Step
 from dictlearn_cli.restore.rounding import Rounding
@@ -121,7 +123,7 @@ def _refuse_early(job: Job, image: FileImage, task: Task) -> None:
     with _source_of_file(job, 0, image, task) as source:
         layout = source.layout
     try:
-        images.output_layout(job.target, layout, task.writing)
+        output_layout(job.target, layout, task.writing)
     except SettingsError as error:
         if job.target.name != job.source.name:
             raise
@@ -167,13 +169,18 @@ def _writing(
 
     def write_output(number: int, pieces: Iterator[Piece]) -> None:
         with _source_of_file(job, number, image, task) as source:
-            target, writing = job.files[number].target, task.writing
-            write_image(
-                target, source.layout, pieces, writing, provenance=provenance, source=source
-            )
+            target, own = job.files[number].target, source.layout
+            if task.masks_mark_missing:  # A preview would still show what is painted out.
+                own = replace(own, metadata=without_maker_note(own.metadata))
+            write_image(target, own, pieces, task.writing, provenance=provenance, source=source)
 
     def write_mask(number: int, pieces: Iterator[Piece]) -> None:
-        write_image(masks[number], mask_layout(mask_sizes, image.shape, layout), pieces, "uint8")
+        write_image(
+            masks[number],
+            mask_layout(mask_sizes, image.shape, layout),
+            pieces,
+            WriteSettings("uint8"),
+        )
 
     def write(plane: FinishedPlane, report: Report) -> None:
         nonlocal provenance  # An output records the noise of its first chunk.

@@ -10,7 +10,7 @@ Each format has a module of its name; `frames.py` says what that provides.
 from dictlearn_cli.io.images.layout import Layout, Piece, Region, Slab
 from dictlearn_cli.io.images.reading import ImageSource, open_image, read_layout
 from dictlearn_cli.io.images.sequence import numbered_order, open_sequence
-from dictlearn_cli.io.images.writing import output_layout, write_image, write_picture
+from dictlearn_cli.io.images.writing import write_image, write_picture
 
 __all__ = [
     "ImageSource",
@@ -21,7 +21,6 @@ __all__ = [
     "numbered_order",
     "open_image",
     "open_sequence",
-    "output_layout",
     "read_layout",
     "write_image",
     "write_picture",

@@ -43,6 +43,7 @@ def plain_layout(
     )
     axes = letters if named else choose_axes(shape, given)
     metadata = {} if named or given else {"guessed_axes": True}
+    metadata |= {"boolean": True} if dtype.kind == "b" else {}
     return Layout(
         shape, axes, "uint8" if dtype.kind == "b" else dtype.name, format, metadata=metadata
     )
@@ -63,6 +64,7 @@ class ArrayFrames(FrameReader):
         close: Callable[[], object] = lambda: None,
     ) -> None:
         self.layout, self._load, self._close = layout, load, close
+        self.converted = "boolean" in layout.metadata
         self._chunks = dict(zip(layout.axes, chunks or (), strict=False))
         self._blocks: dict[str, np.ndarray] = {}
         self.by_region = self._chunks.get("Y", 1) * self._chunks.get("X", 1) <= MAX_CHUNK_PIXELS
@@ -84,7 +86,7 @@ class ArrayFrames(FrameReader):
         self._close()
 
     def _read(self, places: tuple[Any, ...], region: Region) -> np.ndarray:
-        """A chunk is decoded whole, so the other frames in it are cached, as far as there is room."""
+        """A chunk is decoded whole, so its other frames are cached, as far as there is room."""
         layout, outer = self.layout, list(places)
         inner: list[Any] = [slice(None)] * len(places)
         size = (

@@ -18,7 +18,7 @@ def open_frames(path: Path, settings: ReadSettings) -> PillowFrames:
 def write_frames(
     path: Path, layout: Layout, frames: Iterator[np.ndarray], writing: Writing
 ) -> None:
-    images = [to_pillow(frame, writing.bilevel) for frame in frames]
+    images = [to_pillow(frame, writing.one_bit) for frame in frames]
     if layout.alpha:  # Pillow writes a header in which readers ignore the fourth sample.
         import imagecodecs
 

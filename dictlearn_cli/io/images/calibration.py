@@ -1,6 +1,6 @@
 """The size of a step along each axis, in one form for all formats.
 
-`metadata["calibration"]` maps an axis to `[step, unit]`. Units have OME-Zarr's names; None is unknown.
+`metadata["calibration"]` maps an axis to `[step, unit]`. A unit has OME-Zarr's name, or is None.
 """
 
 import math

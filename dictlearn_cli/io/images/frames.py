@@ -16,8 +16,9 @@ import numpy as np
 from dictlearn_cli.io.formats import IMAGE_FORMATS, missing_extra
 from dictlearn_cli.io.images.layout import Layout, Region
 from dictlearn_cli.settings.errors import InputError
+from dictlearn_cli.settings.files import WriteSettings
 
-# Large planes are copied in bands of about this many samples.
+# Large planes are copied in bands of about this many samples: a round figure, of 4 to 32 MB.
 BAND_SAMPLES = 2**22
 
 
@@ -63,16 +64,14 @@ class Writing(NamedTuple):
 
     shown: str  # its final name, for messages
     name: str  # the same in lower case; or a suffix, if the name says nothing of the format
-    format: str | None = None  # the word given to --format
-    dtype: str | None = None  # and to --dtype
-    jpeg_quality: int | None = None
+    settings: WriteSettings
     provenance: str | None = None
     original: Path | None = None  # the file that the image was read from, if it has this format
-    bilevel: bool = False  # write one bit a pixel; all are 0 or 255
+    one_bit: bool = False  # whether to store only which pixels are above 0
 
 
 def format_module(format: str) -> ModuleType:
-    """It is imported only when a file of its format is met."""
+    """The module of a format. It is imported only when a file of its format is met."""
     if advice := missing_extra(format):
         raise InputError(advice)
     return import_module(f"{__package__}.{'vendor' if IMAGE_FORMATS[format].vendor else format}")

@@ -65,7 +65,7 @@ def write_frames(path: Path, layout: Layout, frames: Iterator[Frame], writing: W
         array = file.create_dataset(
             split_dataset(writing.shown)[1],
             layout.shape,
-            layout.dtype,
+            bool if writing.one_bit else layout.dtype,
             chunks=tuple(min(layout.size(axis), sides.get(axis, 1)) for axis in layout.axes),
             fletcher32=True,
         )

@@ -18,17 +18,16 @@ from PIL import Image, JpegImagePlugin
 
 from dictlearn_cli.io.images.frames import Writing
 from dictlearn_cli.io.images.layout import Layout
-from dictlearn_cli.io.images.orientation import as_stored, take_orientation
+from dictlearn_cli.io.images.orientation import as_stored, restore_orientation, take_orientation
 from dictlearn_cli.io.images.pillow import PillowFrames, is_local_edit, save, to_pillow
-from dictlearn_cli.io.images.previews import without_previews
 from dictlearn_cli.io.images.samples import convert_samples
 from dictlearn_cli.settings.files import JPEG_QUALITY, ReadSettings
 from dictlearn_cli.settings.warning import warn
 
 # A segment holds 65,533 bytes, some of which say what it is.
 MAX_BYTES = {"exif": 65_527, "xmp": 65_504, "iptc": 65_506, "comment": 65_533}
-PHOTOSHOP, IPTC_RESOURCE = b"\xff\xed", 0x0404
-PICTURE_LIST = 0xB002
+PHOTOSHOP, IPTC_RESOURCE = b"\xff\xed", 0x0404  # the APP13 marker, and Photoshop's ID for IPTC
+PICTURE_LIST = 0xB002  # the tag MPEntry of the Multi-Picture Format (CIPA DC-007)
 START_OF_SCAN, END = b"\xff\xda", b"\xff\xd9"
 # The axes along which chroma has half the resolution, by Pillow's code for 4:4:4, 4:2:2 and 4:2:0.
 HALVED_AXES = {0: (), 1: (1,), 2: (0, 1)}
@@ -62,14 +61,17 @@ def write_frames(
 ) -> None:
     (frame,) = frames
     image, metadata = to_pillow(frame), dict(layout.metadata)
-    options: dict[str, Any] = {"subsampling": 0, "quality": writing.jpeg_quality or JPEG_QUALITY}
-    if not writing.jpeg_quality and "quantisation" in metadata:
+    quality = writing.settings.jpeg_quality
+    options: dict[str, Any] = {"subsampling": 0, "quality": quality or JPEG_QUALITY}
+    if not quality and "quantisation" in metadata:
         steps = np.minimum(_default_steps(), metadata["quantisation"])
         options = {"subsampling": 0, "qtables": steps.tolist()}
-        if writing.original:
-            with Image.open(writing.original) as original:
-                if aligned := _aligned_with(original, frame):
-                    image, metadata, options = aligned
+    if writing.original:
+        with Image.open(writing.original) as original:
+            orientation = take_orientation(JpegFrames.read_metadata(original))
+            if aligned := _aligned_with(original, as_stored(frame, orientation)):
+                image, options = aligned
+                restore_orientation(metadata, orientation)
     for key, limit in MAX_BYTES.items():
         if len(metadata.get(key, b"")) > limit:
             del metadata[key]
@@ -102,14 +104,8 @@ def _default_steps() -> np.ndarray:
     return _steps_of(Image.open(sample))
 
 
-def _aligned_with(
-    original: Any, frame: np.ndarray
-) -> tuple[Image.Image, dict[str, Any], dict[str, Any]] | None:
-    """After a local edit: the picture, its metadata and Pillow's options. Otherwise None."""
-    metadata = without_previews(JpegFrames.read_metadata(original))
-    if original.mode == "CMYK":  # It was converted to sRGB, so this profile is no longer true.
-        metadata.pop("icc", None)
-    frame = as_stored(frame, take_orientation(dict(metadata)))
+def _aligned_with(original: Any, frame: np.ndarray) -> tuple[Image.Image, dict[str, Any]] | None:
+    """After a local edit: the picture, and Pillow's options for its blocks. Otherwise None."""
     image, grey = to_pillow(frame), original.mode == "L"
     changed = np.asarray(
         (np.atleast_3d(np.asarray(original.convert(image.mode))) != frame).any(axis=2)
@@ -118,7 +114,7 @@ def _aligned_with(
         return None
     subsampling = 0 if grey else JpegImagePlugin.get_sampling(original)
     if not grey and not (_is_ycbcr(original) and subsampling in HALVED_AXES):
-        return image, metadata, {"subsampling": 0, "quality": 100}  # Pillow cannot write its like.
+        return image, {"subsampling": 0, "quality": 100}  # Pillow cannot match it.
     if not grey:
         # Untouched pixels skip the way through RGB, which rounds and clips them.
         with Image.open(original.filename) as decoded:
@@ -127,8 +123,8 @@ def _aligned_with(
         luma, *chroma = image.split()
         chroma = [_before_upsampling(plane, HALVED_AXES[subsampling]) for plane in chroma]
         image = Image.merge("YCbCr", [luma, *chroma])
-    steps = _largest_divisors(np.array(metadata["quantisation"]), _default_steps())
-    return image, metadata, {"subsampling": subsampling, "qtables": steps.tolist()}
+    steps = _largest_divisors(_steps_of(original), _default_steps())
+    return image, {"subsampling": subsampling, "qtables": steps.tolist()}
 
 
 def _largest_divisors(numbers: np.ndarray, limits: np.ndarray) -> np.ndarray:

@@ -134,11 +134,11 @@ def _header_for(layout: Layout, writing: Writing) -> Any:
     """The input's, if it was one. Its scaled integers stay so, unless --dtype says otherwise."""
     kept = layout.metadata.get("nifti")
     header = HEADERS[len(kept["header"])](kept["header"]) if kept else _new_header(layout, writing)
-    if writing.dtype and kept and writing.dtype != _sample_type(header).name:
+    if writing.settings.dtype and kept and writing.settings.dtype != _sample_type(header).name:
         if header.get_data_dtype().names:
             raise InputError(f"{writing.shown}: NIfTI holds colours as uint8; leave dtype out")
         header.set_data_dtype(layout.dtype)
-    if writing.dtype:
+    if writing.settings.dtype:
         header.set_slope_inter(1, 0)
     comment = [COMMENT, provenance_line(writing.provenance)]
     for code, content in [comment, *(kept["extensions"] if kept else [])]:

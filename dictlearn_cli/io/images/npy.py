@@ -16,9 +16,7 @@ def open_frames(path: Path, settings: ReadSettings) -> ArrayFrames:
     array = np.lib.format.open_memmap(path, mode="r")
     order = "C" if array.flags.c_contiguous else "F"
     load = partial(np.memmap, path, array.dtype, "r", array.offset, array.shape, order)
-    frames = ArrayFrames(plain_layout(array.shape, array.dtype, "npy", None, settings.axes), load)
-    frames.converted = array.dtype == bool
-    return frames
+    return ArrayFrames(plain_layout(array.shape, array.dtype, "npy", None, settings.axes), load)
 
 
 def write_frames(path: Path, layout: Layout, frames: Iterator[Frame], writing: Writing) -> None:

@@ -82,7 +82,7 @@ def write_frames(
     metadata, count = layout.metadata, layout.frame_count
     with path.open("wb") as file:
         for number, still in enumerate(
-            map(_encode_bilevel if writing.bilevel else _encode, frames)
+            map(_encode_bilevel if writing.one_bit else _encode, frames)
         ):
             if number == 0:
                 file.write(still[:HEADER_END])

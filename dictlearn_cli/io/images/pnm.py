@@ -85,7 +85,7 @@ def write_frames(
     as_bitmap = writing.name.endswith(".pbm") and layout.channels == 1
     if as_bitmap and "bilevel" not in layout.metadata and ((frame > 0) & (frame < white)).any():
         raise InputError(f"{writing.shown}: PBM cannot hold shades of grey; name a .pgm output")
-    if as_bitmap or (writing.bilevel and not writing.name.endswith((".pgm", ".ppm"))):
+    if as_bitmap or (writing.one_bit and not writing.name.endswith((".pgm", ".ppm"))):
         header, samples = f"P4\n{size}\n", np.packbits(frame[..., 0] <= white // 2, axis=1)
     else:
         header = f"P{5 if layout.channels == 1 else 6}\n{size}\n{white}\n"

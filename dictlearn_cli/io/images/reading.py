@@ -24,7 +24,8 @@ from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.files import MAX_PIXELS, MAX_PIXELS_BY_REGION, ReadSettings
 from dictlearn_cli.settings.warning import warn
 
-# A plane of the largest size may have this many channels; a smaller plane may have more.
+# A plane of the largest size may have this many channels; a smaller plane may have more. It is
+# that of RGBA.
 SAMPLES_PER_ALLOWED_PIXEL = 4
 
 

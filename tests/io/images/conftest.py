@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from dictlearn_cli.io.images import Layout, Slab, open_image, write_image
-from dictlearn_cli.settings.files import ReadSettings
+from dictlearn_cli.settings.files import ReadSettings, WriteSettings
 
 
 @pytest.fixture
@@ -26,7 +26,9 @@ def rewrite(folder):
         with open_image(source, ReadSettings(axes=axes)) as image:
             layout = Layout.from_json(image.layout.to_json())
             parts = image.parts(volumes=volumes)
-            write_image(target, layout, (Slab(p.astype(float), a) for p, a in parts), dtype)
+            write_image(
+                target, layout, (Slab(p.astype(float), a) for p, a in parts), WriteSettings(dtype)
+            )
         return layout
 
     return copy

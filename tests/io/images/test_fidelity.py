@@ -1,5 +1,6 @@
 """What is not changed is not degraded."""
 
+import h5py
 import numpy as np
 import pytest
 import tifffile
@@ -79,9 +80,46 @@ def test_one_bit_stays_one_bit_in_another_format(folder, source, target):
     assert np.array_equal(shown(target), shown(source))
 
 
+def test_booleans_stay_booleans(folder):
+    zarr = pytest.importorskip("zarr")
+    np.save("a.npy", flags := scene()[..., 0] > 128)
+    edit("a.npy", "b.npy"), edit("b.npy", "b.h5:/x"), edit("b.h5:/x", "b.zarr")
+    edit("b.zarr", "c.zarr")
+    with h5py.File("b.h5") as file:
+        for stored in (np.load("b.npy"), file["x"][()], zarr.open("c.zarr")["0"][:]):
+            assert stored.dtype == bool
+            assert np.array_equal(stored, flags)
+
+
+def test_a_bigtiff_keeps_its_exif(folder, monkeypatch):
+    monkeypatch.setattr("dictlearn_cli.io.images.tiff.writing.CLASSIC_BYTES", 0)
+    exif = Image.Exif()
+    exif.get_ifd(0x8769).update({0x8827: 800, 0xA434: "A lens with a long name"})
+    Image.fromarray(scene()).save("a.jpg", exif=exif)
+    edit("a.jpg", "b.tif"), edit("b.tif", "c.tif")
+    with tifffile.TiffFile("c.tif") as file:
+        assert file.is_bigtiff
+        stored = file.pages.first.tags["ExifTag"].value
+    assert stored == {"ISOSpeedRatings": 800, "LensModel": "A lens with a long name"}
+
+
+@pytest.mark.parametrize("target", ["b.jpg", "b.png"])
+def test_inpaint_leaves_no_uncompressed_preview(dictlearn, folder, target):
+    exif, preview = Image.Exif(), scene().tobytes()
+    exif.get_ifd(0x8769).update({0x8827: 800, 0x927C: preview})
+    Image.fromarray(scene()[:32, :32]).save("a.jpg", exif=exif)
+    Image.fromarray(np.pad(np.full((3, 3), 255, "u1"), (5, 24))).save("m.png")
+    np.save("atoms.npy", np.eye(16))
+    dictlearn("inpaint", "a.jpg", "--mask", "m.png", "-d", "atoms.npy", "-o", target)
+    assert preview[:64] in (folder / "a.jpg").read_bytes()
+    assert preview[:64] not in (folder / target).read_bytes()
+    with Image.open(target) as image:
+        assert image.getexif().get_ifd(0x8769)[0x8827] == 800
+
+
 def test_a_type_or_quality_that_is_asked_for_is_given(folder):
     Image.fromarray(scene()).convert("1").save("a.png")
-    edit("a.png", "b.png", settings="uint8")
+    edit("a.png", "b.png", settings=WriteSettings("uint8"))
     Image.fromarray(scene()).save("a.jpg", quality=98)
     edit("a.jpg", "b.jpg", settings=WriteSettings(jpeg_quality=30))
     with Image.open("b.png") as grey, Image.open("b.jpg") as coarse:
@@ -128,7 +166,9 @@ def beads():
 
 
 def write_as(dtype, pixels, name="b.tif", stored="float32"):
-    write_image(name, Layout(pixels.shape[:2], "YX", stored, "tiff"), [Slab(pixels)], dtype)
+    write_image(
+        name, Layout(pixels.shape[:2], "YX", stored, "tiff"), [Slab(pixels)], WriteSettings(dtype)
+    )
 
 
 @pytest.mark.parametrize(

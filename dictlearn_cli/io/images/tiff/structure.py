@@ -37,7 +37,7 @@ class Structure:
     pages: Any
     shape: tuple[int, ...]
     axes: str
-    offset: int | None = None  # of the array, if it lies in the file in one uncompressed piece
+    offset: int | None = None  # of the array, if it lies in the file uncompressed and contiguous
     dialect: bool = False  # the axes come from a maker's own tags, which cannot be written
     metadata: dict[str, Any] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()

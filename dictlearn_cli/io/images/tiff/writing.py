@@ -71,7 +71,7 @@ def write_frames(path: Path, layout: Layout, frames: Iterator[Frame], writing: W
             if "bitspersample" in options:
                 segments = (np.minimum(segment, layout.metadata["white"]) for segment in segments)
             dtype = layout.dtype
-            if writing.bilevel and not as_ome:
+            if writing.one_bit and not as_ome:
                 segments, dtype = (segment > 0 for segment in segments), "bool"
                 options |= {"compression": "zlib", "predictor": False}
             writer.write(segments, shape=shape, dtype=dtype, maxworkers=1, **options, **first)
@@ -83,7 +83,7 @@ def write_frames(path: Path, layout: Layout, frames: Iterator[Frame], writing: W
 def _is_ome(layout: Layout, writing: Writing) -> bool:
     """OME-TIFF is written if it is asked for, or if only it would keep the calibration."""
     metadata = layout.metadata
-    asked = writing.format == "ome-tiff" or bool(re.search(r"\.ome\.\w+\Z", writing.name))
+    asked = writing.settings.format == "ome-tiff" or bool(re.search(r"\.ome\.\w+\Z", writing.name))
     if asked and layout.dtype not in ome.TYPES:
         raise InputError(f"OME-TIFF cannot hold {layout.dtype} samples; add --dtype float32")
     known = "imagej" not in metadata and metadata.keys() & {"ome", "calibration", "channel_names"}

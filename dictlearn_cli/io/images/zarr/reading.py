@@ -96,6 +96,7 @@ def _layout(group: Any, multiscale: dict[str, Any], array: Any) -> Layout:
     metadata |= calibration_of(**steps) | ({"channel_names": names} if any(names) else {})
     if "labels" in group:
         metadata["dropped"] = ["labels"]
+    metadata |= {"boolean": True} if array.dtype == bool else {}
     dtype = "uint8" if array.dtype == bool else array.dtype.name
     return Layout(array.shape, letters, dtype, "zarr", metadata=metadata)
 

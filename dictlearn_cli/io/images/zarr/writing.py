@@ -57,7 +57,7 @@ def _is_one_image(target: Path) -> bool:
 
 def write_frames(path: Path, layout: Layout, frames: Iterator[Frame], writing: Writing) -> None:
     kept = layout.metadata.get("zarr", {})
-    version = (writing.format or "").partition("-")[2] or kept.get("version", "0.5")
+    version = (writing.settings.format or "").partition("-")[2] or kept.get("version", "0.5")
     store_format = 2 if version == "0.4" else 3
     order = layout.axes if kept.get("letters") == layout.axes else _standard_order(layout, writing)
     multiscale = _multiscale(layout, order)
@@ -70,14 +70,17 @@ def write_frames(path: Path, layout: Layout, frames: Iterator[Frame], writing: W
         ome = {"ome": {"version": version} | ome}
     attributes = kept.get("attributes", {}) | ome | {KEY: with_seal(writing.provenance)}
     store = zarr.storage.LocalStore(path)
-    group = _to_its_end(zarr.create_group, store, zarr_format=store_format, attributes=attributes)
+    group = _to_its_end(
+        zarr.open_group, store, mode="a", zarr_format=store_format, attributes=attributes
+    )
     names = [axis["name"] for axis in multiscale["axes"]]
     for number, (level, its_frames) in enumerate(each_level(layout, frames, path.parent)):
         array = _to_its_end(
             group.create_array,
             str(number),
             shape=tuple(map(level.size, order)),
-            dtype=level.dtype,
+            dtype=bool if writing.one_bit else level.dtype,
+            overwrite=True,
             chunks=tuple(
                 min(level.size(axis), CHUNK_SIDE) if axis in "YX" else 1 for axis in order
             ),
