@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image
 from processes import SAMPLE_IMAGES, measure, mirrored
 
-from dictlearn_cli.io.images import Layout, Piece, open_image, write_image
+from dictlearn_cli.io.images import Layout, RasterTile, open_image, write_image
 
 TILE = 1024
 GAIN, SIGMA = 16, 400
@@ -26,13 +26,13 @@ def write_plane(name: str, side: int, clean: np.ndarray) -> None:
     levels = [[side // step] * 2 for step in (2, 4, 8)]
     layout = Layout((side, side), "YX", "uint16", "tiff", metadata={"levels": levels})
 
-    def piece(top: int, left: int) -> Piece:
+    def tile(top: int, left: int) -> RasterTile:
         part = clean[: side - top, : side - left]
         noisy = part + SIGMA * random.standard_normal(part.shape, np.float32)
-        return Piece(0, np.s_[top : top + TILE, left : left + TILE], noisy[..., None])
+        return RasterTile(0, np.s_[top : top + TILE, left : left + TILE], noisy[..., None])
 
     starts = range(0, side, TILE)
-    write_image(name, layout, (piece(top, left) for top in starts for left in starts))
+    write_image(name, layout, (tile(top, left) for top in starts for left in starts))
 
 
 def error_of_last_tile(name: str, side: int, clean: np.ndarray) -> float:

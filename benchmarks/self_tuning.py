@@ -61,7 +61,7 @@ def pictures_of(kind, random):
     pictures = []
     for path in paths_in(kind):
         with open_image(path) as image:
-            pictures += [plane.pixels.squeeze().astype(float) for plane in image.parts()]
+            pictures += [plane.pixels.squeeze().astype(float) for plane in image.rasters()]
     return pictures
 
 

@@ -17,7 +17,7 @@ from dictlearn_cli.api.images import (
     values_of,
 )
 from dictlearn_cli.arrays.marks import marked_pixels
-from dictlearn_cli.io.images import Slab, write_image
+from dictlearn_cli.io.images import Raster, write_image
 from dictlearn_cli.io.images.masks import mask_layout
 from dictlearn_cli.io.ownership import claimed
 from dictlearn_cli.restore.inpaint import Inpaint
@@ -73,7 +73,7 @@ def inpaint(
         out = restore_array(damaged, restorer, threads, filled)
         if save_mask is not None:
             layout = mask_layout(damaged.sizes, damaged.shape, None)
-            write_image(Path(save_mask), layout, map(Slab, 255 * filled))
+            write_image(Path(save_mask), layout, map(Raster, 255 * filled))
     return arrangement.back(out)
 
 

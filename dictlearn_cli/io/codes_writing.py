@@ -19,6 +19,7 @@ from dictlearn_cli.io.hdf5 import create_hdf5
 from dictlearn_cli.io.images.anonymous import anonymous
 
 # With `pack`, a picture of at most so many patches is small, and a group has at most so many.
+# They are round figures, which bound the codes that wait in memory for their group to fill.
 _SMALL_PICTURE, _MOST_SHARED = 2**12, 2**18
 
 

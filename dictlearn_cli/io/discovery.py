@@ -135,7 +135,7 @@ class _Search:
                 warn(reason, path, category=PassedOver)
             return False
         if advice := missing_extra(format):
-            warn(f"passed over, as {advice}", path, kind="missing extra", category=PassedOver)
+            warn(f"passed over, as {advice}", path, category=PassedOver)
         return advice is None
 
 

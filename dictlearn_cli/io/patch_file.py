@@ -14,9 +14,10 @@ from dictlearn_cli.arrays.dictionary import patch_shape
 from dictlearn_cli.io.checksums import create_array
 from dictlearn_cli.io.hdf5 import create_hdf5, dataset, open_hdf5
 from dictlearn_cli.io.patch_geometry import read_geometry, write_geometry
+from dictlearn_cli.io.stored_paths import stored_names
 
 KIND, VERSION = "patches", 1
-_VALUES_AT_ONCE = 2**20
+_VALUES_AT_ONCE = 2**20  # a round figure: 4 MB for each read or write
 
 
 class PatchHeader(NamedTuple):
@@ -49,7 +50,10 @@ def write_patches(
     shape = patch_shape(size, channels)
     with create_hdf5(path, KIND, VERSION, provenance) as file:
         write_geometry(file, size, channels)
-        names = [os.fsencode(name).decode(errors="backslashreplace") for name in source_names]
+        names = [
+            os.fsencode(name).decode(errors="backslashreplace")
+            for name in stored_names(source_names)
+        ]
         file.create_dataset("source_names", data=names, dtype=h5py.string_dtype())
         columns = [
             create_array(file, name, (0, *row), dtype, grows=True, most=most)

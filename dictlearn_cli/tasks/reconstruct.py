@@ -21,7 +21,7 @@ from dictlearn_cli.io.codes_file import CodesReader, Key, RowsReader, open_codes
 from dictlearn_cli.io.damage import reporting_damage
 from dictlearn_cli.io.discovery import Input
 from dictlearn_cli.io.formats import format_of_name
-from dictlearn_cli.io.images import Layout, Slab, write_image
+from dictlearn_cli.io.images import Layout, Raster, write_image
 from dictlearn_cli.io.images.reading import check_size
 from dictlearn_cli.io.images.samples import convert_samples
 from dictlearn_cli.io.patch_file import PatchBatch, write_patches
@@ -108,7 +108,7 @@ def rebuild(item: tuple[Key, Job], shared: Rebuilding, threads: int) -> Layout |
     return layout
 
 
-def _parts(stored: RowsReader, dictionary: Dictionary, threads: int) -> Iterator[Slab]:
+def _parts(stored: RowsReader, dictionary: Dictionary, threads: int) -> Iterator[Raster]:
     """The planes or volumes in order. Small ones are rebuilt many at a time."""
     entry = stored.entry
     for parts in _runs(entry.part_count, entry.grid.count * entry.patch_length):
@@ -118,7 +118,7 @@ def _parts(stored: RowsReader, dictionary: Dictionary, threads: int) -> Iterator
                 pixels = np.where(np.isnan(pixels), np.float64(entry.layout.nodata), pixels)
             elif alphas is not None:
                 pixels[np.isnan(pixels) & (alphas == 0)] = 0
-        yield from map(Slab, pixels, repeat(None) if alphas is None else alphas)
+        yield from map(Raster, pixels, repeat(None) if alphas is None else alphas)
 
 
 def _rebuild_parts(
@@ -171,8 +171,8 @@ def _write_patch_file(target: Path, stored: RowsReader, shared: Rebuilding, thre
         positions = np.outer(np.arange(numbers.start, numbers.stop), (1, 0))
         return PatchBatch(_patches(stored, dictionary, numbers), 0, positions[:, 1], positions)
 
-    pieces = map_in_order(decode, _runs(entry.n_patches, entry.patch_length), threads)
-    contents = [entry.name], pieces, entry.n_patches
+    batches = map_in_order(decode, _runs(entry.n_patches, entry.patch_length), threads)
+    contents = [entry.name], batches, entry.n_patches
     write_patches(target, entry.patch_size, entry.channels, *contents, shared.record.text())
 
 

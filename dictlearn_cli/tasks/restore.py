@@ -18,7 +18,7 @@ from dictlearn_cli.batch.provenance import Record
 from dictlearn_cli.batch.run import Listener, Run
 from dictlearn_cli.batch.runner import Outcome, Runner, attempt
 from dictlearn_cli.io import images
-from dictlearn_cli.io.images import ImageSource, Layout, Piece, write_image
+from dictlearn_cli.io.images import ImageSource, Layout, RasterTile, write_image
 from dictlearn_cli.io.images.file_image import FileImage
 from dictlearn_cli.io.images.masks import mask_layout
 from dictlearn_cli.io.images.output_files import OutputFiles
@@ -167,18 +167,18 @@ def _writing(
     mask_sizes = {} if task.saves_one_plane else dict(list(image.sizes.items())[len(masks) > 1 :])
     provenance = ""
 
-    def write_output(number: int, pieces: Iterator[Piece]) -> None:
+    def write_output(number: int, tiles: Iterator[RasterTile]) -> None:
         with _source_of_file(job, number, image, task) as source:
             target, own = job.files[number].target, source.layout
             if task.masks_mark_missing:  # A preview would still show what is painted out.
                 own = replace(own, metadata=without_maker_note(own.metadata))
-            write_image(target, own, pieces, task.writing, provenance=provenance, source=source)
+            write_image(target, own, tiles, task.writing, provenance=provenance, source=source)
 
-    def write_mask(number: int, pieces: Iterator[Piece]) -> None:
+    def write_mask(number: int, tiles: Iterator[RasterTile]) -> None:
         write_image(
             masks[number],
             mask_layout(mask_sizes, image.shape, layout),
-            pieces,
+            tiles,
             WriteSettings("uint8"),
         )
 
@@ -189,8 +189,8 @@ def _writing(
         )
         # The mask goes first, so that no output appears without it.
         if masks and plane.missing is not None:
-            mask_files.write(Piece(plane.number, plane.region, plane.missing * np.uint8(255)))
-        outputs.write(Piece(plane.number, plane.region, plane.values, plane.alpha))
+            mask_files.write(RasterTile(plane.number, plane.region, plane.missing * np.uint8(255)))
+        outputs.write(RasterTile(plane.number, plane.region, plane.values, plane.alpha))
         advance()
 
     with (

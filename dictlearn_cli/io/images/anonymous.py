@@ -15,7 +15,16 @@ from xml.etree import ElementTree
 from dictlearn_cli.io.images.layout import Layout
 
 PLAIN_KEYS = (
-    *("bilevel", "calibration", "channel_names", "colour", "dpi", "dropped", "durations"),
+    *(
+        "bilevel",
+        "boolean",
+        "calibration",
+        "channel_names",
+        "colour",
+        "dpi",
+        "dropped",
+        "durations",
+    ),
     *("guessed_axes", "icc", "imagej", "levels", "loop", "lossy", "nodata", "premultiplied"),
     *("quantisation", "white"),
 )

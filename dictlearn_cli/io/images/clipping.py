@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dictlearn_cli.io.images.layout import Layout, Piece
+from dictlearn_cli.io.images.layout import Layout, RasterTile
 from dictlearn_cli.io.images.samples import convert_samples
 from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.warning import warn
@@ -26,15 +26,15 @@ SAMPLED_PIXELS = 2**16  # of each chunk, for percentiles: 655 lie beyond each
 
 
 def refusing_lost_content(
-    pieces: Iterable[Piece], path: Path | str, source: Layout, dtype: str, scale: float
-) -> Iterator[Piece]:
-    """Pass the pieces on, and raise at their end if `scale` times them does not fit `dtype`."""
+    tiles: Iterable[RasterTile], path: Path | str, source: Layout, dtype: str, scale: float
+) -> Iterator[RasterTile]:
+    """Pass the tiles on, and raise at their end if `scale` times them does not fit `dtype`."""
     percentiles, sigma, has_nan, fractional = [], 0.0, False, scale != 1
-    for piece in pieces:
-        valid = np.isfinite(piece.pixels)
+    for tile in tiles:
+        valid = np.isfinite(tile.pixels)
         if source.nodata is not None:
-            valid &= piece.pixels != source.nodata
-        if (values := piece.pixels[valid]).size:
+            valid &= tile.pixels != source.nodata
+        if (values := tile.pixels[valid]).size:
             step = max(values.size // SAMPLED_PIXELS, 1) | 1  # Odd, to meet four channels in turn.
             sample = values[::step].astype(float)
             percentiles.append([values.min(), *np.percentile(sample, [1, 99]), values.max()])
@@ -42,10 +42,10 @@ def refusing_lost_content(
                 differences = np.abs(neighbours - sample[: neighbours.size])
                 sigma = max(sigma, float(np.median(differences)) / MEDIAN_DIFFERENCE)
             fractional = fractional or bool((sample % 1).any())
-        has_nan = has_nan or bool(np.isnan(piece.pixels.min()))
+        has_nan = has_nan or bool(np.isnan(tile.pixels.min()))
         del valid, values
-        yield piece
-        del piece  # Free it before the next one is computed.
+        yield tile
+        del tile  # Free it before the next one is computed.
     if has_nan:
         message = f"NaN becomes 0 in {dtype}; keep a float type, or inpaint it first"
         warn(message, path, kind="NaN lost")

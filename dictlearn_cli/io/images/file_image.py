@@ -9,7 +9,7 @@ import numpy as np
 
 from dictlearn_cli.arrays.chunks import WHOLE, Chunk, Region
 from dictlearn_cli.arrays.image import Pixels, declared_invalid
-from dictlearn_cli.io.images.layout import Slab
+from dictlearn_cli.io.images.layout import Raster
 from dictlearn_cli.io.images.masks import read_mask
 from dictlearn_cli.io.images.reading import ImageSource
 from dictlearn_cli.settings.files import ReadSettings
@@ -60,14 +60,14 @@ class FileImage:
             )
         return Pixels(values, declared_invalid(values, self.nodata_values, alpha, [marked]), alpha)
 
-    def _planes(self, numbers: Sequence[int], region: Region) -> Slab:
+    def _planes(self, numbers: Sequence[int], region: Region) -> Raster:
         small = len(numbers) * math.prod(self.shape) <= SAMPLES_PER_READ
         if small and len(numbers) > 1 and region == WHOLE and list(numbers) == sorted(numbers):
             return self.source.planes(np.array(numbers))
         # In the file's order, since an animation is decoded from its start for each step back.
         planes = {number: self.source.plane(number, region) for number in sorted(numbers)}
         values, alphas = zip(*(planes[number] for number in numbers), strict=True)
-        return Slab(_stacked(values), _stacked(alphas) if self.source.layout.alpha else None)
+        return Raster(_stacked(values), _stacked(alphas) if self.source.layout.alpha else None)
 
 
 def _stacked(planes: Sequence) -> np.ndarray:

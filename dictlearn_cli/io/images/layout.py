@@ -22,15 +22,15 @@ MAX_GUESSED_CHANNELS = 7
 Region = tuple[slice, slice]  # rows and columns
 
 
-class Slab(NamedTuple):
+class Raster(NamedTuple):
     """A plane `(H, W, C)` or a volume `(Z, H, W, C)`; and its alpha, with one channel, if any."""
 
     pixels: np.ndarray
     alpha: np.ndarray | None = None
 
 
-class Piece(NamedTuple):
-    """A region of the plane or volume `index`, for writing one that is too large to hold."""
+class RasterTile(NamedTuple):
+    """A region of the plane or volume `index`, with its pixels. It may be the whole of it."""
 
     index: int  # type: ignore[assignment]
     region: Region

@@ -23,4 +23,4 @@ def write_frames(path: Path, layout: Layout, frames: Iterator[Frame], writing: W
     header = {"descr": np.dtype(layout.dtype).str, "fortran_order": False, "shape": layout.shape}
     with path.open("wb") as file:
         np.lib.format.write_array_header_1_0(file, header)
-        file.writelines(piece.data for piece in in_array_order(layout, frames, path.parent))
+        file.writelines(block.data for block in in_array_order(layout, frames, path.parent))

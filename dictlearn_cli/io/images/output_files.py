@@ -13,19 +13,19 @@ from contextvars import copy_context
 from queue import SimpleQueue
 from typing import Self
 
-from dictlearn_cli.io.images.layout import Piece
+from dictlearn_cli.io.images.layout import RasterTile
 
 
 class OutputFiles:
     """Shares out the planes of an image, whole or by region and in any order, among its files.
 
-    `write_file(number, pieces)` writes one of them. It is begun at that file's first piece and
+    `write_file(number, tiles)` writes one of them. It is begun at that file's first tile and
     finished at its last. Leaving the `with` block abandons any file that is not complete.
     """
 
     def __init__(
         self,
-        write_file: Callable[[int, Iterator[Piece]], None],
+        write_file: Callable[[int, Iterator[RasterTile]], None],
         planes_per_file: int,
         shape: tuple[int, ...],
     ) -> None:
@@ -33,14 +33,14 @@ class OutputFiles:
         self._pixels_per_file = planes_per_file * shape[0] * shape[1]
         self._writers: dict[int, _Writer] = {}
 
-    def write(self, piece: Piece) -> None:
-        number, index = divmod(piece.index, self._planes_per_file)
+    def write(self, tile: RasterTile) -> None:
+        number, index = divmod(tile.index, self._planes_per_file)
         if number not in self._writers:
-            self._writers[number] = _Writer(lambda pieces: self._write_file(number, pieces))
+            self._writers[number] = _Writer(lambda tiles: self._write_file(number, tiles))
             self._writers[number].start()
         writer = self._writers[number]
-        writer.send(piece._replace(index=index))
-        writer.pixels += math.prod(piece.pixels.shape[:-1])
+        writer.send(tile._replace(index=index))
+        writer.pixels += math.prod(tile.pixels.shape[:-1])
         if writer.pixels == self._pixels_per_file:
             writer.send(None)
             self._writers.pop(number).stop()
@@ -59,11 +59,11 @@ class _Abandoned(BaseException):
 
 
 class _Writer:
-    """Runs `write(pieces)` on a thread, one piece at a time. Its errors are raised by `send`."""
+    """Runs `write(tiles)` on a thread, one tile at a time. Its errors are raised by `send`."""
 
-    def __init__(self, write: Callable[[Iterator[Piece]], None]) -> None:
+    def __init__(self, write: Callable[[Iterator[RasterTile]], None]) -> None:
         self.pixels = 0
-        self._pieces = SimpleQueue[Piece | _Abandoned | None]()
+        self._tiles = SimpleQueue[RasterTile | _Abandoned | None]()
         self._replies = SimpleQueue[BaseException | None]()
         self._thread = threading.Thread(target=copy_context().run, args=(self._run, write))
 
@@ -71,28 +71,28 @@ class _Writer:
         self._thread.start()
         self._wait()
 
-    def send(self, piece: Piece | None) -> None:
-        """Return when the next piece is wanted or, after None, when the file is finished."""
-        self._pieces.put(piece)
+    def send(self, tile: RasterTile | None) -> None:
+        """Return when the next tile is wanted or, after None, when the file is finished."""
+        self._tiles.put(tile)
         self._wait()
 
     def stop(self) -> None:
-        self._pieces.put(_Abandoned())
+        self._tiles.put(_Abandoned())
         self._thread.join()
 
     def _wait(self) -> None:
         if error := self._replies.get():
             raise error
 
-    def _run(self, write: Callable[[Iterator[Piece]], None]) -> None:
+    def _run(self, write: Callable[[Iterator[RasterTile]], None]) -> None:
         try:
             write(iter(self._receive, None))
             self._replies.put(None)
         except BaseException as error:
             self._replies.put(error)
 
-    def _receive(self) -> Piece | None:
+    def _receive(self) -> RasterTile | None:
         self._replies.put(None)
-        if isinstance(piece := self._pieces.get(), _Abandoned):
-            raise piece
-        return piece
+        if isinstance(tile := self._tiles.get(), _Abandoned):
+            raise tile
+        return tile

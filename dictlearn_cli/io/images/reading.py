@@ -17,7 +17,7 @@ from dictlearn_cli.io.formats import (
     split_dataset,
 )
 from dictlearn_cli.io.images.frames import FrameReader, format_module
-from dictlearn_cli.io.images.layout import Layout, Region, Slab, region_shape
+from dictlearn_cli.io.images.layout import Layout, Raster, Region, region_shape
 from dictlearn_cli.io.images.previews import without_previews
 from dictlearn_cli.io.streams import input_name, readable_path
 from dictlearn_cli.settings.errors import InputError
@@ -47,11 +47,11 @@ class ImageSource:
         self._reading = threading.RLock()
         self._kept: dict[bytes, np.ndarray] = {}
 
-    def plane(self, index: int = 0, region: Region | None = None) -> Slab:
+    def plane(self, index: int = 0, region: Region | None = None) -> Raster:
         """Plane `index` as `(H, W, C)`, in the image's own sample type. It may be read-only."""
         return self._split_alpha(self._read(self.layout.frames_of(index), region)[0])
 
-    def planes(self, indices: np.ndarray) -> Slab:
+    def planes(self, indices: np.ndarray) -> Raster:
         """Many small planes in one read, as `(n, H, W, C)`."""
         numbers, (height, width, samples) = self.layout.frames_of(indices), self.layout.frame_shape
         _check_pixels(self.path, (1, height, width), self.layout.channels, self._max_pixels)
@@ -61,7 +61,7 @@ class ImageSource:
         planes = np.ascontiguousarray(frames, self.layout.dtype)
         return self._split_alpha(planes.reshape(len(numbers), height, width, -1))
 
-    def volume(self, index: int = 0, region: Region | None = None) -> Slab:
+    def volume(self, index: int = 0, region: Region | None = None) -> Raster:
         """Volume `index` as `(Z, H, W, C)`. A single picture is a volume of depth 1."""
         return self._split_alpha(self._read(self.layout.frames_of(index, volume=True), region))
 
@@ -69,7 +69,7 @@ class ImageSource:
         """A frame `(H, W, S)` as the file orders them, with its alpha."""
         return self._read(np.array([[number]]), region)[0]
 
-    def parts(self, *, volumes: bool = False) -> Iterator[Slab]:
+    def rasters(self, *, volumes: bool = False) -> Iterator[Raster]:
         """Every plane, or every volume, in the order that `write_image` takes them."""
         if volumes:
             return map(self.volume, range(self.layout.volume_count))
@@ -105,10 +105,10 @@ class ImageSource:
             volume[z, :, :, channel] = self._frames.read_region(int(number), region)
         return volume.reshape(depth, *size, -1)
 
-    def _split_alpha(self, samples: np.ndarray) -> Slab:
+    def _split_alpha(self, samples: np.ndarray) -> Raster:
         if self.layout.alpha:
-            return Slab(np.ascontiguousarray(samples[..., :-1]), samples[..., -1:].copy())
-        return Slab(samples)
+            return Raster(np.ascontiguousarray(samples[..., :-1]), samples[..., -1:].copy())
+        return Raster(samples)
 
 
 def open_image(path: Path | str, settings: ReadSettings | None = None) -> ImageSource:

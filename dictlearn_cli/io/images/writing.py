@@ -15,7 +15,14 @@ from dictlearn_cli.io.formats import (
 )
 from dictlearn_cli.io.images.clipping import refusing_lost_content
 from dictlearn_cli.io.images.frames import Frame, Writing, format_module
-from dictlearn_cli.io.images.layout import Layout, Piece, Region, Slab, picture_layout, region_shape
+from dictlearn_cli.io.images.layout import (
+    Layout,
+    Raster,
+    RasterTile,
+    Region,
+    picture_layout,
+    region_shape,
+)
 from dictlearn_cli.io.images.output_layout import format_name, output_layout
 from dictlearn_cli.io.images.previews import without_previews
 from dictlearn_cli.io.images.reading import ImageSource, open_image
@@ -39,26 +46,26 @@ NumberedFrame = tuple[int, Region, np.ndarray]
 def write_image(
     path: Path | str,
     layout: Layout,
-    parts: Iterable[Slab | Piece],
+    rasters: Iterable[Raster | RasterTile],
     settings: WriteSettings | None = None,
     *,
     provenance: str | None = None,
     source: ImageSource | None = None,
 ) -> None:
-    """Write all of `layout`, holding one part at a time.
+    """Write all of `layout`, holding one raster at a time.
 
-    Slabs are the planes or volumes, in order. Pieces come in any order, and cover each pixel once.
+    `rasters` are the planes or volumes, in order; or tiles in any order, covering each pixel once.
     Pixels of any type are in the units of `layout.dtype`; they are rounded and clipped here. The
     format is the one that the name asks for, else that of the settings, else the layout's. One
-    that cannot hold the image is refused before the first part is asked for.
+    that cannot hold the image is refused before the first raster is asked for.
 
-    `source` is the image that the parts were made from. What they leave unchanged is not degraded.
+    `source` is the image that the rasters came from. What they leave unchanged is not degraded.
     """
     settings = settings or WriteSettings()
     output = _with_true_metadata(output_layout(path, layout, settings))
     name = format_name(path, layout, settings).lower()
     writing = Writing(str(path), name, settings, provenance)
-    frames = _converted_frames(parts, layout, output, writing)
+    frames = _converted_frames(rasters, layout, output, writing)
     module, comparison = format_module(output.format), None
     with getattr(module, "atomic_output", atomic_output)(path) as temporary, ExitStack() as stack:
         if source and source.converted and _keeps_encoding(layout, output, settings):
@@ -74,7 +81,7 @@ def write_image(
             copy_verbatim(writing.original, temporary, output.format, provenance)
         else:
             if unchanged and _fits_one_bit(output):
-                frames = _converted_frames(unchanged.parts(), layout, output, writing)
+                frames = _converted_frames(unchanged.rasters(), layout, output, writing)
                 _write_frames(temporary, output, frames, writing._replace(one_bit=True))
             if dropped := " and ".join(output.metadata.get("dropped", ())):
                 warn(f"the input's {dropped} cannot be kept", path, kind="metadata lost")
@@ -85,7 +92,7 @@ def write_image(
 def write_picture(path: Path | str, pixels: np.ndarray) -> None:
     """Write an array `(H, W)` or `(H, W, C)` in its own sample type; as a PNG for `-`."""
     pixels = np.atleast_3d(pixels)
-    write_image(path, picture_layout(pixels.shape, pixels.dtype.name, "png"), [Slab(pixels)])
+    write_image(path, picture_layout(pixels.shape, pixels.dtype.name, "png"), [Raster(pixels)])
 
 
 class _Comparison:
@@ -136,12 +143,12 @@ def _is_same_variant(original: Path, writing: Writing) -> bool:
     return asked in ("", given) and writing.settings.format != "ome-tiff"
 
 
-def _as_pieces(parts: Iterable[Slab | Piece], layout: Layout) -> Iterator[Piece]:
-    index = 0  # `enumerate` would hold on to a part while the next one is computed.
-    for part in parts:
-        yield part if isinstance(part, Piece) else Piece(index, layout.whole, *part)
+def _as_tiles(rasters: Iterable[Raster | RasterTile], layout: Layout) -> Iterator[RasterTile]:
+    index = 0  # `enumerate` would hold on to a raster while the next one is computed.
+    for raster in rasters:
+        yield raster if isinstance(raster, RasterTile) else RasterTile(index, layout.whole, *raster)
         index += 1  # noqa: SIM113
-        del part
+        del raster
 
 
 def _with_true_metadata(output: Layout) -> Layout:
@@ -157,29 +164,29 @@ def _with_true_metadata(output: Layout) -> Layout:
 
 
 def _converted_frames(
-    parts: Iterable[Slab | Piece], source: Layout, output: Layout, writing: Writing
+    rasters: Iterable[Raster | RasterTile], source: Layout, output: Layout, writing: Writing
 ) -> Iterator[NumberedFrame]:
     """The frames of `output`, or regions of them, in its sample type."""
     # An 8-bit format shows the same picture only if white stays white.
     rescaled = writing.settings.dtype is None and output.dtype != source.dtype
     scale = 255 / 65535 if rescaled else 1.0
-    pieces = _as_pieces(parts, source)
+    tiles = _as_tiles(rasters, source)
     if source.metadata.get("premultiplied") and output.format != "tiff":
-        pieces = (_unpremultiplied(piece, _opaque(source.dtype)) for piece in pieces)
+        tiles = (_unpremultiplied(tile, _opaque(source.dtype)) for tile in tiles)
     if output.dtype != source.dtype and np.dtype(output.dtype).kind != "f":
-        pieces = refusing_lost_content(pieces, writing.shown, source, output.dtype, scale)
-    return _numbered_frames(pieces, source, output, scale)
+        tiles = refusing_lost_content(tiles, writing.shown, source, output.dtype, scale)
+    return _numbered_frames(tiles, source, output, scale)
 
 
 def _numbered_frames(
-    pieces: Iterable[Piece], source: Layout, layout: Layout, scale: float
+    tiles: Iterable[RasterTile], source: Layout, layout: Layout, scale: float
 ) -> Iterator[NumberedFrame]:
     samples, dtype = layout.frame_shape[2] - layout.alpha, layout.dtype
-    for index, region, pixels, alpha in pieces:
+    for index, region, pixels, alpha in tiles:
         numbers, region = layout.frames_of(index, volume=pixels.ndim == 4), layout.clip(region)
         expected = (len(numbers), *region_shape(region), layout.channels)
         if pixels.shape != expected[-pixels.ndim :] or layout.alpha != (alpha is not None):
-            raise ValueError(f"a part of shape {pixels.shape} does not fit {layout.describe()}")
+            raise ValueError(f"a raster of shape {pixels.shape} does not fit {layout.describe()}")
         pixels = pixels.reshape(expected)
         for (z, channel), number in np.ndenumerate(numbers):
             values = pixels[z, :, :, channel : channel + samples]
@@ -191,14 +198,14 @@ def _numbered_frames(
                 opacity = convert_samples(opacity, dtype, _opaque(dtype) / _opaque(source.dtype))
                 frame = np.concatenate([frame, opacity], axis=2)
             yield int(number), region, frame
-        del pixels, alpha, values, frame  # Free this part before the next one is computed.
+        del pixels, alpha, values, frame  # Free this raster before the next one is computed.
 
 
-def _unpremultiplied(piece: Piece, opaque: int) -> Piece:
+def _unpremultiplied(tile: RasterTile, opaque: int) -> RasterTile:
     """Only a TIFF can say that its colours have been multiplied by alpha."""
-    assert piece.alpha is not None
-    opacity = np.where(piece.alpha > 0, piece.alpha, opaque) / np.float32(opaque)
-    return piece._replace(pixels=piece.pixels / opacity)
+    assert tile.alpha is not None
+    opacity = np.where(tile.alpha > 0, tile.alpha, opaque) / np.float32(opaque)
+    return tile._replace(pixels=tile.pixels / opacity)
 
 
 def _opaque(dtype: str) -> int:

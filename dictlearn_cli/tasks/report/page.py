@@ -12,7 +12,7 @@ from dictlearn_cli.arrays.dictionary import Dictionary
 from dictlearn_cli.arrays.montage import draw_montage
 from dictlearn_cli.arrays.preprocessing import row_norms
 from dictlearn_cli.io.inspection import last_measures
-from dictlearn_cli.io.stored_paths import stored_settings
+from dictlearn_cli.io.stored_paths import stored_names, stored_settings
 from dictlearn_cli.tasks.report import plots
 
 ATOMS_PER_BLOCK = 1024  # rows of the Gram matrix at a time: 64 MB with the most atoms
@@ -36,6 +36,7 @@ td { font-variant-numeric: tabular-nums; }
 
 def render_page(name: str, dictionary: Dictionary) -> str:
     """The atoms, training curves, usage, coherence and settings of the dictionary called `name`."""
+    (name,) = stored_names([name])
     nearest = nearest_correlations(dictionary.atoms)
     usage = [] if dictionary.usage is None else [plots.usage_plot(dictionary.usage)]
     montage = _image("png", bytes(imagecodecs.png_encode(draw_montage(dictionary))), "The atoms")

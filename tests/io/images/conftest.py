@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from dictlearn_cli.io.images import Layout, Slab, open_image, write_image
+from dictlearn_cli.io.images import Layout, Raster, open_image, write_image
 from dictlearn_cli.settings.files import ReadSettings, WriteSettings
 
 
@@ -25,9 +25,9 @@ def rewrite(folder):
     def copy(source, target, *, axes=None, dtype=None, volumes=False):
         with open_image(source, ReadSettings(axes=axes)) as image:
             layout = Layout.from_json(image.layout.to_json())
-            parts = image.parts(volumes=volumes)
+            parts = image.rasters(volumes=volumes)
             write_image(
-                target, layout, (Slab(p.astype(float), a) for p, a in parts), WriteSettings(dtype)
+                target, layout, (Raster(p.astype(float), a) for p, a in parts), WriteSettings(dtype)
             )
         return layout
 

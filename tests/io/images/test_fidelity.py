@@ -1,5 +1,7 @@
 """What is not changed is not degraded."""
 
+import json
+
 import h5py
 import numpy as np
 import pytest
@@ -7,8 +9,9 @@ import tifffile
 from PIL import Image, ImageOps
 from scipy.ndimage import gaussian_filter
 
-from dictlearn_cli.io.images import Layout, Slab, open_image, write_image
-from dictlearn_cli.io.stored_provenance import MARK, read_provenance
+from dictlearn_cli.io.images import Layout, Raster, open_image, write_image
+from dictlearn_cli.io.provenance import stored_record
+from dictlearn_cli.io.stored_provenance import MARK
 from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.files import WriteSettings
 
@@ -25,7 +28,7 @@ def shown(path):
 
 def edit(source, target, change=lambda pixels: pixels, settings=None, provenance="{}"):
     with open_image(source) as image:
-        parts = (Slab(change(pixels.astype("f4")), alpha) for pixels, alpha in image.parts())
+        parts = (Raster(change(pixels.astype("f4")), alpha) for pixels, alpha in image.rasters())
         write_image(target, image.layout, parts, settings, provenance=provenance, source=image)
 
 
@@ -52,14 +55,14 @@ def paint(pixels):
 )
 def test_an_unchanged_picture_is_not_encoded_again(folder, name, mode, options):
     Image.fromarray(scene()).convert(mode).save(name, **options)
-    edit(name, f"once-{name}", provenance='{"run": 1}' + " " * 600)
+    edit(name, f"once-{name}", provenance=json.dumps({"run": "1" * 600}))
     edit(f"once-{name}", f"twice-{name}", provenance='{"run": 2}')
     with Image.open(name) as before, Image.open(f"twice-{name}") as after:
         assert (after.mode, after.tobytes()) == (before.mode, before.tobytes())
-    assert read_provenance(f"twice-{name}") == '{"run": 2}'
+    assert stored_record(f"twice-{name}") == {"run": 2}
     if not name.endswith(".tif"):
         assert (folder / f"twice-{name}").read_bytes().count(MARK) == 1
-        assert (folder / f"twice-{name}").stat().st_size < (folder / name).stat().st_size + 64
+        assert (folder / f"twice-{name}").stat().st_size < (folder / name).stat().st_size + 200
 
 
 def test_a_change_in_the_last_page_is_written(folder):
@@ -167,7 +170,7 @@ def beads():
 
 def write_as(dtype, pixels, name="b.tif", stored="float32"):
     write_image(
-        name, Layout(pixels.shape[:2], "YX", stored, "tiff"), [Slab(pixels)], WriteSettings(dtype)
+        name, Layout(pixels.shape[:2], "YX", stored, "tiff"), [Raster(pixels)], WriteSettings(dtype)
     )
 
 

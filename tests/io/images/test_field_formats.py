@@ -1,5 +1,6 @@
 """OME-Zarr, NIfTI, HDF5 datasets and vendors' files, as their own libraries write and read them."""
 
+import json
 import struct
 import sys
 from itertools import pairwise
@@ -12,7 +13,7 @@ import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 
 from dictlearn_cli.io.images import open_image, read_layout, write_image, write_picture
-from dictlearn_cli.io.stored_provenance import read_provenance
+from dictlearn_cli.io.provenance import stored_record
 from dictlearn_cli.settings.errors import InputError, SettingsError
 
 AXES = [
@@ -78,8 +79,10 @@ def test_calibration_and_pixels_pass_through_every_format(rewrite, noise, zarr, 
     names = ["a.tif", "b.zarr", "c.nii.gz", "d.h5:/x", "e.tif"]
     for source, target in pairwise(names):
         with open_image(source) as image:
-            write_image(target, image.layout, image.parts(), provenance=target)
-        assert read_provenance(target) == target
+            write_image(
+                target, image.layout, image.rasters(), provenance=json.dumps({"to": target})
+            )
+        assert stored_record(target) == {"to": target}
     assert_array_equal(zarr.open("b.zarr")["0"][:], stored.swapaxes(1, 2))
     volume = nibabel.load("c.nii.gz")
     assert_array_equal(volume.dataobj, np.einsum("tzcyx->xyztc", stored))
@@ -139,7 +142,7 @@ def test_nifti_keeps_its_space_and_scaling(rewrite, plane, noise, nibabel, name,
         assert type(after) is kind and after.get_data_dtype().name == (dtype or "int16")
         assert_allclose(after.get_fdata(), before.get_fdata(), rtol=1e-6 if dtype else 0)
         assert_array_equal(after.affine, affine)
-        assert [one.content for one in after.header.extensions] == [b"kept"]
+        assert [one.content for one in after.header.extensions[1:]] == [b"kept"]
     Path(name).write_bytes(Path(name).read_bytes()[:-20])
     with pytest.raises(InputError, match="damaged"):
         plane(name)

@@ -19,7 +19,7 @@ from PIL import Image, IptcImagePlugin, PngImagePlugin
 
 from dictlearn_cli.io.formats import output_name
 from dictlearn_cli.io.images import open_image, read_layout, write_image, write_picture
-from dictlearn_cli.io.stored_provenance import read_provenance
+from dictlearn_cli.io.provenance import stored_record
 from dictlearn_cli.settings.errors import InputError, SettingsError
 from dictlearn_cli.settings.files import WriteSettings
 
@@ -75,7 +75,7 @@ def test_nor_one_from_a_stored_layout(folder, photograph, thumbnail):
     photograph.save("a.png")
     with open_image("a.png") as image:
         metadata = {"exif": exif_with(thumbnail, "jpeg")[6:]}
-        write_image("b.jpg", replace(image.layout, metadata=metadata), image.parts())
+        write_image("b.jpg", replace(image.layout, metadata=metadata), image.rasters())
     assert thumbnail[-40:-2] not in Path("b.jpg").read_bytes()
 
 
@@ -89,7 +89,10 @@ def test_nor_one_in_the_text_of_a_png(rewrite, photograph, thumbnail):
     rewrite("a.png", "b.png")
     assert thumbnail[-40:-2] not in Path("b.png").read_bytes()
     with Image.open("b.png") as image:
-        assert list(image.text) == ["XML:com.adobe.xmp"] and image.getexif()[271] == "Maker"
+        assert (
+            list(image.text) == ["dictlearn", "XML:com.adobe.xmp"]
+            and image.getexif()[271] == "Maker"
+        )
         assert b"Rating" in image.info["xmp"] and b"SECRET" not in image.info["xmp"]
 
 
@@ -182,10 +185,10 @@ def test_provenance_is_found_again_and_never_inherited(rewrite, photograph, suff
     photograph.quantize(99).save("a.png", exif=exif_with(b"", "notes"))
     text, plain, marked = json.dumps({"x": "é" + "y" * length}), f"b.{suffix}", f"c.{suffix}"
     with open_image("a.png") as image, warnings.catch_warnings(action="error"):
-        write_image(plain, image.layout, image.parts())
-        write_image(marked, image.layout, image.parts(), provenance=text)
+        write_image(plain, image.layout, image.rasters())
+        write_image(marked, image.layout, image.rasters(), provenance=text)
     rewrite(marked, f"d.{suffix}")
-    assert [read_provenance(f"{name}.{suffix}") for name in "bcde"] == [None, text, None, None]
+    assert [stored_record(f"{name}.{suffix}") for name in "bcd"] == [None, json.loads(text), None]
     if "h5" not in suffix:
         load = np.load if suffix == "npy" else lambda name: np.array(Image.open(name))
         assert_array_equal(load(marked), load(plain))
@@ -220,7 +223,7 @@ def test_jpeg_quality_is_that_of_the_jpeg_library(folder, photograph):
     write_picture("a.png", np.array(photograph))
     photograph.save("expected.jpg", quality=40)
     with open_image("a.png") as image:
-        write_image("b.jpg", image.layout, image.parts(), WriteSettings(jpeg_quality=40))
+        write_image("b.jpg", image.layout, image.rasters(), WriteSettings(jpeg_quality=40))
     with Image.open("b.jpg") as written, Image.open("expected.jpg") as expected:
         assert written.quantization == expected.quantization
     with pytest.raises(SettingsError, match="jpeg-quality"):

@@ -13,8 +13,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 from dictlearn_cli.io.images import (
-    Piece,
-    Slab,
+    Raster,
+    RasterTile,
     frames,
     numbered_order,
     open_image,
@@ -36,10 +36,10 @@ STORAGE = [
 SPANS = st.tuples(st.integers(0, 36), st.integers(1, 60)).map(lambda at: slice(at[0], sum(at)))
 
 
-def pieces(image, rows, columns):
+def tiles(image, rows, columns):
     spans = [[slice(*ends) for ends in pairwise(cuts)] for cuts in (rows, columns)]
     for region, index in product(product(*spans), range(image.layout.plane_count)):
-        yield Piece(index, region, *image.plane(index, region))
+        yield RasterTile(index, region, *image.plane(index, region))
 
 
 @given(st.sampled_from(STORAGE), st.integers(1, 8), SPANS, SPANS)
@@ -64,22 +64,22 @@ def test_a_format_without_regions_gives_them_too(folder, noise):
 
 @pytest.mark.parametrize("options", STORAGE)
 @pytest.mark.parametrize("target", ["b.tif", "b.ome.tif", "b.npy"])
-def test_pieces_give_the_same_bytes_as_whole_planes(folder, noise, monkeypatch, options, target):
+def test_tiles_give_the_same_bytes_as_whole_planes(folder, noise, monkeypatch, options, target):
     monkeypatch.setattr(frames, "BAND_SAMPLES", 500)
     stored = noise((2, 3, 37, 50) if "planarconfig" in options else (2, 37, 50, 3))
     tifffile.imwrite("a.tif", stored, photometric="rgb", **options)
     with open_image("a.tif") as image:
-        write_image(target, image.layout, image.parts())
-        write_image(f"by/{target}", image.layout, pieces(image, [0, 9, 37], [0, 20, 21, 50]))
+        write_image(target, image.layout, image.rasters())
+        write_image(f"by/{target}", image.layout, tiles(image, [0, 9, 37], [0, 20, 21, 50]))
     assert Path("by", target).read_bytes() == Path(target).read_bytes()
     assert_array_equal((np.load if "npy" in target else tifffile.imread)(target), stored)
     assert [path.name for path in Path("by").iterdir()] == [target]
 
 
-def test_a_missing_piece_leaves_no_output(folder, noise):
+def test_a_missing_tile_leaves_no_output(folder, noise):
     tifffile.imwrite("a.tif", noise((9, 11)))
     with open_image("a.tif") as image, pytest.raises(ValueError, match="0 of 1 frames"):
-        write_image("b.tif", image.layout, pieces(image, [0, 8], [0, 11]))
+        write_image("b.tif", image.layout, tiles(image, [0, 8], [0, 11]))
     assert not Path("b.tif").exists()
 
 
@@ -88,12 +88,14 @@ def test_a_plane_is_never_whole_in_memory(folder, monkeypatch, options):
     monkeypatch.setattr(frames, "BAND_SAMPLES", 2**14)
     monkeypatch.setattr(writing, "MAX_STRIPED_PIXELS", 2**14)
     monkeypatch.setattr(writing, "TILE", (64, 64))
+    monkeypatch.setattr("dictlearn_cli.io.seal.BLOCK_BYTES", 2**14)
+    monkeypatch.setattr("dictlearn_cli.io.truncation.BLOCK_BYTES", 2**14)
     stored = np.ones((4096, 512), np.uint16)
     tifffile.imwrite("a.tif", stored, rowsperstrip=32, **options)
     with open_image("a.tif") as image:
-        write_image("b.tif", image.layout, image.parts())  # This imports what is needed.
+        write_image("b.tif", image.layout, image.rasters())  # This imports what is needed.
         tracemalloc.start()
-        write_image("b.tif", image.layout, pieces(image, range(0, 4097, 128), [0, 512]))
+        write_image("b.tif", image.layout, tiles(image, range(0, 4097, 128), [0, 512]))
         _, peak = tracemalloc.get_traced_memory()
         tracemalloc.stop()
     assert peak < stored.nbytes / 4
@@ -192,7 +194,7 @@ def test_numbered_files_are_one_stack(folder, noise):
         assert (film.layout.axes, film.layout.colour) == ("TYXS", True)
         assert_array_equal(film.volume().pixels, stored)
         assert_array_equal(film.planes(np.array([10, 2])).pixels, stored[[10, 2]])
-        write_image("film.tif", film.layout, (Slab(*part) for part in film.parts()))
+        write_image("film.tif", film.layout, (Raster(*part) for part in film.rasters()))
     assert read_layout("film.tif").axes == "TYXS"
     Image.fromarray(stored[0, :5]).save("frame7.png")
     with open_sequence(paths) as film, pytest.raises(InputError, match=r"frame7\.png.*unlike"):

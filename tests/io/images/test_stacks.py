@@ -238,7 +238,7 @@ def test_any_order_of_axes(rewrite, noise, axes, fortran, volumes, target):
     np.save("a.npy", np.asfortranarray(stored) if fortran else stored)
     ordered = np.einsum(f"{axes}->{''.join(axis for axis in sizes if axis in axes)}", stored)
     with open_image("a.npy", ReadSettings(axes=axes)) as image:
-        pixels = [part.pixels for part in image.parts(volumes=True)]
+        pixels = [part.pixels for part in image.rasters(volumes=True)]
     assert_array_equal(np.ravel(pixels), ordered.ravel())
     rewrite("a.npy", target, axes=axes, volumes=volumes)
     assert_array_equal((np.load if target == "b.npy" else tifffile.imread)(target), stored)

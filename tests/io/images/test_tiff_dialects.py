@@ -10,7 +10,7 @@ import pytest
 import tifffile
 from numpy.testing import assert_array_equal
 
-from dictlearn_cli.io.images import Slab, open_image, read_layout, write_image
+from dictlearn_cli.io.images import Raster, open_image, read_layout, write_image
 from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.files import WriteSettings
 
@@ -97,7 +97,7 @@ def test_a_thumbnail_leaves_the_description_too(rewrite, noise, thumbnail_first)
     assert Path("b.ome.tif").read_bytes() == Path("c.ome.tif").read_bytes()
     # A codes file may hold the description as the input had it.
     with open_image("a.ome.tif") as image:
-        write_image("d.tif", replace(layout, metadata={"ome": original}), image.parts())
+        write_image("d.tif", replace(layout, metadata={"ome": original}), image.rasters())
     assert len(described("d.tif").images) == 1
 
 
@@ -203,7 +203,7 @@ def test_nodata_is_the_value_that_the_samples_have(rewrite, text):
 def test_rounding_makes_no_pixel_nodata(folder):
     tifffile.imwrite("a.tif", np.zeros((1, 4), "f4"), extratags=[(42113, 2, 0, "-9999")])
     pixels = np.array([-9999, 0.2, -3, 90], "f4").reshape(1, 4, 1)
-    write_image("b.tif", read_layout("a.tif"), [Slab(pixels)], WriteSettings("uint8"))
+    write_image("b.tif", read_layout("a.tif"), [Raster(pixels)], WriteSettings("uint8"))
     assert (tifffile.imread("b.tif").tolist(), read_layout("b.tif").nodata) == ([[0, 1, 1, 90]], 0)
 
 
