@@ -10,19 +10,21 @@ import torch
 
 from dictlearn_cli.noise import network
 
-TRAITS, WIDTH, VIEWS, GROUP, SUMMARY = 62, 40, 16, 48, 96
+# Layer sizes, the schedule and the weights of the losses are round guesses.
+FEATURES, WIDTH, VIEWS, GROUP, SUMMARY = 62, 40, 16, 48, 96
 BATCH, HELD_OUT, WARM_UP = 32, 1000, 60
 # Low frequencies are where noise and picture compete, so their errors weigh most.
-SAY = torch.tensor(np.r_[0.3, 1 / (1 + np.hypot(*np.mgrid[:8, :8]).ravel()[1:])]).float()
-SAY /= SAY.sum()
-MIX = {"block": 0.5, "group": 0.8, "whole": 0.4, "shape": 0.5, "bands": 0.7, "error": 0.05}
-MIX |= {"clean": 0.1}
+_RADIUS = np.hypot(*np.mgrid[:8, :8]).ravel()
+FREQUENCY_WEIGHTS = torch.tensor(np.r_[0.3, 1 / (1 + _RADIUS[1:])]).float()
+FREQUENCY_WEIGHTS /= FREQUENCY_WEIGHTS.sum()
+LOSS_WEIGHTS = {"block": 0.5, "group": 0.8, "whole": 0.4, "shape": 0.5, "bands": 0.7, "error": 0.05}
+LOSS_WEIGHTS |= {"clean": 0.1}
 Weights = dict[str, torch.Tensor]
 Examples = dict[str, np.ndarray]
 
 
 def first_weights() -> Weights:
-    shapes = {"first": (TRAITS, WIDTH), "block": (WIDTH, 2), "summary": (4 * VIEWS, SUMMARY)}
+    shapes = {"first": (FEATURES, WIDTH), "block": (WIDTH, 2), "summary": (4 * VIEWS, SUMMARY)}
     shapes |= {"last trust": (WIDTH, 2 * VIEWS), "last view": (WIDTH, 2 * VIEWS)}
     shapes |= {"verdict": (SUMMARY, 2), "spectrum": (SUMMARY, 3 * 64)}
     for turn in range(network.ROUNDS):
@@ -41,9 +43,10 @@ def losses(weights: Weights, examples: Examples, chosen: np.ndarray) -> Weights:
     present = np.arange(batch["features"].shape[1]) < batch["count"][:, None]
     groups = network.memberships(batch["features"][..., 1], batch["places"]) * present[:, None]
     groups, given = torch.from_numpy(groups), {k: torch.from_numpy(v) for k, v in batch.items()}
-    reading = network.forward(weights, given["features"], groups, torch)
+    predicted = network.forward(weights, given["features"], groups, torch)
     slight, clean, sizes = given["slight"][:, None], given["clean"], groups.sum(-1) + 1e-3
-    true, said = (given["powers"] + slight).log(), torch.logaddexp(reading.powers, slight.log())
+    true = (given["powers"] + slight).log()
+    estimated = torch.logaddexp(predicted.powers, slight.log())
 
     def over_blocks(values: torch.Tensor) -> torch.Tensor:
         return ((groups @ values[..., None])[..., 0] + 1e-3) / sizes
@@ -58,25 +61,25 @@ def losses(weights: Weights, examples: Examples, chosen: np.ndarray) -> Weights:
         return rounded * (1 - lean * errors.sign())
 
     def over_bands(values: torch.Tensor) -> torch.Tensor:
-        each = (values @ SAY).T
+        each = (values @ FREQUENCY_WEIGHTS).T
         return torch.where(given["channels"] == 3, (each[0] + each.sum(0)) / 4, each[0]) * (
             1 - clean
         )
 
-    unit = torch.maximum(said.detach(), true - 2.5)
-    off = (over_blocks((said - unit).exp()) / over_blocks((true - unit).exp())).log()
-    shape = ((reading.spectrum.clip(-12, 6).exp() + 0.02) / (given["spectrum"] + 0.02)).log()
+    unit = torch.maximum(estimated.detach(), true - 2.5)
+    off = (over_blocks((estimated - unit).exp()) / over_blocks((true - unit).exp())).log()
+    shape = ((predicted.spectrum.clip(-12, 6).exp() + 0.02) / (given["spectrum"] + 0.02)).log()
     bands = shape + off[:, :1, None]
     error = (over_bands(bands.abs()) + clean * off[:, 0].abs()).detach() + 0.02
-    blocks = torch.nn.functional.smooth_l1_loss(said, true, beta=0.4, reduction="none")
+    blocks = torch.nn.functional.smooth_l1_loss(estimated, true, beta=0.4, reduction="none")
     found = {
         "block": over_blocks(blocks)[:, 0],
         "group": (size(off, lean) * sizes)[:, 1:].sum(-1) / sizes[:, 1:].sum(-1),
         "whole": size(off, lean)[:, 0],
         "shape": over_bands(size(shape)),
         "bands": over_bands(size(bands, lean[..., None])),
-        "error": reading.error + error * (-reading.error).exp() - error.log() - 1,
-        "clean": torch.nn.functional.softplus(reading.clean * (1 - 2 * clean)),
+        "error": predicted.error + error * (-predicted.error).exp() - error.log() - 1,
+        "clean": torch.nn.functional.softplus(predicted.clean * (1 - 2 * clean)),
     }
     return {name: values.mean() for name, values in found.items()}
 
@@ -93,7 +96,7 @@ def orthogonalised(matrices: torch.Tensor) -> torch.Tensor:
 
 
 def fit(weights: Weights, examples: Examples, steps: int, rate: float) -> None:
-    """Matrices take orthogonalised steps of momentum, and the rest those of Adam."""
+    """Muon (orthogonalised momentum) for the matrices, and Adam for the rest."""
     alike: dict[tuple[int, ...], list[torch.Tensor]] = {}
     for values in weights.values():
         shape = tuple(values.shape) if values.ndim == 2 and min(values.shape) > 2 else ()
@@ -106,14 +109,15 @@ def fit(weights: Weights, examples: Examples, steps: int, rate: float) -> None:
     for step in range(steps):
         now = rate * min((step + 1) / WARM_UP, 1, (1 - step / steps) / 0.8)
         chosen = HELD_OUT + np.searchsorted(chances, rng.random(BATCH) * chances[-1])
-        sum(MIX[name] * loss for name, loss in losses(weights, examples, chosen).items()).backward()
+        terms = losses(weights, examples, chosen)
+        sum(LOSS_WEIGHTS[name] * loss for name, loss in terms.items()).backward()
         torch.nn.utils.clip_grad_norm_(weights.values(), 2, foreach=True)
         adam.param_groups[0]["lr"] = now / 4
         adam.step()
         with torch.no_grad():
             for shape, some in alike.items():
-                slopes = torch.stack([values.grad for values in some])
-                moves = orthogonalised(slopes.lerp(momenta[shape].lerp_(slopes, 0.08), 0.92))
+                gradients = torch.stack([values.grad for values in some])
+                moves = orthogonalised(gradients.lerp(momenta[shape].lerp_(gradients, 0.08), 0.92))
                 for values, move in zip(some, moves, strict=True):
                     values -= now * (0.02 * values + max(shape[1] / shape[0], 1) ** 0.5 * move)
             for values in weights.values():

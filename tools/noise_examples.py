@@ -72,7 +72,7 @@ def examples(pictures: Pictures, seed: int) -> dict[str, np.ndarray] | None:
     blocks, chosen, shares = sample.blocks()
     if not (4 <= len(blocks) <= BLOCKS and sample.scale.all()):
         return None
-    seen, unit = features(blocks, sample.area)
+    inputs, unit = features(blocks, sample.area)
     values = Blocks.of(errors.cells, errors.places)[chosen].coefficients()
     powers, spectrum = powers_of(
         values * (errors.scale / sample.scale)[:, None, None], sample.scale
@@ -80,7 +80,7 @@ def examples(pictures: Pictures, seed: int) -> dict[str, np.ndarray] | None:
     # Errors far below the noise do not matter, nor those of half a grey level in a clean picture.
     slight = 0.03 * np.quantile(powers, 0.3, axis=1) + 1e-4 * powers.mean(axis=1)
     slight = 0.3 / sample.scale**2 if noise == "none" else slight
-    channels, flat = len(seen), noise in ("none", "white", "photons") and np.ptp(spectrum) < 1
+    channels, flat = len(inputs), noise in ("none", "white", "photons") and np.ptp(spectrum) < 1
 
     def padded(array: np.ndarray, kind: str) -> np.ndarray:
         widths = [(0, 0), (0, BLOCKS - len(blocks))] + [(0, 0)] * (array.ndim - 2)
@@ -94,7 +94,7 @@ def examples(pictures: Pictures, seed: int) -> dict[str, np.ndarray] | None:
         "clean": noise == "none",
     }
     return {name: np.stack([value] * channels) for name, value in each.items()} | {
-        "features": padded(seen, "f2"),
+        "features": padded(inputs, "f2"),
         "powers": padded(powers * shares / unit[:, None], "f4"),
         "slight": (slight / unit).astype("f4"),
     }

@@ -22,7 +22,7 @@ class Case:
 
 
 def _frame(case: Case, rng: Rng) -> np.ndarray:
-    """A bar, a mat or all but a disc."""
+    """A bar, a border on all sides, or all but a disc."""
     down, across = np.indices(case.clean.shape[:2]) / len(case.clean) - 0.5
     shapes = (
         down > rng.uniform(0, 0.4),

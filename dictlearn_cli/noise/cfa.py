@@ -15,9 +15,6 @@ import numpy as np
 from dictlearn_cli.noise.blocks import CELL
 from dictlearn_cli.noise.sample import Sample
 
-# Thresholds for the Nyquist coefficient over the RMS of it and its two neighbours. With no CFA its
-# mean size is 0.87, and it cannot exceed √3. Guesses between those, for many cells and for few.
-_STRONG_PATTERN, _PLAIN_PATTERN = 1.15, 1.6
 # In standard errors of a sum over cells. A Gaussian exceeds this about twice in 10⁹.
 _SURE_PATTERN = 6
 # Fewer cells than this give no evidence. A round guess.
@@ -74,18 +71,15 @@ def _is_bayer(cells: np.ndarray, area: int) -> bool:
     flat = cells.reshape(len(cells), -1)
     found = _nyquist_filters(cells.shape[1]) @ (flat - flat[:, :1]).T
     exact, beside = found[0].astype(float), np.mean(found[1:].astype(float) ** 2, axis=0)
-    # First test: the size in each cell, since the sign of the pattern changes with the hue.
-    sizes = np.abs(exact) / np.sqrt((exact**2 + 2 * beside) / 3 + np.finfo(float).tiny)
-    # Stripes are the same along a line of cells, so for them only the lines are independent.
-    chance = 1 / np.sqrt([independent**0.5, independent**0.5, independent])
-    detected = sizes.mean(axis=1) > np.minimum(_STRONG_PATTERN + chance, _PLAIN_PATTERN)
-    # Second test: the sum over cells. It finds a faint pattern in a picture of one hue and, when
-    # weighted by brightness, a pattern that only a few bright cells have.
+    # The pattern adds up over cells, and noise does not. The second sum is weighted by brightness,
+    # for a dark picture in which only a few cells show the pattern.
+    detected = np.zeros(3, bool)
     means = flat.mean(axis=1, dtype=float)
     beside = np.maximum(beside, np.median(beside, axis=1, keepdims=True))
     for weights in np.ones(len(cells)), np.maximum(means - np.median(means), 0):
         total = np.abs(exact @ weights)
         sure = total > _SURE_PATTERN * np.sqrt(beside @ weights**2 * len(cells) / independent)
+        # A large sample makes any trace significant, so it must also exceed its neighbours.
         detected |= sure & (total > np.sqrt(beside) @ weights)
     # Green fills a chequerboard. Stripes and edges raise one of the other two frequencies alone.
     rows, columns, chequer = detected

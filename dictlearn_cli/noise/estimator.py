@@ -1,4 +1,9 @@
-"""Estimating the noise of one grey or colour image from a sample of it."""
+"""Estimating the noise of one group of channels, grey or colour, from a sample.
+
+    blocks → `features` → `network` → noise power of each block, and spectrum → `fitting` → Noise
+
+The network separates noise from texture. The fit then gives a model with few parameters.
+"""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -11,39 +16,40 @@ from dictlearn_cli.noise.colours import opponent_axes
 from dictlearn_cli.noise.curves import PoissonGaussian
 from dictlearn_cli.noise.defects import NORMAL_MAD
 from dictlearn_cli.noise.fitting import (
+    BlockPowers,
     Fitter,
-    Line,
-    Measured,
+    LineFitter,
     choose,
     deviance,
-    level,
-    one_sensor,
-    tones,
+    fit_constant,
+    fit_nonparametric,
+    fit_shared,
 )
 from dictlearn_cli.noise.model import Noise
 from dictlearn_cli.noise.sample import Sample
 from dictlearn_cli.noise.spectrum import levels_of
-from dictlearn_cli.noise.validity import is_drawn
+from dictlearn_cli.noise.validity import has_palette
 from dictlearn_cli.settings.restoration import DenoiseSettings
 
-# Noise below this share of the contrast is float32's own.
+# Noise below this share of the contrast is lost in float32's rounding, which is 1.2e-7.
 RESOLUTION = 1e-6
-# The log odds past which a picture is taken to have no noise. They are below even, since smoothing
-# a clean picture costs several times what leaving such faint noise does, which is said as well.
+# The log odds (a chance of 18%) past which a picture is taken to have no noise. They are negative
+# since smoothing a clean picture costs several times more than leaving faint noise. A round guess.
 _CLEAN_ODDS = -1.5
-# Noise under this share of nine blocks in ten leaves little to gain. With this error in its level
-# as well, it is a guess that would do more harm than good.
+# Noise is also left if it is under this share of the power in nine blocks of ten, and its level has
+# this expected error: it is then likely to be fine texture. Round guesses.
 _BURIED, _GUESSED = 0.3, 0.35
-# The deviance from a flat spectrum past which noise is correlated: about 10% in its bands' levels.
+# The misfit of a flat spectrum past which noise counts as correlated: 10% in its bands' levels.
 _LEAST_CORRELATION = 0.02
-# The weakest opponent channel counts as at least this share of the strongest, as in tuning.
+# The weakest opponent channel counts as at least this share of the strongest. A round guess.
 _LEAST_BALANCE = 0.1
+# The blocks of one cell.
 _FEWEST_BLOCKS = 4
 
 
 class GroupEstimate(NamedTuple):
     noise: Noise | None
-    error: float = 0  # the expected error of its level, as a share
+    error: float = 0  # the expected relative error of σ
 
 
 def estimate_group(
@@ -51,30 +57,33 @@ def estimate_group(
 ) -> GroupEstimate:
     """The noise of channels that belong together, among the models that the settings allow.
 
-    `raw` says that they are sites of one sensor, which is linear.
+    `raw` says that they are the colours of a CFA: one sensor, with a linear response.
     """
     if settings.sigma is not None:
-        felt = settings.sigma > RESOLUTION * sample.scale.max()
+        resolvable = settings.sigma > RESOLUTION * sample.scale.max()
         sigma = np.full(len(sample.scale), settings.sigma)
-        return GroupEstimate(Noise.white(sigma, sample.typical) if felt else None)
+        return GroupEstimate(Noise.white(sigma, sample.typical) if resolvable else None)
     may_be_clean = settings.noise == "auto" and settings.gain is None
-    if not sample.scale.any() or (may_be_clean and is_drawn(sample.cells, sample.valid)):
+    if not sample.scale.any() or (may_be_clean and has_palette(sample.cells, sample.valid)):
         return GroupEstimate(None)
     if min(sample.cells.shape[1:3]) < CELL:
         return _from_differences(sample, settings.gain)
     blocks, _, shares = sample.blocks()
     if len(blocks) < _FEWEST_BLOCKS:
         return GroupEstimate(None, 1)
-    seen, unit = features(blocks, sample.area)
-    groups = network.memberships(seen[..., 1], np.stack([blocks.places] * len(seen)))
-    reading = network.forward(network.shipped_weights(), seen, groups)
-    error = float(np.exp(reading.error).mean()) / 2
-    buried = np.quantile(reading.powers - seen[..., 0], 0.9) < np.log(_BURIED)
-    if may_be_clean and (reading.clean.mean() > _CLEAN_ODDS or (buried and error > _GUESSED)):
+    inputs, unit = features(blocks, sample.area)
+    groups = network.memberships(inputs[..., 1], np.stack([blocks.places] * len(inputs)))
+    predicted = network.forward(network.shipped_weights(), inputs, groups)
+    error = (
+        float(np.exp(predicted.error).mean()) / 2
+    )  # An error in log σ is half of that in log σ².
+    buried = np.quantile(predicted.powers - inputs[..., 0], 0.9) < np.log(_BURIED)
+    if may_be_clean and (predicted.clean.mean() > _CLEAN_ODDS or (buried and error > _GUESSED)):
         return GroupEstimate(None)
-    powers = np.exp(reading.powers.astype(float)) * unit[:, None] / shares
-    logs = reading.spectrum.mean(axis=0) if len(seen) == 3 else reading.spectrum[:, 0]
-    noise = _fitted(sample, blocks, powers, np.exp(logs.astype(float)), settings, raw)
+    # Invalid pixels were filled in and hold no noise, so a block has only its valid share of it.
+    powers = np.exp(predicted.powers.astype(float)) * unit[:, None] / shares
+    logs = predicted.spectrum.mean(axis=0) if len(inputs) == 3 else predicted.spectrum[:, 0]
+    noise = _fit_model(sample, blocks, powers, np.exp(logs.astype(float)), settings, raw)
     return GroupEstimate(noise, error)
 
 
@@ -86,27 +95,27 @@ def estimate_joint_noise(image: np.ndarray, model: str = "auto") -> Noise | None
 
 
 def true_noise(noisy: np.ndarray, clean: np.ndarray) -> Noise:
-    """The model that fits the difference of two finite pictures (H, W, C) that differ."""
+    """The model that fits `noisy − clean`, both (H, W, C). Benchmarks compare estimates with it."""
     both = Sample.of(np.concatenate([noisy, noisy - clean], axis=2)[None])
     sample, errors = map(both.channels, np.arange(len(both.scale)).reshape(2, -1).tolist())
     values = Blocks.of(errors.cells, errors.places).coefficients()
     values = values * (errors.scale / sample.scale)[:, None, None]
     blocks = Blocks.of(sample.cells, sample.places)
-    lively = np.flatnonzero(np.ptp(blocks.pixels, axis=1).any(axis=0))
-    powers, spectrum = powers_of(values[..., lively], sample.scale)
-    noise = _fitted(sample, blocks[lively], powers, spectrum, DenoiseSettings())
+    varying = np.flatnonzero(np.ptp(blocks.pixels, axis=1).any(axis=0))
+    powers, spectrum = powers_of(values[..., varying], sample.scale)
+    noise = _fit_model(sample, blocks[varying], powers, spectrum, DenoiseSettings())
     return replace(noise, frame=noisy.shape[:2])
 
 
 def powers_of(values: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """What the network is to find in noise with the coefficients `scale · values` (C, 64, n)."""
+    """The true block powers and spectrum of noise with the DCT `scale · values` (C, 64, n)."""
     powers = (values[:, 1:] ** 2).mean(axis=1) + RESOLUTION**2
     spread = np.sqrt(powers.mean(axis=1))
-    turned = np.tensordot(opponent_axes(spread * scale), values / spread[:, None, None], 1)
-    return powers, (turned**2).mean(axis=2) + RESOLUTION
+    opponent = np.tensordot(opponent_axes(spread * scale), values / spread[:, None, None], 1)
+    return powers, (opponent**2).mean(axis=2) + RESOLUTION
 
 
-def _fitted(
+def _fit_model(
     sample: Sample,
     blocks: Blocks,
     powers: np.ndarray,
@@ -128,16 +137,18 @@ def _fitted(
     unit = sample.scale.max()
     ratios = np.maximum(sample.scale / unit, RESOLUTION)[:, None]
     darks = [None if offset is None else (offset - middle) / unit for middle in typical]
-    channels = list(map(Measured, (means - centre[:, None]) * ratios, powers * ratios**2, darks))
-    fitters: list[Fitter] = [level]
+    channels = list(map(BlockPowers, (means - centre[:, None]) * ratios, powers * ratios**2, darks))
+    fitters: list[Fitter] = [fit_constant]
     places = None
     if gain or "poisson" in model:
-        fitters = [Line(gain and gain / unit)]
+        fitters = [LineFitter(gain and gain / unit)]
     elif model == "auto":
-        fitters, places = [level, Line(), *[tones] * (not raw)], blocks.places
+        fitters, places = [fit_constant, LineFitter()], blocks.places
+        if not raw:
+            fitters.append(fit_nonparametric)
     _, fits, field = choose(channels, places, fitters)
-    apart = (typical - typical.mean()) / unit
-    if raw and field is None and (shared := one_sensor(channels, apart, fitters)):
+    offsets = (typical - typical.mean()) / unit
+    if raw and field is None and (shared := fit_shared(channels, offsets, fitters)):
         fits, typical = [shared] * len(fits), np.full_like(typical, typical.mean())
     spread = unit * np.array([fit.spread for fit in fits])
     curves = tuple(fit.curve for fit in fits)
@@ -145,7 +156,7 @@ def _fitted(
 
 
 def _from_differences(sample: Sample, gain: float | None) -> GroupEstimate:
-    """For an image too thin for a cell: the typical second difference along its longer side."""
+    """For an image too thin for a cell: σ = MAD of second differences / (0.6745 √6)."""
     axis = 1 + int(np.argmax(sample.cells.shape[1:3]))
     sizes = np.abs(np.diff(sample.cells, 2, axis)) / 6**0.5
     if sizes[..., 0].size < CELL:

@@ -1,8 +1,15 @@
-"""From the power of the noise in each block to the simplest model that explains it.
+"""Fitting a variance model to the noise power p of each block, and choosing among models.
 
-The candidates are a level, a line (photons) or a free curve over brightness, each with or without
-a smooth field over the frame. One criterion chooses: the deviance of the blocks' powers, which is
-about half the mean squared error of the log variance, plus a price for each parameter.
+The candidates are a constant, a line (Poisson-Gaussian) and a nonparametric curve over intensity,
+each with or without a smooth field over the frame. For fitted variances v, the one chosen has the
+least
+
+    mean of (p/v − 1 − log(p/v))  +  a penalty for its parameters
+
+The first term is half the deviance of a gamma distribution, which sample variances follow
+(McCullagh and Nelder, "Generalized Linear Models", 1989). For small errors it is half the mean
+squared error of log v. The line is the model of Foi, Trimeche, Katkovnik and Egiazarian, "Practical
+Poissonian-Gaussian noise modeling and fitting for single-image raw-data", 2008.
 """
 
 from collections.abc import Callable
@@ -19,37 +26,34 @@ from dictlearn_cli.noise.curves import (
     tents,
 )
 
-_KNOTS = 6
-_FIELD_SIDE = 4
-# The most that σ may change over the frame: four stops of vignetting. A wider field has only
-# traced where the picture is bright.
-_WIDEST_FIELD = 16
-# The gain in deviance for which a candidate may have more parameters than a level. It is what an
-# error of 7% in σ gives, which a denoiser hardly feels.
-WORTHWHILE = 0.01
-# What chance alone gains for each parameter, times the number of blocks, with room to spare.
-_CHANCE = 0.1
-# A block with more than this many times its expected power counts as no more.
+# The knots of a curve, and of a field along each side. Round guesses: more would follow texture.
+_KNOTS, _FIELD_SIDE = 6, 4
+# The penalty for each of a candidate's first two parameters. It is the misfit of an error of 7% in
+# σ, which a denoiser hardly feels.
+_PENALTY = 0.01
+# p/v is capped here, so that a few outlying blocks cannot set the fit. A round guess.
 _MOST_RATIO = 6
-# The weight, in blocks, of the belief that a knot is like the others.
+# The weight, in blocks, of a ridge penalty that pulls each knot to their mean. A round guess.
 _PRIOR_BLOCKS = 2
-# The most that σ may change over a step of σ in brightness. A noisy pixel says too little of its
-# own brightness for a steeper curve to even it out.
+# The most that log σ may change over one σ of intensity. A noisy pixel says too little about its
+# true intensity for a steeper curve to stabilise it. A round guess.
 _STEEPEST = 0.25
-# White balance sets the variances of the colours further apart than this, even in calm blocks.
-_BALANCED, _CALM = 1.9, 0.1
-_ROUNDS = 4
+# Colours whose variances differ by this factor, at this quantile of their blocks, have been white
+# balanced. Guesses: a smaller factor would be met by texture alone.
+_WHITE_BALANCED, _FLAT_QUANTILE = 1.9, 0.1
+# Of reweighted least squares for a line. A round guess.
+_ROUNDS = 5
 
 
 class Fit(NamedTuple):
     """Of one channel, in the units of its blocks."""
 
-    spread: float  # at a mean of zero
+    spread: float  # σ at a mean of zero
     curve: Curve
     variances: np.ndarray  # (n,)
 
 
-class Measured(NamedTuple):
+class BlockPowers(NamedTuple):
     """Of one channel: the means (n,) of the blocks, about zero, and the power of their noise."""
 
     means: np.ndarray
@@ -57,36 +61,37 @@ class Measured(NamedTuple):
     dark: float | None = None  # the mean with no light, if that is known
 
 
-Fitter = Callable[[Measured], Fit]
+Fitter = Callable[[BlockPowers], Fit]
 
 
-def level(found: Measured) -> Fit:
-    variance = np.exp(np.log(found.powers).mean())
+def fit_constant(measured: BlockPowers) -> Fit:
+    """The mean of the capped powers, by two fixed-point steps from their geometric mean."""
+    variance = np.exp(np.log(measured.powers).mean())
     for _ in range(2):
-        variance *= _ratios(found.powers, variance).mean()
-    return Fit(variance**0.5, SignalIndependent(), np.full_like(found.powers, variance))
+        variance *= _ratios(measured.powers, variance).mean()
+    return Fit(variance**0.5, SignalIndependent(), np.full_like(measured.powers, variance))
 
 
 @dataclass(frozen=True)
-class Line:
-    """The variance `gain · (x − zero)`, by reweighted least squares; a level if it falls."""
+class LineFitter:
+    """The variance `gain · (x − zero)`, by reweighted least squares; a constant if it falls."""
 
     gain: float | None = None
 
-    def __call__(self, found: Measured) -> Fit:
-        means, powers, dark = found
+    def __call__(self, measured: BlockPowers) -> Fit:
+        means, powers, dark = measured
         darkest = min(means.min() if dark is None else dark, 0)
         variances, least = powers, powers.min() / 2
-        for _ in range(_ROUNDS + 1):
+        for _ in range(_ROUNDS):
             weights = (variances.mean() / variances) ** 2
             weights /= weights.sum()
             kept, centre = np.minimum(powers, _MOST_RATIO * variances), weights @ means
             gain = self.gain or _slope(means - centre, kept, weights)
             floor = weights @ kept - gain * (centre - darkest)
-            if floor < 0:
+            if floor < 0:  # No variance is negative, so refit with the line through zero.
                 gain, floor = self.gain or _slope(means - darkest, kept, weights), 0
             if gain <= 0:
-                return level(found)
+                return fit_constant(measured)
             variances = np.maximum(gain * (means - darkest) + floor, least)
         spread = max(floor - gain * darkest, least) ** 0.5
         return Fit(spread, PoissonGaussian(gain / spread), variances)
@@ -97,15 +102,15 @@ def _slope(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float:
     return float(weights @ (x * y) / squares) if squares > 0 else 0.0
 
 
-def tones(found: Measured) -> Fit:
-    """Half of the spacing of the knots follows the blocks, so that none is left without any."""
-    ordered, flat = np.sort(found.means), level(found)
+def fit_nonparametric(measured: BlockPowers) -> Fit:
+    """The knots lie halfway between even spacing and quantiles, so each has blocks near it."""
+    ordered, flat = np.sort(measured.means), fit_constant(measured)
     if ordered[-1] - ordered[0] < flat.spread:
         return flat
     steps = np.linspace(0, 1, _KNOTS)
     knots = ordered[(steps * (len(ordered) - 1)).astype(int)] + ordered[0] + steps * np.ptp(ordered)
-    weights = tents(np.interp(found.means, knots / 2, steps), _KNOTS)
-    logs = _smooth_logs(found.powers / flat.variances, weights)
+    weights = tents(np.interp(measured.means, knots / 2, steps), _KNOTS)
+    logs = _smooth_logs(measured.powers / flat.variances, weights)
     most = _STEEPEST * np.diff(knots) / (flat.spread * np.exp((logs[1:] + logs[:-1]) / 4))
     limited = np.r_[0, np.cumsum(np.diff(logs).clip(-most, most))]
     logs = limited + ((logs - limited) @ weights).mean()
@@ -118,7 +123,10 @@ def tones(found: Measured) -> Fit:
 
 
 def _smooth_logs(ratios: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Values at knots whose interpolation, by `weights` (knots, n), is the log mean of `ratios`."""
+    """Values at knots whose interpolation, by `weights` (knots, n), is the log mean of `ratios`.
+
+    Ridge regression on the logarithms is followed by two Fisher scoring steps for the deviance.
+    """
     count = len(weights)
     prior = _PRIOR_BLOCKS * (np.eye(count) - 1 / count)
     inverse = np.linalg.inv(weights @ weights.T + prior)
@@ -133,7 +141,7 @@ def _ratios(powers: np.ndarray, variances: np.ndarray | float) -> np.ndarray:
 
 
 def deviance(ratios: np.ndarray) -> np.ndarray:
-    """Of powers that are `ratios` times the expected ones. Past the limit it grows as the log."""
+    """The misfit of each ratio p/v. Past the cap it grows only as the logarithm."""
     kept = np.minimum(ratios, _MOST_RATIO)
     return kept - 1 - np.log(kept) + (_MOST_RATIO - 1) * np.log(ratios / kept)
 
@@ -144,21 +152,21 @@ class Choice(NamedTuple):
     field: np.ndarray | None
 
 
-def choose(channels: list[Measured], places: np.ndarray | None, fitters: list[Fitter]) -> Choice:
+def choose(channels: list[BlockPowers], places: np.ndarray | None, fitters: list[Fitter]) -> Choice:
     """The best candidate for all channels. With no `places` (2, n), none has a field."""
     count = len(channels[0].powers)
-    powers = np.array([found.powers for found in channels])
+    powers = np.array([measured.powers for measured in channels])
 
-    def price(parameters: int) -> float:
-        return WORTHWHILE * min(parameters, 2) + _CHANCE * parameters / count
-
-    def judged(fitter: Fitter, factors: np.ndarray | float, field: np.ndarray | None) -> Choice:
-        fits = [fitter(found._replace(powers=found.powers / factors)) for found in channels]
+    def evaluate(fitter: Fitter, factors: np.ndarray | float, field: np.ndarray | None) -> Choice:
+        fits = [
+            fitter(measured._replace(powers=measured.powers / factors)) for measured in channels
+        ]
         misfit = deviance(powers / factors / [fit.variances for fit in fits]).mean()
-        extra = price(0 if fitter is level else _KNOTS - 1 if fitter is tones else 1)
-        return Choice(misfit + extra + price(0 if field is None else field.size), fits, field)
+        extra = 0 if fitter is fit_constant else _KNOTS - 1 if fitter is fit_nonparametric else 1
+        cost = misfit + _penalty(extra) + _penalty(0 if field is None else field.size)
+        return Choice(cost, fits, field)
 
-    choices = [judged(fitter, 1.0, None) for fitter in fitters]
+    choices = [evaluate(fitter, 1.0, None) for fitter in fitters]
     if places is not None:
         down, across = tents(places, _FIELD_SIDE)
         weights = (down[:, None] * across).reshape(-1, count)
@@ -166,26 +174,38 @@ def choose(channels: list[Measured], places: np.ndarray | None, fitters: list[Fi
             ratios = np.mean(powers / [fit.variances for fit in plain.fits], axis=0)
             logs = _smooth_logs(ratios, weights)
             logs -= (logs @ weights).mean()
-            if np.var(logs @ weights) < price(len(logs)):
-                continue  # It would gain about half of that.
-            field = logs.reshape(_FIELD_SIDE, _FIELD_SIDE) / 2
-            if np.ptp(field) < np.log(_WIDEST_FIELD):
-                choices.append(judged(fitter, np.exp(logs @ weights), field))
+            # For speed: a field lowers the misfit by only about half of its variance.
+            if np.var(logs @ weights) >= _penalty(len(logs)):
+                field = logs.reshape(_FIELD_SIDE, _FIELD_SIDE) / 2
+                choices.append(evaluate(fitter, np.exp(logs @ weights), field))
     return min(choices, key=lambda choice: choice.cost)
 
 
-def one_sensor(channels: list[Measured], apart: np.ndarray, fitters: list[Fitter]) -> Fit | None:
-    """One fit for channels whose means are `apart` (C,); None if they were scaled differently.
+def _penalty(parameters: int) -> float:
+    return _PENALTY * min(parameters, 2)
 
-    Texture only ever adds to what is measured, so the quietest channel sets the level.
+
+def fit_shared(
+    channels: list[BlockPowers], offsets: np.ndarray, fitters: list[Fitter]
+) -> Fit | None:
+    """One fit for the colours of one sensor, or None if white balance has scaled them apart.
+
+    `offsets` (C,) are the channels' mean intensities. Texture only ever adds to what is measured,
+    so the quietest channel sets the level.
     """
-    means = np.concatenate([found.means + at for found, at in zip(channels, apart, strict=True)])
-    powers = np.array([found.powers for found in channels])
-    dark = None if channels[0].dark is None else channels[0].dark + apart[0]
+    means = np.concatenate(
+        [measured.means + at for measured, at in zip(channels, offsets, strict=True)]
+    )
+    powers = np.array([measured.powers for measured in channels])
+    dark = None if channels[0].dark is None else channels[0].dark + offsets[0]
 
     def fitted(powers: np.ndarray) -> Fit:
-        return choose([Measured(means, powers.ravel(), dark)], None, fitters).fits[0]
+        return choose([BlockPowers(means, powers.ravel(), dark)], None, fitters).fits[0]
 
     ratios = _ratios(powers, fitted(powers).variances.reshape(powers.shape))
-    calm, excess = np.quantile(ratios, _CALM, axis=1), ratios.mean(axis=1, keepdims=True)
-    return fitted(powers * excess.min() / excess) if calm.max() < _BALANCED * calm.min() else None
+    quiet, excess = np.quantile(ratios, _FLAT_QUANTILE, axis=1), ratios.mean(axis=1, keepdims=True)
+    return (
+        fitted(powers * excess.min() / excess)
+        if quiet.max() < _WHITE_BALANCED * quiet.min()
+        else None
+    )

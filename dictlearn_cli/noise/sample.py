@@ -1,7 +1,12 @@
-"""A bounded sample of the valid pixels of a picture or a stack, in moderate units."""
+"""A bounded sample of a picture or a stack: 16×16 cells, by stratified sampling.
+
+Of N possible cells it takes √(256 N), and at most 2,048, so the cost of an estimate is bounded.
+Their values are rescaled to about one, so that float32 holds their powers in any units.
+"""
 
 from dataclasses import dataclass, replace
 from itertools import starmap
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -10,22 +15,30 @@ from dictlearn_cli.noise.blocks import CELL, Blocks
 from dictlearn_cli.noise.defects import defective_pixels
 from dictlearn_cli.noise.validity import constant_regions, invalid_pixels
 
-# Small pictures give overlapping cells, and large ones a share that falls with their size.
+# Cells overlap if there would be fewer than the first number, all are taken up to the second, and
+# never more than the third. Round guesses that trade time against the scatter of the estimate.
 _FEWEST_CELLS, _PLENTY_OF_CELLS, MOST_CELLS = 64, 256, 2048
-# A block counts if it has this share of the valid pixels that the best blocks have.
+# A block is used if it has this share of the valid pixels that the best blocks have. A round guess.
 _LEAST_VALID = 0.9
-# The range of a cell is 5.6 deviations. But among sparse counts it is a single photon, of which
-# three can fall together, so a hot pixel must stand out by nearly four such ranges.
+# Gaussian noise spans 5.6 σ in a cell. But among sparse counts the range is one photon, and three
+# can fall together. With this value a hot pixel must stand out by 5.5 / 1.5, nearly four ranges.
 _DEVIATIONS_IN_RANGE = 1.5
-# The share of the blocks that must be clear of mats, for the others to be dropped.
+# Blocks that touch a constant region are dropped only if this share remains. A round guess.
 _LEAST_CLEAR = 0.5
-# The quantile of the cells that counts as calm.
-_CALM = 0.2
-# In calm cells' ranges. Values further out count as invalid, since float32 must hold their powers.
+# A flat cell is one at this quantile of the ranges. A round guess.
+_FLAT_QUANTILE = 0.2
+# In ranges of a flat cell. Values further out count as invalid, so float32 holds their powers.
 _FARTHEST = 1e5
-# In calm cells' ranges. No ground of counts, and no paper of a drawing, is this far from the rest.
-_MAT_GAP = 1.5
+# In ranges of a flat cell. A border is further than this from all other values. The empty ground of
+# sparse counts, one photon away, and the paper of a drawing are at most 1 from them.
+_BORDER_GAP = 1.5
 _GOLDEN = (5**0.5 - 1) / 2
+
+
+class UsableBlocks(NamedTuple):
+    blocks: Blocks
+    indices: np.ndarray  # (n,): among all the blocks of the sample
+    valid_shares: np.ndarray  # (n,)
 
 
 @dataclass(frozen=True)
@@ -37,8 +50,8 @@ class Sample:
     starts: np.ndarray  # (n, 2): the top and left of each in the frame
     places: np.ndarray  # (n, 2): their middles, as shares of the frame
     typical: np.ndarray  # (C,)
-    scale: np.ndarray  # (C,): the range of a calm cell; zero if all are constant
-    area: int
+    scale: np.ndarray  # (C,): the range of a flat cell; zero if all are constant
+    area: int  # the pixels of all the planes
 
     @classmethod
     def of(
@@ -51,14 +64,14 @@ class Sample:
     ) -> "Sample":
         """From `planes` (n, H, W, C), which may be regions at `corners` (n, 2) of a `frame`."""
         size = np.minimum(planes.shape[1:3], CELL)
-        cells, valid, (numbers, tops, lefts) = _drawn(planes, invalid, size, most)
+        cells, valid, (numbers, tops, lefts) = _draw_cells(planes, invalid, size, most)
         starts = np.c_[tops, lefts] + (0 if corners is None else corners[numbers])
         places = ((starts + size / 2) / (frame or planes.shape[1:3])).astype(np.float32)
         channels = zip(cells.swapaxes(0, 1), valid.swapaxes(0, 1), strict=True)
-        unit, typical, scale = map(np.array, zip(*starmap(_moderate, channels), strict=True))
+        unit, typical, scale = map(np.array, zip(*starmap(_rescaled, channels), strict=True))
         unit, valid = np.moveaxis(unit, 0, 3), np.moveaxis(valid, 1, 3)
         valid &= np.abs(unit) < _FARTHEST
-        valid &= ~_mats(unit, valid)
+        valid &= ~_isolated_borders(unit, valid)
         return cls(unit, valid, starts, places, typical, scale, planes[..., 0].size)._filled(valid)
 
     def _filled(self, valid: np.ndarray) -> "Sample":
@@ -79,9 +92,9 @@ class Sample:
         typical, scale = self.typical[chosen], self.scale[chosen]
         return replace(self, cells=cells, valid=valid, typical=typical, scale=scale)
 
-    def blocks(self) -> tuple[Blocks, np.ndarray, np.ndarray]:
-        """The blocks in which noise can be measured, their indices, and their valid shares."""
-        # Before the noise is known, the range of a calm cell stands in for it.
+    def blocks(self) -> UsableBlocks:
+        """The blocks in which noise can be measured: mostly valid, and not constant."""
+        # Before the noise is known, the range of a flat cell stands in for it.
         sample = self._filled(self.valid & ~defective_pixels(_DEVIATIONS_IN_RANGE * self.cells))
         blocks = Blocks.of(sample.cells, self.places)
         shares = np.ones(len(blocks), np.float32)
@@ -90,18 +103,19 @@ class Sample:
         usable = np.ptp(blocks.pixels, axis=1).any(axis=0) & (shares > 0)
         if usable.any():
             usable &= shares >= _LEAST_VALID * np.quantile(shares[usable], 0.75)
-        # Those on the rim of a mat mislead. But drawings and sparse counts have little else.
-        if (still := constant_regions(self.cells)).any():
-            clear = usable & ~Blocks.of(still, self.places).pixels.all(axis=0).any(axis=0)
+        # A block that is partly constant understates the noise. But drawings and sparse counts
+        # have few others.
+        if (constant := constant_regions(self.cells)).any():
+            clear = usable & ~Blocks.of(constant, self.places).pixels.all(axis=0).any(axis=0)
             usable = clear if clear.sum() > _LEAST_CLEAR * usable.sum() else usable
         chosen = np.flatnonzero(usable)
-        return blocks[chosen], chosen, shares[chosen]
+        return UsableBlocks(blocks[chosen], chosen, shares[chosen])
 
 
-def _mats(cells: np.ndarray, valid: np.ndarray) -> np.ndarray:
-    """Pixels of the least or the greatest value, if that fills squares and none is near it.
+def _isolated_borders(cells: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """Marks the least or the greatest value, if it fills a region and no other value is near it.
 
-    A cell that holds a mere sliver of a mat could not tell by itself.
+    Unlike `constant_regions`, this also finds the border in a cell that holds only a sliver of it.
     """
     found = np.zeros_like(valid)
     for at in range(cells.shape[-1]):
@@ -110,28 +124,31 @@ def _mats(cells: np.ndarray, valid: np.ndarray) -> np.ndarray:
             continue
         for end in values.min(), values.max():
             gaps = np.abs(values - end)
-            if np.array_equal(gaps > 0, gaps > _MAT_GAP) and gaps.any():
+            if np.array_equal(gaps > 0, gaps > _BORDER_GAP) and gaps.any():
                 at_end = channel == end
-                still = constant_regions(np.where(at_end, channel, np.nan)[..., None])
-                found[..., at] |= at_end & still.any()
+                constant = constant_regions(np.where(at_end, channel, np.nan)[..., None])
+                found[..., at] |= at_end & constant.any()
     return found
 
 
-def _moderate(cells: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, float, float]:
-    """Cells (n, h, w) of one channel in units that no outlier sets, with their zero and unit."""
+def _rescaled(cells: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, float, float]:
+    """Cells (n, h, w) of one channel with a robust zero and unit, and those two.
+
+    Values are halved first, so that their differences cannot overflow.
+    """
     halves = np.where(valid, cells, np.nan).reshape(len(cells), -1) / np.float64(2)
     low, high = np.fmin.reduce(halves, axis=1), np.fmax.reduce(halves, axis=1)
-    if not (lively := high > low).any():
+    if not (varying := high > low).any():
         return np.zeros(cells.shape, np.float32), 2 * np.nan_to_num(np.fmin.reduce(low)), 0
-    ranges = (high - low)[lively]
-    unit = np.quantile(ranges, _CALM, method="lower")
-    middle = np.quantile(low[lively][ranges <= unit], 0.5, method="lower")
+    ranges = (high - low)[varying]
+    unit = np.quantile(ranges, _FLAT_QUANTILE, method="lower")
+    middle = np.quantile(low[varying][ranges <= unit], 0.5, method="lower")
     with np.errstate(over="ignore"):
-        moderate = np.fmax(((halves - middle) / unit).clip(None, _FARTHEST), -_FARTHEST)
-    return moderate.astype(np.float32).reshape(cells.shape), 2 * middle, 2 * unit
+        rescaled = np.fmax(((halves - middle) / unit).clip(None, _FARTHEST), -_FARTHEST)
+    return rescaled.astype(np.float32).reshape(cells.shape), 2 * middle, 2 * unit
 
 
-def _drawn(
+def _draw_cells(
     planes: np.ndarray, invalid: np.ndarray | None, size: np.ndarray, most: int
 ) -> tuple[np.ndarray, np.ndarray, tuple[np.ndarray, ...]]:
     """Cells (n, C, h, w), which of their pixels are valid, and the plane, top and left of each."""
@@ -143,12 +160,13 @@ def _drawn(
 
     def among(candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray, tuple[np.ndarray, ...]]:
         wanted = min(len(candidates), int((len(candidates) * _PLENTY_OF_CELLS) ** 0.5), most)
-        # One from each run of them, moved along by the golden ratio so that no pattern is met.
+        # One from each stratum. The golden ratio moves it within the stratum, so that the sample
+        # cannot lock on to a period of the picture.
         steps = np.arange(wanted)
         chosen = candidates[((steps + steps * _GOLDEN % 1) * len(candidates) / wanted).astype(int)]
         numbers, rows, columns = np.unravel_index(chosen, (len(planes), *grid))
-        # Off the grid too, since JPEG's blocks are smoother than those that straddle them. But at
-        # even places, as a mosaic needs.
+        # Cells are moved off the grid, since JPEG's own blocks are smoother than those that
+        # straddle them. They start at even pixels, which keeps the phase of a Bayer pattern.
         tops = (starts[0][rows] + 2 * (steps % 4) - 2).clip(0, room[0]) // 2 * 2
         lefts = (starts[1][columns] + 2 * (steps // 4 % 4) - 2).clip(0, room[1]) // 2 * 2
 
@@ -160,10 +178,10 @@ def _drawn(
         return cells, valid, (numbers, tops, lefts)
 
     cells, valid, _ = found = among(everywhere := np.arange(len(planes) * grid.prod()))
-    lively = _changes(cells.swapaxes(1, 3), valid.swapaxes(1, 3)).any(axis=(1, 2, 3))
-    if lively.sum() >= _FEWEST_CELLS or len(cells) == len(everywhere):
+    varying = _changes(cells.swapaxes(1, 3), valid.swapaxes(1, 3)).any(axis=(1, 2, 3))
+    if varying.sum() >= _FEWEST_CELLS or len(cells) == len(everywhere):
         return found
-    # Most of it is empty or invalid, so it takes a look at every pixel to find the rest.
+    # The sample is mostly constant or invalid. Scan every pixel, and sample the cells that vary.
     changes = _changes(planes, ~invalid_pixels(planes, invalid))
     for axis, firsts in enumerate(starts, 1):
         changes = np.logical_or.reduceat(changes, firsts, axis=axis)

@@ -16,7 +16,7 @@ def looks_raw(plane):
 
 
 @pytest.mark.parametrize("side", [16, 24, 32, 48, 128])
-def test_neither_chance_nor_stripes_make_a_mosaic(rng, side):
+def test_neither_chance_nor_stripes_make_a_cfa(rng, side):
     for _ in range(20):
         assert not looks_raw(
             rng.normal(size=(side, side)) + rng.normal(0, 2, side) + rng.normal(0, 2, (side, 1))
@@ -24,19 +24,19 @@ def test_neither_chance_nor_stripes_make_a_mosaic(rng, side):
 
 
 @pytest.mark.parametrize(("side", "strength"), [(32, 3), (256, 0.2)])
-def test_a_mosaic_is_seen_even_when_faint(rng, side, strength):
+def test_a_cfa_is_seen_even_when_faint(rng, side, strength):
     pattern = np.tile([[0, strength], [strength, -0.3 * strength]], (side // 2,) * 2)
     assert looks_raw(pattern + rng.normal(size=pattern.shape))
 
 
 @given(st.integers(2, 9), st.integers(2, 9))
-def test_joining_a_split_mosaic_gives_it_back(height, width):
+def test_joining_a_split_cfa_gives_it_back(height, width):
     mosaic = np.arange(height * width).reshape(height, width, 1)
     join_cfa(split_cfa(mosaic), joined := np.zeros_like(mosaic))
     np.testing.assert_array_equal(joined, mosaic)
 
 
-def test_lone_pixels_are_found_in_pairs_and_corners_but_not_in_lines(rng):
+def test_defective_pixels_are_found_in_pairs_and_corners_but_not_in_lines(rng):
     image, hot = rng.normal(size=(64, 64, 1)), np.zeros((64, 64, 1), bool)
     hot[0, 0] = hot[63, 30] = hot[20, 20:22] = True
     image[hot] += 50
@@ -44,14 +44,14 @@ def test_lone_pixels_are_found_in_pairs_and_corners_but_not_in_lines(rng):
     np.testing.assert_array_equal(defective_pixels(image), hot)
 
 
-def test_a_mat_is_still_into_its_corners(rng):
-    mat = np.abs(np.mgrid[-24:24, -24:24]).sum(axis=0)[..., None] > 30
+def test_a_constant_border_is_found_into_its_corners(rng):
+    border = np.abs(np.mgrid[-24:24, -24:24]).sum(axis=0)[..., None] > 30
     np.testing.assert_array_equal(
-        constant_regions(np.where(mat, 7, rng.normal(size=mat.shape))), mat
+        constant_regions(np.where(border, 7, rng.normal(size=border.shape))), border
     )
 
 
-def test_a_mosaic_is_seen_in_a_few_lights_on_a_dark_ground(rng):
+def test_a_cfa_is_seen_in_a_few_lights_on_a_dark_background(rng):
     rows, columns = np.indices((256, 256))
     light = sum(np.exp(-((rows - y) ** 2 + (columns - y) ** 2) / 50) for y in (40, 120, 200))
     assert looks_raw(rng.normal(20 * light * np.where((rows + columns) % 2, 1, 0.5)))

@@ -5,9 +5,12 @@ from scipy.ndimage import gaussian_filter
 
 from dictlearn_cli import denoise
 from dictlearn_cli.noise.curves import PoissonGaussian
+from dictlearn_cli.noise.estimate import ALL_INVALID, estimate_noise
 from dictlearn_cli.noise.estimator import estimate_joint_noise
 from dictlearn_cli.noise.model import Noise
+from dictlearn_cli.noise.sample import Sample
 from dictlearn_cli.noise.spectrum import band_levels
+from dictlearn_cli.settings.restoration import DenoiseSettings
 
 
 @pytest.mark.parametrize("sigma", [8, 25, 60])
@@ -53,8 +56,9 @@ def test_the_model_can_be_chosen(grey, rng, model):
 
 def test_a_large_image_and_a_volume_are_sampled(rng):
     for shape in (900, 1100, 1), (40, 130, 140, 1):
-        sigma = estimate_joint_noise(rng.normal(1000, 3, shape)).describe()["sigma"]
-        assert sigma == [pytest.approx(3, rel=0.02)]
+        image = rng.normal(1000, 3, shape)
+        assert estimate_joint_noise(image).describe()["sigma"] == [pytest.approx(3, rel=0.02)]
+        assert Sample.of(image.reshape(-1, *shape[-3:])).cells.size < image.size / 2
 
 
 def test_pictures_without_noise_have_none():
@@ -65,11 +69,13 @@ def test_pictures_without_noise_have_none():
 
 
 @pytest.mark.parametrize("mean", [0.5, 2, 10, 300])
-def test_the_anscombe_transform_evens_out_counts_and_its_inverse_is_unbiased(rng, mean):
+def test_the_anscombe_transform_stabilises_counts_and_its_inverse_is_unbiased(rng, mean):
     noise = Noise(np.array([12.0]), np.array([6.0]), (PoissonGaussian(0.5),), np.ones((1, 64)))
-    even = noise.normalise(3.0 * rng.poisson(mean, (200_000, 1)))
-    assert noise.restore(even.mean(axis=0, dtype=float))[0] == pytest.approx(3 * mean, rel=0.02)
-    assert even.std() == pytest.approx(1, abs=0.05 if mean > 1 else 0.35)
+    stabilised = noise.normalise(3.0 * rng.poisson(mean, (200_000, 1)))
+    assert noise.restore(stabilised.mean(axis=0, dtype=float))[0] == pytest.approx(
+        3 * mean, rel=0.02
+    )
+    assert stabilised.std() == pytest.approx(1, abs=0.05 if mean > 1 else 0.35)
 
 
 def test_soft_structure_under_photon_noise_is_not_taken_for_correlation(rng):
@@ -116,3 +122,24 @@ def test_a_small_cut_out_on_a_large_ground_is_found(rng, ground):
     image = np.full((1500, 1500, 1), ground)
     image[700:748, 900:948] = rng.normal(100, 5, (48, 48, 1))
     assert estimate_joint_noise(image).describe()["sigma"] == [pytest.approx(5, rel=0.1)]
+
+
+@pytest.mark.parametrize(
+    ("value", "reason", "warnings"),
+    [
+        (np.eye(64), "no noise was found", ()),
+        (7, "it is constant, or σ is 0", ()),
+        (np.nan, "it has no valid pixel", (ALL_INVALID,)),
+    ],
+)
+def test_why_nothing_is_removed_is_a_result(value, reason, warnings):
+    estimate = estimate_noise(np.full((64, 64), value, float)[..., None], DenoiseSettings())
+    assert (estimate.unchanged, estimate.warnings) == (reason, warnings)
+
+
+def test_a_clean_channel_beside_a_noisy_one_is_no_warning(rng):
+    estimate = estimate_noise(
+        np.dstack([np.eye(128), rng.normal(0, 5, (128, 128))]), DenoiseSettings()
+    )
+    assert estimate.describe()["sigma"] == [0, pytest.approx(5, rel=0.05)]
+    assert (estimate.unchanged, estimate.warnings) == (None, ())

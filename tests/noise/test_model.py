@@ -30,12 +30,14 @@ RAMP = np.linspace(20, 220, 192)[:, None, None] * np.ones((192, 192, 3))
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_drawn_noise_is_evened_out_and_fitted_back(name, rng):
+def test_drawn_noise_is_stabilised_and_fitted_back(name, rng):
     noise = MODELS[name]
     noisy = noise.draw(RAMP, rng)
-    even = noise.stabilise(noisy) - noise.stabilise(RAMP)
+    stabilised = noise.stabilise(noisy) - noise.stabilise(RAMP)
     level = np.sqrt(noise.powers.mean())
-    np.testing.assert_allclose(even.reshape(4, 48, 4, 48, 3).std(axis=(1, 3)), level, rtol=0.15)
+    np.testing.assert_allclose(
+        stabilised.reshape(4, 48, 4, 48, 3).std(axis=(1, 3)), level, rtol=0.15
+    )
     fitted = true_noise(noisy, RAMP)
     assert fitted.describe()["model"] == noise.describe()["model"]
     assert np.abs(np.log(fitted.deviation(RAMP) / noise.deviation(RAMP) / level)).mean() < 0.06
@@ -44,9 +46,9 @@ def test_drawn_noise_is_evened_out_and_fitted_back(name, rng):
 @pytest.mark.parametrize("name", ["white", "tones", "field", "grain"])
 def test_restore_undoes_normalise_in_any_region(name):
     noise, region = MODELS[name], RAMP[40:90, 100:]
-    part = noise.at((40, 100)).normalise(region)
-    np.testing.assert_allclose(part, noise.normalise(RAMP)[40:90, 100:], atol=1e-4)
-    np.testing.assert_allclose(noise.at((40, 100)).restore(part), region, atol=1e-3)
+    normalised = noise.at((40, 100)).normalise(region)
+    np.testing.assert_allclose(normalised, noise.normalise(RAMP)[40:90, 100:], atol=1e-4)
+    np.testing.assert_allclose(noise.at((40, 100)).restore(normalised), region, atol=1e-3)
 
 
 @given(st.lists(st.floats(0.01, 100), min_size=3, max_size=3))
@@ -57,7 +59,7 @@ def test_grey_stays_in_the_first_opponent_channel(spread):
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_a_survey_goes_through_json_unchanged(name):
+def test_an_estimate_goes_through_json_unchanged(name):
     stored = json.dumps(
         NoiseEstimate((ChannelGroup([0, 1, 2], MODELS[name]), ChannelGroup([3], None))).as_values()
     )
@@ -70,9 +72,9 @@ def test_a_survey_goes_through_json_unchanged(name):
     "damage", [{"spread": [1, 0, 1]}, {"powers": [1]}, {"curves": [{"kind": "x"}]}, {"frame": None}]
 )
 def test_a_damaged_model_is_refused(damage):
-    part = {"channels": [0, 1, 2], "noise": WHITE.as_values() | damage}
+    group = {"channels": [0, 1, 2], "noise": WHITE.as_values() | damage}
     with pytest.raises(InputError, match="damaged"):
-        NoiseEstimate.from_values({"parts": [part], "mosaic": False})
+        NoiseEstimate.from_values({"parts": [group], "mosaic": False})
 
 
 def test_remembered_noise_is_taken_unless_the_picture_disagrees(rng):
@@ -87,3 +89,20 @@ def test_remembered_noise_is_taken_unless_the_picture_disagrees(rng):
     np.testing.assert_allclose(unlike.groups[0].noise.spread, 2 * WHITE.spread, rtol=0.05)
     assert unlike.warnings == (UNLIKE,)
     assert unlike.groups[0].noise.curves == (SignalIndependent(),) * 3
+
+
+def test_curves_are_stored_under_the_names_that_released_denoisers_use():
+    curves = SignalIndependent(), PoissonGaussian(0.5), Nonparametric((0.0, 1.0), (0.0, 0.5))
+    assert [curve.as_values() for curve in curves] == [
+        {"kind": "level"},
+        {"kind": "photons", "size": 0.5},
+        {"kind": "tones", "knots": [0, 1], "logs": [0, 0.5]},
+    ]
+
+
+@given(st.floats(-30, 30))
+def test_the_slope_of_a_vst_is_one_over_the_deviation(x):
+    ends = np.array([x - 0.01, x + 0.01])
+    for curve in SignalIndependent(), PoissonGaussian(0.02), HUMP:
+        slope = np.diff(curve.vst(ends))[0] / 0.02
+        assert slope * curve.deviation(np.array(x)) == pytest.approx(1, rel=0.04)

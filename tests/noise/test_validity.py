@@ -9,7 +9,7 @@ from dictlearn_cli.noise.validity import constant_regions
     [(6, 6, True), (5, 31, False), (31, 5, False), (1, 32, True), (32, 1, True), (3, 40, True)],
 )
 @pytest.mark.parametrize("corner", [0, 3])
-def test_exactly_the_constant_squares_and_lines_are_still(rng, height, width, found, corner):
+def test_exactly_the_constant_squares_and_lines_are_found(rng, height, width, found, corner):
     pixels, expected = rng.random((2, 43, 43, 2)), np.zeros((2, 43, 43, 2), bool)
     area = np.s_[1, corner : corner + height, corner : corner + width, 1]
     pixels[area], expected[area] = 7, found

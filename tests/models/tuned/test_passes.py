@@ -1,4 +1,5 @@
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -33,7 +34,9 @@ def test_the_kernel_is_the_forward_pass_at_any_thread_count(rows, columns, chann
     model = random_model(rng, channels, rng.choice([2, 4, 16]), n_atoms, SCHEDULES[rows % 3])
     image = rng.normal(0, 8, (model.cell * rows, model.cell * columns, channels)).astype(np.float32)
     descriptor = rng.normal(size=descriptor_length(channels))
-    alone, shared = (kernel.fast_forward(model, image, descriptor, threads) for threads in (1, 3))
+    # Images this small would otherwise have at most two runs, which never go in parallel.
+    with patch.object(kernel, "_SHORTEST_RUN", kernel.CHUNK):
+        alone, shared = (kernel.fast_forward(model, image, descriptor, count) for count in (1, 3))
     expected = passes.forward(model, image.astype(float), descriptor[:, None])
     np.testing.assert_allclose(alone, expected, atol=2e-3)
     np.testing.assert_array_equal(alone, shared)
@@ -44,17 +47,17 @@ def test_the_kernel_is_the_forward_pass_at_any_thread_count(rows, columns, chann
 def test_the_backward_pass_matches_finite_differences(rng, channels, part):
     model, image = random_model(rng, channels), rng.normal(0, 8, (24, 32, channels))
     descriptors = rng.normal(size=(descriptor_length(channels), 192))
-    slope, direction = rng.normal(size=image.shape), np.zeros_like(model.weights)
+    output_grad, direction = rng.normal(size=image.shape), np.zeros_like(model.weights)
     changed = getattr(model.matrices(direction), part)
     changed[...] = rng.normal(size=changed.shape)
 
     def loss(step):
         moved = replace(model, weights=model.weights + step * direction)
-        return np.sum(slope * passes.forward(moved, image, descriptors))
+        return np.sum(output_grad * passes.forward(moved, image, descriptors))
 
     traces = []
     passes.forward(model, image, descriptors, traces)
-    gradient = passes.backward(model, traces, slope)
+    gradient = passes.backward(model, traces, output_grad)
     assert np.sum(gradient * direction) == pytest.approx((loss(1e-7) - loss(-1e-7)) / 2e-7, 1e-5)
 
 
