@@ -37,7 +37,7 @@ def _has_ringing(strength: np.ndarray) -> bool:
     return bool(np.sum(faint & (strength > around) & (around > 0)) >= _MIN_MAXIMA)
 
 
-def grown(marked: np.ndarray, steps: int) -> np.ndarray:
+def dilated(marked: np.ndarray, steps: int) -> np.ndarray:
     """Dilate a mask (..., H, W, C) with a square that reaches `steps` pixels each way."""
     if not steps or not marked.any():
         return marked

@@ -39,7 +39,8 @@ class Degrade:
         if gain := self.settings.gain:
             offset = self.settings.offset or 0.0
             photons = (np.subtract(clean, offset, dtype=float) / gain).clip(0)
-            counted = photons < _MAX_PHOTONS
+            # A draw uses up random numbers by its mean, so an invalid one would shift all others.
+            counted = (photons < _MAX_PHOTONS) & ~pixels.unknown
             drawn = random(PHOTON_STREAM, number).poisson(np.where(counted, photons, 0))
             noisy = np.where(counted, offset + gain * drawn, clean)
         if sigma := self.settings.sigma:

@@ -7,7 +7,7 @@ import numpy as np
 
 from dictlearn_cli.arrays.chunks import WHOLE, Chunk, chunks_of_plane
 from dictlearn_cli.arrays.image import Image, Pixels
-from dictlearn_cli.arrays.marks import grown
+from dictlearn_cli.arrays.marks import dilated
 from dictlearn_cli.arrays.windows import separate_stacks
 from dictlearn_cli.models.prior import Prior
 from dictlearn_cli.restore.channels import as_floats, check_fit
@@ -81,7 +81,7 @@ class Inpaint:
             from dictlearn_cli.restore.inpainting.dust import find_dust
 
             missing |= find_dust(values, missing | invalid, threads)
-        missing |= grown(missing, self.settings.grow) & ~invalid
+        missing |= dilated(missing, self.settings.grow) & ~invalid
         return Damaged(values, missing, missing | invalid)
 
     def _fill(self, plane: Damaged, step: Step, image: Image, threads: int) -> np.ndarray | None:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFilter
 
-from dictlearn_cli.arrays.marks import grown, marked_pixels
+from dictlearn_cli.arrays.marks import dilated, marked_pixels
 
 
 def painted(colour="white"):
@@ -38,4 +38,4 @@ def test_growing_stays_in_its_plane():
     marked[0, 4, 1] = True
     expected = np.zeros_like(marked)
     expected[0, 2:7, :4] = True
-    assert np.array_equal(grown(marked, 2), expected)
+    assert np.array_equal(dilated(marked, 2), expected)

@@ -4,10 +4,14 @@ import h5py
 import numpy as np
 import pytest
 import tifffile
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
 
-from dictlearn_cli.tasks import sampling
+from dictlearn_cli.settings.files import ReadSettings
+from dictlearn_cli.settings.patches import VectorSettings
+from dictlearn_cli.tasks import patches, sampling
 
 
 def noise(*shape, dtype=np.uint8):
@@ -46,6 +50,39 @@ def test_planes_and_volumes_of_a_hyperstack(dictlearn, folder, size, count):
         t, z = divmod(plane, 6)
         expected = np.moveaxis(stack[t, z : z + depth, :, y : y + 4, x : x + 5], 1, -1)
         np.testing.assert_array_equal(patch, expected.squeeze())
+
+
+@given(
+    shape=st.tuples(st.integers(1, 5), st.integers(1, 40), st.integers(1, 40)),
+    size=st.lists(st.integers(1, 6), min_size=2, max_size=3).map(tuple),
+    stride=st.integers(1, 4),
+    cell_samples=st.sampled_from([64, 10**6]),
+    samples_per_read=st.sampled_from([1, 900, 10**6]),
+)
+def test_patches_are_slices_of_the_mirrored_image_however_it_is_read(
+    folder, monkeypatch, shape, size, stride, cell_samples, samples_per_read
+):
+    monkeypatch.setattr(patches, "_CELL_ROWS", 8)
+    monkeypatch.setattr(patches, "_CELL_SAMPLES", cell_samples)
+    monkeypatch.setattr(patches, "SAMPLES_PER_READ", samples_per_read)
+    stack = noise(*shape) // 8
+    tifffile.imwrite(
+        "a.tif", stack, photometric="minisblack", tile=(16, 16), metadata={"axes": "ZYX"}
+    )
+    extraction = patches.Extraction(size, stride, None, ReadSettings(), VectorSettings(), nodata=0)
+    source = patches.open_patches(folder / "a.tif", extraction, cached=True)
+
+    size, strides = (1, *size)[-3:], (1 if len(size) == 2 else stride, stride, stride)
+    padding = [(0, max(side - length, 0)) for side, length in zip(size, shape, strict=True)]
+    windows = sliding_window_view(
+        np.pad(np.where(stack, stack, np.nan), padding, "symmetric"), size
+    )
+    starts = [
+        [*range(0, n - 1, step), n - 1] for n, step in zip(windows.shape, strides, strict=False)
+    ]
+    expected = windows[np.ix_(*starts)].reshape(source.count, -1)
+    for numbers in np.array_split(np.arange(source.count), min(source.count, 3)):
+        np.testing.assert_array_equal(source.read(numbers), expected[numbers])
 
 
 def test_a_sample_is_exact_and_the_same_at_any_thread_count(dictlearn, folder, monkeypatch):

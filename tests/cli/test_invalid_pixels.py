@@ -13,14 +13,13 @@ from dictlearn_cli.cli.catalogue import COMMANDS
 INVALID = np.zeros((120, 128), bool)
 INVALID[:21, :70] = INVALID[30:33, 100:104] = INVALID[-1, -1] = True
 TINY_DENOISER = "--init dct --iterations 2 --atoms 16 --patch-size 4 --steps 2 -o out.h5"
-# A command that writes no image is followed by one that does, where there is one.
 LINES = [
     "denoise in.tif -o out.tif --quality fast",
     "denoise in.tif -o out.tif -d atoms.npy --quality fast --sigma 8",
     "inpaint in.tif -o out.tif --mask hole.png",
     "inpaint in.tif -o out.tif --mask hole.png -d atoms.npy",
     "deblur in.tif -o out.tif --psf gaussian:1",
-    "degrade in.tif -o out.tif --sigma 5",
+    "degrade in.tif -o out.tif --sigma 5 --gain 2",
     "compare other.tif in.tif",
     "compare in.tif other.tif",
     "extract-patches in.tif -o out.h5 --max-patches 2000",
@@ -31,7 +30,12 @@ LINES = [
 ]
 READ_NO_PIXELS = {"info", "show-atoms", "export", "report"}
 # Each way to mark a pixel, with two values that it may hide.
-MARKINGS = {"nodata": (-9999, 30000), "alpha": (0, 255), "not a number": (np.nan, -3.4e38)}
+MARKINGS = {
+    "nodata": (-9999, 30000),
+    "alpha": (0, 255),
+    "not finite": (np.nan, np.inf),
+    "extreme": (-3.4e38, 3.4e38),
+}
 
 
 def write_input(path, pixels, marking, hidden):

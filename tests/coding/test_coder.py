@@ -35,13 +35,15 @@ def test_a_code_depends_on_neither_threads_nor_neighbours(problem, settings):
     assert whole[::-7].tobytes() == dense(coder.code(signals[::-7])).tobytes()
 
 
-@every_case
-def test_codes_that_outgrow_their_room_are_unchanged(problem, settings, monkeypatch):
+@pytest.mark.parametrize("name", [name for name in CASES if "iht" not in name])  # k is its width.
+def test_codes_that_outgrow_their_rows_are_unchanged(problem, name, monkeypatch):
+    settings = CASES[name]
     signals, atoms = problem()
     signals[::2] *= 0.2
     roomy = Coder(atoms, settings).code(signals)
     monkeypatch.setattr(coder_module, "INITIAL_WIDTH", 1)
     tight = Coder(atoms, settings).code(signals)
+    assert tight.width != roomy.width
     np.testing.assert_array_equal(dense(tight), dense(roomy))
     unused = np.arange(tight.width) >= tight.counts[:, None]
     assert not tight.values[unused].any() and not tight.indices[unused].any()

@@ -123,6 +123,9 @@ def test_codes_are_least_squares_on_few_atoms(problem, solver, shape, sparsity, 
     assert not positive or codes.min() >= 0
     correlations = (signals - codes.astype(float) @ atoms) @ atoms.T
     assert (abs(correlations[codes != 0]) < 1e-4 * max(1, abs(codes).max())).all()
+    # Empty codes would meet all of the above. These do at least as well as the best single atom.
+    best = (signals @ atoms.T).clip(0) if positive else abs(signals @ atoms.T)
+    assert (errors(signals, atoms, codes) <= 1 - best.max(axis=1) ** 2 + 1e-3).all()
 
 
 @every_solver

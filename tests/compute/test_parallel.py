@@ -21,12 +21,13 @@ def blas_threads():
 
 def test_the_blas_limit_lasts_until_the_last_holder_leaves():
     with threadpool_limits(2):
-        before = blas_threads()
+        if (before := blas_threads()) <= {1}:
+            pytest.skip("this BLAS has no threads to limit")
         first, second = single_threaded_blas(), single_threaded_blas()
         first.__enter__()
         second.__enter__()
         first.__exit__(None, None, None)
-        assert blas_threads() <= {1}
+        assert blas_threads() == {1}
         second.__exit__(None, None, None)
         assert blas_threads() == before
 

@@ -99,7 +99,7 @@ def test_nearly_equal_atoms_spread_out(coding):
     assert run.usage(state).min() > 0
 
 
-def test_dead_atoms_and_the_less_used_of_two_alike_are_wasted():
+def test_dead_atoms_and_the_less_used_of_two_duplicates_are_replaced():
     atoms = np.float32([[1, 0, 0], [0, 1, 0], [0, 0, 1], [0.995, 0.1, 0], [0, -1, 0]])
     uses = np.float32([80, 100, 1, 90, 70])
     assert atoms_to_replace(atoms, uses, signed=True).tolist() == [0, 2, 4]
@@ -160,7 +160,7 @@ def test_groups_find_planted_planes_if_some_are_spare(rng):
     assert inside.min(axis=2).max(axis=1).min() > 0.98
 
 
-def test_a_group_is_wasted_as_one_and_its_atoms_may_be_alike():
+def test_a_group_is_replaced_as_a_whole_and_its_atoms_may_be_similar():
     atoms = np.float32([[1, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1], [0, 0, 1], [0, 1, 0]])
     uses = np.float32([80, 80, 100, 100, 90, 90])
     assert atoms_to_replace(atoms, uses, signed=True, group_size=2).tolist() == [4, 5]
