@@ -36,8 +36,6 @@ class File:
     help: str
     default: str | None = None
     required: bool = False
-    # Its key means something else to another command, which has the top level of a YAML file.
-    only_in_section: bool = False
 
 
 IMAGE_OUTPUT = File(

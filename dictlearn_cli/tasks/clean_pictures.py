@@ -1,7 +1,6 @@
 """The clean inputs of `tune`: planes, or tiles of them, with NaN where a pixel is invalid."""
 
 import math
-import warnings
 from itertools import groupby
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from dictlearn_cli.io.images.file_image import FileImage
 from dictlearn_cli.models.tuned.crops import CROP, has_valid_crops, require_crop_size
 from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.tuning import TuningPlan
+from dictlearn_cli.settings.warning import warn
 from dictlearn_cli.tasks.patches import random_tiles, read_tile
 
 # Round figures. All the files together keep about 400 MB of float32. A file that exceeds its share
@@ -61,9 +61,9 @@ def _read(path: Path, shared: tuple[TuningPlan, int], _threads: int) -> list[np.
                 scaled = (tile * (1 if plan.examples.min_sigma else 255 / span)).astype(np.float32)
                 pictures += [scaled] if image.colour else np.dsplit(scaled, image.shape[2])
     if not pictures:
-        warnings.warn(
-            f"{path}: it is flat, or hardly any {CROP}x{CROP} crop is free of invalid pixels, "
+        warn(
+            f"it is flat, or hardly any {CROP}x{CROP} crop is free of invalid pixels, "
             "so it is left out",
-            stacklevel=1,
+            path,
         )
     return pictures

@@ -34,6 +34,7 @@ from dictlearn_cli.settings.patches import (
     VectorSettings,
     size_text,
 )
+from dictlearn_cli.settings.warning import warn
 from dictlearn_cli.tasks.patches import Extraction, StoredPatches, open_patches
 
 # Round figures that bound a task's memory and time. Changing them changes what a seed draws.
@@ -122,7 +123,7 @@ def drawing_sample(
     inputs = [Header(path, located(path), mask and located(mask)) for path, mask in masks.items()]
     reads = list(dict.fromkeys(path for one in inputs for path in (one.path, one.mask) if path))
     with open_runner(run.threads, run.scheduler, reads=reads) as runner:
-        headers = _with_patches(run, _read_headers(run, runner, inputs, extraction))
+        headers = _with_patches(_read_headers(run, runner, inputs, extraction))
         size = _commonest_size(headers) if sampling.whole else sampling.size or headers[0].size
         channels = _choose_channels(run, headers, sampling, like)
         headers = _compatible(run, headers, size, channels, sampling.whole)
@@ -192,14 +193,14 @@ def _read_headers(
     return headers
 
 
-def _with_patches(run: Run, headers: list[Header]) -> list[Header]:
+def _with_patches(headers: list[Header]) -> list[Header]:
     kept = [header for header in headers if header.n_patches]
     for header in (header for header in headers if not header.n_patches):
         smaller = f"it is smaller than a patch of {size_text(header.size)}"
-        problem = f"{input_name(header.path)}: {smaller if header.planes else 'it has no patches'}"
+        name, problem = input_name(header.path), smaller if header.planes else "it has no patches"
         if not kept:
-            raise InputError(f"{problem}; give larger inputs, or lower patch-size")
-        run.report.warn(f"{problem}, and is skipped")
+            raise InputError(f"{name}: {problem}; give larger inputs, or lower patch-size")
+        warn(f"{problem}, and is skipped", name)
     return kept
 
 
@@ -290,4 +291,6 @@ def _run_tasks(
             f"{name}: every patch holds {_INVALID}; cut smaller patches, or fill those pixels in"
         )
     if not failed and count < planned:
-        run.report.warn(f"{planned - count:,} patches hold {_INVALID}, and are left out")
+        # Losing some is what a mask is for. Losing most may mean that it is the wrong one.
+        say = warn if 2 * count < planned else run.report.detail
+        say(f"{planned - count:,} of {planned:,} patches hold {_INVALID}, and are left out")

@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 MASK = File(
     "No patch touches a pixel that is not zero in this image. Or a folder, with a mask for each "
     "input, named like it.",
-    only_in_section=True,
 )
 
 
