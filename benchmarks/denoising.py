@@ -13,7 +13,7 @@ from benchmarks.pictures import bm3d_denoise, paths_in, read, score
 from benchmarks.processes import print_table
 from benchmarks.workload import THREADS, image_folder
 from dictlearn_cli import denoise
-from dictlearn_cli.settings.quality import QUALITIES
+from dictlearn_cli.settings.restoration import QUALITIES
 
 ours = partial(denoise, threads=THREADS)
 

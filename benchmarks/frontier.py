@@ -21,7 +21,7 @@ import numpy as np
 from benchmarks.pictures import paths_in, psnr, read
 from benchmarks.processes import print_table
 from dictlearn_cli import denoise
-from dictlearn_cli.settings.quality import QUALITIES
+from dictlearn_cli.settings.restoration import QUALITIES
 
 SIGMA = 25
 PEER_SIGMAS = 28, 32, 36, 40, 44

@@ -18,6 +18,8 @@ from dictlearn_cli.cli.catalogue import load_command
 
 FOLDERS = sorted((Path(__file__).parent / "fixtures").glob("release-*"))
 every_release = pytest.mark.parametrize("release", FOLDERS, ids=lambda path: path.name)
+# The only breaks: a flag's old word, and its new one. Each has its upgrade step in CHANGELOG.md.
+RENAMED_WORDS = {("optimizer", "adam"): "soap"}
 
 
 def interface(release):
@@ -34,6 +36,12 @@ def keys_of(value, path=""):
     return set()
 
 
+def test_each_break_has_its_upgrade_step():
+    changelog = (Path(__file__).parents[1] / "CHANGELOG.md").read_text("utf-8")
+    for (flag, old), new in RENAMED_WORDS.items():
+        assert f"--{flag} {old}" in changelog and f"--{flag} {new}" in changelog
+
+
 @every_release
 def test_flags_and_their_words(release):
     for name, flags in interface(release)["flags"].items():
@@ -43,12 +51,15 @@ def test_flags_and_their_words(release):
             for flag in option.opts + option.secondary_opts
         }
         for flag, words in flags.items():
+            words = [RENAMED_WORDS.get((flag.lstrip("-"), word), word) for word in words]
             assert flag in offered and set(words) <= set(offered[flag] or words), (name, flag)
 
 
 @every_release
 def test_printed_settings_are_still_read(dictlearn, folder, release):
     for name, text in interface(release)["yaml"].items():
+        for (key, old), new in RENAMED_WORDS.items():
+            text = text.replace(f"{key}: {old}", f"{key}: {new}")
         printed = dictlearn(name, "-c", "-", "--print-config", stdin=text.encode()).stdout
         keys = [{line.partition(":")[0] for line in its.splitlines()} for its in (text, printed)]
         assert keys[0] <= keys[1]

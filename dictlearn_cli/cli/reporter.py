@@ -85,10 +85,6 @@ class Reporter:
             with self._bar_hidden():
                 print_line(message)
 
-    def warn(self, message: str) -> None:
-        """Something was passed over or adjusted, and the work goes on."""
-        self._hear(DictlearnWarning(message, None, message))
-
     def failure(self, source: str | os.PathLike[str], message: str) -> None:
         """One input failed. The work goes on, and the exit status will be 1."""
         self.failures += 1

@@ -78,7 +78,10 @@ def inherit_tuning(call: Call, resumed: Path | None) -> Call:
     if resumed is not None:
         from dictlearn_cli.io.denoiser_file import load_denoiser
 
-        return call.inheriting(resumed_settings(call, load_denoiser(resumed).settings))
+        stored = resumed_settings(call, load_denoiser(resumed).settings)
+        if stored.get("optimizer") == "adam":  # SOAP, in the files of earlier releases
+            stored["optimizer"] = "soap"
+        return call.inheriting(stored)
     if call.typed.get("optimizer") != "mbsgd":
         return call.inheriting({})
     rate = MBSGD_RATE_NEW if call.typed.get("init") == "dct" else MBSGD_RATE_TRAINED

@@ -88,7 +88,7 @@ class Deblur:
     def _measure(
         self, pixels: Pixels, colour: bool, noise: NoiseEstimate | None = None, **where: Any
     ) -> Measured:
-        settings = self.settings.for_survey()
+        settings = self.settings.for_noise_estimate()
         noise = noise or channels.estimate_noise_for(self.prior, pixels, settings, colour, **where)
         return Measured(noise, measure_levels(*pixels[:2], noise, self.settings.strength))
 
@@ -109,7 +109,7 @@ class Deblur:
         """None if its planes are unrelated pictures."""
         from dictlearn_cli.restore.stacks.estimate import estimate_stack
 
-        estimate = estimate_stack(image, stack, self.settings.for_survey(), self.prior)
+        estimate = estimate_stack(image, stack, self.settings.for_noise_estimate(), self.prior)
         some = stack.ravel()[:: math.ceil(stack.size / _SAMPLED_PLANES)].tolist()
         return (
             self._measure(image.read(Chunk(some)), image.colour, estimate.noise)

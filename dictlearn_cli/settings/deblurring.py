@@ -65,7 +65,7 @@ class DeblurSettings(Settings):
     )
 
     def check(self) -> None:
-        self.for_survey()
+        self.for_noise_estimate()
 
-    def for_survey(self) -> DenoiseSettings:
+    def for_noise_estimate(self) -> DenoiseSettings:
         return DenoiseSettings(self.sigma, self.noise, gain=self.gain, offset=self.offset)

@@ -6,7 +6,8 @@ from typing import Any
 
 from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.fields import Choice, Number, Settings, setting, switch
-from dictlearn_cli.settings.quality import quality_setting
+
+QUALITIES = ("draft", "fast", "best")
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,9 @@ class DenoiseSettings(Settings):
         "Noise model to estimate; auto chooses from the data.",
     )
     strength: float = setting(1.0, Number(0, 100), "Factor on the noise level.")
-    quality: str = quality_setting()
+    quality: str = setting(
+        "best", Choice(QUALITIES), "Each takes several times as long as the one before it."
+    )
     adapt: bool = setting(
         False, switch, "Tune the denoiser, or train the dictionary, on each noisy image first."
     )

@@ -52,9 +52,9 @@ class TuningSettings(Settings):
         None, Number(2, MAX_PATCH_SIZE, whole=True), "Side of a new denoiser's patches; even."
     )
     optimizer: str = setting(
-        "adam",
-        Choice(("adam", "mbsgd")),
-        "What turns gradients into steps; adam is run as SOAP. With mbsgd, learning-rate is "
+        "soap",
+        Choice(("soap", "mbsgd")),
+        "What turns gradients into steps. With mbsgd, learning-rate is "
         f"{MBSGD_RATE_TRAINED:g} if left out, or {MBSGD_RATE_NEW:g} for a new denoiser.",
     )
 
@@ -148,9 +148,9 @@ class TuningPlan:
 def refuse_ignored(plan: TuningPlan) -> None:
     """Refuse settings that would have no effect on this kind of tuning."""
     tuning, examples, noisy, optimiser = plan.denoiser, plan.examples, plan.noisy, plan.optimiser
-    if tuning.optimizer == "adam" and (name := _changed(optimiser, "nesterov min_gain max_gain")):
+    if tuning.optimizer == "soap" and (name := _changed(optimiser, "nesterov min_gain max_gain")):
         raise SettingsError(
-            f"{name} belongs to optimizer mbsgd, but optimizer is adam; set that, or leave it out "
+            f"{name} belongs to optimizer mbsgd, but optimizer is soap; set that, or leave it out "
             "(in YAML, indent it under train:)"
         )
     if noisy.is_on and (name := _changed(examples, "min_sigma correlated recolor")):

@@ -22,6 +22,7 @@ from dictlearn_cli.restore.stabilised import Stabilised
 from dictlearn_cli.settings.errors import AllFailed, InputError, SettingsError
 from dictlearn_cli.settings.files import ReadSettings
 from dictlearn_cli.settings.tuning import TuningPlan
+from dictlearn_cli.settings.warning import warn
 from dictlearn_cli.tasks.patches import random_tiles, read_tile
 
 # These are round figures, which trade memory and time against variety.
@@ -81,7 +82,7 @@ def noisy_pictures(
             run.report.failure(file.path, str(error))
             continue
         if not of_file:
-            run.report.warn(f"{file.path}: no noise was found in it, so it is left out")
+            warn("no noise was found in it, so it is left out", file.path)
         run.report.detail(f"{file.path}: {found.describe()['model']} noise")
         pictures += of_file
     return pictures, pooled

@@ -31,6 +31,7 @@ from dictlearn_cli.settings.errors import InputError, SettingsError
 from dictlearn_cli.settings.restoration import DenoiseSettings
 from dictlearn_cli.settings.training import TUNING_STEPS
 from dictlearn_cli.settings.tuning import DEFAULT_SHAPES, TuningPlan
+from dictlearn_cli.settings.warning import warn
 from dictlearn_cli.tasks.checkpoints import Checkpoints
 from dictlearn_cli.tasks.clean_pictures import as_grey, clean_pictures
 from dictlearn_cli.tasks.noisy_pictures import noisy_pictures
@@ -65,7 +66,7 @@ def tune_denoiser(
     xp = namespace_for(plan.device)
     setup = (_from_noisy if plan.noisy.is_on else _from_clean)(run, inputs, plan)
     model, checksum = setup.model, 0
-    optimiser = soap_for(model) if plan.denoiser.optimizer == "adam" else MBSGD(plan.optimiser)
+    optimiser = soap_for(model) if plan.denoiser.optimizer == "soap" else MBSGD(plan.optimiser)
     problem = Tuning(model, setup.examples, run.threads)
     training = Training(problem, optimiser, plan.optimiser, plan.stopping, setup.steps)
     for array in setup.data:
@@ -81,7 +82,7 @@ def tune_denoiser(
             verdict = _judge(run, plan.device, model, result, setup.held_out)
             result = result if verdict.improved else replace(result, weights=model.weights)
         else:
-            _warn_if_worse(run, problem, xp.array(model.weights), progress.state.weights)
+            _warn_if_worse(problem, xp.array(model.weights), progress.state.weights)
         save_denoiser(path, result, progress)
         return verdict._asdict() if verdict else {}
 
@@ -157,11 +158,11 @@ def _initial_denoiser(plan: TuningPlan, channels: int) -> TunedDenoiser:
     return replace(model, settings=config)
 
 
-def _warn_if_worse(run: Run, problem: Tuning, initial: Array, final: Array) -> None:
+def _warn_if_worse(problem: Tuning, initial: Array, final: Array) -> None:
     with single_threaded_blas():
         before, after = (problem.evaluate(weights)["objective"] for weights in (initial, final))
     if after > _TOLERATED_RISE * before:
-        run.report.warn(
+        warn(
             f"tuning raised the held-out objective from {before:.4g} to {after:.4g}, so the output "
             "is worse than the denoiser it started from; lower --learning-rate, or raise --steps"
         )
@@ -186,7 +187,7 @@ def _judge(
     if gain.is_real:
         run.report.note(f"expected gain: {words}")
         return Verdict(True, gain.decibels, gain.error)
-    run.report.warn(
+    warn(
         f"tuning gained nothing for sure ({words}), so the output has the weights that it started "
         "from; more images or steps may help"
     )

@@ -6,7 +6,6 @@ import socket
 import subprocess
 import sys
 import time
-import warnings
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -285,6 +284,12 @@ def test_a_late_worker_that_cannot_see_the_output_folder_runs_nothing(
             cluster.kill_last_worker()
 
 
-def test_a_warning_on_a_worker_is_shown_by_the_command(cluster):
-    with open_runner(1, str(cluster.file)) as runner, pytest.warns(UserWarning, match="doubt"):
-        list(runner.map(warnings.warn, ["a doubt"], UserWarning))
+def test_every_run_hears_the_warnings_of_workers(dictlearn, folder, cluster):
+    Path("in").mkdir()
+    for name in "ab":
+        np.save(f"in/{name}.npy", np.where(np.eye(9), np.nan, 200 * np.tri(9)))
+    line = "denoise", "in", "-o", "out", "--sigma", 0, "--dtype", "uint8", "--json"
+    for _ in range(3):  # By the third, a worker has given the same warning before.
+        result = dictlearn(*line, "--scheduler", cluster.file)
+        assert result.stderr.startswith("warning: 2 files") and result.stderr.count("\n") == 1
+        assert [one["warnings"][0][:13] for one in result.records] == ["NaN becomes 0"] * 2

@@ -121,7 +121,10 @@ def test_missing_pixels_are_left_out(dictlearn, folder):
     image = np.float64(noise(16, 16))
     image[0, 0], image[0, 15], image[15, 0] = np.nan, -3.4e38, 1e300
     np.save("a.npy", image)
-    assert "3 patches hold NaN" in dictlearn("extract-patches", "a.npy", "--stride", 8).stderr
+    assert (
+        "warning: 3 of 4 patches hold NaN"
+        in dictlearn("extract-patches", "a.npy", "--stride", 8).stderr
+    )
     np.testing.assert_array_equal(read()["patches"], [image[8:, 8:]])
 
 
@@ -162,7 +165,7 @@ def test_no_patch_touches_an_invalid_pixel(dictlearn, folder, marking):
         options = {"photometric": "minisblack", "extrasamples": ["unassalpha"]}
     tifffile.imwrite("a.tif", pixels, **options)
     line = ["a.tif", "--patch-size", 4, *flags.get(marking, [])]
-    assert "left out" in dictlearn("extract-patches", *line).stderr
+    assert not dictlearn("extract-patches", *line).stderr
     expected = np.argwhere(~sliding_window_view(invalid, (4, 4)).any(axis=(2, 3)))
     np.testing.assert_array_equal(read()["position"], expected)
     trained = dictlearn("train", *line, "--atoms", 4, "--steps", 1, "--held-out", 0, "--json")

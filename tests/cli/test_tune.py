@@ -25,7 +25,7 @@ def error_with(dictionary, clean):
     return np.std(denoise(noisy, sigma=20, dictionary=dictionary, quality="fast") - clean)
 
 
-@pytest.mark.parametrize("optimiser", ["adam", "mbsgd"])
+@pytest.mark.parametrize("optimiser", ["soap", "mbsgd"])
 def test_a_new_denoiser_learns(dictlearn, clean, optimiser):
     for name, steps in ("start.h5", 1), ("end.h5", 120):
         options = f"--steps={steps}", "--learning-rate=0.005", f"--optimizer={optimiser}"

@@ -135,7 +135,7 @@ def test_denoise(both):
     assert np.abs(cpu - cuda).max() <= 1
 
 
-@pytest.mark.parametrize("optimiser", ["adam", "mbsgd"])
+@pytest.mark.parametrize("optimiser", ["soap", "mbsgd"])
 def test_tune(both, optimiser):
     line = f"tune --init dct --iterations 2 --batch-size 2 --steps 30 --optimizer {optimiser}"
     cpu, cuda = (load_denoiser(path).history["objective"][-1] for path in both(line, ".h5"))

@@ -4,7 +4,7 @@ from scipy import ndimage
 
 from dictlearn_cli.io.shipped import shipped_denoiser
 from dictlearn_cli.models.tuned.apply import tuned_pass
-from dictlearn_cli.settings.quality import QUALITIES
+from dictlearn_cli.settings.restoration import QUALITIES
 
 
 @pytest.mark.parametrize("channels", [1, 3])
