@@ -2,9 +2,9 @@
 
 import os
 import pickle
-import threading
 import warnings
 from collections.abc import Mapping
+from contextvars import ContextVar
 from functools import cache, cached_property
 from importlib.metadata import version
 from typing import Any
@@ -18,7 +18,8 @@ from dictlearn_cli.io.ownership import CLAIMS
 from dictlearn_cli.settings.version import DISTRIBUTION
 from dictlearn_cli.settings.warning import DictlearnWarning
 
-_running = threading.local()  # `warnings`: those of the item that this thread is working on
+# Those of the item under way. Threads that it starts, such as its writer, inherit the list.
+_warnings: ContextVar[list[Warning | str]] = ContextVar("warnings")
 
 
 def require_version(machine: str, package: str, found: object, expected: str) -> None:
@@ -67,9 +68,12 @@ def run_item(payload_name: str, task: bytes) -> bytes:
     assert isinstance(plugin, Payload)
     payload = plugin.contents
     function, item = pickle.loads(task)
-    _running.warnings = []
-    outcome = attempt(function, item, payload, 1)
-    return pickle.dumps((outcome.value, outcome.error, vars(_running).pop("warnings")))
+    token = _warnings.set([])
+    try:
+        outcome = attempt(function, item, payload, 1)
+        return pickle.dumps((outcome.value, outcome.error, _warnings.get()))
+    finally:
+        _warnings.reset(token)
 
 
 @cache
@@ -84,8 +88,8 @@ def _prepare_process() -> None:
     show = warnings.showwarning
 
     def gather(message: Warning | str, *where: Any, **named: Any) -> None:
-        if hasattr(_running, "warnings"):
-            _running.warnings.append(message)
+        if (gathered := _warnings.get(None)) is not None:
+            gathered.append(message)
         else:
             show(message, *where, **named)
 
