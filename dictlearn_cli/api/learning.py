@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,6 @@ from numpy.typing import ArrayLike
 from dictlearn_cli.api.arrays import checked_matrix
 from dictlearn_cli.compute.parallel import thread_count
 from dictlearn_cli.models.dictionary.learner import Learner
-from dictlearn_cli.optimise.loop import Watcher
 from dictlearn_cli.optimise.state import TrainingState
 from dictlearn_cli.settings.coding import CodingSettings
 from dictlearn_cli.settings.errors import InputError
@@ -123,7 +123,8 @@ def learn_atoms(
     first = None if start in STARTS else _first_atoms(init, (plan.n_atoms, signals.shape[1]))
     learner = Learner(signals, plan, threads)
     state = learner.start(first)
-    learner.training.run(state, _CallbackWatcher(callback) if callback is not None else None)
+    after_step = None if callback is None else partial(_call_back, callback, learner.training.steps)
+    learner.training.run(state, after_step)
     return state.weights
 
 
@@ -140,18 +141,12 @@ def _first_atoms(init: Any, shape: tuple[int, int]) -> np.ndarray:
     return atoms
 
 
-@dataclass
-class _CallbackWatcher(Watcher):
-    callback: Callable[[Progress], object]
-    stopped: bool = False
-
-    def after_step(self, state: TrainingState, steps: int) -> None:
-        # An evaluation moves the measures of the recent batches into a row of the history.
-        measures = {name: column[-1] for name, column in (state.recent or state.history).items()}
-        try:
-            self.callback(Progress(state.step, steps, state.weights.copy(), measures))
-        except StopIteration:
-            self.stopped = True
-
-    def wants_to_stop(self) -> bool:
-        return self.stopped
+def _call_back(callback: Callable[[Progress], object], steps: int, state: TrainingState) -> bool:
+    """Returns whether the callback asked to stop."""
+    # An evaluation moves the measures of the recent batches into a row of the history.
+    measures = {name: column[-1] for name, column in (state.recent or state.history).items()}
+    try:
+        callback(Progress(state.step, steps, state.weights.copy(), measures))
+    except StopIteration:
+        return True
+    return False

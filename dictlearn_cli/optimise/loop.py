@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, Protocol
@@ -17,6 +18,8 @@ from dictlearn_cli.settings.errors import DivergenceError
 from dictlearn_cli.settings.training import OptimiserSettings, StoppingSettings
 
 Measures = dict[str, float]
+# Called after each step, when a run could be resumed from the state. Returning True interrupts it.
+Callback = Callable[[TrainingState], bool]
 
 INTERRUPTED = "interrupted"
 # Round figures: enough points for a learning curve, at a small share of the run's time.
@@ -69,16 +72,6 @@ class Problem(Protocol):
         """Measures of the held-out data, `objective` among them."""
 
 
-class Watcher:
-    """Callbacks that show, checkpoint or interrupt a run. This base class does nothing."""
-
-    def after_step(self, state: TrainingState, steps: int) -> None:
-        """Called between steps, when a run could be resumed from `state`."""
-
-    def wants_to_stop(self) -> bool:
-        return False
-
-
 @dataclass(frozen=True)
 class Training:
     """A run that is planned to take `steps`."""
@@ -113,27 +106,27 @@ class Training:
         for name, value in measures.items():
             state.recent.setdefault(name, []).append(value)
 
-    def run(self, state: TrainingState, watcher: Watcher | None = None) -> str:
+    def run(self, state: TrainingState, after_step: Callback | None = None) -> str:
         """Step until a stopping rule is met. Returns that setting's name, or `INTERRUPTED`."""
         with single_threaded_blas():
-            reason = self._run(state, watcher or Watcher())
+            reason = self._run(state, after_step)
             if reason != INTERRUPTED and state.history.get("step", [0])[-1] != state.step:
                 self._record(state)
         return reason
 
-    def _run(self, state: TrainingState, watcher: Watcher) -> str:
+    def _run(self, state: TrainingState, after_step: Callback | None) -> str:
         interval = self.stopping.evaluate_every or max(
             self.steps // _EVALUATIONS_PER_RUN, _MIN_EVALUATION_INTERVAL
         )
-        began = time.perf_counter()
+        began, interrupted = time.perf_counter(), False
         while not (reason := reason_to_stop(self.stopping, state, self.steps)):
-            if watcher.wants_to_stop():
+            if interrupted:
                 return INTERRUPTED
             self.step(state)
             state.seconds = time.perf_counter() - began
             if state.step % interval == 0:
                 self._record(state)
-            watcher.after_step(state, self.steps)
+            interrupted = after_step is not None and after_step(state)
         return reason
 
     def _schedules(self, step: int) -> tuple[float, float]:

@@ -2,16 +2,16 @@
 
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dictlearn_cli.batch.run import Listener, Run
+from dictlearn_cli.batch.run import Run
 from dictlearn_cli.batch.signals import deferred_signals
 from dictlearn_cli.compute.devices import namespace_of
 from dictlearn_cli.io.damage import reporting_damage
 from dictlearn_cli.io.resume_group import Progress, load_progress
-from dictlearn_cli.optimise.loop import INTERRUPTED, Training, Watcher
+from dictlearn_cli.optimise.loop import INTERRUPTED, Training
 from dictlearn_cli.optimise.state import TrainingState
 from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.tasks.checkpoints import Checkpoints, remove_checkpoint
@@ -41,10 +41,23 @@ def train_and_report(
     if checkpoints.resume:
         run.report.note(f"resuming at step {state.step}" if state.step else "nothing to resume yet")
     progress, checkpoint = Progress(state, session.fingerprint), checkpoints.path
+    steps, saved_at = session.training.steps, time.monotonic()
+
+    def after_step(state: TrainingState) -> bool:
+        nonlocal saved_at
+        bar.update()
+        if state.history and state.history["step"][-1] == state.step:
+            measures = _latest_measures(state)
+            bar.set_postfix({k.removeprefix("held_out_"): v for k, v in measures.items()})
+            run.report.detail(f"step {state.step} of {steps}: {_in_words(measures)}")
+        if checkpoint and time.monotonic() - saved_at >= checkpoints.interval:
+            session.write(checkpoint, progress)
+            saved_at = time.monotonic()
+        return signalled()
+
     with deferred_signals() as signalled:
-        with run.report.progress(session.training.steps, "step", initial=state.step) as bar:
-            watcher = _CommandWatcher(run.report, bar, signalled, session, checkpoints)
-            reason = session.training.run(state, watcher)
+        with run.report.progress(steps, "step", initial=state.step) as bar:
+            reason = session.training.run(state, after_step)
         if reason != INTERRUPTED:
             verdict = (session.finish or session.write)(run.output, progress) or {}
             if checkpoint:
@@ -84,29 +97,3 @@ def _in_words(measures: dict[str, float]) -> str:
         text = f"{value:.4g}" if measure == name else f"(held out {value:.4g})"
         words.setdefault(measure.replace("_", " "), []).append(text)
     return ", ".join(" ".join([measure, *texts]) for measure, texts in words.items())
-
-
-@dataclass
-class _CommandWatcher(Watcher):
-    """Shows the progress, writes checkpoints, and stops the run after a signal."""
-
-    report: Listener
-    bar: Any
-    signalled: Callable[[], bool]
-    session: TrainingSession
-    checkpoints: Checkpoints
-    saved_at: float = field(default_factory=time.monotonic)
-
-    def after_step(self, state: TrainingState, steps: int) -> None:
-        self.bar.update()
-        if state.history and state.history["step"][-1] == state.step:
-            measures = _latest_measures(state)
-            held_out = {k.removeprefix("held_out_"): v for k, v in measures.items()}
-            self.bar.set_postfix(held_out)
-            self.report.detail(f"step {state.step} of {steps}: {_in_words(measures)}")
-        if self.checkpoints.path and time.monotonic() - self.saved_at >= self.checkpoints.interval:
-            self.session.write(self.checkpoints.path, Progress(state, self.session.fingerprint))
-            self.saved_at = time.monotonic()
-
-    def wants_to_stop(self) -> bool:
-        return self.signalled()

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from dictlearn_cli.optimise import schedules
-from dictlearn_cli.optimise.loop import INTERRUPTED, Training, Watcher
+from dictlearn_cli.optimise.loop import INTERRUPTED, Training
 from dictlearn_cli.optimise.mbsgd import MBSGD
 from dictlearn_cli.optimise.state import TrainingState
 from dictlearn_cli.optimise.stopping import planned_steps
@@ -147,15 +147,12 @@ def test_divergence_names_the_step():
 
 
 def test_an_interrupted_run_resumes_exactly():
-    class StopAtSeven(Watcher):
-        def wants_to_stop(self):
-            return state.step == 7
-
     options = {"momentum": 0.5, "min_gain": 0.1, "max_gain": 10, "learning_rate_decay": None}
     run, unbroken = training((1, 9), 20, {"evaluate_every": 5}, **options)
     state = run.start(unbroken.weights)
     run.run(unbroken)
-    assert run.run(state, StopAtSeven()) == INTERRUPTED
+    assert run.run(state, lambda state: state.step == 7) == INTERRUPTED
+    assert state.step == 7
     resumed = TrainingState.from_arrays(state.to_arrays())
     run.run(resumed)
     np.testing.assert_array_equal(resumed.weights, unbroken.weights)

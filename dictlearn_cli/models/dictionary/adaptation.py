@@ -10,13 +10,9 @@ import numpy as np
 from dictlearn_cli.arrays.dictionary import Dictionary
 from dictlearn_cli.arrays.patches import PatchGrid, extract
 from dictlearn_cli.models.dictionary.denoising import CENTRED, omp_to_noise_level
-from dictlearn_cli.models.dictionary.learner import learn
+from dictlearn_cli.models.dictionary.learner import Learner
 from dictlearn_cli.noise.model import Noise
-from dictlearn_cli.settings.training import (
-    LearningPlan,
-    LearningSettings,
-    StoppingSettings,
-)
+from dictlearn_cli.settings.training import LearningPlan, LearningSettings, StoppingSettings
 
 # Round figures, which trade the time per image against the fit.
 _PATCHES = 60_000
@@ -41,4 +37,7 @@ def adapted_dictionary(
         return start
     learning = LearningSettings(atoms=len(start.atoms), held_out=0)
     plan = LearningPlan(learning, coding, stopping=StoppingSettings(steps=_STEPS))
-    return Dictionary(learn(signals, plan, threads, start.atoms), grid.size, start.channels)
+    learner = Learner(signals, plan, threads)
+    state = learner.start(start.atoms)
+    learner.training.run(state)
+    return Dictionary(state.weights, grid.size, start.channels)

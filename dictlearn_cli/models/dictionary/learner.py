@@ -78,13 +78,3 @@ class Learner:
         with single_threaded_blas():
             fit = self.problem.fit(signals, state.weights, self.problem.coding)
         return to_host(fit.uses) / len(signals)
-
-
-def learn(
-    signals: np.ndarray, plan: LearningPlan, threads: int, start: np.ndarray | None = None
-) -> np.ndarray:
-    """The atoms (n_atoms, n_features) at the end of a run, which may begin from `start`."""
-    learner = Learner(signals, plan, threads)
-    state = learner.start(start)
-    learner.training.run(state)
-    return to_host(state.weights)
