@@ -7,8 +7,10 @@ import numpy as np
 from dictlearn_cli.arrays.psf import drawn_psf
 from dictlearn_cli.io.fingerprints import file_of
 from dictlearn_cli.io.images import open_image
+from dictlearn_cli.io.images.reading import check_size
 from dictlearn_cli.settings.deblurring import PSF_FORMS, named_psf
 from dictlearn_cli.settings.errors import InputError
+from dictlearn_cli.settings.files import MAX_PIXELS
 
 
 def load_psf(text: str) -> np.ndarray:
@@ -21,7 +23,8 @@ def load_psf(text: str) -> np.ndarray:
         layout = image.layout
         if layout.volume_count > 1:
             raise InputError(f"the PSF {text} has the axes {layout.axes}; give a plane or a volume")
-        pixels, alpha = image.volume()
+        check_size(text, layout, MAX_PIXELS, layout.depth)
+        pixels, alpha = image.planes(layout.volumes[0])
     pixels = pixels if alpha is None else pixels * (alpha / (alpha.max() or 1))
     # A small volume looks like a plane with channels, but a bare array of three axes is a volume.
     if len(layout.shape) == 3 and (layout.format == "npy" or layout.axes == "SYX"):

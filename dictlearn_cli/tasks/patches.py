@@ -84,7 +84,8 @@ class ImagePatches:
         self.size, self.channels = extraction.size or image.shape[:2], layout.channels
         shape = (layout.depth, layout.height, layout.width)[-len(self.size) :]
         self.grid = PatchGrid(shape, self.size, extraction.stride)  # of one plane or volume
-        self._volumes = _plane_numbers(layout, volumes=len(self.size) == 3)
+        # For 2-D patches, each plane is a volume of its own.
+        self._volumes = layout.volumes if len(self.size) == 3 else np.c_[: layout.plane_count]
         self.count = len(self._volumes) * self.grid.count
         self._depth = math.prod(self.size[:-2])
         self._cell = _cell_shape(layout, image.source.by_region)
@@ -211,12 +212,3 @@ def _cell_shape(layout: Layout, by_region: bool) -> tuple[int, int]:
     if not by_region or height * width * channels <= _CELL_SAMPLES:
         return height, width
     return min(height, _CELL_ROWS), min(width, max(_CELL_SAMPLES // (_CELL_ROWS * channels), 1))
-
-
-def _plane_numbers(layout: Layout, volumes: bool) -> np.ndarray:
-    """(n_volumes, depth): the planes of each volume. For 2-D patches, each plane is its own."""
-    planes, axes = np.arange(layout.plane_count), layout.stack_axes
-    if not volumes or layout.depth == 1:
-        return planes[:, None]
-    planes = planes.reshape([layout.size(axis) for axis in axes])
-    return np.moveaxis(planes, axes.index(layout.depth_axis), -1).reshape(-1, layout.depth)

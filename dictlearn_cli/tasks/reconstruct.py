@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import repeat
 from pathlib import Path, PurePath
 
 import numpy as np
@@ -21,7 +20,7 @@ from dictlearn_cli.io.codes_file import CodesReader, Key, RowsReader, open_codes
 from dictlearn_cli.io.damage import reporting_damage
 from dictlearn_cli.io.discovery import Input
 from dictlearn_cli.io.formats import format_of_name
-from dictlearn_cli.io.images import Layout, Raster, write_image
+from dictlearn_cli.io.images import Layout, RasterTile, write_image
 from dictlearn_cli.io.images.reading import check_size
 from dictlearn_cli.io.images.samples import convert_samples
 from dictlearn_cli.io.patch_file import PatchBatch, write_patches
@@ -97,10 +96,10 @@ def rebuild(item: tuple[Key, Job], shared: Rebuilding, threads: int) -> Layout |
         (_write_matrix if as_matrix else _write_patch_file)(job.target, stored, shared, threads)
         return None
     check_size(job.name, layout, shared.max_pixels, layout.depth if len(entry.stride) == 3 else 1)
-    parts = _parts(stored, codes.dictionary, threads)
+    planes = _planes(stored, layout, codes.dictionary, threads)
     try:
         with reporting_damage(codes.path):  # The metadata is handed on as the file has it.
-            write_image(job.target, layout, parts, shared.writing, provenance=shared.record.text())
+            write_image(job.target, layout, planes, shared.writing, provenance=shared.record.text())
     except SettingsError as error:
         if job.target.name != Path(job.name).name:
             raise
@@ -108,17 +107,22 @@ def rebuild(item: tuple[Key, Job], shared: Rebuilding, threads: int) -> Layout |
     return layout
 
 
-def _parts(stored: RowsReader, dictionary: Dictionary, threads: int) -> Iterator[Raster]:
-    """The planes or volumes in order. Small ones are rebuilt many at a time."""
-    entry = stored.entry
+def _planes(
+    stored: RowsReader, layout: Layout, dictionary: Dictionary, threads: int
+) -> Iterator[RasterTile]:
+    """All the planes, volume by volume. Small ones are rebuilt many at a time."""
+    entry, shape = stored.entry, (-1, layout.height, layout.width)
+    numbers = iter(layout.volumes.flat if len(entry.stride) == 3 else range(layout.plane_count))
     for parts in _runs(entry.part_count, entry.grid.count * entry.patch_length):
         pixels, alphas = _rebuild_parts(stored, dictionary, parts, threads), stored.alphas(parts)
         if np.isnan(pixels.max()):  # NaN stands for the pixels that were invalid in the input.
-            if entry.layout and entry.layout.nodata is not None:
-                pixels = np.where(np.isnan(pixels), np.float64(entry.layout.nodata), pixels)
+            if layout.nodata is not None:
+                pixels = np.where(np.isnan(pixels), np.float64(layout.nodata), pixels)
             elif alphas is not None:
                 pixels[np.isnan(pixels) & (alphas == 0)] = 0
-        yield from map(Raster, pixels, repeat(None) if alphas is None else alphas)
+        for at, plane in enumerate(pixels.reshape(*shape, layout.channels)):
+            alpha = None if alphas is None else alphas.reshape(*shape, 1)[at]
+            yield RasterTile(int(next(numbers)), layout.whole, plane, alpha)
 
 
 def _rebuild_parts(

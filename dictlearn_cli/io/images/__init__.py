@@ -9,7 +9,7 @@ Each format has a module of its name; `frames.py` says what that provides.
 
 from dictlearn_cli.io.images.layout import Layout, Raster, RasterTile, Region
 from dictlearn_cli.io.images.reading import ImageSource, open_image, read_layout
-from dictlearn_cli.io.images.sequence import numbered_order, open_sequence
+from dictlearn_cli.io.images.sequence import open_sequence
 from dictlearn_cli.io.images.writing import write_image, write_picture
 
 __all__ = [
@@ -18,7 +18,6 @@ __all__ = [
     "Raster",
     "RasterTile",
     "Region",
-    "numbered_order",
     "open_image",
     "open_sequence",
     "read_layout",

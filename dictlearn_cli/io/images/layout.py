@@ -23,14 +23,14 @@ Region = tuple[slice, slice]  # rows and columns
 
 
 class Raster(NamedTuple):
-    """A plane `(H, W, C)` or a volume `(Z, H, W, C)`; and its alpha, with one channel, if any."""
+    """The pixels `(H, W, C)` of a plane; and its alpha, with one channel, if any."""
 
     pixels: np.ndarray
     alpha: np.ndarray | None = None
 
 
 class RasterTile(NamedTuple):
-    """A region of the plane or volume `index`, with its pixels. It may be the whole of it."""
+    """A region of the plane `index`, with its pixels. It may be the whole of it."""
 
     index: int  # type: ignore[assignment]
     region: Region
@@ -132,6 +132,15 @@ class Layout:
         return self.size(self.depth_axis)
 
     @property
+    def volumes(self) -> np.ndarray:
+        """The plane numbers `(n_volumes, depth)` of each volume."""
+        planes, axes = np.arange(self.plane_count), self.stack_axes
+        if self.depth == 1:
+            return planes[:, None]
+        planes = planes.reshape([self.size(axis) for axis in axes])
+        return np.moveaxis(planes, axes.index(self.depth_axis), -1).reshape(-1, self.depth)
+
+    @property
     def volume_count(self) -> int:
         return self.plane_count // self.depth
 
@@ -154,24 +163,14 @@ class Layout:
     def frame_count(self) -> int:
         return math.prod(map(self.size, self.frame_axes))
 
-    def frames_of(self, index: int | np.ndarray, *, volume: bool = False) -> np.ndarray:
-        """The frame numbers of one plane or volume, as a table of depths by separate channels.
-
-        For an array of planes, the table has a row for each.
-        """
-        axes = self.frame_axes
-        steps = {axis: math.prod(map(self.size, axes[at + 1 :])) for at, axis in enumerate(axes)}
-        depth_axis = self.depth_axis if volume else ""
-        outer = [axis for axis in self.stack_axes if axis != depth_axis]
-        position = np.unravel_index(index, [1, *map(self.size, outer)])
-        first = sum(
-            (at * steps[axis] for axis, at in zip(outer, position[1:], strict=True)), position[0]
-        )
-
-        def along(axis: str) -> np.ndarray:
-            return np.arange(self.size(axis) if axis in steps else 1) * steps.get(axis, 0)
-
-        return np.reshape(first, (-1, 1)) + along(depth_axis)[:, None] + along(self.channel_axis)
+    def frames_of(self, planes: int | np.ndarray) -> np.ndarray:
+        """The frame numbers of a plane: one, or one per channel. Several planes get a row each."""
+        # Both begin with an axis "_" of length 1, since NumPy takes no shape without axes.
+        stack, frames = "_" + self.stack_axes, "_" + self.frame_axes
+        position = np.unravel_index(np.expand_dims(planes, -1), [*map(self.size, stack)])
+        place = dict(zip(stack, position, strict=True))
+        place[self.channel_axis] = np.arange(self.size(self.channel_axis))
+        return np.ravel_multi_index([place[axis] for axis in frames], [*map(self.size, frames)])
 
     def describe(self) -> str:
         """The reading that was taken, in words."""

@@ -1,4 +1,4 @@
-"""Opening an image of any format, and reading it by plane, volume or region."""
+"""Opening an image of any format, and reading it by plane or region."""
 
 import math
 import threading
@@ -33,7 +33,7 @@ class ImageSource:
     """An open image. Only its header has been read; threads may share it.
 
     Any image can be read by region. With `by_region`, that takes memory for the region alone;
-    without, the whole plane or volume is decoded, and kept until another is asked for.
+    without, the whole plane is decoded, and kept until another is asked for.
     """
 
     def __init__(self, path: Path | str, frames: FrameReader, settings: ReadSettings) -> None:
@@ -49,7 +49,7 @@ class ImageSource:
 
     def plane(self, index: int = 0, region: Region | None = None) -> Raster:
         """Plane `index` as `(H, W, C)`, in the image's own sample type. It may be read-only."""
-        return self._split_alpha(self._read(self.layout.frames_of(index), region)[0])
+        return self._split_alpha(self._read(self.layout.frames_of(index), region))
 
     def planes(self, indices: np.ndarray) -> Raster:
         """Many small planes in one read, as `(n, H, W, C)`."""
@@ -61,18 +61,12 @@ class ImageSource:
         planes = np.ascontiguousarray(frames, self.layout.dtype)
         return self._split_alpha(planes.reshape(len(numbers), height, width, -1))
 
-    def volume(self, index: int = 0, region: Region | None = None) -> Raster:
-        """Volume `index` as `(Z, H, W, C)`. A single picture is a volume of depth 1."""
-        return self._split_alpha(self._read(self.layout.frames_of(index, volume=True), region))
-
     def frame(self, number: int, region: Region | None = None) -> np.ndarray:
         """A frame `(H, W, S)` as the file orders them, with its alpha."""
-        return self._read(np.array([[number]]), region)[0]
+        return self._read(np.array([number]), region)
 
-    def rasters(self, *, volumes: bool = False) -> Iterator[Raster]:
-        """Every plane, or every volume, in the order that `write_image` takes them."""
-        if volumes:
-            return map(self.volume, range(self.layout.volume_count))
+    def rasters(self) -> Iterator[Raster]:
+        """Every plane, in the order that `write_image` takes them."""
         return map(self.plane, range(self.layout.plane_count))
 
     def close(self) -> None:
@@ -92,18 +86,18 @@ class ImageSource:
             if (key := numbers.tobytes()) not in self._kept:
                 self._kept.clear()
                 self._kept[key] = self._gather(numbers, self.layout.whole)
-            return self._kept[key][:, *region].copy()
+            return self._kept[key][region].copy()
 
     def _gather(self, numbers: np.ndarray, region: Region) -> np.ndarray:
-        (depth, separate), size = numbers.shape, region_shape(region)
-        _check_pixels(self.path, (depth, *size), self.layout.channels, self._max_pixels)
+        """The frames side by side along the last axis."""
+        size, dtype = region_shape(region), self.layout.dtype
+        _check_pixels(self.path, (1, *size), self.layout.channels, self._max_pixels)
         if numbers.size == 1:
-            frame = self._frames.read_region(numbers.item(), region)
-            return np.ascontiguousarray(frame, self.layout.dtype)[None]
-        volume = np.empty((depth, *size, separate, self.layout.frame_shape[2]), self.layout.dtype)
-        for (z, channel), number in np.ndenumerate(numbers):
-            volume[z, :, :, channel] = self._frames.read_region(int(number), region)
-        return volume.reshape(depth, *size, -1)
+            return np.ascontiguousarray(self._frames.read_region(numbers.item(), region), dtype)
+        plane = np.empty((*size, len(numbers), self.layout.frame_shape[2]), dtype)
+        for channel, number in enumerate(numbers.tolist()):
+            plane[:, :, channel] = self._frames.read_region(number, region)
+        return plane.reshape(*size, -1)
 
     def _split_alpha(self, samples: np.ndarray) -> Raster:
         if self.layout.alpha:

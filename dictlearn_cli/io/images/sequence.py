@@ -1,6 +1,5 @@
 """Numbered files as the frames of one stack."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,12 +14,6 @@ from dictlearn_cli.settings.files import ReadSettings
 
 # What stays true of the whole when it is true of the first file.
 SHARED_METADATA = ("icc", "dpi", "white", "premultiplied", "nodata", "calibration", "channel_names")
-
-
-def numbered_order(path: Path | str) -> list[str | int]:
-    """A key that sorts `frame2` before `frame10`."""
-    words = re.split(r"([0-9]+)", str(path))
-    return [int(word) if at % 2 else word for at, word in enumerate(words)]
 
 
 def open_sequence(paths: Sequence[Path | str], settings: ReadSettings | None = None) -> ImageSource:

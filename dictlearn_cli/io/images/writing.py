@@ -1,4 +1,4 @@
-"""Writing an image from its layout and a stream of planes, volumes or regions."""
+"""Writing an image from its layout and a stream of planes or regions."""
 
 import math
 import re
@@ -54,7 +54,7 @@ def write_image(
 ) -> None:
     """Write all of `layout`, holding one raster at a time.
 
-    `rasters` are the planes or volumes, in order; or tiles in any order, covering each pixel once.
+    `rasters` are the planes, in order; or tiles in any order, covering each pixel once.
     Pixels of any type are in the units of `layout.dtype`; they are rounded and clipped here. The
     format is the one that the name asks for, else that of the settings, else the layout's. One
     that cannot hold the image is refused before the first raster is asked for.
@@ -183,21 +183,19 @@ def _numbered_frames(
 ) -> Iterator[NumberedFrame]:
     samples, dtype = layout.frame_shape[2] - layout.alpha, layout.dtype
     for index, region, pixels, alpha in tiles:
-        numbers, region = layout.frames_of(index, volume=pixels.ndim == 4), layout.clip(region)
-        expected = (len(numbers), *region_shape(region), layout.channels)
-        if pixels.shape != expected[-pixels.ndim :] or layout.alpha != (alpha is not None):
+        region = layout.clip(region)
+        expected = (*region_shape(region), layout.channels)
+        if pixels.shape != expected or layout.alpha != (alpha is not None):
             raise ValueError(f"a raster of shape {pixels.shape} does not fit {layout.describe()}")
-        pixels = pixels.reshape(expected)
-        for (z, channel), number in np.ndenumerate(numbers):
-            values = pixels[z, :, :, channel : channel + samples]
+        for channel, number in enumerate(layout.frames_of(index).tolist()):
+            values = pixels[..., channel : channel + samples]
             frame = convert_samples(values, dtype, scale)
             if layout.format == "tiff" and source.nodata is not None:
                 frame = keep_nodata_apart(frame, values, source.nodata, layout.nodata)
             if alpha is not None:
-                opacity = alpha.reshape(*expected[:3], 1)[z]
-                opacity = convert_samples(opacity, dtype, _opaque(dtype) / _opaque(source.dtype))
-                frame = np.concatenate([frame, opacity], axis=2)
-            yield int(number), region, frame
+                opacity = convert_samples(alpha, dtype, _opaque(dtype) / _opaque(source.dtype))
+                frame = np.dstack([frame, opacity])
+            yield number, region, frame
         del pixels, alpha, values, frame  # Free this raster before the next one is computed.
 
 

@@ -22,10 +22,10 @@ def noise():
 def rewrite(folder):
     """Copy an image as the commands do: through floats, and through a stored layout."""
 
-    def copy(source, target, *, axes=None, dtype=None, volumes=False):
+    def copy(source, target, *, axes=None, dtype=None):
         with open_image(source, ReadSettings(axes=axes)) as image:
             layout = Layout.from_json(image.layout.to_json())
-            parts = image.rasters(volumes=volumes)
+            parts = image.rasters()
             write_image(
                 target, layout, (Raster(p.astype(float), a) for p, a in parts), WriteSettings(dtype)
             )

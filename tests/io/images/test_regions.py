@@ -16,7 +16,6 @@ from dictlearn_cli.io.images import (
     Raster,
     RasterTile,
     frames,
-    numbered_order,
     open_image,
     open_sequence,
     read_layout,
@@ -189,16 +188,16 @@ def test_numbered_files_are_one_stack(folder, noise):
     stored = noise((11, 9, 8, 3))
     for number, frame in enumerate(stored):
         Image.fromarray(frame).save(f"frame{number}.png")
-    paths = sorted(Path().glob("*.png"), key=numbered_order)
+    paths = [f"frame{number}.png" for number in range(11)]
     with open_sequence(paths) as film:
         assert (film.layout.axes, film.layout.colour) == ("TYXS", True)
-        assert_array_equal(film.volume().pixels, stored)
+        assert_array_equal([plane.pixels for plane in film.rasters()], stored)
         assert_array_equal(film.planes(np.array([10, 2])).pixels, stored[[10, 2]])
         write_image("film.tif", film.layout, (Raster(*part) for part in film.rasters()))
     assert read_layout("film.tif").axes == "TYXS"
     Image.fromarray(stored[0, :5]).save("frame7.png")
     with open_sequence(paths) as film, pytest.raises(InputError, match=r"frame7\.png.*unlike"):
-        film.volume()
+        film.plane(7)
 
 
 @pytest.mark.parametrize("axes", ["ZYX", "CZYX", "YXZ", "ZYXC"])

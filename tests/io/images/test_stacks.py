@@ -93,16 +93,15 @@ def test_premultiplied_colour_is_straightened_for_png(rewrite, plane):
     assert plane("b.png").pixels[0, 0].tolist() == [50, 100, 150]
 
 
-@pytest.mark.parametrize("volumes", [False, True])
 @pytest.mark.parametrize("truncate", [False, True])
-def test_imagej_keeps_axes_calibration_and_intensities(rewrite, plane, noise, volumes, truncate):
+def test_imagej_keeps_axes_calibration_and_intensities(rewrite, plane, noise, truncate):
     stored = noise((2, 3, 2, 9, 11))
     table = noise((3, 256))
     metadata = {"axes": "TZCYX", "spacing": 0.5, "unit": "um", "LUTs": [table, table]}
     colormap = table.astype(np.uint16) * 256
     options = {"resolution": (4, 4), "colormap": colormap, "truncate": truncate}
     tifffile.imwrite("a.tif", stored, imagej=True, metadata=metadata, **options)
-    layout = rewrite("a.tif", "b.tif", volumes=volumes)
+    layout = rewrite("a.tif", "b.tif")
     assert (layout.axes, layout.colour) == ("TZCYX", False)
     assert_array_equal(plane("a.tif", 4).pixels, np.moveaxis(stored[1, 1], 0, 2))
     with tifffile.TiffFile("b.tif") as file:
@@ -115,12 +114,11 @@ def test_imagej_keeps_axes_calibration_and_intensities(rewrite, plane, noise, vo
 
 
 @pytest.mark.parametrize("axes", ["TZCYX", "TCZYX", "CZTYX"])
-@pytest.mark.parametrize("volumes", [False, True])
-def test_ome_keeps_axes_and_calibration_under_a_new_type(rewrite, noise, axes, volumes):
+def test_ome_keeps_axes_and_calibration_under_a_new_type(rewrite, noise, axes):
     stored = noise((2, 3, 4, 9, 11), "uint16")
     metadata = {"axes": axes, "PhysicalSizeX": 0.25, "PhysicalSizeXUnit": "µm"}
     tifffile.imwrite("a.ome.tif", stored, photometric="minisblack", metadata=metadata)
-    rewrite("a.ome.tif", "b.ome.tif", dtype="float32", volumes=volumes)
+    rewrite("a.ome.tif", "b.ome.tif", dtype="float32")
     with tifffile.TiffFile("b.ome.tif") as file:
         assert (file.series[0].kind, file.series[0].axes) == ("ome", axes)
         assert_array_equal(file.asarray(), stored.astype(np.float32), strict=True)
@@ -228,19 +226,18 @@ def test_a_files_own_axes_come_first_and_wrong_ones_are_named(folder, noise):
         lambda extra: st.permutations([*sorted(extra), "Y", "X"])
     ),
     fortran=st.booleans(),
-    volumes=st.booleans(),
     target=st.sampled_from(["b.npy", "b.tif"]),
 )
-def test_any_order_of_axes(rewrite, noise, axes, fortran, volumes, target):
+def test_any_order_of_axes(rewrite, noise, axes, fortran, target):
     axes = "".join(axes) if len(axes) > 2 else "YX"
     sizes = {"T": 2, "Z": 3, "Y": 4, "X": 5, "C": 2}
     stored = noise([sizes[axis] for axis in axes], ">i2")
     np.save("a.npy", np.asfortranarray(stored) if fortran else stored)
     ordered = np.einsum(f"{axes}->{''.join(axis for axis in sizes if axis in axes)}", stored)
     with open_image("a.npy", ReadSettings(axes=axes)) as image:
-        pixels = [part.pixels for part in image.rasters(volumes=True)]
+        pixels = [image.planes(volume).pixels for volume in image.layout.volumes]
     assert_array_equal(np.ravel(pixels), ordered.ravel())
-    rewrite("a.npy", target, axes=axes, volumes=volumes)
+    rewrite("a.npy", target, axes=axes)
     assert_array_equal((np.load if target == "b.npy" else tifffile.imread)(target), stored)
 
 
