@@ -70,7 +70,8 @@ class WriteSettings(Settings):
     dtype: str | None = setting(
         None,
         Choice(SAMPLE_TYPES),
-        "Sample type of the output, if not the input's. Values are not rescaled.",
+        "Sample type of the output, if not the input's. Values are not rescaled, and a type "
+        "that would clip away content is refused.",
     )
     format: str | None = setting(
         None,
@@ -78,7 +79,9 @@ class WriteSettings(Settings):
         "Format of the outputs in a folder, or on standard output, if not each input's.",
     )
     jpeg_quality: int | None = setting(
-        None, Number(1, 100, whole=True), f"Quality of JPEG outputs, if not {JPEG_QUALITY}."
+        None,
+        Number(1, 100, whole=True),
+        f"Quality of JPEG outputs. If left out, {JPEG_QUALITY}, or the input's if that is finer.",
     )
 
     def check(self) -> None:
