@@ -12,8 +12,7 @@ from dictlearn_cli.batch.masks import match_masks
 from dictlearn_cli.batch.planning import Job
 from dictlearn_cli.batch.provenance import Paths
 from dictlearn_cli.batch.run import Run
-from dictlearn_cli.io import discovery
-from dictlearn_cli.io.discovery import Input
+from dictlearn_cli.io.discovery import Input, find_inputs
 from dictlearn_cli.io.formats import check_output_name, format_of_name, is_zarr
 from dictlearn_cli.io.streams import is_standard_stream
 from dictlearn_cli.settings.errors import SettingsError
@@ -24,25 +23,35 @@ from dictlearn_cli.settings.warning import warn
 
 @dataclass(frozen=True)
 class InputNames:
-    """How the user named the inputs: `INPUT...` and `--files-from`."""
+    """`INPUT...` and `--files-from`, with the `-o` that they are written to."""
 
     arguments: Sequence[str]
     lists: ListSettings
+    output: str
 
+    def find(self, suffixes: tuple[str, ...] | None = None) -> list[Input]:
+        """The files that the names stand for, without those in the output folder."""
+        arguments, lists = self.arguments, self.lists
+        output = None if is_standard_stream(self.output) else self.output
+        if output and Path(output).is_dir():
+            # From the second run on, `photos/*` names the output folder `photos/clean` too.
+            folder = os.path.normpath(output)
+            arguments = [at for at in arguments if os.path.normpath(at) != folder] or arguments
+        return find_inputs(
+            arguments,
+            files_from=lists.files_from,
+            null=lists.null,
+            exclude=output,
+            suffixes=suffixes,
+        )
 
-def find_inputs(
-    names: InputNames, output: str, suffixes: tuple[str, ...] | None = None
-) -> list[Input]:
-    """The files that `names` stand for, without those in the output folder."""
-    lists, arguments = names.lists, names.arguments
-    exclude = None if is_standard_stream(output) else output
-    if exclude and Path(output).is_dir():
-        # From the second run on, `photos/*` names the output folder `photos/clean` too.
-        others = [word for word in arguments if os.path.normpath(word) != os.path.normpath(output)]
-        arguments = others or arguments
-    return discovery.find_inputs(
-        arguments, files_from=lists.files_from, null=lists.null, exclude=exclude, suffixes=suffixes
-    )
+    @property
+    def mirrored(self) -> bool:
+        """Whether the output is a folder, in which the tree of the inputs is mirrored."""
+        first, *others = self.arguments or [""]
+        is_folder = Path(first).is_dir() and not is_zarr(first)
+        several = bool(others) or is_folder or self.lists.files_from is not None
+        return planning.names_folder(self.output, several=several)
 
 
 def inputs_of_one_output(
@@ -93,17 +102,6 @@ def refuse_streams_on_cluster(run: Run, paths: Sequence[Path]) -> None:
     """A worker cannot reach the standard input or output of the command."""
     if run.scheduler and any(map(is_standard_stream, paths)):
         raise SettingsError("workers cannot use the stream -; name files, or leave scheduler out")
-
-
-def mirrors(names: InputNames, output: str) -> bool:
-    """Whether the output is a folder, in which the tree of the inputs is mirrored."""
-    first, *others = names.arguments or [""]
-    several = (
-        bool(others)
-        or names.lists.files_from is not None
-        or (Path(first).is_dir() and not is_zarr(first))
-    )
-    return planning.names_folder(output, several=several)
 
 
 def in_format(run: Run, jobs: Sequence[Job], writing: WriteSettings) -> list[Job]:

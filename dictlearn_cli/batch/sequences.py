@@ -8,7 +8,7 @@ from pathlib import Path
 
 from dictlearn_cli.batch.masks import match_masks
 from dictlearn_cli.batch.planning import Job, as_sequence, plan_jobs
-from dictlearn_cli.batch.selection import InputNames, find_inputs, mirrors
+from dictlearn_cli.batch.selection import InputNames
 from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.stacks import StackSettings
 
@@ -19,12 +19,10 @@ _OTHER_STACK = re.compile(
 )
 
 
-def restoring_jobs(
-    names: InputNames, output: str, mask: str | None, stack: StackSettings
-) -> list[Job]:
+def restoring_jobs(names: InputNames, mask: str | None, stack: StackSettings) -> list[Job]:
     """A job for each input with its `--mask`, or with `--sequence` for each run of frames."""
-    masks = match_masks(find_inputs(names, output), mask)
-    jobs = plan_jobs(list(masks), output, mirror=mirrors(names, output))
+    masks = match_masks(names.find(), mask)
+    jobs = plan_jobs(list(masks), names.output, mirror=names.mirrored)
     jobs = [replace(job, mask_source=mask) for job, mask in zip(jobs, masks.values(), strict=True)]
     if not (jobs and stack.sequence):
         return jobs

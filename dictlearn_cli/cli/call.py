@@ -88,7 +88,7 @@ class Call:
     @property
     def inputs(self) -> InputNames:
         """`INPUT...` and `--files-from`."""
-        return InputNames(self.arguments["input"], self.settings(ListSettings))
+        return InputNames(self.arguments["input"], self.settings(ListSettings), self.output)
 
     def file(self, name: str) -> Any:
         """The text given for one of the command's `files`; None for an optional one left out."""

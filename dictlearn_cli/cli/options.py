@@ -17,9 +17,6 @@ class Text(click.ParamType):
     def __init__(self, words: tuple[str, ...] | None = None) -> None:
         self.words = words
 
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        return value
-
     def shell_complete(
         self, ctx: click.Context, param: click.Parameter, incomplete: str
     ) -> list[CompletionItem]:

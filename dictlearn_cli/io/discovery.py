@@ -45,8 +45,6 @@ def find_inputs(
     is opened. Folders are searched for images, or for `suffixes`, leaving out the output `exclude`.
     Finding nothing is an error, unless the only source is an empty list.
     """
-    if sum(map(is_standard_stream, [*arguments, files_from or ""])) > 1:
-        raise SettingsError("- is given twice, but standard input can be read only once")
     excluded = _identity(exclude) if exclude is not None else None
     search = _Search(excluded, suffixes)
     named = _unique([found for path in arguments for found in search.expand(Path(path))])

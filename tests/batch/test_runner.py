@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from dictlearn_cli.arrays.chunks import SAMPLES_PER_THREAD
 from dictlearn_cli.batch.choice import open_runner
@@ -68,9 +68,12 @@ def test_blas_is_under_the_cap_too():
     def blas_threads(*_):
         np.ones((2, 2)) @ np.ones((2, 2))
         pools = [pool for pool in threadpool_info() if "numpy" in pool["filepath"]]
-        return max((pool["num_threads"] for pool in pools), default=1)
+        return max((pool["num_threads"] for pool in pools), default=None)
 
-    assert [at.value for at in outcomes(blas_threads, range(2), 2)] == [1, 1]
+    with threadpool_limits(2):  # The environment may have set it to 1 already.
+        if blas_threads() != 2:
+            pytest.skip("the threads of this BLAS cannot be set")
+        assert [at.value for at in outcomes(blas_threads, range(2), 2)] == [1, 1]
 
 
 def test_work_does_not_run_far_ahead_of_a_slow_reader():

@@ -52,7 +52,7 @@ def deblur(call: Call) -> None:
     if (psf := call.settings(PsfSettings).psf) is None:
         raise SettingsError(f"psf is missing; give --psf as {PSF_FORMS}")
     refuse_unused_patch_size(call)
-    jobs = restoring_jobs(call.inputs, call.output, call.file("mask"), call.settings(StackSettings))
+    jobs = restoring_jobs(call.inputs, call.file("mask"), call.settings(StackSettings))
     # The PSF may lie in the folder of the images.
     jobs = [job for job in jobs if job.source.absolute() != Path(psf).absolute()] or jobs
     refuse_overwriting((path for job in jobs for path in job.writes), [psf])

@@ -4,7 +4,7 @@ from functools import partial
 
 from dictlearn_cli.batch.masks import mask_beside, plane_mask_name, saving_masks
 from dictlearn_cli.batch.planning import plan_jobs
-from dictlearn_cli.batch.selection import due_jobs, find_inputs, mirrors
+from dictlearn_cli.batch.selection import due_jobs
 from dictlearn_cli.cli.call import Call
 from dictlearn_cli.cli.command import IMAGE_OUTPUT, File, command
 from dictlearn_cli.settings.errors import SettingsError
@@ -32,8 +32,8 @@ def degrade(call: Call) -> None:
     settings = call.settings(DegradeSettings)
     if settings.sigma is None and settings.gain is None and settings.missing is None:
         raise SettingsError("there is nothing to do; give --sigma, --gain or --missing")
-    mirror, writing = mirrors(call.inputs, call.output), call.settings(WriteSettings)
-    jobs = plan_jobs(find_inputs(call.inputs, call.output), call.output, mirror=mirror)
+    mirror, writing = call.inputs.mirrored, call.settings(WriteSettings)
+    jobs = plan_jobs(call.inputs.find(), call.output, mirror=mirror)
     if settings.missing is not None:
         mask = call.file("mask") or mask_beside(call.output, mirror)
         name_of = partial(plane_mask_name, format=writing.format)

@@ -48,7 +48,7 @@ def denoise(call: Call) -> None:
     of its noise, and its planes are denoised with their neighbours in time and depth.
     """
     refuse_unused_patch_size(call)
-    jobs = restoring_jobs(call.inputs, call.output, call.file("mask"), call.settings(StackSettings))
+    jobs = restoring_jobs(call.inputs, call.file("mask"), call.settings(StackSettings))
     if jobs := due_jobs(call.run, jobs, call.settings(WriteSettings)):
         from dictlearn_cli.compute.devices import namespace_for
         from dictlearn_cli.io.priors import load_prior

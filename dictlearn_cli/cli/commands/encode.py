@@ -1,6 +1,6 @@
 """`dictlearn encode`."""
 
-from dictlearn_cli.batch.selection import find_inputs, inputs_of_one_output
+from dictlearn_cli.batch.selection import inputs_of_one_output
 from dictlearn_cli.cli.call import Call
 from dictlearn_cli.cli.command import File, command
 from dictlearn_cli.cli.stored_settings import inherit_coding
@@ -48,7 +48,7 @@ def encode(call: Call) -> None:
         call.settings(ReadSettings),
         call.settings(DeviceSettings).device,
     )
-    found = find_inputs(call.inputs, call.output, plan.vectors.suffixes)
+    found = call.inputs.find(plan.vectors.suffixes)
     if inputs := inputs_of_one_output(call.run, found):
         from dictlearn_cli.tasks.encode import encode_files
 

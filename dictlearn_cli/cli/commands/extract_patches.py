@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from dictlearn_cli.batch.selection import find_inputs, inputs_of_one_output
+from dictlearn_cli.batch.selection import inputs_of_one_output
 from dictlearn_cli.cli.call import Call
 from dictlearn_cli.cli.command import File, command
 from dictlearn_cli.cli.stored_settings import refuse_unused
@@ -36,7 +36,7 @@ def extract_patches(call: Call) -> None:
     touches an invalid pixel: NaN, nodata, alpha 0, or one that the mask marks.
     """
     refuse_unused(call)
-    found = find_inputs(call.inputs, call.output)
+    found = call.inputs.find()
     if inputs := inputs_of_one_output(call.run, found, mask=call.file("mask")):
         from dictlearn_cli.tasks.sampling import write_sample
 

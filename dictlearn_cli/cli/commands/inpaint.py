@@ -1,7 +1,7 @@
 """`dictlearn inpaint`."""
 
 from dictlearn_cli.batch.masks import full_mask_name, saving_masks
-from dictlearn_cli.batch.selection import due_jobs, mirrors
+from dictlearn_cli.batch.selection import due_jobs
 from dictlearn_cli.batch.sequences import restoring_jobs
 from dictlearn_cli.cli.call import Call
 from dictlearn_cli.cli.command import (
@@ -53,9 +53,9 @@ def inpaint(call: Call) -> None:
     The planes of a stack are filled from their neighbours too.
     """
     refuse_unused_patch_size(call)
-    jobs = restoring_jobs(call.inputs, call.output, call.file("mask"), call.settings(StackSettings))
+    jobs = restoring_jobs(call.inputs, call.file("mask"), call.settings(StackSettings))
     if saved := call.file("save-mask"):
-        mirror = mirrors(call.inputs, call.output)
+        mirror = call.inputs.mirrored
         jobs = saving_masks(jobs, saved, full_mask_name, mirror=mirror, flag="save-mask")
     if jobs := due_jobs(call.run, jobs, call.settings(WriteSettings)):
         from dictlearn_cli.io.priors import load_prior

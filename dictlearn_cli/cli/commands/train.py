@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from dictlearn_cli.batch.selection import find_inputs, inputs_of_one_output
+from dictlearn_cli.batch.selection import inputs_of_one_output
 from dictlearn_cli.cli.call import Call
 from dictlearn_cli.cli.command import File, command
 from dictlearn_cli.cli.commands.extract_patches import MASK, sampling_plan
@@ -69,7 +69,7 @@ def train(call: Call) -> None:
         call.settings(DeviceSettings).device,
     )
     refuse_unused(call)
-    found = find_inputs(call.inputs, call.output, call.settings(VectorSettings).suffixes)
+    found = call.inputs.find(call.settings(VectorSettings).suffixes)
     if inputs := inputs_of_one_output(
         run, found, mask=call.file("mask"), checkpoint=checkpoints.path, init=init
     ):

@@ -1,6 +1,6 @@
 """`dictlearn tune`."""
 
-from dictlearn_cli.batch.selection import find_inputs, inputs_of_one_output
+from dictlearn_cli.batch.selection import inputs_of_one_output
 from dictlearn_cli.cli.call import Call
 from dictlearn_cli.cli.command import File, command
 from dictlearn_cli.cli.stored_settings import inherit_tuning
@@ -59,7 +59,7 @@ def tune(call: Call) -> None:
         call.settings(DeviceSettings).device,
     )
     refuse_ignored(plan)
-    init, found = init_file(plan.denoiser.init, STARTS), find_inputs(call.inputs, call.output)
+    init, found = init_file(plan.denoiser.init, STARTS), call.inputs.find()
     if inputs := inputs_of_one_output(call.run, found, checkpoint=checkpoints.path, init=init):
         from dictlearn_cli.tasks.tune import tune_denoiser
 
