@@ -53,9 +53,6 @@ class NotOurs(SettingsError):
             f"{self.file} {self.reason}; name another output, or replace it with --overwrite"
         )
 
-    def __reduce__(self) -> tuple[type, tuple[str]]:
-        return SettingsError, (str(self),)  # as it comes back from a cluster's worker
-
 
 def claim(
     outputs: Iterable[Path | str],
@@ -83,7 +80,7 @@ def claim(
 
 @contextmanager
 def claimed(path: Path | str, *, overwrite: bool = False) -> Iterator[Claim]:
-    """Around the writing of an output. One that nobody has claimed is claimed for the block."""
+    """The claim on an output that is being written. If it has none, one is made for the block."""
     target = location(path)
     if not (ahead := target in CLAIMS):
         claim([path], overwrite=overwrite)
@@ -96,7 +93,7 @@ def claimed(path: Path | str, *, overwrite: bool = False) -> Iterator[Claim]:
 
 @contextmanager
 def releasing_claims() -> Iterator[None]:
-    """Around a run, whose claims end with it."""
+    """Drop all claims when the block, which is one run of a command, ends."""
     try:
         yield
     finally:
@@ -130,7 +127,7 @@ def location(path: Path | str) -> str:
 
 
 def state_of(path: Path | str) -> State:
-    """Whose an output is. This reads all of a file that has a seal."""
+    """Whether an existing output is ours, and unchanged. This reads all of a file that has a seal."""
     target = Path(file_of(path))
     if target.is_dir():
         if not any(target.iterdir()):
@@ -141,7 +138,7 @@ def state_of(path: Path | str) -> State:
     with suppress(OSError):  # What cannot be read cannot be shown to be ours.
         if seal := SEAL.search(record) or SEAL.search(ends_of(target)):
             return check_seal(target, seal)
-        if record.startswith(b'{"seal"'):  # A gzip file had the seal outside, and was rewritten.
+        if record.startswith(b'{"seal"'):  # A `.nii.gz` that lost the seal in gzip's header.
             return State.CHANGED
         if _is_from_before_seals(target, part_of(path), bool(record)):
             return State.UNCHANGED
@@ -159,7 +156,7 @@ def ends_of(path: Path) -> bytes:
 
 
 def _is_from_before_seals(target: Path, dataset: str, has_record: bool) -> bool:
-    """The outputs of earlier releases show no edits, apart from things that were added to them."""
+    """Whether an earlier release wrote this. Without a seal, only some edits can be noticed."""
     if is_zarr(target):
         names = (member.relative_to(target).parts for member in target.rglob("*"))
         own = (*ZARR_DOCUMENTS, ".zattrs", "c")
