@@ -83,7 +83,7 @@ def renamed(job: Job, format: str | None) -> Job:
 
 
 def names_folder(output: str, *, several: bool) -> bool:
-    """Whether `output` is a folder. `several` says that the inputs are, or may come to be, many."""
+    """Whether `output` is a folder. `several` says that the inputs are a list or a folder."""
     if is_standard_stream(output) or format_of_name(output) == "zarr":
         return False
     if output.endswith(("/", os.sep)) or Path(output).is_dir():
@@ -108,7 +108,7 @@ def plan_jobs(inputs: Sequence[Input], output: str, *, mirror: bool) -> list[Job
 
 
 def refuse_collisions(jobs: Sequence[Job]) -> None:
-    """Two inputs never map to one output."""
+    """Refuse a plan in which two inputs would be written to one output."""
     sources: dict[str, Path] = {}
     for job in (file for whole in jobs for file in whole.files):
         for target in job.writes:
@@ -124,7 +124,7 @@ def refuse_collisions(jobs: Sequence[Job]) -> None:
 
 
 def refuse_overwriting(outputs: Iterable[Path | str], inputs: Iterable[Path | str | None]) -> None:
-    """An input is never overwritten, under whatever name or link it is reached."""
+    """Refuse an output that is an input, under any name or link, even with `--overwrite`."""
     outputs, inputs = list(outputs), [path for path in inputs if path is not None]
     # A Zarr is a folder, so one path may be a part of the other.
     for wholes, parts in ((inputs, outputs), (outputs, inputs)):

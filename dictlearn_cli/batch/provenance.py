@@ -45,9 +45,9 @@ class Record:
         return json.dumps(self.fields | found, default=lambda value: value.tolist())
 
     def finish(self, writes: Paths, *, complete: bool = True) -> None:
-        """Date outputs back if they lack an input that failed, or one was replaced in mid-run.
+        """Backdate the outputs if an input failed, or was replaced during the run.
 
-        They would otherwise look up to date, since they are younger than all their inputs.
+        They would otherwise look up to date, since they are newer than all their inputs.
         """
         with suppress(OSError):  # A pipe, or a file that is gone.
             now = file_states(self.reads) if self.states else []
@@ -67,7 +67,7 @@ class Provenance:
 
     command: str
     settings: dict[str, Any]  # those that shape an output, in JSON's types; a file as its digest
-    defaults: dict[str, Any]  # these stand for settings that an older record does not know
+    defaults: dict[str, Any]  # assumed for the settings that an older record lacks
 
     def begin(self, reads: Paths) -> Record:
         """The record of an output that is about to be made from `reads`."""

@@ -17,12 +17,13 @@ import numpy as np
 
 # HDF5 keeps up to 64 KiB in a header, attributes included.
 MOST_IN_HEADER_BYTES = 2**15
-# A chunk is read or written whole, however little of it is wanted.
+# A chunk is read or written whole, however little of it is wanted. This is a round guess between
+# slow reads of single rows and a large index of chunks.
 CHUNK_BYTES = 2**17
-# A checksum ends nearly every sound file, so a file that ends in so many zeros is read through.
+# Nearly every intact file ends in a checksum, so one that ends in this many zeros is read whole.
 SUSPECT_ZEROS = 8
 HEAP_HEADER = re.compile(rb"(?s)GCOL\x01\0\0\0(.{8})")
-# The heaps that hold the root's attributes are written first, well within one such block.
+# Files are searched in blocks of this size. The heap with the root's attributes is in the first.
 SEARCH_BYTES = 2**20
 
 
@@ -57,8 +58,8 @@ def create_array(
     chunk: list[int] = []
     room = CHUNK_BYTES // np.dtype(dtype).itemsize
     for side in reversed([(most or room) if grows else rows, *others]):
-        pieces = math.ceil(max(side, 1) / max(room, 1))
-        chunk.insert(0, math.ceil(max(side, 1) / pieces))  # Even pieces waste the least.
+        count = math.ceil(max(side, 1) / max(room, 1))
+        chunk.insert(0, math.ceil(max(side, 1) / count))  # Equal chunks pad the least.
         room //= chunk[0]
     limits = (most, *others) if grows else tuple(side or None for side in shape)
     return parent.create_dataset(
@@ -67,7 +68,7 @@ def create_array(
 
 
 def check_tail(file: h5py.File) -> None:
-    """Refuse a file that a broken copy left ending in zeros, whichever part of it is wanted."""
+    """Refuse a file whose end a failed copy left as zeros, even if that part is not needed."""
 
     def read_through(_name: str, member: Any) -> None:
         if isinstance(member, h5py.Dataset) and member.compression and member.size:

@@ -21,8 +21,8 @@ class FileState(NamedTuple):
 
     path: str
     size: int
-    modified: int  # in nanoseconds, as a copy may have set it
-    touched: int  # when its contents, name or owner last changed, which no copy can set
+    modified: int  # mtime in nanoseconds, which a copy may have set
+    touched: int  # ctime: the last change of contents, name or owner, which no copy can set
 
 
 def file_of(path: Path | str) -> str:

@@ -25,10 +25,12 @@ from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.version import program_version
 
 FORMAT_PREFIX = "dictlearn."
-# The most that is read in one piece. Larger datasets are read in slices.
+# The largest dataset that is read whole: a round limit that bounds the memory a file can demand.
 MAX_WHOLE_BYTES = 2**31
-# A dataset may declare this many times the size of its file: more than deflate can compress.
+# A dataset may declare this many times the size of its file. Deflate compresses by at most 1,032.
 MAX_EXPANSION = 2000
+# A dataset below this size, such as one of zeros that was never written, is harmless in any file.
+HARMLESS_BYTES = 2**20
 
 
 @contextmanager
@@ -40,7 +42,8 @@ def create_hdf5(
         file = _create_unbuffered(temporary)
         try:
             file.attrs["format"] = FORMAT_PREFIX + kind
-            file.attrs["seal"] = BLANK  # No checksum covers a string of variable length.
+            # No checksum covers a variable-length string, so the seal can be filled in later.
+            file.attrs["seal"] = BLANK
             file.attrs["format_version"] = version
             file.attrs["program_version"] = program_version()
             if provenance is not None:  # Of fixed length, it is covered by the root's checksum.
@@ -59,14 +62,14 @@ def open_hdf5(
 ) -> Iterator[h5py.File]:
     """Open a `dictlearn.<kind>` file of at most `version`; with `unmarked`, a user's own too.
 
-    Any foreign exception inside the block is reported as damage to the file, so checks there
+    Any exception but our own inside the block is reported as damage to the file, so checks there
     simply raise `ValueError("what is wrong")`. Take members with `dataset` and `group`.
     """
     with open_any_hdf5(path, f"a {kind} file") as file:
         found = stored_kind(file)
         if found is not None or not unmarked:
             _check_format(input_name(path), file, kind, version)
-            # A patch file is opened for each run of rows, and no string past its root's is read.
+            # A patch file is opened for every batch, and only its root's strings are ever read.
             check_heaps(readable_path(path), whole=not unmarked)
             check_tail(file)
         yield file
@@ -126,7 +129,7 @@ def dataset(parent: h5py.Group, name: str, *, ndim: int | None = None) -> h5py.D
     if ndim is not None and found.ndim != ndim:
         raise ValueError(f"{name} has {found.ndim} axes, not {ndim}")
     declared = max(math.prod(found.shape), math.prod(found.chunks or ())) * found.dtype.itemsize
-    if declared > 2**20 and declared > MAX_EXPANSION * found.file.id.get_filesize():
+    if declared > HARMLESS_BYTES and declared > MAX_EXPANSION * found.file.id.get_filesize():
         raise ValueError(
             f"{name} declares {declared:,} bytes, past the limit of {MAX_EXPANSION} times the "
             "size of the file"

@@ -13,9 +13,6 @@ import numpy as np
 
 from dictlearn_cli.io.hdf5 import MAX_WHOLE_BYTES, read_array
 
-# In place of the time of writing, so that equal runs give equal bytes. The field has 116 bytes.
-_MAT_HEADING = b"MATLAB 5.0 MAT-file, written by dictlearn".ljust(116)
-
 
 def mat_variables(path: Path) -> dict[str, Any]:
     """Arrays by name, with their axes as MATLAB shows them."""
@@ -49,15 +46,15 @@ def npz_variables(path: Path) -> dict[str, Any]:
 
 
 def mat_bytes(variables: dict[str, Any]) -> bytes:
-    """A `.mat` file."""
+    """A `.mat` file. Its heading has the time of writing until the seal takes its place."""
     from scipy.io import savemat
 
     savemat(contents := io.BytesIO(), variables)
-    return _MAT_HEADING + contents.getbuffer()[len(_MAT_HEADING) :]
+    return contents.getvalue()
 
 
 def write_npy(path: Path, shape: tuple[int, int], dtype: str, blocks: Iterable[np.ndarray]) -> None:
-    """Write a matrix from runs of its rows, holding one at a time."""
+    """Write a matrix from blocks of its rows, holding one at a time."""
     header = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": shape}
     with path.open("wb") as file:
         np.lib.format.write_array_header_1_0(file, header)

@@ -54,6 +54,10 @@ class NotOurs(SettingsError):
         )
 
 
+class WrittenMeanwhile(DictlearnError):
+    """Another run or program wrote an output after this run had claimed it."""
+
+
 def claim(
     outputs: Iterable[Path | str],
     inputs: Sequence[Path | str] = (),
@@ -109,7 +113,7 @@ def confirm(path: Path | str, granted: Claim, result: Path) -> None:
     if not _repeats(result, Path(target)):
         if found == granted.found:
             raise DictlearnError(str(NotOurs(path, State.FOREIGN)))
-        raise DictlearnError(
+        raise WrittenMeanwhile(
             f"{file_of(path)} was written by someone else during this run, and is kept; "
             "give each run an output of its own"
         )
@@ -127,7 +131,7 @@ def location(path: Path | str) -> str:
 
 
 def state_of(path: Path | str) -> State:
-    """Whether an existing output is ours, and unchanged. This reads all of a file that has a seal."""
+    """Whether an existing output is ours, and unchanged. A file with a seal is read whole."""
     target = Path(file_of(path))
     if target.is_dir():
         if not any(target.iterdir()):

@@ -7,6 +7,7 @@ import numpy as np
 
 from dictlearn_cli.arrays.dictionary import patch_geometry, patch_shape
 
+# A round limit, which admits a grey picture of 1024×1024 as one patch.
 MOST_PATCH_VALUES = 2**20
 
 

@@ -14,7 +14,7 @@ _PARTS = ("optimiser", "memory", "history", "recent")
 
 
 class Progress(NamedTuple):
-    """How far a run came, and a checksum of the data that it ran on."""
+    """The state of a training run, and a checksum of its training data."""
 
     state: TrainingState
     fingerprint: str

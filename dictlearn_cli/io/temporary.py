@@ -1,8 +1,8 @@
 """Temporary folders that do not pile up, even after SIGKILL, which `tempfile`'s do.
 
-A folder's name follows from its purpose and a slot number, and its user holds the slot's lock. So
-the next user finds leftovers without listing their parent, and tells them from folders in use by
-the lock, which the system releases when a process dies.
+A folder's name follows from its purpose and a slot number, so the next run finds leftovers without
+listing a large directory. A run holds a lock on its slot, which the system releases when the
+process dies. So a folder whose lock is free is a leftover, and is removed.
 """
 
 import hashlib
@@ -16,8 +16,9 @@ from functools import partial
 from pathlib import Path
 
 # A round guess at how many runs write one output at once. Each slot costs one look-up.
-SLOTS_ALWAYS_SWEPT = 4
-# Where the file system has no locks, only its age shows that a folder was abandoned.
+SLOTS_CLEANED = 4
+# Where the file system has no locks, only its age shows that a folder was abandoned. A day is a
+# round guess at the longest time that one output takes.
 ABANDONED_AFTER_SECONDS = 24 * 3600
 # A round guess, far above the time of a rename. Whoever holds a slot for longer was killed on a
 # file system without locks.
@@ -28,13 +29,13 @@ LONGEST_WAIT_SECONDS = 10
 def temporary_file(parent: Path, purpose: str, mode: int = 0o777) -> Iterator[Path]:
     """A new, empty file in a hidden folder of `mode` in `parent`, which is removed at the end."""
     slot = partial(_slot, parent, purpose)
-    for folder in filter(Path.exists, map(slot, range(1, SLOTS_ALWAYS_SWEPT))):
+    for folder in filter(Path.exists, map(slot, range(1, SLOTS_CLEANED))):
         with _claim(folder, mode):
             pass
     for folder in map(slot, itertools.count()):
         with _claim(folder, mode) as claimed:
             if claimed:
-                # Unique, so that no run takes another's file for its own if a slot is swept.
+                # Unique, so that no run takes another's file for its own if a slot is cleaned.
                 path = folder / os.urandom(8).hex()
                 path.touch()
                 yield path

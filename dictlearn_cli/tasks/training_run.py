@@ -10,10 +10,12 @@ from dictlearn_cli.batch.run import Run
 from dictlearn_cli.batch.signals import deferred_signals
 from dictlearn_cli.compute.devices import namespace_of
 from dictlearn_cli.io.damage import reporting_damage
+from dictlearn_cli.io.ownership import WrittenMeanwhile
 from dictlearn_cli.io.resume_group import Progress, load_progress
 from dictlearn_cli.optimise.loop import INTERRUPTED, Training
 from dictlearn_cli.optimise.state import TrainingState
 from dictlearn_cli.settings.errors import SettingsError
+from dictlearn_cli.settings.warning import warn
 from dictlearn_cli.tasks.checkpoints import Checkpoints, remove_checkpoint
 
 
@@ -51,7 +53,10 @@ def train_and_report(
             bar.set_postfix({k.removeprefix("held_out_"): v for k, v in measures.items()})
             run.report.detail(f"step {state.step} of {steps}: {_in_words(measures)}")
         if checkpoint and time.monotonic() - saved_at >= checkpoints.interval:
-            session.write(checkpoint, progress)
+            try:
+                session.write(checkpoint, progress)
+            except WrittenMeanwhile:
+                warn("another run keeps its checkpoint there, so this one has none", checkpoint)
             saved_at = time.monotonic()
         return signalled()
 

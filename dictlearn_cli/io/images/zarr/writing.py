@@ -99,6 +99,7 @@ def _to_its_end(function: Callable[..., Any], *arguments: Any, **keywords: Any) 
     temporary folder that was just removed.
     """
     with ThreadPoolExecutor(1) as thread:
+        thread.submit(int).result()  # A thread that a signal catches starting is not waited for.
         return thread.submit(function, *arguments, **keywords).result()
 
 
