@@ -145,7 +145,8 @@ class ImagePatches:
         if self._cell != self.grid.shape[-2:]:
             origin = corners[0] // self._cell * self._cell
             bounds, corners = (*origin, *(origin + self._cell + size - 1)), corners - origin
-        wanted = np.flatnonzero(np.bincount(planes - planes.min())) + planes.min()
+        first = planes.min()  # Counting finds the distinct planes faster than sorting does.
+        wanted = first + np.flatnonzero(np.bincount(planes - first))
         with self._lock:
             pixels = self._read_block(tuple(wanted.tolist()), bounds)
         grid = PatchGrid(pixels.values.shape[:3], (1, *size), 1)

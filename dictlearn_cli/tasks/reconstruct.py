@@ -29,7 +29,7 @@ from dictlearn_cli.settings.errors import DictlearnError, SettingsError
 from dictlearn_cli.settings.files import WriteSettings
 from dictlearn_cli.settings.patches import MATRIX_SUFFIXES
 
-RUN_VALUES = 2**20
+RUN_VALUES = 2**20  # Decoded at a time: a round 4 MB of float32, which bounds the memory.
 
 
 def reconstruct_files(run: Run, source: str, writing: WriteSettings, limit: int) -> None:
