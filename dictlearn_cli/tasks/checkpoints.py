@@ -10,7 +10,7 @@ from pathlib import Path
 from dictlearn_cli.io.ownership import state_of
 from dictlearn_cli.io.seal import State
 from dictlearn_cli.io.streams import is_standard_stream
-from dictlearn_cli.io.temporary import temporary_file
+from dictlearn_cli.io.temporary import one_at_a_time, temporary_file
 from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.training import CheckpointSettings
 
@@ -51,6 +51,7 @@ def _checkpoint_path(settings: CheckpointSettings, output: str) -> Path | None:
 
 def remove_checkpoint(path: Path) -> None:
     """Claiming its temporary file also sweeps away one that a killed run left half written."""
-    with suppress(OSError), temporary_file(path.parent, path.name):
+    place = path.parent, path.name
+    with suppress(OSError), temporary_file(*place), one_at_a_time(*place):
         if state_of(path) in (State.UNCHANGED, State.CUT_SHORT):
             path.unlink()
