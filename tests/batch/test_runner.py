@@ -76,8 +76,26 @@ def test_blas_is_under_the_cap_too():
         assert [at.value for at in outcomes(blas_threads, range(2), 2)] == [1, 1]
 
 
-def test_work_does_not_run_far_ahead_of_a_slow_reader():
-    begun = []
+def test_work_does_not_run_far_ahead_of_a_slow_item():
+    begun, too_far = [], threading.Event()
+
+    def work(item, *_):
+        begun.append(item)
+        if len(begun) > 2 * TASKS_PER_THREAD + 1:
+            too_far.set()
+        return item == 0 and too_far.wait(0.2)
+
+    assert not outcomes(work, range(100), 2)[0].value
+
+
+def test_leaving_early_waits_for_the_items_that_have_begun():
+    begun, finished = [], []
+
+    def work(item, *_):
+        begun.append(item)
+        time.sleep(0.1 if item else 0.02)
+        finished.append(item)
+
     with open_runner(2) as runner:
-        next(runner.map(lambda item, *_: begun.append(item), range(1000)))
-    assert len(begun) <= 2 * TASKS_PER_THREAD + 1
+        next(runner.map(work, range(100)))
+    assert len(begun) > 1 and sorted(finished) == sorted(begun)

@@ -142,6 +142,7 @@ def test_shards_cover_every_file_once_counted_from_0_or_1(copy, picture, first):
         for index in range(3)
     ]
     assert sorted(map(len, shards)) == [2, 2, 3]
+    assert shards[1 - first] == ["out/0.png", "out/3.png", "out/6.png"]  # shard 1
     assert tree("out") == tree("in")
 
 

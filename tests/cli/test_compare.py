@@ -104,3 +104,13 @@ def test_any_shape_can_be_drawn(dictlearn, folder, shape):
     np.save("a.npy", np.zeros(shape)), np.save("b.npy", np.ones(shape))
     result = dictlearn("compare", "a.npy", "b.npy", "-o", "-")
     assert (result.data[:4], result.stderr) == (b"\x89PNG", "")
+
+
+def test_planes_count_by_their_valid_samples_and_the_worst_may_be_darker(dictlearn, folder):
+    image = np.stack([np.full((16, 16), 1.0), np.full((16, 16), -3.0)])
+    image[1, 4:] = np.nan
+    np.save("a.npy", np.zeros_like(image)), np.save("b.npy", image)
+    (scores,) = dictlearn("compare", "a.npy", "b.npy", "--axes", "ZYX", "--json").records
+    assert scores["mse"] == pytest.approx(np.nanmean(image**2))
+    assert scores["mean_shift"] == pytest.approx(np.nanmean(image))
+    assert scores["worst_plane_shift"] == -3

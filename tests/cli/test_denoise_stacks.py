@@ -75,6 +75,7 @@ def test_a_sequence_is_the_stack_of_its_frames(dictlearn, folder, grey, rng):
         ("f10 f9 cover", ["f9 f10", "cover"]),
         ("a/1 b/1 a/2 b/2", ["a/1 a/2", "b/1 b/2"]),
         ("t1c1 t1c2 t2c1 t2c2 t3c1 t3c2", ["t1c1 t2c1 t3c1", "t1c2 t2c2 t3c2"]),
+        ("a1_1 a1_2 a1_3 a2_1 a2_2 a2_3", ["a1_1 a1_2 a1_3", "a2_1 a2_2 a2_3"]),
         ("s1_t1 s1_t2 s2_t1", ["s1_t1 s1_t2", "s2_t1"]),
         ("c0t0 c0t1 c1t0 c1t1 c2t0 c2t1", ["c0t0 c0t1", "c1t0 c1t1", "c2t0 c2t1"]),
         ("t0_s1 t0_s2 t0_s3", ["t0_s1 t0_s2 t0_s3"]),
