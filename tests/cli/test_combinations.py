@@ -168,10 +168,13 @@ def test_every_frame_of_a_sequence_that_fails_is_accounted_for(dictlearn, folder
     assert result.stderr.count("not one sequence") == 1
 
 
-@pytest.mark.parametrize(("top", "warned"), [(300, False), (4095, True)])
-def test_a_type_that_clips_the_picture_away_gets_a_warning(dictlearn, folder, top, warned):
+@pytest.mark.parametrize(("top", "refused"), [(260, False), (300, True), (4095, True)])
+def test_a_type_that_clips_the_picture_away_is_refused(dictlearn, folder, top, refused):
     ramp = np.linspace(0, top, 64).astype(np.int16).reshape(8, 8)
     ramp[0, 0] = -9999
     tifffile.imwrite("a.tif", ramp, **NODATA)
-    result = dictlearn("degrade", "a.tif", "-o", "b.tif", "--sigma", 0, "--dtype", "uint8")
-    assert ("to 255 in uint8" in result.stderr) == warned
+    result = dictlearn(
+        "degrade", "a.tif", "-o", "b.tif", "--sigma", 0, "--dtype", "uint8", status=int(refused)
+    )
+    assert ("to 255 in uint8" in result.stderr) == refused
+    assert (folder / "b.tif").exists() != refused

@@ -65,7 +65,7 @@ def write_image(
     output = _with_true_metadata(output_layout(path, layout, settings))
     name = format_name(path, layout, settings).lower()
     writing = Writing(str(path), name, settings, provenance)
-    frames = _converted_frames(rasters, layout, output, writing)
+    frames = _converted_frames(rasters, layout, output, writing, source)
     module, comparison = format_module(output.format), None
     with getattr(module, "atomic_output", atomic_output)(path) as temporary, ExitStack() as stack:
         if source and source.converted and _keeps_encoding(layout, output, settings):
@@ -164,18 +164,22 @@ def _with_true_metadata(output: Layout) -> Layout:
 
 
 def _converted_frames(
-    rasters: Iterable[Raster | RasterTile], source: Layout, output: Layout, writing: Writing
+    rasters: Iterable[Raster | RasterTile],
+    layout: Layout,
+    output: Layout,
+    writing: Writing,
+    source: ImageSource | None = None,
 ) -> Iterator[NumberedFrame]:
     """The frames of `output`, or regions of them, in its sample type."""
     # An 8-bit format shows the same picture only if white stays white.
-    rescaled = writing.settings.dtype is None and output.dtype != source.dtype
-    scale = 255 / 65535 if rescaled else 1.0
-    tiles = _as_tiles(rasters, source)
-    if source.metadata.get("premultiplied") and output.format != "tiff":
-        tiles = (_unpremultiplied(tile, _opaque(source.dtype)) for tile in tiles)
-    if output.dtype != source.dtype and np.dtype(output.dtype).kind != "f":
-        tiles = refusing_lost_content(tiles, writing.shown, source, output.dtype, scale)
-    return _numbered_frames(tiles, source, output, scale)
+    rescaled = writing.settings.dtype is None and output.dtype != layout.dtype
+    scale = 255 / layout.metadata.get("white", 65535) if rescaled else 1.0
+    tiles = _as_tiles(rasters, layout)
+    if layout.metadata.get("premultiplied") and output.format != "tiff":
+        tiles = (_unpremultiplied(tile, _opaque(layout.dtype)) for tile in tiles)
+    if output.dtype != layout.dtype and np.dtype(output.dtype).kind != "f":
+        tiles = refusing_lost_content(tiles, writing.shown, layout, output.dtype, scale, source)
+    return _numbered_frames(tiles, layout, output, scale)
 
 
 def _numbered_frames(

@@ -204,6 +204,21 @@ def test_noise_may_be_clipped(folder, sigma):
     assert np.array_equal(tifffile.imread("b.tif"), pixels[..., 0].round().clip(0, 255))
 
 
+def test_ringing_is_no_content(folder):
+    tifffile.imwrite("a.tif", scene((64, 64, 1))[..., 0].astype("f4"))
+    edit("a.tif", "b.png", lambda pixels: 128 + 2 * (pixels - 128), WriteSettings("uint8"))
+    assert np.mean(shown("b.png") == 255) > 0.05
+    tifffile.imwrite("a.tif", 2 * scene((64, 64, 1))[..., 0].astype("f4"))
+    with pytest.raises(InputError, match="would become"):
+        edit("a.tif", "c.png", settings=WriteSettings("uint8"))
+
+
+def test_the_white_of_twelve_bits_stays_white(folder):
+    (folder / "a.pgm").write_bytes(b"P2 3 1 4095 0 2048 4095")
+    edit("a.pgm", "b.bmp")
+    assert shown("b.bmp")[0, :, 0].tolist() == [0, 128, 255]
+
+
 def test_whole_numbers_in_floats_lose_nothing(folder):
     write_as("uint8", labels := (scene((16, 16, 1)) // 100).astype("f4"))
     assert np.array_equal(tifffile.imread("b.tif"), labels[..., 0])
