@@ -1,4 +1,8 @@
-"""The group pass: filter every group of similar patches, and average all their estimates."""
+"""One pass of NL-Bayes (Lebrun, Buades and Morel 2013) over a picture.
+
+Similar patches are grouped (`matching.py`), each group is Wiener-filtered (`wiener.py`), and every
+pixel becomes the mean of all its estimates.
+"""
 
 import numpy as np
 
@@ -9,16 +13,16 @@ from dictlearn_cli.noise.spectrum import patch_covariance
 from dictlearn_cli.restore.groups.matching import WINDOW, find_groups
 from dictlearn_cli.restore.groups.wiener import WIDTH, filter_groups
 
-PATCH_SIZE = 7
-STRIDE = 4
-GROUP_SIZE = 48
+# Empirical: a smaller stride between references, or larger patches and groups, take more time.
+PATCH_SIZE, STRIDE, GROUP_SIZE = 7, 4, 48
+# Rows of references for each call on a thread. It fixes the order in which sums are taken.
 _ROWS_PER_TASK = 6
 
 
 def group_pass(
-    noisy: np.ndarray, first: np.ndarray, powers: np.ndarray, threads: int
+    noisy: np.ndarray, pilot: np.ndarray, powers: np.ndarray, threads: int
 ) -> np.ndarray:
-    """A second estimate of `noisy` (H, W, C), guided by `first`.
+    """A second estimate of `noisy` (H, W, C), guided by `pilot`.
 
     `powers` (C, 64) is the spectrum of the noise, which is about one at low frequencies. The first
     channel chooses the groups for all.
@@ -26,9 +30,9 @@ def group_pass(
     height, width, channels = noisy.shape
     smallest = WINDOW + PATCH_SIZE - 1
     grow = ((0, 0), (0, max(smallest - height, 0)), (0, max(smallest - width, 0)))
-    noisy, first = (
+    noisy, pilot = (
         np.ascontiguousarray(np.pad(np.moveaxis(image, 2, 0), grow, "symmetric"), np.float32)
-        for image in (noisy, first)
+        for image in (noisy, pilot)
     )
     tops, lefts = PatchGrid(noisy.shape[1:], (PATCH_SIZE, PATCH_SIZE), STRIDE).starts
     pitch = noisy.shape[2]
@@ -37,13 +41,13 @@ def group_pass(
     covariances[:, : len(offsets), : len(offsets)] = patch_covariance(powers, PATCH_SIZE)
 
     def filter_rows(rows: np.ndarray) -> tuple[slice, np.ndarray, np.ndarray]:
-        members = np.vstack([find_groups(first[0], PATCH_SIZE, t, lefts, GROUP_SIZE) for t in rows])
+        members = np.vstack([find_groups(pilot[0], PATCH_SIZE, t, lefts, GROUP_SIZE) for t in rows])
         span = slice(members.min(), members.max() + offsets[-1] + 1)
         members -= span.start
         sums = np.zeros((channels, span.stop - span.start), np.float32)
         places = offsets.astype(np.uint64), members.view(np.uint64)
         for at, (covariance, power) in enumerate(zip(covariances, powers, strict=True)):
-            images, white = (noisy[at].ravel()[span], first[at].ravel()[span]), (power == 1).all()
+            images, white = (noisy[at].ravel()[span], pilot[at].ravel()[span]), (power == 1).all()
             filter_groups(
                 *images, covariance, white, *places, sums[at], *aligned_zeros((3, WIDTH, WIDTH))
             )

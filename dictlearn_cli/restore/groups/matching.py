@@ -1,14 +1,17 @@
-"""Finding, for each reference patch, the patches near it that resemble it most."""
+"""Block matching, as in BM3D (Dabov et al. 2007): the patches nearest to a reference by
+
+distance = ‖candidate − reference‖² + ε ‖offset‖²
+"""
 
 import numpy as np
 
 from dictlearn_cli.compute.compiled import kernel
 from dictlearn_cli.compute.simd import LANES, item, load, splat, store
 
-# The search covers this many positions each way; a power of two.
+# The side of the searched square of positions; a power of two. It trades time against quality.
 WINDOW = 32
 _POSITIONS = np.arange(WINDOW**2, dtype=np.int32)
-# Added per squared pixel of distance. In a flat area it is what makes the nearest patches win.
+# ε, a round guess. It is small beside the noise, and makes the closest patches win in flat areas.
 _NEARNESS = np.float32(1e-3)
 
 

@@ -2,7 +2,7 @@
 
     x̂ = y − N (C + N)⁻¹ (y − ȳ)
 
-C is the covariance of the group in a first estimate, and N that of the noise. C's eigenvectors are
+C is the covariance of the group in a pilot estimate, and N that of the noise. C's eigenvectors are
 the group's own orthogonal dictionary, in which this shrinks each coefficient by its share of
 signal; one Cholesky solve does so without finding them.
 """
@@ -15,22 +15,24 @@ import numpy as np
 from dictlearn_cli.compute.compiled import kernel, loop
 from dictlearn_cli.compute.simd import LANES, item, load, splat, store
 
-# The length of every row here, so the most pixels in a patch and the most patches in a group.
+# The length of every row here: four vectors of AVX-512. No patch has more pixels, and no group
+# more patches.
 WIDTH = 64
 # Added to the diagonal, in proportion to the trace, so that float32 can factor C + N at any SNR.
+# It is about ten times the precision of float32.
 _RIDGE = 1e-6
 
 
-def wiener_estimates(noisy: np.ndarray, first: np.ndarray, noise: np.ndarray) -> np.ndarray:
+def wiener_estimates(noisy: np.ndarray, pilot: np.ndarray, noise: np.ndarray) -> np.ndarray:
     """The formula in NumPy, for patches as rows."""
-    covariance = np.cov(first, rowvar=False, bias=True)
+    covariance = np.cov(pilot, rowvar=False, bias=True)
     return noisy - np.linalg.solve(covariance + noise, (noisy - noisy.mean(axis=0)).T).T @ noise
 
 
 @kernel
 def filter_groups(
     noisy: np.ndarray,
-    first: np.ndarray,
+    pilot: np.ndarray,
     noise: np.ndarray,
     white: bool,
     offsets: np.ndarray,
@@ -47,13 +49,13 @@ def filter_groups(
     """
     length, count, start = len(offsets), members.shape[1], np.int64(0)
     for group in range(len(members)):
-        # The first estimate's patches as rows and the noisy ones as columns, less their means.
+        # The pilot's patches as rows and the noisy ones as columns, less their means.
         for i in range(length):
             mean = noisy_mean = np.float32(0)
             for member in range(count):
                 at = item(members, (group, member)) + item(offsets, i)
-                patches[member, i], solution[i, member] = item(first, at), item(noisy, at)
-                mean, noisy_mean = mean + item(first, at), noisy_mean + item(noisy, at)
+                patches[member, i], solution[i, member] = item(pilot, at), item(noisy, at)
+                mean, noisy_mean = mean + item(pilot, at), noisy_mean + item(noisy, at)
             mean, noisy_mean = mean / np.float32(count), noisy_mean / np.float32(count)
             for member in range(count):
                 patches[member, i] -= mean
@@ -88,7 +90,7 @@ def filter_groups(
 def _combine(
     out: Any, i: int, base: Any, a: float, weights: Any, rows: Any, start: int, stop: int, b: float
 ) -> None:
-    """out[i] = a base[i] + b Σ weights[k, i] rows[k]: all the arithmetic is this."""
+    """out[i] = a base[i] + b Σ weights[k, i] rows[k]: every step of the solve has this form."""
     for at in range(0, WIDTH, 4 * LANES):
         w = x = y = z = splat(0)
         for k in range(start, stop):

@@ -1,4 +1,8 @@
-"""The group pass over space and time: filter groups of like patches, and average the estimates."""
+"""One pass of video NL-Bayes (Arias and Morel 2018) over a scene.
+
+Similar patches are grouped across planes (`matching.py`), each group is Wiener-filtered
+(`ridge.py`), and every pixel becomes a weighted mean of all its estimates.
+"""
 
 from typing import NamedTuple
 
@@ -10,10 +14,11 @@ from dictlearn_cli.restore.stacks.cells import CELL
 from dictlearn_cli.restore.stacks.matching import COLUMNS, ROWS, WIDTH, find_groups
 from dictlearn_cli.restore.stacks.ridge import filter_groups
 
+# Rows for each call on a thread. It fixes the order in which sums are taken.
 _ROWS_PER_TASK = 32
-# Of the Kaiser window that weighs a patch's middle above its rim.
+# The β of the Kaiser window that weighs a patch's middle above its rim, as in BM3D.
 _TAPER = 2
-# The weight of the pilot in the average, which decides only where no group was filtered.
+# The pilot's weight in the mean: so small that it matters only where no group was filtered.
 _PILOT_WEIGHT = np.float32(1e-3)
 
 
@@ -37,7 +42,7 @@ def group_pass(
 ) -> np.ndarray:
     """A better estimate of `noisy` (C, N, H, W) than `pilot`, whose first channel picks the groups.
 
-    `variances` (C,) are the noise's, and `path` (N, 2) is the scene's place in each plane.
+    `variances` (C,) are the noise's, and `path` (N, 2) is the scene's offset in each plane.
     Groups are formed only for the `wanted` cells, if those are given.
     """
     depth, height, size, reach, coded, strength = grouping
@@ -79,7 +84,7 @@ def group_pass(
 
 
 def _references(shape: tuple[int, ...], grouping: Grouping) -> np.ndarray:
-    """Corners (groups, 3) of patches that pave the stack, each layer offset from the last."""
+    """Corners (groups, 3) of patches that tile the scene, each layer offset from the last."""
     count, rows, columns = shape
     corners = []
     for number, plane in enumerate(_starts(count - grouping.depth, grouping.depth, 0)):

@@ -1,4 +1,7 @@
-"""Finding, for each reference patch, the patches most like it in the planes around it."""
+"""Block matching across planes, as in BM4D (Maggioni et al. 2013): the nearest patches by
+
+distance = ‖candidate − reference‖² + ε ‖offset‖²
+"""
 
 from typing import Any
 
@@ -18,9 +21,9 @@ from dictlearn_cli.compute.simd import (
 
 # Every patch is this wide, so that a row of it is at most one vector.
 WIDTH = 8
-# The positions that are searched in each plane.
+# The positions that are searched in each plane: few, since the search follows the scene.
 ROWS, COLUMNS = 12, 16
-# Added per squared step of distance. In a flat area it is what makes the nearest patches win.
+# ε, a round guess. It is small beside the noise, and makes the closest patches win in flat areas.
 _NEARNESS = np.float32(0.01)
 
 
@@ -37,7 +40,7 @@ def find_groups(
     """The corners (groups, size, 3) of the patches nearest to `references` (groups, 3).
 
     Patches are `depth` × `height` × `WIDTH`, and are compared in `guide` (N, H, W). The search
-    covers `reach` planes each way, and follows `path` (N, 2), the scene's place in each plane.
+    covers `reach` planes each way, and follows `path` (N, 2), the scene's offset in each plane.
     """
     starts = len(guide) - depth + 1
     planes = min(2 * reach + 1, starts)

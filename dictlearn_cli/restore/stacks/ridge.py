@@ -6,7 +6,8 @@ their mean patch, and K = PPᵀ + λI, there are two Wiener filters:
     X = P Pᵀ K⁻¹ Y      each patch is a mix of the noisy ones, as in NL-Ridge
     X = Y Pᵀ K⁻¹ P      each is coded with the pilot's as its atoms, as in video NL-Bayes
 
-Both invert a matrix of the group's size, however many pixels a patch has. They err differently.
+Both invert a matrix of the group's size, however many pixels a patch has. Their errors differ, so
+it pays to average them. See Herbreteau and Kervrann (2022), and Arias and Morel (2018).
 """
 
 from typing import Any
@@ -26,7 +27,8 @@ from dictlearn_cli.compute.simd import (
 )
 from dictlearn_cli.restore.stacks.matching import WIDTH
 
-# Past this ratio of K's trace to λ, float32 cannot invert K, and the pilot stands.
+# Past this ratio of K's trace to λ, the pilot is kept. The ratio bounds K's condition number, so
+# the inverse in float32 could then be wrong by 4%.
 _LARGEST_TRACE = 3e5
 
 
@@ -62,7 +64,7 @@ def filter_groups(
     y, p, x = patches[0], patches[1], patches[2]
     columns = patches[3, :size].reshape(length, size)
     inverse, mix, cross = squares[0], squares[1], squares[2]
-    trust, spare = np.empty(size, np.float32), np.empty(size, np.float32)
+    confidence, spare = np.empty(size, np.float32), np.empty(size, np.float32)
     for group in members:
         _gather(noisy, group, rows, y)
         _gather(pilot, group, rows, p)
@@ -77,7 +79,7 @@ def filter_groups(
         if trace > _LARGEST_TRACE * ridge:
             continue
         _invert(inverse, spare)
-        _shrinkage(inverse, ridge, mix, trust)
+        _shrinkage(inverse, ridge, mix, confidence)
         if coded:
             # As (PPᵀ + (Y − P)Pᵀ) K⁻¹ P, in which no large numbers cancel.
             _combine(y, p, np.float32(-1), size)
@@ -85,7 +87,7 @@ def filter_groups(
             _product(cross, inverse, x, size)
             _combine(mix, x, np.float32(1), size)
         _product(mix, p if coded else y, x, size)
-        _scatter(x, y[size], trust, taper, group, rows, sums, weights)
+        _scatter(x, y[size], confidence, taper, group, rows, sums, weights)
 
 
 @loop
@@ -156,7 +158,7 @@ def _invert(matrix: Any, pivots: Any) -> None:
 
 
 @loop
-def _shrinkage(inverse: Any, ridge: Any, mix: Any, trust: Any) -> None:
+def _shrinkage(inverse: Any, ridge: Any, mix: Any, confidence: Any) -> None:
     """PPᵀK⁻¹ = I − λK⁻¹, and for each patch one over the share of noise that it lets through."""
     size = len(mix)
     for row in range(size):
@@ -165,18 +167,18 @@ def _shrinkage(inverse: Any, ridge: Any, mix: Any, trust: Any) -> None:
             values = select(lane_numbers() == row - at, 1, 0) - ridge * load(inverse, (row, at))
             store(mix, (row, at), values)
             squares += values * values
-        trust[row] = 1 / (sum_lanes(squares) + 1 / size)
+        confidence[row] = 1 / (sum_lanes(squares) + 1 / size)
 
 
 @loop
 def _scatter(
-    x: Any, mean: Any, trust: Any, taper: Any, members: Any, rows: Any, sums: Any, weights: Any
+    x: Any, mean: Any, confidence: Any, taper: Any, members: Any, rows: Any, sums: Any, weights: Any
 ) -> None:
     inside = lane_numbers() < WIDTH
     for member in range(len(members)):
         for row in range(len(rows)):
             at, place = row * WIDTH, members[member] + rows[row]
-            weight = select(inside, load(taper, at), 0) * trust[member]
+            weight = select(inside, load(taper, at), 0) * confidence[member]
             estimate = load(x, (member, at)) + load(mean, at)
             store(sums, place, load(sums, place) + weight * estimate)
             store(weights, place, load(weights, place) + weight)
