@@ -14,7 +14,7 @@ from dictlearn_cli.noise.model import Noise
 from dictlearn_cli.noise.spectrum import BLOCK
 from dictlearn_cli.restore.denoisers.base import ApplyPrior, Denoiser
 from dictlearn_cli.restore.denoisers.low_counts import may_be_low
-from dictlearn_cli.restore.denoisers.temporal_pca import Basis, TemporalPCA, ranked_bases
+from dictlearn_cli.restore.denoisers.temporal_pca import Basis, TemporalPCA, best_basis
 from dictlearn_cli.restore.denoisers.video_nl_bayes import VideoNLBayes
 from dictlearn_cli.restore.stacks.debiasing import refit_events, refit_spots
 from dictlearn_cli.restore.stacks.levels import Levels
@@ -79,15 +79,15 @@ class Scenes(Denoiser[Noise]):
         planes, powers = np.moveaxis(noisy, 3, 0), noise.relative_powers[0]
         means, (height, width) = planes.mean(axis=(2, 3), keepdims=True), planes.shape[2:]
         planes -= means
-        bases, still = ranked_bases(planes[0], powers, fixed), None
+        basis, still = best_basis(planes[0], powers, fixed), None
         if np.ptp(path, axis=0).max() > _MIN_DRIFT:
             still = registered(planes, path)
-            its_bases = ranked_bases(still[0, :, :height, :width], powers)
-            bases, still = (its_bases, still) if _is_better(its_bases, bases) else (bases, None)
+            its_basis = best_basis(still[0, :, :height, :width], powers)
+            basis, still = (its_basis, still) if _is_better(its_basis, basis) else (basis, None)
         if still is None:
-            estimate = np.moveaxis(self._compose(bases, path)(noisy, noise), 3, 0)
+            estimate = np.moveaxis(self._compose(basis, path)(noisy, noise), 3, 0)
         else:
-            still = self._compose(bases, 0 * path)(np.moveaxis(still, 0, 3), noise)
+            still = self._compose(basis, 0 * path)(np.moveaxis(still, 0, 3), noise)
             estimate = shifted(np.moveaxis(still, 3, 0), path)[..., :height, :width]
             del still
         for channel, its_noisy in zip(estimate, planes, strict=True):
@@ -96,21 +96,21 @@ class Scenes(Denoiser[Noise]):
         estimate += means - estimate.mean(axis=(2, 3), keepdims=True)
         return np.moveaxis(estimate, 0, 3)
 
-    def _compose(self, bases: list[Basis], path: np.ndarray) -> Denoiser[Noise]:
+    def _compose(self, basis: Basis, path: np.ndarray) -> Denoiser[Noise]:
         effort, is_best = self.picture.effort, self.picture.effort.quality == "best"
         # At `best` the self-ensemble is that of the whole pilot, not that of each component.
         inner = ApplyPrior(
             self.picture.prior, replace(effort, quality="fast") if is_best else effort
         )
         for_faint = replace(inner, prior=self.faint_prior or inner.prior)
-        pilot = TemporalPCA(inner, for_faint, bases, self_ensemble=is_best)
+        pilot = TemporalPCA(inner, for_faint, basis, self_ensemble=is_best)
         if effort.quality == "draft":
             return pilot
         return VideoNLBayes(pilot, np.rint(path).astype(int), effort)
 
 
-def _is_better(bases: list[Basis], others: list[Basis]) -> bool:
+def _is_better(basis: Basis, other: Basis) -> bool:
     """Costs overlook the faint components of a still scene, so there the change decides."""
-    if min(len(bases), len(others)) == 1:
-        return bases[0].change < (1 - _MIN_CHANGE_SAVED) * others[0].change
-    return others[0].cost - bases[0].cost > _MIN_COST_SAVED * abs(others[0].cost)
+    if basis.is_still or other.is_still:
+        return basis.change < (1 - _MIN_CHANGE_SAVED) * other.change
+    return other.cost - basis.cost > _MIN_COST_SAVED * abs(other.cost)

@@ -48,8 +48,6 @@ _EMPTY_VARIANCE, _EMPTY_STRENGTH = 1.06, 1.15
 # A component is faint if it has under this share of the highest cost. The draft denoiser takes
 # these, which saves most of the time and costs up to 0.2 dB.
 _FAINT = 0.3
-# A self-ensemble also uses the second-best basis, if its cost is within this share of the best's.
-_COST_TOLERANCE = 0.15
 
 
 class Basis(NamedTuple):
@@ -57,6 +55,7 @@ class Basis(NamedTuple):
 
     cost: float  # how far those images are from sparse
     change: float  # the mean variance of all the scene's principal components but the strongest
+    is_still: bool
     analysis: np.ndarray
     synthesis: np.ndarray
     faint: np.ndarray  # (M,): the images that hold little
@@ -69,21 +68,18 @@ class TemporalPCA(Denoiser[Noise]):
 
     inner: ApplyPrior
     for_faint: ApplyPrior
-    bases: list[Basis]  # from `ranked_bases`
+    basis: Basis
     self_ensemble: bool = False  # whether to average with the result for the planes upside down
 
     def __call__(self, noisy: np.ndarray, noise: Noise) -> np.ndarray:
-        best = self.bases[0]
-        estimate = self._in_basis(best, noisy, noise, step=1)
+        estimate = self._one_view(noisy, noise, step=1)
         if self.self_ensemble:
-            limit = best.cost + _COST_TOLERANCE * abs(best.cost)
-            second = [basis for basis in self.bases[:2] if basis.cost <= limit][-1]
-            estimate += self._in_basis(second, noisy, noise, step=-1)
+            estimate += self._one_view(noisy, noise, step=-1)
             estimate /= 2
         return estimate
 
-    def _in_basis(self, basis: Basis, noisy: np.ndarray, noise: Noise, step: int) -> np.ndarray:
-        count, height, width, channels = noisy.shape
+    def _one_view(self, noisy: np.ndarray, noise: Noise, step: int) -> np.ndarray:
+        basis, (count, height, width, channels) = self.basis, noisy.shape
         images = basis.analysis @ np.moveaxis(noisy, 3, 0).reshape(channels, count, -1)
         components = np.moveaxis(images.reshape(channels, -1, height, width), 0, 3)
         threads = self.inner.effort.threads
@@ -100,11 +96,11 @@ class TemporalPCA(Denoiser[Noise]):
         return np.moveaxis((basis.synthesis @ images).reshape(channels, *noisy.shape[:3]), 0, 3)
 
 
-def ranked_bases(planes: np.ndarray, powers: np.ndarray, fixed: float = 0) -> list[Basis]:
-    """Bases for `planes` (N, H, W) whose noise has the spectrum `powers` (64,), the best first.
+def best_basis(planes: np.ndarray, powers: np.ndarray, fixed: float = 0) -> Basis:
+    """The sparsest basis for `planes` (N, H, W), whose noise has the spectrum `powers` (64,).
 
-    Each cuts the planes into equal runs with a PCA of their own. Fast motion needs short runs, down
-    to single planes. If a few components of the whole leave only noise, that is the only basis.
+    Each candidate cuts the planes into equal runs with a PCA of their own. Fast motion needs short
+    runs, down to single planes. If a few components of the whole leave only noise, it is still.
     The share `fixed` of the noise is the same in every plane, so it adds up as a still scene does.
     """
     count, bases, blocks = len(planes), [], whitened_blocks(planes, powers)
@@ -119,10 +115,13 @@ def ranked_bases(planes: np.ndarray, powers: np.ndarray, fixed: float = 0) -> li
         cost = float(costs @ norms**2) * (1 + _MIXING_PENALTY * np.log2(count / runs))
         scales = (levels * strengths)[:, None]
         faint = np.add(costs, _NOISE_COST) < _FAINT * (max(costs) + _NOISE_COST)
-        bases.append(Basis(cost, change, frame / scales, (frame * scales).T, faint, strengths > 1))
-        if runs == 1 and strengths.max() > 1:
+        empty, is_still = strengths > 1, runs == 1 and strengths.max() > 1
+        bases.append(
+            Basis(cost, change, is_still, frame / scales, (frame * scales).T, faint, empty)
+        )
+        if is_still:
             break
-    return sorted(bases, key=lambda basis: basis.cost)
+    return min(bases, key=lambda basis: basis.cost)
 
 
 def _frame_of_runs(covariance: np.ndarray, runs: int, samples: int) -> tuple[np.ndarray, ...]:

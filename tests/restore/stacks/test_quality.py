@@ -107,7 +107,7 @@ def test_a_spike_keeps_its_height_and_has_no_echo(scene, rng):
     assert np.abs(np.delete(heights, 6)).max() < 0.05
 
 
-def test_dim_spots_and_frames_keep_their_light(rng):
+def test_dim_spots_and_frames_keep_their_flux(rng):
     spots = sum(4 * blob(row, column, 1.3) for row in (12, 32, 52) for column in (12, 32, 52))
     noisy = rng.poisson(np.broadcast_to(3 + spots, (16, SIDE, SIDE)))
     result = denoise(noisy)
@@ -120,6 +120,15 @@ def test_less_than_a_photon_a_pixel(scene, rng):
     clean = film(scene, 16) / 250
     noisy = rng.poisson(clean)
     assert lead(clean, noisy, gain=1, offset=0).mean() > 2
+
+
+def test_a_moving_scene_at_a_tenth_of_a_photon_beats_every_blur(scene, rng):
+    clean = film(scene, 12, (0.5, 1.5))
+    clean *= 0.1 / clean.mean()
+    noisy = rng.poisson(clean).astype(float)
+    widths = [(along, across, across) for along in (1, 2, 4) for across in (1.5, 2.5, 4)]
+    best = min(np.std(ndimage.gaussian_filter(noisy, one) - clean) for one in widths)
+    assert np.std(denoise(noisy) - clean) < 1.05 * best
 
 
 def test_no_seam_shows_between_windows(scene, rng):
