@@ -110,9 +110,14 @@ def test_a_picture_reaches_the_prior_through_two_wrappers(grey, rng, calls):
     assert functions[:4] == ["spy", "__call__", "__call__", "apply"]
 
 
-# Each floor is 0.05 to 0.1 dB under the result, which varies by about 0.001 dB between CPUs.
+# Each floor is 0.05 to 0.1 dB under what the shipped denoisers reach.
 @pytest.mark.parametrize(
-    ("kind", "floors"), [("grey", (99,) * 3), ("colour", (99,) * 3), ("counts", (99,) * 3)]
+    ("kind", "floors"),
+    [
+        ("grey", (27.25, 27.58, 27.67)),
+        ("colour", (28.8, 29.27, 29.38)),
+        ("counts", (18.9, 18.8, 18.85)),
+    ],
 )
 def test_the_quality_with_no_settings(colour, grey, psnr, kind, floors):
     rng, clean = np.random.default_rng(0), colour if kind == "colour" else grey
@@ -132,7 +137,7 @@ def peak_memory(image, **settings):
 
 
 def test_a_larger_picture_needs_no_more_memory_than_one_more_copy(rng):
-    small, large = (rng.integers(0, 99, (128, width), np.uint8) for width in (3072, 12288))
+    small, large = (rng.normal(99, 10, (128, width)).astype(np.uint8) for width in (3072, 9216))
     peak_memory(small[:64, :64])  # loads the denoiser
     assert peak_memory(large) - peak_memory(small) < 4.5 * (large.size - small.size)
 
