@@ -84,7 +84,7 @@ def _identity(path: Path | str) -> Identity:
 
 
 class _Search:
-    """Walks folders, and names the pictures that it has to pass over."""
+    """Walks folders, and names the images that it has to pass over."""
 
     def __init__(self, excluded: Identity, suffixes: tuple[str, ...] | None) -> None:
         self._excluded, self._suffixes = excluded, suffixes

@@ -1,6 +1,6 @@
-"""Recognising the pictures that the search of a folder does not take, so as to name them.
+"""Recognising the images that the search of a folder does not take, so as to name them.
 
-Their owner would miss them. Notes, tables and other files that lie among pictures are not named.
+Their owner would miss them. Notes, tables and other files that lie among images are not named.
 """
 
 import re
@@ -44,18 +44,18 @@ _SIGNATURES = (
     rb"RIFF....AVI ",
 )
 _SIGNATURE_BYTES = 212
-# GDAL's overviews and masks, and a camera's thumbnails, belong to a picture that is taken.
+# GDAL's overviews and masks, and a camera's thumbnails, belong to an image that is taken.
 _SIDECARS = (".ovr", ".msk", ".thm")
 
 
 def reason_to_name(path: Path) -> str | None:
-    """For a file without the suffix of a format that we read: a warning, if it is a picture."""
+    """For a file without the suffix of a format that we read: a warning, if it is an image."""
     name = re.sub(r"\.(gz|bz2|xz|zst)\Z", "", path.name.lower())
     if name.endswith(_SIDECARS):
         return None
     if Path(name).suffix in _SUFFIXES.split() or format_of_name(name):
         return UNREAD_FORMAT
-    with suppress(InputError, OSError):  # It is empty or private, and nothing says it is a picture.
+    with suppress(InputError, OSError):  # It is empty or private, and nothing says it is an image.
         with path.open("rb") as file:
             if re.match(b"|".join(_SIGNATURES), file.read(_SIGNATURE_BYTES), re.DOTALL):
                 return UNREAD_FORMAT

@@ -98,12 +98,13 @@ def rebuild(item: tuple[Key, Job], shared: Rebuilding, threads: int) -> Layout |
     check_size(job.name, layout, shared.max_pixels, layout.depth if len(entry.stride) == 3 else 1)
     planes = _planes(stored, layout, codes.dictionary, threads)
     try:
-        with reporting_damage(codes.path):  # The metadata is handed on as the file has it.
+        with reporting_damage(codes.path):  # Damaged metadata shows only when it is written.
             write_image(job.target, layout, planes, shared.writing, provenance=shared.record.text())
     except SettingsError as error:
         if job.target.name != Path(job.name).name:
             raise
-        raise DictlearnError(str(error)) from None  # The name is this entry's; others may do.
+        # The output is named after this entry, so only this entry fails, and not the whole run.
+        raise DictlearnError(str(error)) from None
     return layout
 
 
@@ -113,7 +114,7 @@ def _planes(
     """All the planes, volume by volume. Small ones are rebuilt many at a time."""
     entry, shape = stored.entry, (-1, layout.height, layout.width)
     numbers = iter(layout.volumes.flat if len(entry.stride) == 3 else range(layout.plane_count))
-    for parts in _runs(entry.part_count, entry.grid.count * entry.patch_length):
+    for parts in _batches(entry.part_count, entry.grid.count * entry.patch_length):
         pixels, alphas = _rebuild_parts(stored, dictionary, parts, threads), stored.alphas(parts)
         if np.isnan(pixels.max()):  # NaN stands for the pixels that were invalid in the input.
             if layout.nodata is not None:
@@ -128,6 +129,7 @@ def _planes(
 def _rebuild_parts(
     stored: RowsReader, dictionary: Dictionary, parts: range, threads: int
 ) -> np.ndarray:
+    """Some planes, or some volumes if the patches are 3-D."""
     grid, first = stored.entry.grid.stacked(len(parts)), parts.start * stored.entry.grid.count
 
     def decode(span: slice) -> tuple[np.ndarray, np.ndarray]:
@@ -143,6 +145,7 @@ def _rebuild_parts(
 
 
 def _patches(stored: RowsReader, dictionary: Dictionary, numbers: range) -> np.ndarray:
+    """Decode patches: norm · (code @ atoms) + mean."""
     rows = stored.rows(numbers)
     signals = rows.to_csr(len(dictionary.atoms)) @ dictionary.atoms
     patches = Preprocessing.undo(signals, rows.means, rows.norms)
@@ -162,7 +165,7 @@ def _write_matrix(target: Path, stored: RowsReader, shared: Rebuilding, threads:
         return convert_samples(_patches(stored, shared.codes.dictionary, numbers), dtype)
 
     shape = entry.n_patches, entry.patch_length
-    blocks = map_in_order(decode, _runs(*shape), threads)
+    blocks = map_in_order(decode, _batches(*shape), threads)
     write_vectors(target, suffix[1:] or matrix.format, matrix.variable, shape, dtype, blocks)
 
 
@@ -175,11 +178,12 @@ def _write_patch_file(target: Path, stored: RowsReader, shared: Rebuilding, thre
         positions = np.outer(np.arange(numbers.start, numbers.stop), (1, 0))
         return PatchBatch(_patches(stored, dictionary, numbers), 0, positions[:, 1], positions)
 
-    batches = map_in_order(decode, _runs(entry.n_patches, entry.patch_length), threads)
+    batches = map_in_order(decode, _batches(entry.n_patches, entry.patch_length), threads)
     contents = [entry.name], batches, entry.n_patches
     write_patches(target, entry.patch_size, entry.channels, *contents, shared.record.text())
 
 
-def _runs(count: int, values_of_each: int) -> Iterator[range]:
+def _batches(count: int, values_of_each: int) -> Iterator[range]:
+    """Split `range(count)` so that each part has about `RUN_VALUES` values."""
     length = max(RUN_VALUES // values_of_each, 1)
     return (range(start, min(start + length, count)) for start in range(0, count, length))
