@@ -43,7 +43,7 @@ class PatchGrid:
         """The shape, grown along any axis that is shorter than a patch."""
         return tuple(map(max, self.shape, self.size))
 
-    @property
+    @cached_property
     def counts(self) -> tuple[int, ...]:
         """The number of patches along each axis."""
         axes = zip(self.padded_shape, self.size, self.strides, strict=True)

@@ -35,6 +35,8 @@ from dictlearn_cli.settings.patches import VectorSettings
 # Round figures, which bound the memory of one read and change no patch. A plane with more samples
 # is read in cells: as high as a usual TIFF tile, and wide, since a strip spans the plane.
 _CELL_ROWS, _CELL_SAMPLES = 512, 2**24
+# Planes are read together if this many fit one read. Larger ones are better cached singly.
+_MIN_TOGETHER = 16
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,8 @@ class ImagePatches:
         shape = (layout.depth, layout.height, layout.width)[-len(self.size) :]
         self.grid = PatchGrid(shape, self.size, extraction.stride)  # of one plane or volume
         # For 2-D patches, each plane is a volume of its own.
-        self._volumes = layout.volumes if len(self.size) == 3 else np.c_[: layout.plane_count]
+        planes = np.arange(layout.plane_count)
+        self._volumes = layout.volumes if len(self.size) == 3 else planes[:, None]
         self.count = len(self._volumes) * self.grid.count
         self._depth = math.prod(self.size[:-2])
         self._cell = _cell_shape(layout, image.source.by_region)
@@ -103,7 +106,8 @@ class ImagePatches:
         """
         planes, corners = self._locate(numbers)
         planes, corners = planes.ravel(), corners.repeat(self._depth, axis=0)
-        blocks = planes // max(SAMPLES_PER_READ // self.cell_samples, 1)
+        together = SAMPLES_PER_READ // self.cell_samples
+        blocks = (planes - planes.min()) // together if together >= _MIN_TOGETHER else planes
         if self._cell != self.grid.shape[-2:]:
             cells = (blocks, *(corners // self._cell).T)
             blocks = np.ravel_multi_index(cells, [axis.max() + 1 for axis in cells])

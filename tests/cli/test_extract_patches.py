@@ -57,12 +57,13 @@ def test_planes_and_volumes_of_a_hyperstack(dictlearn, folder, size, count):
     size=st.lists(st.integers(1, 6), min_size=2, max_size=3).map(tuple),
     stride=st.integers(1, 4),
     cell_samples=st.sampled_from([64, 10**6]),
-    samples_per_read=st.sampled_from([1, 900, 10**6]),
+    samples_per_read=st.sampled_from([1, 2000, 10**6]),
 )
 def test_patches_are_slices_of_the_mirrored_image_however_it_is_read(
     folder, monkeypatch, shape, size, stride, cell_samples, samples_per_read
 ):
     monkeypatch.setattr(patches, "_CELL_ROWS", 8)
+    monkeypatch.setattr(patches, "_MIN_TOGETHER", 2)
     monkeypatch.setattr(patches, "_CELL_SAMPLES", cell_samples)
     monkeypatch.setattr(patches, "SAMPLES_PER_READ", samples_per_read)
     stack = noise(*shape) // 8

@@ -15,7 +15,7 @@ from dictlearn_cli.io.images.reading import ImageSource
 from dictlearn_cli.settings.files import ReadSettings
 
 # Small planes are fetched in one call, up to this round number of samples, as each call costs time.
-SAMPLES_PER_READ = 2**18
+SAMPLES_PER_READ = 2**20
 
 
 @dataclass(frozen=True)
