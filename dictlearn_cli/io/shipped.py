@@ -38,11 +38,6 @@ class ShippedPrior(Prior):
     def denoise(self, noisy: np.ndarray, noise: Noise, effort: Effort) -> np.ndarray:
         return _prior_for(noisy, effort).denoise(noisy, noise, effort)
 
-    def denoise_with_error(
-        self, noisy: np.ndarray, noise: Noise, effort: Effort
-    ) -> tuple[np.ndarray, np.ndarray | None]:
-        return _prior_for(noisy, effort).denoise_with_error(noisy, noise, effort)
-
 
 def _prior_for(image: np.ndarray, effort: Effort) -> TunedPrior:
     return TunedPrior(shipped_denoiser(image.shape[-1], effort.quality))
