@@ -103,8 +103,8 @@ def micrograph_rows(clean: list[np.ndarray]) -> Iterator[list[str]]:
             f"{np.mean(list(map(measure, images, truths))):.2f}"
             for measure, images in ((psnr, damaged), (peer, damaged), (psnr, results))
         )
-        light = max((x.sum() / y.sum() - 1 for x, y in zip(results, damaged, strict=True)), key=abs)
-        yield [str(peak), *figures, f"{light:+.2%}"]
+        flux = max((x.sum() / y.sum() - 1 for x, y in zip(results, damaged, strict=True)), key=abs)
+        yield [str(peak), *figures, f"{flux:+.2%}"]
 
 
 if __name__ == "__main__":

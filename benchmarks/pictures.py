@@ -11,8 +11,8 @@ from benchmarks.workload import THREADS
 from dictlearn_cli.io.discovery import find_inputs
 
 
-def paths_in(*places: str | Path) -> list[Path]:
-    return [found.path for found in find_inputs(list(map(str, places)))]
+def paths_in(*locations: str | Path) -> list[Path]:
+    return [found.path for found in find_inputs(list(map(str, locations)))]
 
 
 def read(path: Path) -> np.ndarray:

@@ -109,7 +109,7 @@ def time_lapse_rows(frames: int = 16, side: int = 192) -> Iterator[list[str]]:
     blur = np.min([errors(ndimage.gaussian_filter(counts, one)) for one in widths], axis=0)
     for stack in ("planes", "auto"):
         result = (ours(noisy, axes="TCYX", stack=stack) - OFFSET) / GAIN
-        light = [
+        flux = [
             np.sum(result[:, 1, boxes == peak] - GROUND)
             / np.sum(counts[:, 1, boxes == peak] - GROUND)
             for peak in SPOT_PEAKS
@@ -117,7 +117,7 @@ def time_lapse_rows(frames: int = 16, side: int = 192) -> Iterator[list[str]]:
         yield [
             f"`{stack}`",
             *(f"{lead:+.1f} dB" for lead in 10 * np.log10(blur / errors(result))),
-            ", ".join(f"{share:.2f}" for share in light),
+            ", ".join(f"{share:.2f}" for share in flux),
             f"{np.abs(result.mean(axis=(2, 3)) / photons.mean(axis=(2, 3)) - 1).max():.1%}",
         ]
 

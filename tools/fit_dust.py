@@ -44,7 +44,7 @@ def overlay(rng: np.random.Generator) -> np.ndarray:
     """How much of each pixel some specks and hairs cover. Half are drawn with hard edges."""
     zoom = rng.choice([1, 3])
     canvas = Image.new("L", (SIDE * zoom,) * 2)
-    pen, places = ImageDraw.Draw(canvas), np.mgrid[: SIDE * zoom, : SIDE * zoom]
+    pen, coordinates = ImageDraw.Draw(canvas), np.mgrid[: SIDE * zoom, : SIDE * zoom]
     for _ in range(rng.poisson(0.6)):
         turns = rng.uniform(0, np.pi) if rng.random() < 0.75 else np.pi / 2 * rng.integers(2)
         bend = rng.choice([0, 0, 0.05, 0.25])
@@ -58,7 +58,7 @@ def overlay(rng: np.random.Generator) -> np.ndarray:
         centre = rng.uniform(0, SIDE * zoom, (2, 1, 1))
         centre = centre.round() if rng.random() < 0.5 else centre
         radii = zoom * np.exp(rng.uniform(-0.4, 1.6)) * np.array([1, rng.choice([1, 1, 0.6])])
-        offsets = np.abs(places - centre) / rng.permutation(radii)[:, None, None]
+        offsets = np.abs(coordinates - centre) / rng.permutation(radii)[:, None, None]
         cover[(np.hypot(*offsets) if rng.random() < 0.85 else offsets.max(axis=0)) <= 1] = 1
     cover = cover.reshape(SIDE, zoom, SIDE, zoom).mean(axis=(1, 3))
     return ndimage.gaussian_filter(cover, rng.uniform(0.3, 0.7)) if rng.random() < 0.2 else cover

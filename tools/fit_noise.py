@@ -41,7 +41,7 @@ def losses(weights: Weights, examples: Examples, chosen: np.ndarray) -> Weights:
     """Each is an error in the logarithm of a power, but for the last two."""
     batch = {name: values[chosen].astype("f4") for name, values in examples.items()}
     present = np.arange(batch["features"].shape[1]) < batch["count"][:, None]
-    groups = network.memberships(batch["features"][..., 1], batch["places"]) * present[:, None]
+    groups = network.memberships(batch["features"][..., 1], batch["positions"]) * present[:, None]
     groups, given = torch.from_numpy(groups), {k: torch.from_numpy(v) for k, v in batch.items()}
     predicted = network.forward(weights, given["features"], groups, torch)
     slight, clean, sizes = given["slight"][:, None], given["clean"], groups.sum(-1) + 1e-3

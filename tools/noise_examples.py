@@ -73,7 +73,7 @@ def examples(pictures: Pictures, seed: int) -> dict[str, np.ndarray] | None:
     if not (4 <= len(blocks) <= BLOCKS and sample.scale.all()):
         return None
     inputs, unit = features(blocks, sample.area)
-    values = Blocks.of(errors.cells, errors.places)[chosen].coefficients()
+    values = Blocks.of(errors.cells, errors.positions)[chosen].coefficients()
     powers, spectrum = powers_of(
         values * (errors.scale / sample.scale)[:, None, None], sample.scale
     )
@@ -87,7 +87,7 @@ def examples(pictures: Pictures, seed: int) -> dict[str, np.ndarray] | None:
         return np.pad(array, widths).astype(kind)
 
     each = {
-        "places": padded(blocks.places, "f2"),
+        "positions": padded(blocks.positions, "f2"),
         "spectrum": np.resize(1 if flat else spectrum, (3, 64)).astype("f4"),
         "count": len(blocks),
         "channels": channels,

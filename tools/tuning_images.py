@@ -67,8 +67,8 @@ def surface(size: int, photographs: list[np.ndarray], rng: np.random.Generator) 
         corner = rng.uniform(0, source.shape)
         zoom = rng.uniform(0.4, 1)
         where = [corner[0] + zoom * y, corner[1] + zoom * x]
-        piece = ndimage.map_coordinates(source, where, order=1, mode="mirror")
-        shade += rng.uniform(0.2, 1) * (piece - piece.mean())
+        crop = ndimage.map_coordinates(source, where, order=1, mode="mirror")
+        shade += rng.uniform(0.2, 1) * (crop - crop.mean())
     return shade[..., None] * (1 + rng.normal(0, 0.25, 3))
 
 

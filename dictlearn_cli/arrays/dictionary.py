@@ -12,7 +12,7 @@ from dictlearn_cli.settings.fields import name_of
 from dictlearn_cli.settings.patches import WHOLE, size_text
 
 # A guess for unlabelled 3-D patches: a last axis up to this length is channels, and not the width.
-_MOST_GUESSED_CHANNELS = 5
+_MAX_GUESSED_CHANNELS = 5
 
 
 def patch_shape(size: tuple[int, ...], channels: int) -> tuple[int, ...]:
@@ -31,7 +31,7 @@ def patch_geometry(
         channels, rest = divmod(math.prod(shape), math.prod(size))
         if not rest:
             return size, channels
-    if len(shape) == 4 or (len(shape) == 3 and shape[-1] <= _MOST_GUESSED_CHANNELS):
+    if len(shape) == 4 or (len(shape) == 3 and shape[-1] <= _MAX_GUESSED_CHANNELS):
         return shape[:-1], shape[-1]
     return shape, 1
 

@@ -10,7 +10,7 @@ from dictlearn_cli.settings.patches import MontageSettings
 
 # Round guesses: a side in pixels that fits a screen, and a size that fits in memory.
 _SIDE = 1000
-_MOST_PIXELS = 2**28
+_MAX_PIXELS = 2**28
 
 
 def draw_montage(dictionary: Dictionary, settings: MontageSettings | None = None) -> np.ndarray:
@@ -29,8 +29,8 @@ def draw_montage(dictionary: Dictionary, settings: MontageSettings | None = None
     zoom = settings.zoom or min(max(_SIDE // max(columns * width, rows * height), 2), 32)
     gap = max(zoom // 2, 1)
     down, across = height * zoom + gap, width * zoom + gap
-    if rows * down * columns * across > _MOST_PIXELS:
-        raise SettingsError(f"the montage would be past {_MOST_PIXELS:,} pixels; lower zoom")
+    if rows * down * columns * across > _MAX_PIXELS:
+        raise SettingsError(f"the montage would be past {_MAX_PIXELS:,} pixels; lower zoom")
     montage = np.zeros((rows * down + gap, columns * across + gap, colours), np.uint8)
     for number, tile in enumerate(tiles):
         top, left = number // columns * down, number % columns * across

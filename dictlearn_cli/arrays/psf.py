@@ -25,8 +25,8 @@ def drawn_psf(shape: str, numbers: list[float]) -> np.ndarray:
         lines = [np.exp(-0.5 * (_around(_GAUSSIAN_SIGMAS * s + 0.5) / s) ** 2) for s in sigmas]
         return reduce(np.multiply.outer, [line.astype(np.float32) for line in lines])
     if shape == "disk":
-        places = _around(numbers[0] + 0.5)
-        fine = np.add.outer(places, (np.arange(_SUBPIXELS) + 0.5) / _SUBPIXELS - 0.5) ** 2
+        coordinates = _around(numbers[0] + 0.5)
+        fine = np.add.outer(coordinates, (np.arange(_SUBPIXELS) + 0.5) / _SUBPIXELS - 0.5) ** 2
         inside = np.add.outer(fine, fine) <= max(numbers[0], 0.5) ** 2
         return inside.mean(axis=(1, 3))
     # A line one pixel thick: each pixel by its distance from the path of the line's middle.
@@ -129,9 +129,9 @@ def _centred(psf: np.ndarray) -> np.ndarray:
     widths = []
     for axis in axes:
         flux = _profile(psf, axis)
-        places = np.arange(len(flux)) - len(flux) // 2
-        centroid = flux @ places
-        if is_asymmetric and centroid**2 <= flux @ (places - centroid) ** 2:
+        coordinates = np.arange(len(flux)) - len(flux) // 2
+        centroid = flux @ coordinates
+        if is_asymmetric and centroid**2 <= flux @ (coordinates - centroid) ** 2:
             centroid = 0
         # Between two pixels, the nearer to the middle is taken.
         origin = len(flux) // 2 + round(centroid - 0.01 * np.sign(centroid))

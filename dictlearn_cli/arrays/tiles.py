@@ -1,4 +1,4 @@
-"""Cutting an image into overlapping tiles, so that memory does not grow with its size."""
+"""Splitting an image into overlapping tiles, so that memory does not grow with its size."""
 
 import math
 from collections.abc import Iterator

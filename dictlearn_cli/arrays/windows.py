@@ -1,4 +1,4 @@
-"""Finding the stacks of an image, and cutting each into overlapping windows of planes."""
+"""Finding the stacks of an image, and splitting each into overlapping windows of planes."""
 
 import math
 from collections.abc import Mapping

@@ -15,7 +15,7 @@ from dictlearn_cli.settings.errors import SettingsError
 
 Item = TypeVar("Item")
 
-# The usual file systems of these take `A.png` and `a.png` for one file.
+# By default, Windows and macOS take `A.png` and `a.png` for one file.
 IGNORES_CASE = sys.platform in ("win32", "darwin")
 
 
@@ -61,7 +61,7 @@ class Job:
         return replace(self, frames=frames, **paths)  # type: ignore[arg-type]
 
     def as_typed(self, message: str) -> str:
-        """A message about the absolute job, with the paths of this one."""
+        """Replace the absolute paths in a worker's message with those that the user typed."""
         for path in self.reads + self.writes:
             message = message.replace(str(path.absolute()), str(path))
         return message
@@ -141,10 +141,11 @@ def refuse_overwriting(outputs: Iterable[Path | str], inputs: Iterable[Path | st
             )
 
 
-def folders_left(inputs: Iterable[Input], output: Path | str) -> set[Path]:
+def input_only_folders(inputs: Iterable[Input], output: Path | str) -> set[Path]:
     """The folders that hold inputs and not their output, up to those that were searched.
 
-    Whoever cannot enter them cannot read the inputs, and so may not read the output.
+    They limit the output's permissions: whoever cannot enter them cannot read the inputs, and so
+    must not be able to read the output.
     """
     folders: set[Path] = set()
     for found in inputs:

@@ -80,7 +80,7 @@ def inputs_of_one_output(
     elif batch.skip_existing and run.provenance.is_up_to_date([run.output], paths):
         run.report.detail(f"{run.output}: up to date")
         run.report.record(output=run.output, status="skipped")
-    elif not run.claim(writes, [*paths, *planning.folders_left(inputs, run.output)]):
+    elif not run.claim(writes, [*paths, *planning.input_only_folders(inputs, run.output)]):
         run.report.record(output=run.output, status="skipped")
     elif batch.dry_run:
         run.report.result(run.output, inputs=paths, output=run.output, status="planned")
@@ -152,7 +152,7 @@ def is_due(run: Run, job: Job, reads: Sequence[Path | str]) -> bool:
 def _claim(run: Run, job: Job, reads: Paths) -> bool:
     # The source of a job of `reconstruct` is only a name.
     sources = [Input(job.source, job.name)] if job.source in reads else []
-    return run.claim(job.writes, [*reads, *planning.folders_left(sources, job.target)])
+    return run.claim(job.writes, [*reads, *planning.input_only_folders(sources, job.target)])
 
 
 def announce(run: Run, job: Job, status: str, **fields: Any) -> None:

@@ -42,14 +42,14 @@ def numbered_runs(jobs: Sequence[Job]) -> Iterator[list[Job]]:
         numbers = [int(digits) for digits in _NUMBER.findall(job.source.name)]
         alike[job.source.parent, _NUMBER.sub("0", job.source.name)].append((numbers, job))
     for (_, pattern), files in alike.items():
-        places = _stack_number_places(pattern, [numbers for numbers, _ in files])
+        positions = _stack_number_positions(pattern, [numbers for numbers, _ in files])
         runs = defaultdict(list)
         for numbers, job in sorted(files, key=lambda file: file[0]):
-            runs[*(numbers[place] for place in places)].append(job)
+            runs[*(numbers[position] for position in positions)].append(job)
         yield from runs.values()
 
 
-def _stack_number_places(pattern: str, numbers: list[list[int]]) -> list[int]:
+def _stack_number_positions(pattern: str, numbers: list[list[int]]) -> list[int]:
     """Which of the numbers in a name tell one stack from another.
 
     `pattern` is the name with a 0 for each number, and `numbers` has a row for each file.
@@ -59,18 +59,21 @@ def _stack_number_places(pattern: str, numbers: list[list[int]]) -> list[int]:
     ignored. A repeating number after the label of a channel or a position is never the frame's.
     """
     distinct = [len(set(column)) for column in zip(*numbers, strict=True)]
-    places, text_before = range(len(distinct)), pattern.split("0")
+    positions, text_before = range(len(distinct)), pattern.split("0")
     labelled = [
-        distinct[place] < len(numbers) and bool(_OTHER_STACK.search(text_before[place]))
-        for place in places
+        distinct[position] < len(numbers) and bool(_OTHER_STACK.search(text_before[position]))
+        for position in positions
     ]
     frame = max(
-        places,
-        key=lambda place: (distinct[place] > 1 and not labelled[place], distinct[place]),
+        positions,
+        key=lambda position: (
+            distinct[position] > 1 and not labelled[position],
+            distinct[position],
+        ),
         default=None,
     )
     return [
-        place
-        for place in places
-        if place != frame and (labelled[place] or 2 * distinct[place] <= len(numbers))
+        position
+        for position in positions
+        if position != frame and (labelled[position] or 2 * distinct[position] <= len(numbers))
     ]

@@ -1,4 +1,4 @@
-"""The commands. Each is the function of its own name in `commands/` under that name."""
+"""The list of commands. `show-atoms`, say, is `show_atoms` in `commands/show_atoms.py`."""
 
 from difflib import get_close_matches
 from importlib import import_module
@@ -41,6 +41,6 @@ def load_command(name: str) -> Any:
 
 
 def suggestion(word: str, known: list[str], otherwise: str) -> str:
-    """The way out of a mistyped word."""
+    """A hint for a mistyped word: the nearest known one, or `otherwise` if none is near."""
     nearest = get_close_matches(word, known, n=1)
     return f"did you mean {nearest[0]}?" if nearest else otherwise

@@ -116,7 +116,7 @@ class Command(click.Command):
     def invoke(self, ctx: click.Context) -> int:
         """Run the command, and return its exit status."""
         given = ctx.params
-        typed: dict[str, Any] = {}
+        typed: dict[str, Any] = {}  # the settings that the user gave, in YAML or as flags
         if given["config"] is not None:
             from dictlearn_cli.cli.config import configured_values
 

@@ -16,12 +16,12 @@ import h5py
 import numpy as np
 
 # HDF5 keeps up to 64 KiB in a header, attributes included.
-MOST_IN_HEADER_BYTES = 2**15
+MAX_BYTES_IN_HEADER = 2**15
 # A chunk is read or written whole, however little of it is wanted. This is a round guess between
 # slow reads of single rows and a large index of chunks.
 CHUNK_BYTES = 2**17
 # Nearly every intact file ends in a checksum, so one that ends in this many zeros is read whole.
-SUSPECT_ZEROS = 8
+TRAILING_ZEROS = 8
 HEAP_HEADER = re.compile(rb"(?s)GCOL\x01\0\0\0(.{8})")
 # Files are searched in blocks of this size. The heap with the root's attributes is in the first.
 SEARCH_BYTES = 2**20
@@ -30,7 +30,7 @@ SEARCH_BYTES = 2**20
 def write_array(parent: h5py.Group, name: str, values: Any) -> None:
     """What `parent[name] = values` does, with checksums."""
     values = np.asarray(values, order="C")
-    if values.nbytes > MOST_IN_HEADER_BYTES:
+    if values.nbytes > MAX_BYTES_IN_HEADER:
         create_array(parent, name, values.shape, values.dtype)[...] = values
         return
     folder, _, own_name = name.rpartition("/")
@@ -76,7 +76,7 @@ def check_tail(file: h5py.File) -> None:
                 member[chunk]
 
     with Path(file.filename).open("rb") as raw:
-        raw.seek(-SUSPECT_ZEROS, os.SEEK_END)
+        raw.seek(-TRAILING_ZEROS, os.SEEK_END)
         if not any(raw.read()):
             file.visititems(read_through)
 

@@ -26,7 +26,7 @@ POOLED_ORIGIN = np.dtype([("name", object), ("index", np.int64)])
 _PATCHES_PER_READ = 2**15
 _VALUES_PER_BLOCK = 2**22
 # A sparse matrix of MATLAB's takes 12 bytes for a non-zero, and a variable has less than 2 GiB.
-_MOST_MAT_NONZEROS = 2**31 // 13
+_MAX_MAT_NONZEROS = 2**31 // 13
 # A spreadsheet might take a name for a formula, a number or a date, unless it begins with a letter
 # or a digit and has a suffix.
 _PLAINLY_TEXT = re.compile(r"(?s)\w.*\.[A-Za-z][A-Za-z0-9]+(:.*)?")
@@ -66,7 +66,7 @@ def write_codes_matrix(path: Path, format: str, codes: csr_array) -> None:
         with path.open("wb") as file:
             save_npz(file, codes, compressed=False)
     elif format == "mat":
-        if codes.nnz > _MOST_MAT_NONZEROS:
+        if codes.nnz > _MAX_MAT_NONZEROS:
             raise SettingsError(f"{codes.nnz:,} non-zeros are too many for .mat; export to .npz")
         path.write_bytes(mat_bytes({"codes": codes.astype(np.float64)}))  # MATLAB has no other.
     else:

@@ -11,7 +11,7 @@ import h5py
 import numpy as np
 
 from dictlearn_cli.arrays.dictionary import Dictionary
-from dictlearn_cli.io.checksums import MOST_IN_HEADER_BYTES, create_array, write_array
+from dictlearn_cli.io.checksums import MAX_BYTES_IN_HEADER, create_array, write_array
 from dictlearn_cli.io.coded_input import CodedInput, Rows, joined
 from dictlearn_cli.io.codes_file import KIND, VERSION
 from dictlearn_cli.io.dictionary_file import write_dictionary
@@ -20,7 +20,7 @@ from dictlearn_cli.io.images.anonymous import anonymous
 
 # With `pack`, a picture of at most so many patches is small, and a group has at most so many.
 # They are round figures, which bound the codes that wait in memory for their group to fill.
-_SMALL_PICTURE, _MOST_SHARED = 2**12, 2**18
+_SMALL_PICTURE, _MAX_SHARED_PATCHES = 2**12, 2**18
 
 
 class CodedRun(NamedTuple):
@@ -55,7 +55,8 @@ class CodesWriter:
             runs = list(runs)
             # The names must fit the group's header, whose checksum then covers them.
             room = (len(self._names) + 1) * max(self._longest_name, len(name))
-            full = room > MOST_IN_HEADER_BYTES or len(self._names) * entry.n_patches > _MOST_SHARED
+            patches = len(self._names) * entry.n_patches
+            full = room > MAX_BYTES_IN_HEADER or patches > _MAX_SHARED_PATCHES
             if full or nameless != self._shared:
                 self.flush()
             self._shared, self._longest_name = nameless, max(self._longest_name, len(name))

@@ -8,7 +8,7 @@ from pathlib import Path
 from dictlearn_cli.io.streams import input_name, unreadable
 from dictlearn_cli.settings.errors import DictlearnError, InputError
 
-# A decoder's own `OSError` has no number, and a wild offset in a header makes a seek fail.
+# A decoder's own `OSError` has no errno, and a corrupt offset in a header makes a seek fail.
 ERRORS_OF_BAD_CONTENTS = (None, errno.EINVAL, errno.EOVERFLOW)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from dictlearn_cli.arrays.dictionary import patch_geometry, patch_shape
 
 # A round limit, which admits a grey picture of 1024×1024 as one patch.
-MOST_PATCH_VALUES = 2**20
+MAX_PATCH_VALUES = 2**20
 
 
 def write_geometry(file: h5py.File, size: tuple[int, ...], channels: int) -> None:
@@ -20,10 +20,10 @@ def read_geometry(
     file: h5py.File, shape: tuple[int, ...], hint: tuple[int, ...] | None = None
 ) -> tuple[tuple[int, ...], int]:
     """The size and channels of the patches in a dataset of `shape`, one patch per row."""
-    if not 2 <= len(shape) <= 5 or not 0 < math.prod(shape[1:]) <= MOST_PATCH_VALUES:
+    if not 2 <= len(shape) <= 5 or not 0 < math.prod(shape[1:]) <= MAX_PATCH_VALUES:
         raise ValueError(
             f"the shape {shape} is not one patch per row, within the limit of "
-            f"{MOST_PATCH_VALUES:,} values each"
+            f"{MAX_PATCH_VALUES:,} values each"
         )
     if "patch_size" not in file.attrs or "format" not in file.attrs:
         return patch_geometry(shape[1:], hint)

@@ -38,7 +38,7 @@ class State(Enum):
     UNCHANGED = auto()
     CUT_SHORT = auto()
     CHANGED = auto()
-    FOREIGN = auto()
+    FOREIGN = auto()  # not recognised as an output of this program
 
 
 def fill_seal(path: Path) -> bool:
@@ -122,11 +122,11 @@ def _check_zarr_seal(folder: Path, seal: re.Match[bytes]) -> State:
     sealed, found = set(re.findall("." * 16, seal[2].decode())), _member_hashes(folder, seal[0])
     if sealed == set(found.values()):
         return State.UNCHANGED
-    strangers = (member for member, digest in found.items() if digest not in sealed)
-    return State.CUT_SHORT if all(map(_is_cut_chunk, strangers)) else State.CHANGED
+    differing = (member for member, digest in found.items() if digest not in sealed)
+    return State.CUT_SHORT if all(map(_is_truncated_chunk, differing)) else State.CHANGED
 
 
-def _is_cut_chunk(member: Path) -> bool:
+def _is_truncated_chunk(member: Path) -> bool:
     """A chunk is named by a number, and bytes 12 to 15 of its Blosc header give its length."""
     if not member.name.isdecimal():
         return False

@@ -13,11 +13,11 @@ JPEG_START, JPEG_END = b"\xff\xd8", b"\xff\xd9"
 TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 HDF5_START = b"\x89HDF"
 NIFTI_START, NIFTI_HEADER_BYTES = (348).to_bytes(4, "little"), 352
-# By the TIFF standard: Software; the places and lengths of strips, and of tiles; SHORT and LONG8.
+# By the TIFF standard: Software; the offsets and lengths of strips, and of tiles; SHORT and LONG8.
 SOFTWARE_TAG = 305
 TIFF_DATA_TAGS = ((273, 279), (324, 325))
 TIFF_NUMBERS = {3: "H", 16: "Q"}
-MOST_TIFF_TAGS = 2**16  # Their codes have 16 bits.
+MAX_TIFF_TAGS = 2**16  # Their codes have 16 bits.
 # One block of a file system holds any of these headers.
 PEEK_BYTES = 4096
 # Large files are read in blocks of this size, which bounds the memory in use.
@@ -83,7 +83,7 @@ class FirstTiffPage:
         offset, count = (struct.Struct(order + code) for code in ("QQ" if big else "IH"))
         entry = struct.Struct(order + ("HHQ8s" if big else "HHI4s"))
         file.seek(*offset.unpack_from(start, offset.size))
-        length = min(*count.unpack(file.read(count.size)), MOST_TIFF_TAGS) * entry.size
+        length = min(*count.unpack(file.read(count.size)), MAX_TIFF_TAGS) * entry.size
         directory = file.read(length + offset.size)
         self._file, self._order, self._offset = file, order, offset
         self._tags = {code: rest for code, *rest in entry.iter_unpack(directory[:length])}
@@ -99,7 +99,7 @@ class FirstTiffPage:
 
     def end(self) -> int:
         """The least length of the file: past the last strip or tile, and the next page's start."""
-        ends = (self._last(places) + self._last(lengths) for places, lengths in TIFF_DATA_TAGS)
+        ends = (self._last(offsets) + self._last(lengths) for offsets, lengths in TIFF_DATA_TAGS)
         return max(self._next_page + 1, *ends)
 
     def _last(self, code: int) -> int:

@@ -15,7 +15,7 @@ from dictlearn_cli.io.atomic import atomic_output
 from dictlearn_cli.io.damage import reporting_damage
 from dictlearn_cli.io.formats import format_of_contents
 from dictlearn_cli.io.matrices import mat_bytes, mat_variables, npz_variables, write_npy
-from dictlearn_cli.io.patch_geometry import MOST_PATCH_VALUES
+from dictlearn_cli.io.patch_geometry import MAX_PATCH_VALUES
 from dictlearn_cli.io.streams import first_bytes, input_name, readable_path
 from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.patches import USUAL_VARIABLE, size_text
@@ -92,10 +92,10 @@ def open_vectors(path: Path, variable: str | None) -> Vectors:
             f"{what} has the shape {matrix.shape}; give a matrix with a vector in each row"
             + pictures
         )
-    if matrix.shape[1] > MOST_PATCH_VALUES:
+    if matrix.shape[1] > MAX_PATCH_VALUES:
         raise InputError(
             f"{what} has rows of {matrix.shape[1]:,} values, past the limit of "
-            f"{MOST_PATCH_VALUES:,}; is it transposed?"
+            f"{MAX_PATCH_VALUES:,}; is it transposed?"
         )
     return Vectors(path, matrix, chosen)
 

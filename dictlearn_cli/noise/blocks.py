@@ -23,7 +23,8 @@ _SQUARE = np.r_[0, 1 + np.add.outer(np.arange(BLOCK) // 2 * 4, np.arange(BLOCK) 
 _SQUARES = (np.eye(17)[_SQUARE] / np.bincount(_SQUARE)).T.astype(np.float32)
 # Added to powers before a logarithm or a division, in units of a flat block's power.
 _POWER_FLOOR = np.float32(1e-3)
-# A flat block is one at this quantile of the high-frequency power.
+# A flat block is one at this quantile of the high-frequency power. A round guess: a lower one
+# avoids more texture, but rests on fewer blocks.
 _FLAT_QUANTILE = 0.2
 # The network was trained on samples of up to this many pixels.
 _TRAINING_AREA = 128**2
@@ -34,20 +35,20 @@ class Blocks:
     """The last axis counts the blocks, so that sums over a block are quick."""
 
     pixels: np.ndarray  # (C, 64, n), float32 of moderate size
-    places: np.ndarray  # (2, n): the row and the column, each from 0 to 1
+    positions: np.ndarray  # (2, n): the row and the column, each from 0 to 1
     cells: np.ndarray  # (n,): the number of the cell that each is from
 
     @classmethod
-    def of(cls, cells: np.ndarray, places: np.ndarray) -> "Blocks":
-        """From cells (n, 16, 16, C) at `places` (n, 2)."""
+    def of(cls, cells: np.ndarray, positions: np.ndarray) -> "Blocks":
+        """From cells (n, 16, 16, C) at `positions` (n, 2)."""
         count, channels = len(cells), cells.shape[-1]
         pixels = cells.reshape(count, 2, BLOCK, 2, BLOCK, channels).transpose(5, 2, 4, 0, 1, 3)
         numbers = np.arange(count).repeat(4)
-        return cls(pixels.reshape(channels, BLOCK**2, -1), places.T[:, numbers], numbers)
+        return cls(pixels.reshape(channels, BLOCK**2, -1), positions.T[:, numbers], numbers)
 
     def __getitem__(self, chosen: np.ndarray) -> "Blocks":
         pixels = self.pixels.take(chosen, axis=-1)
-        return Blocks(pixels, self.places[:, chosen], self.cells[chosen])
+        return Blocks(pixels, self.positions[:, chosen], self.cells[chosen])
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -77,7 +78,7 @@ class Blocks:
 def features(blocks: Blocks, area: int) -> tuple[np.ndarray, np.ndarray]:
     """The features (C, n, 62) of blocks from `area` pixels, and the power (C,) that is their unit.
 
-    The first trait is the logarithm of the block's power, and the second the rank of its mean.
+    The first feature is the logarithm of the block's power, and the second the rank of its mean.
     """
     values = blocks.coefficients()
     power = np.einsum("ckn,ckn->cn", values[:, 1:], values[:, 1:]) / (BLOCK**2 - 1)

@@ -18,7 +18,7 @@ from dictlearn_cli.noise.sample import Sample
 # In standard errors of a sum over cells. A Gaussian exceeds this about twice in 10⁹.
 _SURE_PATTERN = 6
 # Fewer cells than this give no evidence. A round guess.
-_FEWEST_CELLS = 4
+_MIN_CELLS = 4
 # Layouts wider than Bayer's, with 1 for green: Fujifilm's X-Trans, and the Quad Bayer of phones.
 _WIDE_LAYOUTS = (
     np.array([[*row] for row in ("110112", "112110", "201021", "112110", "110112", "021201")], int),
@@ -30,10 +30,10 @@ _OTHER_PERIODS = 3, 4, 5
 # between periods. Noise gives under 1, and stripes or edges along the rows at most 6.5.
 _PLAIN_COLOURS = 8
 # Cells in which wide layouts are sought. A round guess that keeps the search quick.
-_MOST_CELLS = 48
+_MAX_CELLS = 48
 _TINY = np.finfo(np.float32).eps
 # In a smaller picture, one of the many shifts of a layout may fit print by chance. A round guess.
-_LEAST_WIDE_AREA = 64**2
+_MIN_WIDE_AREA = 64**2
 
 
 class CFA(NamedTuple):
@@ -47,8 +47,8 @@ def detect_cfa(sample: Sample) -> CFA:
     if cells.shape[1:3] != (CELL, CELL) or (cells[..., 1:] != cells[..., :1]).any():
         return CFA()
     whole = np.flatnonzero(sample.valid.mean(axis=(1, 2, 3)) > 0.9)
-    if len(whole) >= _FEWEST_CELLS and sample.area >= _LEAST_WIDE_AREA:
-        chosen = whole[:: len(whole) // _MOST_CELLS + 1]
+    if len(whole) >= _MIN_CELLS and sample.area >= _MIN_WIDE_AREA:
+        chosen = whole[:: len(whole) // _MAX_CELLS + 1]
         for find in _known_layout, _other_layout:
             if (layout := find(cells[chosen, ..., 0], sample.starts[chosen])) is not None:
                 return CFA(layout=layout)
@@ -66,7 +66,7 @@ def _nyquist_filters(side: int) -> np.ndarray:
 
 def _is_bayer(cells: np.ndarray, area: int) -> bool:
     """Whether grey cells (n, h, w) from `area` pixels repeat every two pixels."""
-    if (independent := min(len(cells), area / np.prod(cells.shape[1:]))) < _FEWEST_CELLS:
+    if (independent := min(len(cells), area / np.prod(cells.shape[1:]))) < _MIN_CELLS:
         return False
     flat = cells.reshape(len(cells), -1)
     found = _nyquist_filters(cells.shape[1]) @ (flat - flat[:, :1]).T

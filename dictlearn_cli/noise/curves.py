@@ -18,7 +18,7 @@ import numpy as np
 # The Anscombe transform of a count of zero: 2 √⅜.
 _AT_ZERO = 1.5**0.5
 # NumPy refuses Poisson means over about 9e18. Noise is below float32's rounding long before this.
-_MOST_COUNTS = 1e15
+_MAX_COUNTS = 1e15
 
 
 def tents(values: np.ndarray, count: int) -> np.ndarray:
@@ -94,7 +94,7 @@ class PoissonGaussian(Curve):
         return stabilised + (stabilised**2 / 4 + bias) * self.size
 
     def draw(self, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        counts = ((x.astype(float) + 1 / self.size) / self.size).clip(0, _MOST_COUNTS)
+        counts = ((x.astype(float) + 1 / self.size) / self.size).clip(0, _MAX_COUNTS)
         return (rng.poisson(counts) - counts) * self.size
 
 

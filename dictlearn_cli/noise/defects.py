@@ -12,9 +12,9 @@ Wiener estimate  o = v Dᵀ (v D Dᵀ + diag(var t))⁻¹ s,  where v is their v
 import numpy as np
 
 # In σ. Gaussian noise takes a pixel this far past its neighbours about once in 10⁹.
-_LEAST_EXCESS = 5.5
+_MIN_EXCESS = 5.5
 # Times the range of its neighbours. A star of σ 0.7 pixels, the sharpest that optics give, has 2.8.
-_LEAST_SHARPNESS = 4
+_MIN_SHARPNESS = 4
 _NEIGHBOURS = np.array(
     [(down, across) for down in (-1, 0, 1) for across in (-1, 0, 1) if down or across]
 )
@@ -23,7 +23,7 @@ _ADJACENT = (np.s_[..., :-1], np.s_[..., 1:]), (np.s_[..., :-1, :], np.s_[..., 1
 # variance that they do not. A round figure, above what shelves and lines of print give.
 _SURE_STRIPES = 2
 # Fewer lines than this give no usable median. A round guess.
-_FEWEST_LINES = 32
+_MIN_LINES = 32
 # The median of |z| for a standard normal z, so that σ = median |x| / this.
 NORMAL_MAD = 0.6745
 
@@ -39,10 +39,10 @@ def defective_pixels(stabilised: np.ndarray) -> np.ndarray:
     sides = np.zeros(planes.shape, np.int8)
     for before, after in _ADJACENT:
         steps = planes[after] - planes[before]
-        rises = (steps > _LEAST_EXCESS).view(np.int8) - (steps < -_LEAST_EXCESS).view(np.int8)
+        rises = (steps > _MIN_EXCESS).view(np.int8) - (steps < -_MIN_EXCESS).view(np.int8)
         sides[after] += rises
         sides[before] -= rises
-    places = *outer, rows, columns = np.unravel_index(
+    positions = *outer, rows, columns = np.unravel_index(
         np.flatnonzero(np.abs(sides) > 1), sides.shape
     )
     height, width = planes.shape[-2:]
@@ -51,10 +51,10 @@ def defective_pixels(stabilised: np.ndarray) -> np.ndarray:
         _mirrored(columns + _NEIGHBOURS[:, 1:], width),
     )
     ranked = np.sort(planes[*outer, *around], axis=0)
-    excess = np.maximum(planes[places] - ranked[-2], ranked[1] - planes[places])
+    excess = np.maximum(planes[positions] - ranked[-2], ranked[1] - planes[positions])
     defective = np.zeros(planes.shape, bool)
-    defective[places] = excess > np.maximum(
-        _LEAST_EXCESS, _LEAST_SHARPNESS * (ranked[-2] - ranked[1])
+    defective[positions] = excess > np.maximum(
+        _MIN_EXCESS, _MIN_SHARPNESS * (ranked[-2] - ranked[1])
     )
     return np.moveaxis(defective, 0, -1)
 
@@ -86,7 +86,7 @@ def _row_stripes(plane: np.ndarray) -> tuple[np.ndarray, np.ndarray, float, floa
 
 def stripe_level(plane: np.ndarray) -> float:
     """The RMS offset of the rows of (H, W), in which NaN is invalid; zero unless it is clear."""
-    if min(plane.shape) < 3 * _FEWEST_LINES:
+    if min(plane.shape) < 3 * _MIN_LINES:
         return 0
     *_, shared, apart = _row_stripes(plane)
     return shared**0.5 if shared > _SURE_STRIPES * apart else 0
@@ -105,7 +105,7 @@ def _row_offsets(plane: np.ndarray) -> np.ndarray:
     from scipy.linalg import solveh_banded
     from scipy.ndimage import gaussian_filter1d
 
-    if min(plane.shape) < _FEWEST_LINES:
+    if min(plane.shape) < _MIN_LINES:
         return np.zeros(len(plane))
     left, right, variance, _ = _row_stripes(plane)
     if variance == 0:

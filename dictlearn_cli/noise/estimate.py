@@ -16,7 +16,7 @@ from dictlearn_cli.noise.cfa import detect_cfa, split_cfa
 from dictlearn_cli.noise.defects import stripe_level
 from dictlearn_cli.noise.estimator import estimate_group
 from dictlearn_cli.noise.model import Noise
-from dictlearn_cli.noise.sample import MOST_CELLS, Sample
+from dictlearn_cli.noise.sample import MAX_CELLS, Sample
 from dictlearn_cli.noise.validity import invalid_pixels
 from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.restoration import DenoiseSettings
@@ -136,7 +136,7 @@ def estimate_noise(
     if invalid is not None:
         invalid = np.broadcast_to(invalid, pixels.shape).reshape(planes.shape)
     frame = frame or (planes.shape[1], planes.shape[2])
-    most = MOST_CELLS if settings.sigma is None else _CELLS_FOR_LAYOUT
+    most = MAX_CELLS if settings.sigma is None else _CELLS_FOR_LAYOUT
     sample = Sample.of(planes, invalid, corners, frame, most)
     cfa = detect_cfa(sample)
     if cfa.bayer or cfa.layout is not None:

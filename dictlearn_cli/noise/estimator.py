@@ -38,13 +38,13 @@ RESOLUTION = 1e-6
 _CLEAN_ODDS = -1.5
 # Noise is also left if it is under this share of the power in nine blocks of ten, and its level has
 # this expected error: it is then likely to be fine texture. Round guesses.
-_BURIED, _GUESSED = 0.3, 0.35
+_BURIED_SHARE, _UNCERTAIN_ERROR = 0.3, 0.35
 # The misfit of a flat spectrum past which noise counts as correlated: 10% in its bands' levels.
-_LEAST_CORRELATION = 0.02
+_MIN_CORRELATION = 0.02
 # The weakest opponent channel counts as at least this share of the strongest. A round guess.
-_LEAST_BALANCE = 0.1
+_MIN_BALANCE = 0.1
 # The blocks of one cell.
-_FEWEST_BLOCKS = 4
+_MIN_BLOCKS = 4
 
 
 class GroupEstimate(NamedTuple):
@@ -69,16 +69,18 @@ def estimate_group(
     if min(sample.cells.shape[1:3]) < CELL:
         return _from_differences(sample, settings.gain)
     blocks, _, shares = sample.blocks()
-    if len(blocks) < _FEWEST_BLOCKS:
+    if len(blocks) < _MIN_BLOCKS:
         return GroupEstimate(None, 1)
     inputs, unit = features(blocks, sample.area)
-    groups = network.memberships(inputs[..., 1], np.stack([blocks.places] * len(inputs)))
+    groups = network.memberships(inputs[..., 1], np.stack([blocks.positions] * len(inputs)))
     predicted = network.forward(network.shipped_weights(), inputs, groups)
     error = (
         float(np.exp(predicted.error).mean()) / 2
     )  # An error in log σ is half of that in log σ².
-    buried = np.quantile(predicted.powers - inputs[..., 0], 0.9) < np.log(_BURIED)
-    if may_be_clean and (predicted.clean.mean() > _CLEAN_ODDS or (buried and error > _GUESSED)):
+    buried = np.quantile(predicted.powers - inputs[..., 0], 0.9) < np.log(_BURIED_SHARE)
+    if may_be_clean and (
+        predicted.clean.mean() > _CLEAN_ODDS or (buried and error > _UNCERTAIN_ERROR)
+    ):
         return GroupEstimate(None)
     # Invalid pixels were filled in and hold no noise, so a block has only its valid share of it.
     powers = np.exp(predicted.powers.astype(float)) * unit[:, None] / shares
@@ -98,9 +100,9 @@ def true_noise(noisy: np.ndarray, clean: np.ndarray) -> Noise:
     """The model that fits `noisy − clean`, both (H, W, C). Benchmarks compare estimates with it."""
     both = Sample.of(np.concatenate([noisy, noisy - clean], axis=2)[None])
     sample, errors = map(both.channels, np.arange(len(both.scale)).reshape(2, -1).tolist())
-    values = Blocks.of(errors.cells, errors.places).coefficients()
+    values = Blocks.of(errors.cells, errors.positions).coefficients()
     values = values * (errors.scale / sample.scale)[:, None, None]
-    blocks = Blocks.of(sample.cells, sample.places)
+    blocks = Blocks.of(sample.cells, sample.positions)
     varying = np.flatnonzero(np.ptp(blocks.pixels, axis=1).any(axis=0))
     powers, spectrum = powers_of(values[..., varying], sample.scale)
     noise = _fit_model(sample, blocks[varying], powers, spectrum, DenoiseSettings())
@@ -129,24 +131,24 @@ def _fit_model(
     centre = means.mean(axis=1)
     typical = sample.typical + sample.scale * centre
     spectrum = spectrum / spectrum[:, 1:].mean()
-    correlated = deviance(levels_of(spectrum) ** 2).mean() > _LEAST_CORRELATION
+    correlated = deviance(levels_of(spectrum) ** 2).mean() > _MIN_CORRELATION
     if correlated := "correlated" in model or (correlated and model == "auto"):
         low = levels_of(spectrum)[:, :1]
-        spectrum *= np.maximum(_LEAST_BALANCE * low.max() / low, 1) ** 2
+        spectrum *= np.maximum(_MIN_BALANCE * low.max() / low, 1) ** 2
     # All channels in one unit, so that a gain means the same in each.
     unit = sample.scale.max()
     ratios = np.maximum(sample.scale / unit, RESOLUTION)[:, None]
     darks = [None if offset is None else (offset - middle) / unit for middle in typical]
     channels = list(map(BlockPowers, (means - centre[:, None]) * ratios, powers * ratios**2, darks))
     fitters: list[Fitter] = [fit_constant]
-    places = None
+    positions = None
     if gain or "poisson" in model:
         fitters = [LineFitter(gain and gain / unit)]
     elif model == "auto":
-        fitters, places = [fit_constant, LineFitter()], blocks.places
+        fitters, positions = [fit_constant, LineFitter()], blocks.positions
         if not raw:
             fitters.append(fit_nonparametric)
-    _, fits, field = choose(channels, places, fitters)
+    _, fits, field = choose(channels, positions, fitters)
     offsets = (typical - typical.mean()) / unit
     if raw and field is None and (shared := fit_shared(channels, offsets, fitters)):
         fits, typical = [shared] * len(fits), np.full_like(typical, typical.mean())
@@ -166,7 +168,7 @@ def _from_differences(sample: Sample, gain: float | None) -> GroupEstimate:
         sigma = np.where(sigma > 0, sigma, np.sqrt(np.mean(sizes**2, axis=(0, 1, 2))))
     if sigma.max() < RESOLUTION:
         return GroupEstimate(None)
-    spread = np.maximum(sigma * sample.scale, _LEAST_BALANCE * np.max(sigma * sample.scale))
+    spread = np.maximum(sigma * sample.scale, _MIN_BALANCE * np.max(sigma * sample.scale))
     noise = Noise.white(spread, sample.typical + sample.scale * sample.cells.mean(axis=(0, 1, 2)))
     return GroupEstimate(
         replace(noise, curves=tuple(map(PoissonGaussian, gain / spread))) if gain else noise, 1

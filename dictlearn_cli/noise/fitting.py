@@ -32,7 +32,7 @@ _KNOTS, _FIELD_SIDE = 6, 4
 # σ, which a denoiser hardly feels.
 _PENALTY = 0.01
 # p/v is capped here, so that a few outlying blocks cannot set the fit. A round guess.
-_MOST_RATIO = 6
+_MAX_RATIO = 6
 # The weight, in blocks, of a ridge penalty that pulls each knot to their mean. A round guess.
 _PRIOR_BLOCKS = 2
 # The most that log σ may change over one σ of intensity. A noisy pixel says too little about its
@@ -85,7 +85,7 @@ class LineFitter:
         for _ in range(_ROUNDS):
             weights = (variances.mean() / variances) ** 2
             weights /= weights.sum()
-            kept, centre = np.minimum(powers, _MOST_RATIO * variances), weights @ means
+            kept, centre = np.minimum(powers, _MAX_RATIO * variances), weights @ means
             gain = self.gain or _slope(means - centre, kept, weights)
             floor = weights @ kept - gain * (centre - darkest)
             if floor < 0:  # No variance is negative, so refit with the line through zero.
@@ -137,13 +137,13 @@ def _smooth_logs(ratios: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def _ratios(powers: np.ndarray, variances: np.ndarray | float) -> np.ndarray:
-    return np.minimum(powers / variances, _MOST_RATIO)
+    return np.minimum(powers / variances, _MAX_RATIO)
 
 
 def deviance(ratios: np.ndarray) -> np.ndarray:
     """The misfit of each ratio p/v. Past the cap it grows only as the logarithm."""
-    kept = np.minimum(ratios, _MOST_RATIO)
-    return kept - 1 - np.log(kept) + (_MOST_RATIO - 1) * np.log(ratios / kept)
+    kept = np.minimum(ratios, _MAX_RATIO)
+    return kept - 1 - np.log(kept) + (_MAX_RATIO - 1) * np.log(ratios / kept)
 
 
 class Choice(NamedTuple):
@@ -152,8 +152,10 @@ class Choice(NamedTuple):
     field: np.ndarray | None
 
 
-def choose(channels: list[BlockPowers], places: np.ndarray | None, fitters: list[Fitter]) -> Choice:
-    """The best candidate for all channels. With no `places` (2, n), none has a field."""
+def choose(
+    channels: list[BlockPowers], positions: np.ndarray | None, fitters: list[Fitter]
+) -> Choice:
+    """The best candidate for all channels. With no `positions` (2, n), none has a field."""
     count = len(channels[0].powers)
     powers = np.array([measured.powers for measured in channels])
 
@@ -167,8 +169,8 @@ def choose(channels: list[BlockPowers], places: np.ndarray | None, fitters: list
         return Choice(cost, fits, field)
 
     choices = [evaluate(fitter, 1.0, None) for fitter in fitters]
-    if places is not None:
-        down, across = tents(places, _FIELD_SIDE)
+    if positions is not None:
+        down, across = tents(positions, _FIELD_SIDE)
         weights = (down[:, None] * across).reshape(-1, count)
         for fitter, plain in zip(fitters, choices.copy(), strict=True):
             ratios = np.mean(powers / [fit.variances for fit in plain.fits], axis=0)

@@ -36,9 +36,9 @@ class Prediction(NamedTuple):
     clean: Any  # (C,): the log odds that there is no noise at all
 
 
-def memberships(ranks: np.ndarray, places: np.ndarray) -> np.ndarray:
+def memberships(ranks: np.ndarray, positions: np.ndarray) -> np.ndarray:
     """The memberships m (C, groups, n), from intensity ranks (C, n) and positions (C, 2, n)."""
-    down, across = tents(places, _GRID_SIDE).swapaxes(0, 1)
+    down, across = tents(positions, _GRID_SIDE).swapaxes(0, 1)
     near = (down[:, :, None] * across[:, None]).reshape(len(ranks), _GRID_SIDE**2, -1)
     return np.concatenate(
         [np.ones_like(near[:, :1]), tents(ranks, _INTENSITY_GROUPS), near], axis=1

@@ -17,14 +17,14 @@ from dictlearn_cli.noise.validity import constant_regions, invalid_pixels
 
 # Cells overlap if there would be fewer than the first number, all are taken up to the second, and
 # never more than the third. Round guesses that trade time against the scatter of the estimate.
-_FEWEST_CELLS, _PLENTY_OF_CELLS, MOST_CELLS = 64, 256, 2048
+_MIN_CELLS, _PLENTY_OF_CELLS, MAX_CELLS = 64, 256, 2048
 # A block is used if it has this share of the valid pixels that the best blocks have. A round guess.
-_LEAST_VALID = 0.9
+_MIN_VALID_SHARE = 0.9
 # Gaussian noise spans 5.6 σ in a cell. But among sparse counts the range is one photon, and three
 # can fall together. With this value a hot pixel must stand out by 5.5 / 1.5, nearly four ranges.
 _DEVIATIONS_IN_RANGE = 1.5
 # Blocks that touch a constant region are dropped only if this share remains. A round guess.
-_LEAST_CLEAR = 0.5
+_MIN_CLEAR_SHARE = 0.5
 # A flat cell is one at this quantile of the ranges. A round guess.
 _FLAT_QUANTILE = 0.2
 # In ranges of a flat cell. Values further out count as invalid, so float32 holds their powers.
@@ -48,7 +48,7 @@ class Sample:
     cells: np.ndarray  # (n, h, w, C), float32; smaller than 16×16 only if the picture is
     valid: np.ndarray  # (n, h, w, C)
     starts: np.ndarray  # (n, 2): the top and left of each in the frame
-    places: np.ndarray  # (n, 2): their middles, as shares of the frame
+    positions: np.ndarray  # (n, 2): their middles, as shares of the frame
     typical: np.ndarray  # (C,)
     scale: np.ndarray  # (C,): the range of a flat cell; zero if all are constant
     area: int  # the pixels of all the planes
@@ -60,19 +60,20 @@ class Sample:
         invalid: np.ndarray | None = None,
         corners: np.ndarray | None = None,
         frame: tuple[int, ...] | None = None,
-        most: int = MOST_CELLS,
+        most: int = MAX_CELLS,
     ) -> "Sample":
         """From `planes` (n, H, W, C), which may be regions at `corners` (n, 2) of a `frame`."""
         size = np.minimum(planes.shape[1:3], CELL)
         cells, valid, (numbers, tops, lefts) = _draw_cells(planes, invalid, size, most)
         starts = np.c_[tops, lefts] + (0 if corners is None else corners[numbers])
-        places = ((starts + size / 2) / (frame or planes.shape[1:3])).astype(np.float32)
+        positions = ((starts + size / 2) / (frame or planes.shape[1:3])).astype(np.float32)
         channels = zip(cells.swapaxes(0, 1), valid.swapaxes(0, 1), strict=True)
         unit, typical, scale = map(np.array, zip(*starmap(_rescaled, channels), strict=True))
         unit, valid = np.moveaxis(unit, 0, 3), np.moveaxis(valid, 1, 3)
         valid &= np.abs(unit) < _FARTHEST
         valid &= ~_isolated_borders(unit, valid)
-        return cls(unit, valid, starts, places, typical, scale, planes[..., 0].size)._filled(valid)
+        sample = cls(unit, valid, starts, positions, typical, scale, planes[..., 0].size)
+        return sample._filled(valid)
 
     def _filled(self, valid: np.ndarray) -> "Sample":
         if valid.all():
@@ -96,18 +97,18 @@ class Sample:
         """The blocks in which noise can be measured: mostly valid, and not constant."""
         # Before the noise is known, the range of a flat cell stands in for it.
         sample = self._filled(self.valid & ~defective_pixels(_DEVIATIONS_IN_RANGE * self.cells))
-        blocks = Blocks.of(sample.cells, self.places)
+        blocks = Blocks.of(sample.cells, self.positions)
         shares = np.ones(len(blocks), np.float32)
         if not sample.valid.all():
-            shares = Blocks.of(sample.valid, self.places).means.min(axis=0)
+            shares = Blocks.of(sample.valid, self.positions).means.min(axis=0)
         usable = np.ptp(blocks.pixels, axis=1).any(axis=0) & (shares > 0)
         if usable.any():
-            usable &= shares >= _LEAST_VALID * np.quantile(shares[usable], 0.75)
+            usable &= shares >= _MIN_VALID_SHARE * np.quantile(shares[usable], 0.75)
         # A block that is partly constant understates the noise. But drawings and sparse counts
         # have few others.
         if (constant := constant_regions(self.cells)).any():
-            clear = usable & ~Blocks.of(constant, self.places).pixels.all(axis=0).any(axis=0)
-            usable = clear if clear.sum() > _LEAST_CLEAR * usable.sum() else usable
+            clear = usable & ~Blocks.of(constant, self.positions).pixels.all(axis=0).any(axis=0)
+            usable = clear if clear.sum() > _MIN_CLEAR_SHARE * usable.sum() else usable
         chosen = np.flatnonzero(usable)
         return UsableBlocks(blocks[chosen], chosen, shares[chosen])
 
@@ -154,7 +155,7 @@ def _draw_cells(
     """Cells (n, C, h, w), which of their pixels are valid, and the plane, top and left of each."""
     room = np.array(planes.shape[1:3]) - size
     grid = room // size + 1
-    while len(planes) * grid.prod() < _FEWEST_CELLS and (grid <= room // 2).any():
+    while len(planes) * grid.prod() < _MIN_CELLS and (grid <= room // 2).any():
         grid = np.minimum(grid + 1, room // 2 + 1)
     starts = [np.arange(n) * free // max(n - 1, 1) for n, free in zip(grid, room, strict=True)]
 
@@ -179,7 +180,7 @@ def _draw_cells(
 
     cells, valid, _ = found = among(everywhere := np.arange(len(planes) * grid.prod()))
     varying = _changes(cells.swapaxes(1, 3), valid.swapaxes(1, 3)).any(axis=(1, 2, 3))
-    if varying.sum() >= _FEWEST_CELLS or len(cells) == len(everywhere):
+    if varying.sum() >= _MIN_CELLS or len(cells) == len(everywhere):
         return found
     # The sample is mostly constant or invalid. Scan every pixel, and sample the cells that vary.
     changes = _changes(planes, ~invalid_pixels(planes, invalid))

@@ -55,8 +55,8 @@ def coloured(white: np.ndarray, powers: np.ndarray) -> np.ndarray:
 
     def interpolation(frequencies: np.ndarray) -> np.ndarray:
         """Weights (8, n) that interpolate the DCT's frequencies at those of the FFT."""
-        places = 2 * BLOCK * np.abs(frequencies)
-        return np.array([np.interp(places, np.arange(BLOCK), one) for one in np.eye(BLOCK)])
+        positions = 2 * BLOCK * np.abs(frequencies)
+        return np.array([np.interp(positions, np.arange(BLOCK), one) for one in np.eye(BLOCK)])
 
     height, width, _ = white.shape
     down, across = interpolation(np.fft.fftfreq(height)), interpolation(np.fft.rfftfreq(width))

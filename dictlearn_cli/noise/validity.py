@@ -8,11 +8,11 @@ _SQUARE, _LINE = 6, 32
 # The steps by which a constant region grows into corners where no square fits. A round guess.
 _INTO_CORNERS = 7
 # Round guesses for telling a palette from counts. A palette has at most this many levels.
-_MOST_LEVELS = 32
+_MAX_LEVELS = 32
 # The steps between the levels of counts differ by less than this share, even after rounding.
 _EVEN_STEPS = 0.15
 # Behind a tone curve only adjacent steps are so alike. Fewer steps than this may be so by chance.
-_FEWEST_TONES = 7
+_MIN_TONES = 7
 
 
 def invalid_pixels(pixels: np.ndarray, invalid: np.ndarray | None) -> np.ndarray:
@@ -68,7 +68,7 @@ def has_palette(cells: np.ndarray, valid: np.ndarray) -> bool:
     """
     channels = [cells[..., at][valid[..., at]] for at in range(cells.shape[-1])]
     # A few hundred values rule out most pictures, without sorting them all.
-    if any(len(np.unique(one[:: len(one) // 512 + 1])) > _MOST_LEVELS for one in channels):
+    if any(len(np.unique(one[:: len(one) // 512 + 1])) > _MAX_LEVELS for one in channels):
         return False
     return all(map(_is_palette, channels))
 
@@ -76,8 +76,8 @@ def has_palette(cells: np.ndarray, valid: np.ndarray) -> bool:
 def _is_palette(values: np.ndarray) -> bool:
     """Two levels, or a few that are not spaced as counts are, with a tone curve or without."""
     steps = np.diff(np.unique(values))
-    if len(steps) < 2 or len(steps) >= _MOST_LEVELS:
+    if len(steps) < 2 or len(steps) >= _MAX_LEVELS:
         return len(steps) < 2
     alike = np.abs(steps / steps[:, None] - 1) < _EVEN_STEPS
-    gradual = len(steps) >= _FEWEST_TONES and np.diagonal(alike, 1).mean() > 2 / 3
+    gradual = len(steps) >= _MIN_TONES and np.diagonal(alike, 1).mean() > 2 / 3
     return bool(alike.mean(axis=1).max() < 0.5 and not gradual)

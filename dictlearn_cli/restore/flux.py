@@ -17,7 +17,8 @@ from dictlearn_cli.noise.spectrum import BLOCK
 
 # The σ of G, in blocks. At this width, the noise that returns with the flux is 35 dB down.
 _WIDTH = 1.5
-# Added to the weights, which are about one, so that an area of zero weight can take its flux too.
+# Added to the weights, which are about one, so that an area of zero weight can take its flux too. A
+# round figure, small enough to change the others little.
 _MIN_WEIGHT = 1e-3
 
 

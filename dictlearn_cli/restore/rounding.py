@@ -19,7 +19,8 @@ from dictlearn_cli.restore.flux import block_sums
 _MAX_FLUX_ERROR = 0.01
 # The side of those areas: about the extent of a cell or a spot.
 _AREA = 16
-# Work goes in bands of about this many samples, so that no copy of a large plane is needed.
+# Work goes in bands of about this many samples, so that no copy of a large plane is needed. A round
+# figure.
 _BAND_SAMPLES = 2**18
 # a, b and c: the reciprocals of the golden ratio, the plastic number and its square. Such steps
 # give a low-discrepancy sequence, which spreads the thresholds evenly over any small area.

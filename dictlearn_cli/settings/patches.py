@@ -1,4 +1,4 @@
-"""Settings of cutting patches from images and preparing them for coding."""
+"""Settings of extracting patches from images and preparing them for coding."""
 
 import math
 import re

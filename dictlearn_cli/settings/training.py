@@ -23,7 +23,7 @@ DEFAULT_ATOMS = 256  # four for each pixel of an 8x8 patch, as in K-SVD denoisin
 # Round numbers, which trade time against the final objective and the accuracy of measuring it.
 DEFAULT_STEPS = 1000
 TUNING_STEPS = 3000
-MOST_HELD_OUT = 2048
+MAX_HELD_OUT = 2048
 _FRACTION = Number(0, 1, open_high=True)
 
 
@@ -46,7 +46,7 @@ class LearningSettings(Settings):
     held_out: float = setting(
         0.05,
         Number(0, 0.5),
-        f"Share of the patches kept aside to measure progress; {MOST_HELD_OUT} patches at most.",
+        f"Share of the patches kept aside to measure progress; {MAX_HELD_OUT} patches at most.",
     )
 
 
@@ -159,12 +159,12 @@ class LearningPlan:
         return values | {"atoms": self.n_atoms, "seed": self.seed}
 
 
-def init_file(init: str, starts: tuple[str, ...]) -> Path | None:
-    """The file that `--init` names, unless it is one of the built-in `starts`."""
-    if init in starts:
+def init_file(init: str, methods: tuple[str, ...]) -> Path | None:
+    """The file that `--init` names, unless it is one of the built-in `methods`."""
+    if init in methods:
         return None
     if init != "-" and not Path(init).exists():
         raise SettingsError(
-            f"init is {init!r}, but must be {', '.join(starts)} or an existing file"
+            f"init is {init!r}, but must be {', '.join(methods)} or an existing file"
         )
     return Path(init)

@@ -7,6 +7,6 @@ DISTRIBUTION = "dictlearn-cli"
 
 @cache
 def program_version() -> str:
-    from importlib.metadata import version  # It is slow to import, and most starts do without.
+    from importlib.metadata import version  # It is slow to import, and most runs do without.
 
     return version(DISTRIBUTION)

@@ -47,7 +47,7 @@ class Task:
     dither: bool = False  # where rounding to integers would move flux
     masks_mark_missing: bool = False  # rather than invalid pixels
     integers_need_mask: bool = False  # since they cannot mark missing pixels by NaN
-    saves_one_plane: bool = False  # as its mask, which holds for all planes
+    saves_2d_mask: bool = False  # one plane, which applies to every plane of the image
 
 
 class _Shared(NamedTuple):
@@ -127,7 +127,7 @@ def _refuse_early(job: Job, image: FileImage, task: Task) -> None:
     except SettingsError as error:
         if job.target.name != job.source.name:
             raise
-        raise InputError(str(error)) from None  # The name is this input's, so the others may do.
+        raise InputError(str(error)) from None  # Only this input fails: the name came from it.
     if task.integers_need_mask and not job.mask_source and np.dtype(layout.dtype).kind != "f":
         raise InputError(
             "only a float image can mark missing pixels itself; give --mask, or --find dust"
@@ -164,7 +164,7 @@ def _writing(
     """Gives a function that writes each finished plane to the job's outputs and saved masks."""
     task, layout, masks = shared.task, image.source.layout, job.masks_written
     # There is one mask for the whole image, or one for each file of a sequence.
-    mask_sizes = {} if task.saves_one_plane else dict(list(image.sizes.items())[len(masks) > 1 :])
+    mask_sizes = {} if task.saves_2d_mask else dict(list(image.sizes.items())[len(masks) > 1 :])
     provenance = ""
 
     def write_output(number: int, tiles: Iterator[RasterTile]) -> None:

@@ -21,7 +21,7 @@ from dictlearn_cli.batch.run import Run
 from dictlearn_cli.batch.runner import Runner
 from dictlearn_cli.batch.selection import recording_one_output
 from dictlearn_cli.io.patch_file import PatchBatch, write_patches
-from dictlearn_cli.io.patch_geometry import MOST_PATCH_VALUES
+from dictlearn_cli.io.patch_geometry import MAX_PATCH_VALUES
 from dictlearn_cli.io.streams import input_name
 from dictlearn_cli.models.dictionary.sampling import Draw, share_out
 from dictlearn_cli.settings.errors import AllFailed, InputError
@@ -214,10 +214,10 @@ def _commonest_size(headers: list[Header]) -> tuple[int, ...]:
             f"whole pictures must be of one size, but {input_name(one.path)} is {size_text(size)} "
             f"and {input_name(other.path)} is {size_text(other.size)}; resize them, or cut patches"
         )
-    if not 2 <= math.prod(size) * one.channels <= MOST_PATCH_VALUES:
+    if not 2 <= math.prod(size) * one.channels <= MAX_PATCH_VALUES:
         raise InputError(
             f"{input_name(one.path)}: a whole picture of {size_text(size)} is outside the limit of "
-            f"2 to {MOST_PATCH_VALUES:,} values; resize it, or cut patches"
+            f"2 to {MAX_PATCH_VALUES:,} values; resize it, or cut patches"
         )
     return size
 

@@ -26,7 +26,7 @@ class TrainingSession:
     training: Training
     initial: TrainingState  # unless it is resumed
     fingerprint: str  # of the data, which a resumed run must share with the one before
-    identity: str  # all that it must share, in words
+    identity: str  # what a resumed run must share with it, in words for the error
     write: Callable[[Path | str, Progress], None]  # a checkpoint, or the output
     # If given, it writes the output in place of `write`, and returns more facts to report.
     finish: Callable[[str, Progress], Mapping[str, Any]] | None = None

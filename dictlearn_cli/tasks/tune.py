@@ -38,7 +38,8 @@ from dictlearn_cli.tasks.noisy_pictures import noisy_pictures
 from dictlearn_cli.tasks.training_run import TrainingSession, train_and_report
 
 _HOLD_OUT_EVERY = 20  # 5% of the images, the share that `train` holds out of its patches.
-# 0.1 dB. The first few steps from a trained denoiser may lose less than this, and win it back.
+# The held-out objective may rise by this factor (0.1 dB) without a warning, since the first few
+# steps from a trained denoiser can lose a little and then win it back.
 _TOLERATED_RISE = 1.023
 
 
@@ -104,27 +105,27 @@ def _from_clean(run: Run, inputs: list[Input], plan: TuningPlan) -> Setup:
     model = _initial_denoiser(plan, images[0].shape[2])
     images = as_grey(images) if model.channels == 1 else images
     # With few images, the held-out examples are crops of the same ones, with noise of their own.
-    kept = [image for number, image in enumerate(images, 1) if number % _HOLD_OUT_EVERY]
-    held_out = images[_HOLD_OUT_EVERY - 1 :: _HOLD_OUT_EVERY] or kept
-    variety = settings.sigmas, settings.correlated, settings.recolor
-    crops = Crops(kept, held_out, *variety, plan.optimiser.batch_size, settings.seed)
-    return Setup(model, crops, _steps(plan, kept), images)
+    training_set = [image for number, image in enumerate(images, 1) if number % _HOLD_OUT_EVERY]
+    held_out = images[_HOLD_OUT_EVERY - 1 :: _HOLD_OUT_EVERY] or training_set
+    augmentation = settings.sigmas, settings.correlated, settings.recolor
+    crops = Crops(training_set, held_out, *augmentation, plan.optimiser.batch_size, settings.seed)
+    return Setup(model, crops, _steps(plan, training_set), images)
 
 
 def _from_noisy(run: Run, inputs: list[Input], plan: TuningPlan) -> Setup:
     pictures, noise = noisy_pictures(run, inputs, plan)
-    kept, held_out = hold_out(pictures)
-    if not kept:
+    training_set, held_out = hold_out(pictures)
+    if not training_set:
         raise InputError(
             "there is too little noisy picture to learn from and to judge by; give more images, "
             "or leave out noisy if they are clean"
         )
     model = _initial_denoiser(plan, min(picture.noisy.shape[2] for picture in pictures))
     model = replace(model, settings=model.settings | {"noise_met": noise.as_values()})
-    data = [picture.noisy for picture in kept]
+    data = [picture.noisy for picture in training_set]
     steps, seed = _steps(plan, data), plan.examples.seed
     batch_size = plan.optimiser.batch_size
-    examples = Recorrupted(kept, held_out, model.channels, steps, batch_size, seed)
+    examples = Recorrupted(training_set, held_out, model.channels, steps, batch_size, seed)
     return Setup(model, examples, steps, data, held_out)
 
 

@@ -115,11 +115,11 @@ def test_a_missing_file_is_named(dictlearn, folder):
     assert "none.yaml: No such file" in dictlearn("train", "-c", "none.yaml", status=2).stderr
 
 
-PIECES = ["sigma", "denoise", "<<", ":", ": ", " ", "\n", "\t", "1", "[", "]", "{", "}", ",", "- "]
-PIECES += ["&a ", "*a", "!!int ", "!!null ", "? ", '"', "\\U", "FFFFFFFF", "%", "|", "~", "\0"]
+TOKENS = ["sigma", "denoise", "<<", ":", ": ", " ", "\n", "\t", "1", "[", "]", "{", "}", ",", "- "]
+TOKENS += ["&a ", "*a", "!!int ", "!!null ", "? ", '"', "\\U", "FFFFFFFF", "%", "|", "~", "\0"]
 
 
-@given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join))
+@given(st.lists(st.sampled_from(TOKENS), max_size=12).map("".join))
 def test_any_text_is_read_or_refused_in_one_line(resolve, text):
     result = resolve(text, command="denoise", status=None)
     assert (result.status, result.stderr.count("\n")) in ((0, 0), (2, 1))

@@ -110,7 +110,7 @@ def test_a_huge_plane_goes_by_region_as_an_array_does(dictlearn, folder, grey, r
     assert np.array_equal(tifffile.imread("b.tif"), dictlearn_cli.denoise(noisy, quality="draft"))
 
 
-def test_sparse_counts_keep_their_light_as_whole_numbers(dictlearn, folder, rng):
+def test_sparse_counts_keep_their_flux_as_whole_numbers(dictlearn, folder, rng):
     counts = rng.poisson(0.3, (8, 48, 48)).astype(np.uint16)
     np.save("a.npy", counts)
     result = dictlearn("denoise", "a.npy", "-o", "b.npy", "--gain", 1, "--quality", "draft")

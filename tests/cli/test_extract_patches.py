@@ -145,8 +145,8 @@ def test_a_whole_pipeline_through_standard_streams(dictlearn, folder):
     Image.fromarray(noise(30, 30, 3)).save(picture, "png")
     patches = dictlearn("extract-patches", "-", "-o", "-", stdin=picture.getvalue()).data
     atoms = dictlearn("train", "-", "-o", "-", "--atoms", 9, "--steps", 2, stdin=patches).data
-    mosaic = dictlearn("show-atoms", "-", "-o", "-", "--zoom", 2, stdin=atoms).data
-    assert np.asarray(Image.open(io.BytesIO(mosaic))).shape == (3 * 17 + 1, 3 * 17 + 1, 3)
+    montage = dictlearn("show-atoms", "-", "-o", "-", "--zoom", 2, stdin=atoms).data
+    assert np.asarray(Image.open(io.BytesIO(montage))).shape == (3 * 17 + 1, 3 * 17 + 1, 3)
     assert not list(folder.iterdir())
 
 

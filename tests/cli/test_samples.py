@@ -103,7 +103,7 @@ def test_a_folder_an_array_and_shaped_rows_give_the_same_atoms_and_codes(dictlea
 
 @pytest.mark.parametrize("atoms", ["basis.npy", "vectors.h5"])
 def test_small_pictures_share_groups_and_come_back(dictlearn, pictures, monkeypatch, atoms):
-    monkeypatch.setattr(codes_writing, "MOST_IN_HEADER_BYTES", 5 * len("00.png"))
+    monkeypatch.setattr(codes_writing, "MAX_BYTES_IN_HEADER", 5 * len("00.png"))
     dictlearn("train", "rows.npy", "--vectors", "--init", "basis.npy", "--steps", 1)
     Path("dictionary.h5").rename("vectors.h5")
     for number in (2, 3):

@@ -29,7 +29,7 @@ USES = {
     small=st.booleans(),
 )
 def test_h5py_alone_reads_what_was_written(folder, monkeypatch, values, small):
-    monkeypatch.setattr(checksums, "MOST_IN_HEADER_BYTES", 2**15 if small else 8)
+    monkeypatch.setattr(checksums, "MAX_BYTES_IN_HEADER", 2**15 if small else 8)
     monkeypatch.setattr(checksums, "CHUNK_BYTES", 40)
     with create_hdf5("a.h5", "codes", 1) as file:
         write_array(file, "values", values)

@@ -67,9 +67,9 @@ def test_any_member_may_be_lost_or_replaced(dictlearn, folder, data, original):
     shutil.copy(DICTIONARY, "dictionary.h5")
     shutil.copy(PATCHES, "patches.h5")
     with h5py.File(original.name.replace("-v1", ""), "r+") as file:
-        places = [(file.attrs, name) for name in file.attrs]
-        file.visit(lambda name: places.append((file, name)))
-        members, name = places[data.draw(st.integers(0, len(places) - 1))]
+        entries = [(file.attrs, name) for name in file.attrs]
+        file.visit(lambda name: entries.append((file, name)))
+        members, name = entries[data.draw(st.integers(0, len(entries) - 1))]
         del members[name]
         value = data.draw(st.sampled_from([None, "text", -1, 2**40, np.nan, [], [[1.5, 2]]]))
         if value is not None:

@@ -238,27 +238,29 @@ def test_noise_that_varies_over_the_frame_is_followed(clean, rng):
 @pytest.mark.parametrize("photons", [0.05, 0.2, 2])
 @pytest.mark.parametrize("content", ["flat", "photograph", "spots"])
 def test_few_photons_keep_their_flux_and_match_the_best_blur(clean, rng, content, photons):
-    light = {"flat": 1 + 0 * clean, "photograph": clean, "spots": spots(rng, 30, 2)}[content]
-    light = photons * light / light.mean()
-    counts = rng.poisson(light)
+    intensity = {"flat": 1 + 0 * clean, "photograph": clean, "spots": spots(rng, 30, 2)}[content]
+    intensity = photons * intensity / intensity.mean()
+    counts = rng.poisson(intensity)
     result, _ = denoised(100 + 3 * counts)
     result = (result - 100) / 3
     assert result.sum() == pytest.approx(counts.sum(), rel=0.005)
     blurs = (gaussian_filter(1.0 * counts, width, axes=(0, 1)) for width in (0.7, 1, 1.5, 2, 3))
-    assert gain(result, counts, light) > max(gain(blur, counts, light) for blur in blurs) - 0.5
+    assert (
+        gain(result, counts, intensity) > max(gain(blur, counts, intensity) for blur in blurs) - 0.5
+    )
 
 
 @pytest.mark.parametrize("value", [0, -9999])
 def test_a_constant_border_and_dead_pixels_below_darkness_take_no_flux_from_counts(
     clean, rng, value
 ):
-    light = 500 + clean / 4
-    spoiled = (ROWS < 25) | (rng.random(light.shape) < 0.002)
+    intensity = 500 + clean / 4
+    spoiled = (ROWS < 25) | (rng.random(intensity.shape) < 0.002)
     counts = np.where(spoiled, value, 500 + 2 * rng.poisson(clean / 8))
     result, _ = denoised(counts)
     assert (result[spoiled] == value).all()
     assert result[~spoiled].mean() == pytest.approx(counts[~spoiled].mean(), abs=0.05)
-    assert gain(result, counts, light, ~spoiled) > 5
+    assert gain(result, counts, intensity, ~spoiled) > 5
 
 
 def test_a_calibrated_camera_is_believed(rng):
@@ -277,12 +279,12 @@ def test_settings_that_would_be_ignored_are_refused(settings):
 
 
 def test_rounding_keeps_local_means_where_it_must(noisy, plain, rng):
-    light = 0.2 + 1.5 * COLUMNS / SIDE
-    counts = rng.poisson(light)
-    whole, part = light.copy(), light[8:, 6:].copy()
+    intensity = 0.2 + 1.5 * COLUMNS / SIDE
+    counts = rng.poisson(intensity)
+    whole, part = intensity.copy(), intensity[8:, 6:].copy()
     assert dither(whole[None], counts[None])
     assert np.isin(whole, (0, 1, 2)).all()
-    assert np.abs((whole - light).reshape(8, 16, 8, 16).mean(axis=(1, 3))).max() < 0.02
+    assert np.abs((whole - intensity).reshape(8, 16, 8, 16).mean(axis=(1, 3))).max() < 0.02
     dither(part[None], counts[None, 8:, 6:], (0, 8, 6))
     np.testing.assert_array_equal(part, whole[8:, 6:])
     result = plain.copy()

@@ -29,9 +29,9 @@ def test_the_kernel_is_the_wiener_formula(rng, white, count):
     powers = np.ones((1, 64)) if white else rng.uniform(0.2, 2, (1, 64))
     noise = np.zeros((WIDTH, WIDTH), np.float32)
     noise[:49, :49] = patch_covariance(powers, 7)[0]
-    places = np.arange(49, dtype=np.uint64), np.arange(count, dtype=np.uint64)[None] * 49
+    indices = np.arange(49, dtype=np.uint64), np.arange(count, dtype=np.uint64)[None] * 49
     sums, work = np.zeros(first.size, np.float32), np.zeros((3, WIDTH, WIDTH), np.float32)
-    filter_groups(noisy.ravel(), first.ravel(), noise, white, *places, sums, *work)
+    filter_groups(noisy.ravel(), first.ravel(), noise, white, *indices, sums, *work)
     expected = wiener_estimates(noisy, first, noise[:49, :49])
     np.testing.assert_allclose(noisy - sums.reshape(-1, 49), expected, atol=0.02)
 

@@ -83,8 +83,8 @@ def smeared(scenes: Tensor, channels: int) -> Pairs:
     )
     noise += sometimes(0.4, count) * uniform(-0.3, 1, count) * blurred(grain, 2.5 * width)
 
-    places = (2 * torch.arange(SIDE) + 1) / SIDE - 1
-    grid = torch.stack(torch.meshgrid(places, places, indexing="xy"), -1) / between(
+    positions = (2 * torch.arange(SIDE) + 1) / SIDE - 1
+    grid = torch.stack(torch.meshgrid(positions, positions, indexing="xy"), -1) / between(
         1.05, 2.5, count
     )
     linear, cubic = (
@@ -121,12 +121,12 @@ def scaled(clean: Tensor, noisy: Tensor, levels: Tensor) -> Examples:
     return Examples((clean - mean) / unit, (noisy - mean) / unit, descriptors, unit**2 / variance)
 
 
-def _places(count: int) -> Tensor:
+def _positions(count: int) -> Tensor:
     """Rows or columns from a random start. Some are mirrored, as at the border of an image."""
-    places = torch.arange(SIDE).expand(count, SIDE)
-    mirrored = torch.where(places < 8, 15 - places, places)
-    places = torch.where(torch.rand(count, 1) < 0.2, mirrored, places)
-    return places.gather(1, (torch.arange(SIDE) + torch.randint(SIDE, (count, 1))) % SIDE)
+    positions = torch.arange(SIDE).expand(count, SIDE)
+    mirrored = torch.where(positions < 8, 15 - positions, positions)
+    positions = torch.where(torch.rand(count, 1) < 0.2, mirrored, positions)
+    return positions.gather(1, (torch.arange(SIDE) + torch.randint(SIDE, (count, 1))) % SIDE)
 
 
 def draw(scenes: Scenes, channels: int, count: int) -> Examples:
@@ -139,11 +139,15 @@ def draw(scenes: Scenes, channels: int, count: int) -> Examples:
     clean, noisy, descriptors, weights = (
         torch.cat(part)[order] for part in zip(*kinds, strict=True)
     )
-    places = (_places(count)[:, :, None] * SIDE + _places(count)[:, None]).view(
+    positions = (_positions(count)[:, :, None] * SIDE + _positions(count)[:, None]).view(
         count, 1, SIDE, SIDE
     )
-    places = (
-        torch.where(sometimes(0.5, count), places, places.mT).flatten(2).expand(-1, channels, -1)
+    positions = (
+        torch.where(sometimes(0.5, count), positions, positions.mT)
+        .flatten(2)
+        .expand(-1, channels, -1)
     )
-    clean, noisy = (part.flatten(2).gather(2, places).view(part.shape) for part in (clean, noisy))
+    clean, noisy = (
+        part.flatten(2).gather(2, positions).view(part.shape) for part in (clean, noisy)
+    )
     return Examples(clean, noisy, descriptors, weights)

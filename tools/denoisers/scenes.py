@@ -65,8 +65,8 @@ class Scenes:
             (torch.rand(count, 1, 1) * (sides - WINDOW + 1)).long() for sides in (heights, widths)
         )
         steps = torch.arange(WINDOW)
-        places = self.starts[which, None, None] + (top + steps[:, None]) * widths + left + steps
-        return self.pixels[places].permute(0, 3, 1, 2) / 255
+        positions = self.starts[which, None, None] + (top + steps[:, None]) * widths + left + steps
+        return self.pixels[positions].permute(0, 3, 1, 2) / 255
 
 
 def _turned(windows: Tensor) -> Tensor:
@@ -77,8 +77,8 @@ def _turned(windows: Tensor) -> Tensor:
     angle = math.pi / 2 * torch.where(resampled & sometimes(0.6, count), angle, angle.floor())
     step = SIDE / WINDOW / torch.where(resampled, 3.5 ** (uniform(0, 1, count) ** 2), 1)
     cosine, sine, mirror = step * angle.cos(), step * angle.sin(), 1 - 2 * sometimes(0.5, count)
-    places = (2 * torch.arange(SIDE) + 1) / SIDE - 1
-    across, down = mirror * places, places[:, None]
+    positions = (2 * torch.arange(SIDE) + 1) / SIDE - 1
+    across, down = mirror * positions, positions[:, None]
     grid = torch.stack([cosine * across - sine * down, sine * across + cosine * down], -1)[:, 0]
     return functional.grid_sample(windows, grid, "bicubic", "border", align_corners=False)
 

@@ -92,7 +92,7 @@ def gain(model: TunedDenoiser, scenes: Scenes) -> float:
     return float(-10 * np.log10(np.mean(left)))
 
 
-def main(pictures: Path, starts: Path, names: list[str]) -> None:
+def main(pictures: Path, initial_models: Path, names: list[str]) -> None:
     torch.set_num_threads(1)
     paths = sorted(pictures.iterdir())
     aside = [path for path in paths if "leaves" not in path.name][3::ONE_HELD_OUT_IN]
@@ -101,7 +101,7 @@ def main(pictures: Path, starts: Path, names: list[str]) -> None:
         torch.manual_seed(0)
         recipe = RECIPES[name]
         if recipe.grown:
-            model = grown_model(recipe, load_denoiser(starts / f"{name}.h5"))
+            model = grown_model(recipe, load_denoiser(initial_models / f"{name}.h5"))
         else:
             model = new_model(recipe)
         train(model, recipe, Scenes(kept, recipe.lossless_odds))

@@ -42,5 +42,5 @@ def degrade(call: Call) -> None:
         from dictlearn_cli.restore.degrade import Degrade
         from dictlearn_cli.tasks.restore import Task, restore_files
 
-        task = Task(Degrade(settings), call.settings(ReadSettings), writing, saves_one_plane=True)
+        task = Task(Degrade(settings), call.settings(ReadSettings), writing, saves_2d_mask=True)
         restore_files(call.run, jobs, task)

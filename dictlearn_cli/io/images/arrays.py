@@ -85,10 +85,10 @@ class ArrayFrames(FrameReader):
     def close(self) -> None:
         self._close()
 
-    def _read(self, places: tuple[Any, ...], region: Region) -> np.ndarray:
+    def _read(self, positions: tuple[Any, ...], region: Region) -> np.ndarray:
         """A chunk is decoded whole, so its other frames are cached, as far as there is room."""
-        layout, outer = self.layout, list(places)
-        inner: list[Any] = [slice(None)] * len(places)
+        layout, outer = self.layout, list(positions)
+        inner: list[Any] = [slice(None)] * len(positions)
         size = (
             math.prod(region_shape(region))
             * layout.frame_shape[2]
@@ -97,11 +97,11 @@ class ArrayFrames(FrameReader):
         room = whole_room = max(CACHE_BYTES // (2 * layout.size("C") * max(size, 1)), 1)
         for axis in reversed(layout.frame_axes):
             at, length = layout.axes.index(axis), min(self._chunks.get(axis, 1), room)
-            first = places[at] // length * length
-            outer[at], inner[at] = slice(first, first + length), places[at] - first
+            first = positions[at] // length * length
+            outer[at], inner[at] = slice(first, first + length), positions[at] - first
             room //= length
         if room == whole_room:
-            return self._load()[places]
+            return self._load()[positions]
         if (key := repr(outer)) not in self._blocks:
             self._blocks[key] = self._load()[tuple(outer)]
             while sum(block.nbytes for block in self._blocks.values()) > CACHE_BYTES:
@@ -115,19 +115,19 @@ def put_frames(array: Any, order: str, layout: Layout, frames: Iterator[Frame], 
     for number, frame in enumerate(frames):
         for span, band in bands(frame, rows):
             index = frame_index(layout, number, (span, slice(None)))
-            places = dict(zip(layout.axes, index, strict=True))
+            positions = dict(zip(layout.axes, index, strict=True))
             band = band if layout.sample_axis in order else band[..., 0]
             turned = band.transpose([inside.index(axis) for axis in order if axis in inside])
-            array[tuple(places[axis] for axis in order)] = turned
+            array[tuple(positions[axis] for axis in order)] = turned
 
 
 def frame_index(layout: Layout, number: int, region: Region) -> tuple[int | slice, ...]:
     """Where a region of a frame lies in the array of `layout`."""
     position = np.unravel_index(number, [layout.size(axis) for axis in layout.frame_axes])
-    places: dict[str, Any] = dict(
+    positions: dict[str, Any] = dict(
         zip(layout.frame_axes + "YX", (*map(int, position), *region), strict=True)
     )
-    return tuple(places.get(axis, slice(None)) for axis in layout.axes)
+    return tuple(positions.get(axis, slice(None)) for axis in layout.axes)
 
 
 def frames_are_contiguous(layout: Layout) -> bool:

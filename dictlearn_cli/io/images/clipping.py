@@ -15,8 +15,8 @@ from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.warning import warn
 
 # These five are round guesses. Stricter ones would refuse more pictures that only overshoot.
-FEWEST_LEVELS = 8  # A picture that is rounded to fewer is lost.
-LEAST_RANGE_KEPT = 0.25  # So is one of whose range less is left, however noisy it is.
+MIN_LEVELS = 8  # A picture that is rounded to fewer is lost.
+MIN_RANGE_KEPT = 0.25  # So is one of whose range less is left, however noisy it is.
 # How far past the limits values may lie, as shares of the range that is kept.
 OVERSHOOT_OF_ANY_PIXEL, OVERSHOOT_OF_ONE_PERCENT, OVERSHOOT_OF_RINGING = 0.5, 0.05, 1.0
 # Gaussian noise passes 6 σ in one pixel of 10⁹, and 3 σ in one of 740.
@@ -62,7 +62,7 @@ class _Range:
         for_any = OVERSHOOT_OF_ANY_PIXEL * kept + SIGMAS_OF_ANY_PIXEL * self.sigma
         for_many = OVERSHOOT_OF_ONE_PERCENT * kept + SIGMAS_OF_ONE_PERCENT * self.sigma
         too_far = excess > np.array([for_any, for_many, for_many, for_any])
-        return bool(too_far.any() or kept < LEAST_RANGE_KEPT * np.ptp(self.marks))
+        return bool(too_far.any() or kept < MIN_RANGE_KEPT * np.ptp(self.marks))
 
 
 def refusing_lost_content(
@@ -91,12 +91,12 @@ def refusing_lost_content(
     if low > high:  # No pixel is valid.
         return
     darkest, brightest = convert_samples(np.array([low, high]), dtype, scale).tolist()
-    few_levels = low < high and brightest - darkest < FEWEST_LEVELS
+    few_levels = low < high and brightest - darkest < MIN_LEVELS
     if scale != 1:
         lost = few_levels
     else:
         # A flat field far from zero also has few levels, and loses only its noise.
-        rounded = few_levels and result.fractional and max(-low, high) < FEWEST_LEVELS
+        rounded = few_levels and result.fractional and max(-low, high) < MIN_LEVELS
         source_fits = np.isfinite(original.marks).all() and not original.is_clipped(dtype)
         lost = rounded or result.is_clipped(dtype, ringing=bool(source_fits))
     if lost:

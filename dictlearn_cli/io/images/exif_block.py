@@ -27,8 +27,8 @@ class ExifBlock:
 
     def entries(self, directory: int) -> dict[int, int]:
         """The offset of each tag's entry."""
-        places = range(directory + 2, min(self.link(directory), len(self.data) - 11), ENTRY_BYTES)
-        return {self.read("H", entry)[0]: entry for entry in places}
+        offsets = range(directory + 2, min(self.link(directory), len(self.data) - 11), ENTRY_BYTES)
+        return {self.read("H", entry)[0]: entry for entry in offsets}
 
     def numbers(self, entry: int) -> tuple[int, ...]:
         """The value of a tag of whole numbers."""

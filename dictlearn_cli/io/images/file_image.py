@@ -20,7 +20,7 @@ SAMPLES_PER_READ = 2**20
 
 @dataclass(frozen=True)
 class FileImage:
-    """Invalid are the file's own nodata value, `nodata`, alpha 0, and what the `masks` mark."""
+    """A pixel is invalid if it equals the file's nodata or `nodata`, has alpha 0, or is masked."""
 
     source: ImageSource
     reading: ReadSettings

@@ -25,7 +25,7 @@ def read_mask(
     """Which values `(H, W, 1 or C)` in a region of plane `index` a viewer shows as non-zero.
 
     `paths` are one mask, or one for each file of a sequence. A mask has any of the image's axes
-    beside Y and X, and holds all along the others.
+    beside Y and X, and is broadcast along those that it lacks.
     """
     if len(paths) > 1:
         image = replace(image, shape=image.shape[1:], axes=image.axes[1:])
@@ -40,8 +40,8 @@ def read_mask(
                 f"the mask {path} is {found[0]}x{found[1]} pixels, but the image is "
                 f"{wanted[0]}x{wanted[1]}; give a mask of the same size"
             )
-        apart = None if _is_painted(layout, image) else counterparts(layout, image, index)
-        if not (over := apart or counterparts(layout, image, index, channels=False)):
+        per_channel = None if _is_painted(layout, image) else counterparts(layout, image, index)
+        if not (mask_planes := per_channel or counterparts(layout, image, index, channels=False)):
             raise InputError(
                 f"the mask {path} has {layout.plane_count} planes, but the image has "
                 f"{image.plane_count} ({layout.axes} {layout.shape} against {image.axes} "
@@ -50,14 +50,15 @@ def read_mask(
 
         def marks(number: int) -> np.ndarray:
             pixels, alpha = mask.plane(number, part)
-            layers = np.split(pixels, layout.channels if apart else 1, axis=2)
+            layers = np.split(pixels, layout.channels if per_channel else 1, axis=2)
             lossy = "lossy" in layout.metadata
             return np.dstack([marked_pixels(one, alpha, lossy=lossy) for one in layers])
 
-        missing = gathered(marks, over)
+        missing = gathered(marks, mask_planes)
     # A stack may lack a whole plane, and a plane a whole region.
-    serves_all = len(paths) == layout.plane_count == 1 and not (apart and layout.channels > 1)
-    if serves_all and missing.shape[:2] == wanted:
+    several_channels = per_channel and layout.channels > 1
+    is_only_mask = len(paths) == layout.plane_count == 1 and not several_channels
+    if is_only_mask and missing.shape[:2] == wanted:
         _check_share(path, missing)
     return missing if part else missing[region]
 
@@ -80,7 +81,10 @@ def mask_layout(sizes: dict[str, int], shape: tuple[int, ...], image: Layout | N
 
 
 def _is_painted(mask: Layout, image: Layout) -> bool:
-    """Whether its channels are the colour of a brush. tifffile stores any three planes as RGB."""
+    """Whether an RGB mask is one mask painted in colour, rather than a mask for each channel.
+
+    Being RGB does not settle it, since tifffile stores any three planes as RGB.
+    """
     return mask.colour and (image.colour or mask.axes[-1] == mask.channel_axis)
 
 

@@ -75,10 +75,10 @@ def _clean_exif(block: bytes) -> bytes:
         (thumbnail,) = exif.read("I", link)
         exif.data[link : link + 4] = bytes(4)
         entries = exif.entries(thumbnail) if thumbnail else {}
-        for places, lengths in THUMBNAIL_TAGS:
-            if places in entries and lengths in entries:
+        for offsets, lengths in THUMBNAIL_TAGS:
+            if offsets in entries and lengths in entries:
                 spans = zip(
-                    exif.numbers(entries[places]), exif.numbers(entries[lengths]), strict=False
+                    exif.numbers(entries[offsets]), exif.numbers(entries[lengths]), strict=False
                 )
                 wiped += [(start, start + length) for start, length in spans if start]
     for start, stop in sorted(wiped, reverse=True):

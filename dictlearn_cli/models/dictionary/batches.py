@@ -9,7 +9,7 @@ from dictlearn_cli.arrays.preprocessing import row_norms
 from dictlearn_cli.compute.devices import Array
 from dictlearn_cli.optimise.randomness import Purpose, generator
 from dictlearn_cli.settings.errors import InputError
-from dictlearn_cli.settings.training import MOST_HELD_OUT
+from dictlearn_cli.settings.training import MAX_HELD_OUT
 
 
 class Batches:
@@ -32,7 +32,7 @@ class Batches:
         self.largest_norm = float(norms.max())
         self.unit = 2.0 ** round(math.log2(self.rms_norm))  # a power of two divides exactly
         self._signals, self._seed, self._xp = xp.asarray(signals), seed, xp
-        aside = min(int(held_out * len(rows)), MOST_HELD_OUT)
+        aside = min(int(held_out * len(rows)), MAX_HELD_OUT)
         self.held_out = self._take(rows[:aside])
         self._rows = rows[aside:]
         self.count = len(self._rows)

@@ -27,7 +27,7 @@ from dictlearn_cli.noise.model import Noise
 FIRST_ALPHA, LAST_ALPHA = 1.0, 0.4
 # One tile in six is held out, up to a number of samples. Round guesses: holding out more makes the
 # score more precise, but takes longer and leaves less to learn from.
-_ONE_HELD_OUT_IN, _MOST_HELD_OUT = 6, 400_000
+_ONE_HELD_OUT_IN, _MAX_HELD_OUT = 6, 400_000
 # The largest of these sides that gives enough tiles is used. The smallest still holds a crop.
 _TILE_SIDES = (256, 128, 64)
 # The side of the box filter that estimates local brightness and roughness. A round guess: a wider
@@ -90,7 +90,7 @@ def hold_out(pictures: Sequence[NoisyPicture]) -> tuple[list[NoisyPicture], list
     if len(tiles) < 2:
         return [], []
     samples = sum(tile.noisy.size for tile in tiles)
-    count = max(round(len(tiles) * min(1 / _ONE_HELD_OUT_IN, _MOST_HELD_OUT / samples)), 1)
+    count = max(round(len(tiles) * min(1 / _ONE_HELD_OUT_IN, _MAX_HELD_OUT / samples)), 1)
     order = np.random.default_rng(0).permutation(len(tiles))
     return [tiles[at] for at in order[count:]], [tiles[at] for at in order[:count]]
 

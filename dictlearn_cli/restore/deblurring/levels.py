@@ -15,12 +15,13 @@ from dictlearn_cli.restore.flux import block_sums
 from dictlearn_cli.settings.errors import InputError
 
 # The noise is taken to be at least this share of the contrast (60 dB). No PSF is known well enough
-# to invert the blur more finely than that.
+# to invert the blur more finely than that. A round guess.
 _MIN_NOISE = 1e-3
 # Blurred texture can pass for correlated noise. So the level at low frequencies is capped at this
 # many times that at high ones, which is about the most that a camera's processing gives.
 _MAX_SPECTRAL_SLOPE = 5
 # Quantiles need no more pixels than this. They are taken in bands of rows, for the block means.
+# Both are round figures, which trade precision for time.
 _MAX_SAMPLED, _BAND_ROWS = 2**18, 8
 
 

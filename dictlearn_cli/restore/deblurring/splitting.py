@@ -38,7 +38,7 @@ ROUNDS = 7
 MOMENTUM = 0.3
 # The denoiser's first and last σ, in units of the noise, in a picture whose contrast is 85 such
 # units. They grow as the contrast to the power 0.65.
-LEVELS, CONTRAST, GROWTH = (32, 3.2), 85, 0.65
+SIGMAS, CONTRAST, GROWTH = (32, 3.2), 85, 0.65
 # The first and last value of ρσ². At 1/4, the noise that the data step amplifies most has just the
 # level σ. Far below that, the denoiser leaves noise behind.
 PENALTIES = 0.45, 0.3
@@ -53,7 +53,7 @@ _EXTRA_PHOTONS = 0.4
 # A volume with fewer planes, two patches' worth, is too thin to denoise in side view.
 _MIN_DEPTH = 16
 # A channel is saturated if its highest value is commoner than the next by over so many pixels.
-# Fewer could be chance.
+# A round guess: fewer could be chance.
 _MIN_SATURATED = 4
 
 
@@ -102,7 +102,7 @@ def _deblur_tile(
     problem = _Problem(
         blur, picture, ~(work.unknown | saturated), saturated, noise, group.darkest, prior, threads
     )
-    levels = np.geomspace(*LEVELS, ROUNDS) * (group.contrast / CONTRAST) ** GROWTH
+    levels = np.geomspace(*SIGMAS, ROUNDS) * (group.contrast / CONTRAST) ** GROWTH
     penalties = np.geomspace(*PENALTIES, ROUNDS) / levels**2
     scene = plug_and_play(
         problem.scene,

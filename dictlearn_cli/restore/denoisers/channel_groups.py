@@ -20,11 +20,11 @@ _NOMINAL_NOISE = 1e-3
 class ChannelGroups(Denoiser[NoiseEstimate]):
     """A group without noise is left as it is, except that its hot pixels may be mended."""
 
-    inner: Denoiser[Noise] | None  # None leaves every group so
+    inner: Denoiser[Noise] | None  # None denoises no group
     hot: HotPixels
 
     def __call__(self, noisy: np.ndarray, noise: NoiseEstimate) -> np.ndarray:
-        # Channels come first in memory, so that those still to be denoised take up none.
+        # Each channel is contiguous, so the system commits no memory to it until it is written.
         out = np.moveaxis(np.empty((noisy.shape[3], *noisy.shape[:3]), float_type(noisy)), 0, 3)
         done: list[int] = []
         for channels, its_noise in noise.groups:

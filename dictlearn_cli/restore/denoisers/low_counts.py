@@ -20,12 +20,12 @@ from dictlearn_cli.restore.stabilised import Stabilised
 
 # The σ of the blurs that are tried, in pixels and in planes: from almost none to almost a mean.
 _WIDTHS, _DEPTHS = 0.7 * 2 ** (np.arange(8) / 2), 2.0 ** np.arange(-1, 5)
-# λ gives the mix this many photons, about the fewest whose variance the transform makes one.
+# λ gives the mix this many photons, about the fewest that the transform brings to unit variance.
 _PHOTONS = 3
 # A denoiser of N planes pools their photons, so λ is raised by this power of N. Of 0 to 0.3, it was
 # about the best on moving and still stacks of 5 to 24 planes, with 0.1 to 1 photon a pixel.
 _POOLING = 0.25
-# The range of λ; round guesses. Below it the result is just the blur, and above it mixing is idle.
+# The range of λ; round guesses. Below it the result is just the blur, and above it just the counts.
 _MIN_SHARE, _MAX_SHARE = 0.1, 0.9
 
 
@@ -93,8 +93,8 @@ def _best_blur(counts: np.ndarray) -> tuple[float, ...]:
         """Σ power · gain^exponent, for each depth and width."""
         return along**exponent @ np.einsum("nyw,wy->nw", power @ across.T**exponent, down**exponent)
 
-    own = np.outer(along.mean(axis=1), 1 / (2 * np.pi * _WIDTHS**2))
-    risks = passed(2) - 2 * passed(1) + 2 * own * counts.mean()
+    centre_weight = np.outer(along.mean(axis=1), 1 / (2 * np.pi * _WIDTHS**2))
+    risks = passed(2) - 2 * passed(1) + 2 * centre_weight * counts.mean()
     depth, width = np.unravel_index(risks.argmin(), risks.shape)
     return float(depths[depth]), float(_WIDTHS[width]), float(_WIDTHS[width])
 

@@ -54,8 +54,8 @@ def _spectra(noise: Noise) -> tuple[np.ndarray, np.ndarray]:
 
 def _interpolation(length: int) -> np.ndarray:
     """Weights (8, length) that interpolate a block's frequencies at those of a whole line."""
-    places = np.arange(length) * BLOCK / length
-    return np.array([np.interp(places, np.arange(BLOCK), one) for one in np.eye(BLOCK)])
+    positions = np.arange(length) * BLOCK / length
+    return np.array([np.interp(positions, np.arange(BLOCK), one) for one in np.eye(BLOCK)])
 
 
 def _filtered(image: np.ndarray, response: np.ndarray) -> np.ndarray:

@@ -45,11 +45,11 @@ def group_pass(
         span = slice(members.min(), members.max() + offsets[-1] + 1)
         members -= span.start
         sums = np.zeros((channels, span.stop - span.start), np.float32)
-        places = offsets.astype(np.uint64), members.view(np.uint64)
+        indices = offsets.astype(np.uint64), members.view(np.uint64)
         for at, (covariance, power) in enumerate(zip(covariances, powers, strict=True)):
             images, white = (noisy[at].ravel()[span], pilot[at].ravel()[span]), (power == 1).all()
             filter_groups(
-                *images, covariance, white, *places, sums[at], *aligned_zeros((3, WIDTH, WIDTH))
+                *images, covariance, white, *indices, sums[at], *aligned_zeros((3, WIDTH, WIDTH))
             )
         return span, sums, np.bincount(members.ravel(), minlength=sums.shape[1])
 

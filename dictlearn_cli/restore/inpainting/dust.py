@@ -12,7 +12,8 @@ from dictlearn_cli.restore.smooth_fill import smooth_fill
 # In log odds. A mark is a connected area above LIKELY that is above SURE somewhere, as in Canny's
 # edge detector. Both were chosen on simulated dust, to keep false marks rare on clean photographs.
 SURE, LIKELY = 3.5, -0.5
-# The share of the pixels at each end that does not count toward the picture's range.
+# The share of the pixels at each end that does not count toward the picture's range. A round guess:
+# more ignores more outliers, and more of the true highlights.
 _EXTREMES = 1e-4
 # Tiles this small keep the network's layers in the cache.
 _SIDE = 192

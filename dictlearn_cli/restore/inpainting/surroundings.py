@@ -10,9 +10,9 @@ from dictlearn_cli.arrays.tiles import Tile, tiles
 # The margin around a gap. Pixels further off, three patches or more, hardly affect its fill.
 REACH = 24
 # A box is split in two only if the halves, with their margins, have less than this share of its
-# area. A smaller saving would not pay for a second run of the denoiser.
+# area. A smaller saving would not pay for a second run of the denoiser. A round guess.
 _SPLIT_SAVING = 0.75
-# Quantiles need no more pixels than this.
+# Quantiles need no more pixels than this. A round figure, which bounds the time.
 _SAMPLED = 2**19
 # Outliers are clipped to this many times the range, so that float32 holds their products.
 _FARTHEST = 1e4

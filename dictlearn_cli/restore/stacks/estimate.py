@@ -18,7 +18,8 @@ from dictlearn_cli.settings.restoration import DenoiseSettings
 # Round guesses, which trade time for certainty. The noise is estimated in so many planes.
 # Neighbours are compared in so many pairs along each axis, in a central square of this side.
 _SAMPLED_PLANES, _PAIRS, _SIDE = 16, 5, 256
-# With a smaller share of related pairs (under two in five), the file is a set of pictures.
+# With a smaller share of related pairs (under two in five), the file is a set of pictures. A round
+# guess.
 _MIN_RELATED = 1 / 3
 # Windows span both T and Z unless planes differ this much more along the outer one. Empirical.
 _MAX_CHANGE_RATIO = 1.2
@@ -67,8 +68,8 @@ def estimate_stack(
 
 
 def _evenly_spaced(numbers: np.ndarray, most: int) -> list[int]:
-    places = np.linspace(0, len(numbers) - 1, min(most, len(numbers)))
-    return numbers[places.round().astype(int)].tolist()
+    positions = np.linspace(0, len(numbers) - 1, min(most, len(numbers)))
+    return numbers[positions.round().astype(int)].tolist()
 
 
 def _compare(image: Image, pair: tuple[int, ...], estimate: NoiseEstimate) -> tuple[bool, float]:

@@ -79,8 +79,8 @@ class Motion:
         )
         angles = (2 * np.pi * np.reshape(cycles, (2, -1))).astype(np.float32)
         for _ in range(_STEPS):
-            places = zip(self._spectra[start:stop], path, strict=True)
-            still = [(spectrum * phases(self._shape, -place)).ravel() for spectrum, place in places]
+            pairs = zip(self._spectra[start:stop], path, strict=True)
+            still = [(spectrum * phases(self._shape, -place)).ravel() for spectrum, place in pairs]
             total = sum(still)
             shared = (np.abs(total) ** 2 - sum(np.abs(one) ** 2 for one in still)) / len(still)
             slopes = np.array([angles @ (total * one.conj()).imag for one in still])

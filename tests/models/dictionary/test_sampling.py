@@ -14,8 +14,8 @@ def test_a_sample_is_exact_distinct_and_in_proportion(counts, wanted, parts):
     assert sum(draw.quota for draw in draws) == taken
     for draw, count in zip(draws, counts, strict=True):
         assert abs(draw.quota - taken * count / sum(counts)) <= 1
-        pieces = draw.split(min(parts, count))
-        numbers = [number for piece in pieces for number in piece.numbers(0).tolist()]
+        shares = draw.split(min(parts, count))
+        numbers = [number for one in shares for number in one.numbers(0).tolist()]
         assert numbers == sorted(set(numbers))
         assert len(numbers) == draw.quota
         assert all(0 <= number < count for number in numbers)

@@ -111,8 +111,8 @@ def test_dim_spots_and_frames_keep_their_flux(rng):
     spots = sum(4 * blob(row, column, 1.3) for row in (12, 32, 52) for column in (12, 32, 52))
     noisy = rng.poisson(np.broadcast_to(3 + spots, (16, SIDE, SIDE)))
     result = denoise(noisy)
-    light = [np.sum(one[:, spots > 0.02] - 3) for one in (result, noisy)]
-    assert light[0] / light[1] > 0.95
+    flux = [np.sum(one[:, spots > 0.02] - 3) for one in (result, noisy)]
+    assert flux[0] / flux[1] > 0.95
     assert result.mean(axis=(1, 2)) == pytest.approx(noisy.mean(axis=(1, 2)), rel=0.002)
 
 

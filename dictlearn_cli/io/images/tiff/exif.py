@@ -56,13 +56,13 @@ class ExifWriter:
     def finish(self, path: Path) -> None:
         with TiffFile(path) as file:
             order, big = file.byteorder, file.is_bigtiff
-            places = {tag.code: tag.offset for tag in file.pages.first.tags}
+            tag_offsets = {tag.code: tag.offset for tag in file.pages.first.tags}
         with path.open("r+b") as stream:
             header = stream.read(16)
             for code, entries in self._directories.items():
                 start = stream.seek(stream.seek(0, 2) % 2, 2)  # On a word boundary.
                 stream.write(_serialise(code, entries, header, start))
-                stream.seek(places[PLACEHOLDERS[code]])
+                stream.seek(tag_offsets[PLACEHOLDERS[code]])
                 fields, kind = ("HHQQ", DATATYPE.LONG8) if big else ("HHII", DATATYPE.LONG)
                 stream.write(struct.pack(order + fields, code, kind, 1, start))
 

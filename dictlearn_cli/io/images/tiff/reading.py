@@ -135,9 +135,9 @@ class TiffFrames(FrameReader):
 
     def _decode_all(self) -> np.ndarray:
         separate, depth, height, width, _ = self._page.shaped
-        places = np.ndindex(len(self._structure.pages), separate, depth)
+        indices = np.ndindex(len(self._structure.pages), separate, depth)
         whole = slice(0, height), slice(0, width)
-        frames = [self._read(number, sample, z, whole) for number, sample, z in places]
+        frames = [self._read(number, sample, z, whole) for number, sample, z in indices]
         return np.reshape(frames, self._structure.shape)
 
 

@@ -90,7 +90,7 @@ def _series_structure(file: TiffFile) -> Structure:
         return Structure(pages, (len(series), *first.shape), "R" + first.axes)
     if first.kind != "imagej" and _continues_past_its_page(file):
         raise ValueError("the file is cut short of the images that it declares")
-    known = sum(
+    pages_in_series = sum(
         len(level)
         for one in file.series
         for level in one.levels
@@ -98,7 +98,7 @@ def _series_structure(file: TiffFile) -> Structure:
         and (level is one or level.keyframe.is_reduced or level.keyframe.is_tiled)
     )
     described = math.prod(first.shape) == len(first) * first.keyframe.size
-    fits = first.is_truncated or (described and known >= len(file.pages))
+    fits = first.is_truncated or (described and pages_in_series >= len(file.pages))
     if not fits or not set("YX") <= set(first.axes):
         return _pages_in_order(file)
     dialect = first.kind not in PLAIN_KINDS
@@ -148,6 +148,7 @@ def _continues_past_its_page(file: TiffFile) -> bool:
     declared = (file.imagej_metadata or {}).get("images", 1)
     if declared == 1 or len(file.pages) > 1 or not page.is_final:
         return False
+    # Halfway between the size of one page and that of two.
     return file.filehandle.size - page.dataoffsets[0] > 1.5 * page.nbytes
 
 

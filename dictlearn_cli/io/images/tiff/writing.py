@@ -42,19 +42,20 @@ def write_frames(path: Path, layout: Layout, frames: Iterator[Frame], writing: W
     as_ome = _is_ome(layout, writing)
     by_frame = as_ome or bool(levels) or frames_are_contiguous(layout)
     options = _storage_options(layout, by_frame)
-    first = _description_options(layout, writing, as_ome) | _resolution_options(layout.metadata)
+    level_options = _description_options(layout, writing, as_ome)
+    level_options |= _resolution_options(layout.metadata)
     # GDAL and OpenSlide look for levels among the pages; OME has them below each page.
     if levels and (as_ome or tiff.get("subifds", True) or layout.frame_count > 1):
-        first["subifds"] = levels
-    big = _most_bytes(layout, options, first["description"]) > CLASSIC_BYTES
+        level_options["subifds"] = levels
+    big = _max_file_bytes(layout, options, level_options["description"]) > CLASSIC_BYTES
     tags, exif = _tags(layout, as_ome), None
     if "exif" in layout.metadata:
         from dictlearn_cli.io.images.tiff.exif import ExifWriter
 
         exif = ExifWriter(layout.metadata["exif"])
         tags = {tag[0]: tag for tag in exif.tags} | tags
-    first["software"] = provenance_line(writing.provenance).decode()
-    first |= {"extratags": list(tags.values()), "iccprofile": layout.metadata.get("icc")}
+    level_options["software"] = provenance_line(writing.provenance).decode()
+    level_options |= {"extratags": list(tags.values()), "iccprofile": layout.metadata.get("icc")}
 
     # The byte order is kept because copied tags are in it.
     with (
@@ -74,8 +75,10 @@ def write_frames(path: Path, layout: Layout, frames: Iterator[Frame], writing: W
             if writing.one_bit and not as_ome:
                 segments, dtype = (segment > 0 for segment in segments), "bool"
                 options |= {"compression": "zlib", "predictor": False}
-            writer.write(segments, shape=shape, dtype=dtype, maxworkers=1, **options, **first)
-            first = {"subfiletype": 1, "metadata": None, "software": False}
+            writer.write(
+                segments, shape=shape, dtype=dtype, maxworkers=1, **options, **level_options
+            )
+            level_options = {"subfiletype": 1, "metadata": None, "software": False}
     if exif is not None:
         exif.finish(path)
 
@@ -130,7 +133,7 @@ def _storage_options(layout: Layout, by_frame: bool) -> dict[str, Any]:
     return options
 
 
-def _most_bytes(layout: Layout, options: dict[str, Any], description: bytes | None) -> int:
+def _max_file_bytes(layout: Layout, options: dict[str, Any], description: bytes | None) -> int:
     high, wide = options.get("tile", (1, 1))
     sizes = [(layout.height, layout.width), *layout.metadata.get("levels", [])]
     pixels = sum(math.ceil(h / high) * high * math.ceil(w / wide) * wide for h, w in sizes)
