@@ -77,6 +77,7 @@ def save_geotiff(name):
 
 def save_imagej(name):
     metadata = {"Info": SECRET, "Labels": [SECRET] * 2, "LUTs": [RED, RED[::-1]], "axes": "CYX"}
+    metadata |= {"operator": SECRET, "unit": "um", "spacing": 0.5}
     tifffile.imwrite(name, np.stack([PIXELS, PIXELS]), imagej=True, metadata=metadata)
 
 

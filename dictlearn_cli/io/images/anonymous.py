@@ -15,17 +15,8 @@ from xml.etree import ElementTree
 from dictlearn_cli.io.images.layout import Layout
 
 PLAIN_KEYS = (
-    *(
-        "bilevel",
-        "boolean",
-        "calibration",
-        "channel_names",
-        "colour",
-        "dpi",
-        "dropped",
-        "durations",
-    ),
-    *("guessed_axes", "icc", "imagej", "levels", "loop", "lossy", "nodata", "premultiplied"),
+    *("bilevel", "boolean", "calibration", "channel_names", "colour", "dpi", "dropped"),
+    *("durations", "guessed_axes", "icc", "levels", "loop", "lossy", "nodata", "premultiplied"),
     *("quantisation", "white"),
 )
 PNG_CHUNKS = ("gAMA", "cHRM", "sRGB", "cICP", "pHYs")
@@ -36,6 +27,13 @@ EXIF_TAGS = (
     *("Flash", "FocalLength", "ColorSpace", "FocalLengthIn35mmFilm", "LensModel", "Gamma"),
 )
 OME_ELEMENTS = ("Image", "AcquisitionDate", "Pixels", "Channel", "TiffData", "Plane")
+# The lines of ImageJ's description that give shape, calibration and display. Scripts add others.
+IMAGEJ_KEYS = (
+    *("ImageJ", "images", "channels", "slices", "frames", "hyperstack", "order", "mode", "loop"),
+    *("unit", "yunit", "zunit", "tunit", "spacing", "finterval", "fps", "min", "max", "8bitcolor"),
+    *("xorigin", "yorigin", "zorigin", "inverty", "cf", "c0", "c1", "c2", "c3", "c4", "c5", "c6"),
+    *("vunit", "zeroclip"),
+)
 IMAGEJ_BLOCKS = (b"luts", b"rang")  # lookup tables and display ranges
 # The free text in a NIfTI header, by its length: data_type, db_name, descrip and aux_file.
 NIFTI_TEXT = {348: (slice(4, 32), slice(148, 252)), 540: (slice(240, 344),)}
@@ -87,6 +85,11 @@ def _tiff(tiff: dict[str, Any]) -> dict[str, Any]:
     return tiff | shaped | {"tags": kept}
 
 
+def _imagej_description(text: str) -> str:
+    lines = text.splitlines(keepends=True)
+    return "".join(line for line in lines if line.partition("=")[0] in IMAGEJ_KEYS)
+
+
 def _imagej_tags(lengths: list[Any], blocks: list[Any], order: str) -> list[list[Any]]:
     """One tag has the lengths of the other's blocks, whose first counts the rest by their kinds."""
     sizes = iter(struct.unpack(f"{order}{lengths[2]}I", lengths[3]))
@@ -127,6 +130,7 @@ def _nifti(nifti: dict[str, Any]) -> dict[str, Any]:
 FILTERS: dict[str, Callable[[Any], Any]] = {
     "exif": _exif,
     "tiff": _tiff,
+    "imagej": _imagej_description,
     "ome": _ome,
     "nifti": _nifti,
     "png_chunks": lambda chunks: [chunk for chunk in chunks if chunk[0] in PNG_CHUNKS],
