@@ -73,6 +73,8 @@ def unreadable(path: Path | str, error: OSError) -> InputError:
     advice = "check the name and permissions"
     if isinstance(error, IsADirectoryError):
         advice = "name one file"
+    elif error.errno in (errno.ENOENT, errno.ELOOP) and Path(path).is_symlink():
+        advice = f"it is a link to {Path(path).readlink()}, so mount that or mend the link"
     elif str(path) != str(path).strip(" \t\"'"):
         advice = "the quotes or blanks around it count as part of the name"
     cause = os.strerror(error.errno) if error.errno else error

@@ -38,6 +38,7 @@ def test_a_link_that_leads_nowhere_is_a_failure(dictlearn, folder, picture, link
     Path("in", link).symlink_to(target)
     result = dictlearn("degrade", "in", "-o", "out", "--sigma", 5, "-q", status=1)
     assert result.stderr.startswith(f"error: in/{link}: cannot be read")
+    assert f"it is a link to {target}" in result.stderr
     assert Path("out/a.png").exists()
 
 

@@ -177,7 +177,7 @@ def _converted_frames(
     tiles = _as_tiles(rasters, layout)
     if layout.metadata.get("premultiplied") and output.format != "tiff":
         tiles = (_unpremultiplied(tile, _opaque(layout.dtype)) for tile in tiles)
-    if output.dtype != layout.dtype and np.dtype(output.dtype).kind != "f":
+    if not np.can_cast(layout.dtype, output.dtype) and np.dtype(output.dtype).kind != "f":
         tiles = refusing_lost_content(tiles, writing.shown, layout, output.dtype, scale, source)
     return _numbered_frames(tiles, layout, output, scale)
 

@@ -197,6 +197,12 @@ def test_a_format_that_would_lose_content_is_refused(folder):
         write_as(None, scene((64, 64, 1)), "b.pbm", "uint8")
 
 
+def test_a_wider_type_is_never_refused(folder):
+    counts = scene((64, 64, 1)) / 100
+    write_as("uint16", counts, stored="uint8")
+    assert np.array_equal(tifffile.imread("b.tif"), counts[..., 0].round())
+
+
 @pytest.mark.parametrize("sigma", [0, 25, 75])
 def test_noise_may_be_clipped(folder, sigma):
     pixels = scene((128, 128, 1)) + np.random.default_rng(1).normal(0, sigma, (128, 128, 1))
