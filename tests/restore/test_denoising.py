@@ -95,6 +95,8 @@ def test_tiles_leave_no_seam(rng, monkeypatch, cosines, plain, turned):
     difference = np.abs(denoise(ramp, dictionary=dictionary) - whole).max(axis=int(turned))
     assert difference.any(), "both runs used one tile"
     assert difference[40:-40].max() < 0.1
+    # At the picture's two ends, a tuned denoiser sees a trace of the far side of its tile.
+    assert difference.max() < 1.5
 
 
 def test_a_wide_picture_is_denoised_in_tiles_with_no_worse_a_join(rng, calls):

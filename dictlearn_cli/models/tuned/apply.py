@@ -9,9 +9,10 @@ from dictlearn_cli.models.tuned.kernel import fast_forward
 from dictlearn_cli.models.tuned.model import TunedDenoiser, describe_noise
 from dictlearn_cli.models.tuned.passes import forward
 
-# Mirrored pixels on every side, since patches wrap around the edges (see `lattice`). A round
-# guess: a wider border lets less of the opposite edge in, and takes longer.
-_BORDER = 8
+# Mirrored pixels on every side, since patches wrap around the edges (see `lattice`). On a ramp of
+# 13 σ, the opposite edge moves the result by up to 0.12 σ through a border of 8, and 0.07 σ through
+# one of 16. A short side keeps the narrow one, since the wide one would add over 6% to its time.
+_BORDER, _WIDE_BORDER, _LONG_SIDE = 8, 16, 256
 
 
 def tuned_pass(
@@ -34,7 +35,7 @@ def tuned_pass(
         return np.dstack(
             [tuned_pass(one, model, own, threads, device, view=view) for one, own in planes]
         )
-    widths = [(_BORDER, _padded_side(side, model) - side - _BORDER) for side in (height, width)]
+    widths = (top, _), (left, _) = _borders(height, model), _borders(width, model)
     padded = _oriented(
         np.pad(image.astype(np.float32, copy=False), [*widths, (0, 0)], "symmetric"), view
     )
@@ -50,12 +51,14 @@ def tuned_pass(
         xp = namespace_for(device)
         model = replace(model, weights=xp.asarray(model.weights))
         denoised = to_host(forward(model, xp.asarray(padded), xp.asarray(descriptor[:, None])))
-    return unit * _oriented(denoised, view)[_BORDER : _BORDER + height, _BORDER : _BORDER + width]
+    return unit * _oriented(denoised, view)[top : top + height, left : left + width]
 
 
-def _padded_side(side: int, model: TunedDenoiser) -> int:
-    """With both borders, a multiple of `model.cell`, and longer than a patch at every scale."""
-    return model.cell * max(-(-(side + 2 * _BORDER) // model.cell), model.patch_size // 2 + 1)
+def _borders(side: int, model: TunedDenoiser) -> tuple[int, int]:
+    """Before and after. They make a multiple of `model.cell`, over a patch long at every scale."""
+    border = _WIDE_BORDER if side >= _LONG_SIDE else _BORDER
+    cells = max(-(-(side + 2 * border) // model.cell), model.patch_size // 2 + 1)
+    return border, model.cell * cells - side - border
 
 
 def _oriented(image: np.ndarray, view: int) -> np.ndarray:
