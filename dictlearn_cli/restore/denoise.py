@@ -58,11 +58,13 @@ class Denoise:
         namespace_for(self.device)
         stack = context if chunk.weights else None
         hot, values = HotPixels(settings.hot_pixels == "mend"), pixels.values
+        # Masked pixels are interpolated by the denoiser, and then put back as they were.
         left_out = put_back = pixels.invalid
         if stack and stack.stripes is not None:
             values = as_floats(values)
             np.subtract(values, stack.stripes, out=values, where=~pixels.unknown)
         if always_hot := len(stack.hot[0]) if stack else 0:
+            # These are masked too, and mended by not being put back.
             left_out = pixels.unknown
             put_back = left_out.copy() if hot.mend else left_out
             left_out[:, *context.hot] = True
@@ -77,6 +79,7 @@ class Denoise:
 
         is_speckled = not hot.mend and hot.count > _MANY_HOT * out[..., 0].size
         warnings = noise.warnings + (SPECKLED,) * is_speckled
+        # A window reports on each of its planes, so it gives their mean count.
         count = always_hot + math.ceil(hot.count / len(chunk.units))
         return Restored(out, Report(noise, count, with_neighbours=bool(stack), warnings=warnings))
 

@@ -52,9 +52,10 @@ class VST(Denoiser[Noise]):
                 planes = lru_cache(None)(planes)
             if mix:
                 its_noise = mix.noise(its_noise)
-                stabilised = mix.stabilise(self._stack(planes, "centred", pixels.shape), its_noise)
+                stabilised = self._stack(planes, pixels.shape, lambda plane: plane.centred)
+                stabilised = mix.stabilise(stabilised, its_noise)
             else:
-                stabilised = self._stack(planes, "noisy", pixels.shape)
+                stabilised = self._stack(planes, pixels.shape, lambda plane: plane.noisy)
             denoised = inner(stabilised, its_noise)
             self._invert(denoised, planes, mix, tile, out)
             del stabilised, denoised  # before those of the next tile are made
@@ -83,12 +84,14 @@ class VST(Denoiser[Noise]):
         work = Stabilised.of(values, noise, invalid, mend=self.hot.mend)
         return work if invalid is None else replace(work, kept=work.kept & ~invalid)
 
-    def _stack(self, planes: Planes, field: str, shape: tuple[int, ...]) -> np.ndarray:
-        """That array of every plane."""
+    def _stack(
+        self, planes: Planes, shape: tuple[int, ...], array_of: Callable[[Stabilised], np.ndarray]
+    ) -> np.ndarray:
+        """One array of every plane, as (N, H, W, C)."""
         if shape[0] == 1:
-            return getattr(planes(0), field)[None]  # no copy
+            return array_of(planes(0))[None]  # no copy
         each = map_in_order(planes, range(shape[0]), self.effort.threads)
-        return np.fromiter((getattr(one, field) for one in each), (np.float32, shape[1:]), shape[0])
+        return np.fromiter(map(array_of, each), (np.float32, shape[1:]), shape[0])
 
     def _invert(
         self,
