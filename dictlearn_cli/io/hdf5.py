@@ -7,7 +7,7 @@ cluster file systems have none.
 import math
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -38,19 +38,26 @@ def create_hdf5(
     path: Path | str, kind: str, version: int, provenance: str | None = None
 ) -> Iterator[h5py.File]:
     """Write a file of the format `dictlearn.<kind>` atomically, or to standard output."""
-    with atomic_output(path) as temporary, _system_errors():
-        file = _create_unbuffered(temporary)
+    with atomic_output(path) as temporary, writing(lambda: _create_unbuffered(temporary)) as file:
+        file.attrs["format"] = FORMAT_PREFIX + kind
+        # No checksum covers a variable-length string, so the seal can be filled in later.
+        file.attrs["seal"] = BLANK
+        file.attrs["format_version"] = version
+        file.attrs["program_version"] = program_version()
+        if provenance is not None:  # Of fixed length, it is covered by the root's checksum.
+            file.attrs["provenance"] = np.bytes_(provenance)
+        yield file
+
+
+@contextmanager
+def writing(create: Callable[[], h5py.File]) -> Iterator[h5py.File]:
+    """Create a file, and close it after the block. A write that fails raises an `OSError`."""
+    with _system_errors():
+        file = create()
         try:
-            file.attrs["format"] = FORMAT_PREFIX + kind
-            # No checksum covers a variable-length string, so the seal can be filled in later.
-            file.attrs["seal"] = BLANK
-            file.attrs["format_version"] = version
-            file.attrs["program_version"] = program_version()
-            if provenance is not None:  # Of fixed length, it is covered by the root's checksum.
-                file.attrs["provenance"] = np.bytes_(provenance)
             yield file
         except BaseException:
-            with suppress(Exception):
+            with suppress(Exception):  # Closing fails too, and would hide the cause.
                 file.close()
             raise
         file.close()

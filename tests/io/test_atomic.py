@@ -69,6 +69,17 @@ def test_a_failed_write_leaves_the_older_output(folder):
     assert (names(folder), Path("out").read_bytes()) == (["out"], b"old")
 
 
+def test_a_full_disk_is_one_line_for_an_hdf5_dataset(folder, picture):
+    picture("a.png")
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000))"
+    script = f"{limit}; from dictlearn_cli.cli.main import main; main()"
+    program = [sys.executable, "-B", "-c", script]
+    line = "degrade a.png --sigma 1 -o out.h5:/image"
+    ran = subprocess.run([*program, *line.split()], capture_output=True, text=True)
+    assert ran.returncode == 1 and ran.stderr.count("\n") == 1 and "free some space" in ran.stderr
+    assert names(folder) == ["a.png"]
+
+
 def test_a_full_disk_is_one_line_in_every_format(folder):
     suffixes = ("png", "jpg", "tif", "webp", "bmp", "gif", "ppm", "npy", "h5")
     outputs = sorted(["chunked.h5", *(f"out.{suffix}" for suffix in suffixes)])

@@ -61,7 +61,7 @@ def atomic_output(path: Path | str) -> AbstractContextManager[Path]:
 def write_frames(path: Path, layout: Layout, frames: Iterator[Frame], writing: Writing) -> None:
     sides = {"Y": CHUNK_SIDE, "X": CHUNK_SIDE, layout.sample_axis: layout.frame_shape[2]}
     # Without a cache, a full disk is noticed at the write and not when HDF5 closes the file.
-    with h5py.File(path, "w", rdcc_nbytes=0, locking=False) as file:
+    with hdf5.writing(lambda: h5py.File(path, "w", rdcc_nbytes=0, locking=False)) as file:
         array = file.create_dataset(
             split_dataset(writing.shown)[1],
             layout.shape,
