@@ -19,6 +19,8 @@ MIN_LEVELS = 8  # A picture that is rounded to fewer is lost.
 MIN_RANGE_KEPT = 0.25  # So is one of whose range less is left, however noisy it is.
 # How far past the limits values may lie, as shares of the range that is kept.
 OVERSHOOT_OF_ANY_PIXEL, OVERSHOOT_OF_ONE_PERCENT, OVERSHOOT_OF_RINGING = 0.5, 0.05, 1.0
+# Many cameras store 12 bits in 16 without saying so. Scaled to 8 bits, 4095 becomes 4095 / 257.
+TWELVE_BIT_WHITE = 16
 # Gaussian noise passes 6 σ in one pixel of 10⁹, and 3 σ in one of 740.
 SIGMAS_OF_ANY_PIXEL, SIGMAS_OF_ONE_PERCENT = 6, 3
 # The median absolute difference of two samples of Gaussian noise, in σ: √2 Φ⁻¹(3/4).
@@ -93,7 +95,7 @@ def refusing_lost_content(
     darkest, brightest = convert_samples(np.array([low, high]), dtype, scale).tolist()
     few_levels = low < high and brightest - darkest < MIN_LEVELS
     if scale != 1:
-        lost = few_levels
+        lost = few_levels or (low < high and brightest <= TWELVE_BIT_WHITE)
     else:
         # A flat field far from zero also has few levels, and loses only its noise.
         rounded = few_levels and result.fractional and max(-low, high) < MIN_LEVELS

@@ -193,6 +193,8 @@ def test_a_type_that_would_lose_content_is_refused(folder, pixels, dtype):
 def test_a_format_that_would_lose_content_is_refused(folder):
     with pytest.raises(InputError, match="would become"):
         write_as(None, scene((64, 64, 1)) * 2.0, "b.jpg", "uint16")
+    with pytest.raises(InputError, match="would become 0 to 16"):  # a 12-bit camera
+        write_as(None, np.linspace(0, 4095, 4096).reshape(64, 64, 1), "b.jpg", "uint16")
     with pytest.raises(InputError, match="shades of grey"):
         write_as(None, scene((64, 64, 1)), "b.pbm", "uint8")
 
