@@ -18,7 +18,7 @@ from dictlearn_cli.io.fingerprints import FileState, file_states, part_of, parti
 from dictlearn_cli.io.formats import format_of_name
 from dictlearn_cli.io.ownership import state_of
 from dictlearn_cli.io.provenance import record_and_seal
-from dictlearn_cli.io.seal import State, sealed_size
+from dictlearn_cli.io.seal import State, has_broken_attributes, sealed_size
 from dictlearn_cli.io.streams import first_bytes
 from dictlearn_cli.io.truncation import PEEK_BYTES, is_cut_short
 from dictlearn_cli.settings.errors import DictlearnError
@@ -128,6 +128,8 @@ def _is_incomplete(path: Path | str, size: int, record: object, seal: str | None
         return size < (full_size or 0) and state_of(path) is State.CUT_SHORT
     if record is None and (part_of(path) or state_of(path) is State.CUT_SHORT):
         return True  # The file lacks that dataset, or it ends within its record.
+    if record is None and has_broken_attributes(Path(path)):
+        return True
     # Earlier releases put the record at the end of these, so one that has it is whole.
     return not (record and format_of_name(path) in ("png", "npy")) and is_cut_short(path)
 

@@ -14,6 +14,7 @@ A Zarr is a folder. Its seal is in the root's attributes, and lists a hash for e
 """
 
 import hashlib
+import json
 import os
 import re
 import zlib
@@ -123,15 +124,28 @@ def _check_zarr_seal(folder: Path, seal: re.Match[bytes]) -> State:
     if sealed == set(found.values()):
         return State.UNCHANGED
     differing = (member for member, digest in found.items() if digest not in sealed)
-    return State.CUT_SHORT if all(map(_is_truncated_chunk, differing)) else State.CHANGED
+    return State.CUT_SHORT if all(map(_is_truncated_member, differing)) else State.CHANGED
 
 
-def _is_truncated_chunk(member: Path) -> bool:
+def _is_truncated_member(member: Path) -> bool:
     """A chunk is named by a number, and bytes 12 to 15 of its Blosc header give its length."""
     if not member.name.isdecimal():
-        return False
+        return member.name in (*ZARR_ATTRIBUTE_FILES, ".zarray") and _is_broken_json(member)
     chunk = member.read_bytes()
     return len(chunk) < 16 or len(chunk) < int.from_bytes(chunk[12:16], "little")
+
+
+def has_broken_attributes(path: Path) -> bool:
+    """Whether `path` is a Zarr whose root attributes, where a seal would be, are cut short."""
+    return any(map(_is_broken_json, filter(Path.is_file, map(path.joinpath, ZARR_ATTRIBUTE_FILES))))
+
+
+def _is_broken_json(document: Path) -> bool:
+    try:
+        json.loads(document.read_bytes())
+    except ValueError:
+        return True
+    return False
 
 
 def _members(folder: Path) -> list[Path]:

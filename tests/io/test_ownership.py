@@ -205,6 +205,20 @@ def test_a_zarr_that_lacks_chunks_is_done_again_unless_it_was_edited(run, versio
     assert_spared(run, line, "o.zarr")
 
 
+@pytest.mark.parametrize(
+    ("version", "array", "root"),
+    [("zarr-0.4", "0/.zarray", ".zattrs"), ("zarr-0.5", "0/zarr.json", "zarr.json")],
+)
+def test_a_zarr_with_an_emptied_document_is_not_passed_over(run, version, array, root):
+    line = f"{DEGRADE} o.zarr --format {version} --skip-existing"
+    run(line)
+    whole = contents("o.zarr")
+    os.truncate(f"o.zarr/{array}", 0), run(line)
+    assert contents("o.zarr") == whole
+    os.truncate(f"o.zarr/{root}", 0)  # The seal is gone, so the folder may be anybody's.
+    assert "o.zarr" in run(line).stderr and not Path("o.zarr", root).read_bytes()
+
+
 def test_a_png_of_an_earlier_release_that_was_saved_again_is_kept(run):
     blacken_png(shutil.copyfile(FIXTURES / "release-0c5981e" / "noisy.png", "o.png"))
     assert_spared(run, f"{DEGRADE} o.png", "o.png")

@@ -16,6 +16,8 @@ from dictlearn_cli.io.images.frames import Frame, Writing
 from dictlearn_cli.io.images.layout import Layout
 from dictlearn_cli.io.images.pyramid import block_shape, each_level
 from dictlearn_cli.io.images.zarr.reading import COLOUR_NAMES
+from dictlearn_cli.io.ownership import state_of
+from dictlearn_cli.io.seal import State
 from dictlearn_cli.io.stored_provenance import KEY, with_seal
 from dictlearn_cli.io.streams import is_standard_stream
 from dictlearn_cli.settings.errors import InputError, SettingsError
@@ -37,7 +39,7 @@ def atomic_output(path: Path | str) -> AbstractContextManager[Path]:
     if Path(path).is_dir() and not _is_one_image(Path(path)):
         raise InputError(
             f"{path}: it holds something other than one OME-Zarr image, and an output "
-            "replaces all of it; name another"
+            "replaces all of it; name another, or remove it yourself"
         )
     return atomic.atomic_output(path, folder=True)
 
@@ -52,7 +54,7 @@ def _is_one_image(target: Path) -> bool:
             return True
         is_image = "multiscales" in node.attrs.get("ome", node.attrs)
         return is_image and not any(node.group_keys())
-    return False
+    return state_of(target) is State.CUT_SHORT
 
 
 def write_frames(path: Path, layout: Layout, frames: Iterator[Frame], writing: Writing) -> None:
