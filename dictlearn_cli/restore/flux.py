@@ -1,13 +1,19 @@
 """Conserving flux, the total intensity of an area, which photometry measures.
 
 Shrinkage and the inverse VST move a little flux. The residual y − x̂ of each block is therefore
-shared out among the pixels around it, in proportion to their weights w:
+shared out among the pixels around it, in proportion to their noise variances w:
 
     x̂ ← x̂ + w · G(Σ(y − x̂) / G(Σw))
 
 Σ sums over blocks, and G is a symmetric Gaussian blur of the blocks, so the total is kept exactly.
+
+The residual is mostly noise, of which a little returns: 35 dB less than there was. That is harmless
+where it came from, but would swamp the dark and quiet side of an edge. So pixels are sorted into
+octaves of σ, with linear weights as in a bilateral grid (Chen, Paris and Durand 2007), and each
+octave keeps its own flux.
 """
 
+import math
 from functools import lru_cache
 
 import numpy as np
@@ -15,42 +21,47 @@ import numpy as np
 from dictlearn_cli.noise.model import Noise
 from dictlearn_cli.noise.spectrum import BLOCK
 
-# The σ of G, in blocks. At this width, the noise that returns with the flux is 35 dB down.
+# The σ of G, in blocks. A wider one returns less noise, and keeps the flux of larger areas only.
 _WIDTH = 1.5
-# Added to the weights, which are about one, so that an area of zero weight can take its flux too. A
-# round figure, small enough to change the others little.
-_MIN_WEIGHT = 1e-3
+# Added to the variances, which are one at the typical intensity, so that an area without noise can
+# take its flux too. A round figure, small enough to change the others little.
+_MIN_VARIANCE = 1e-3
 
 
 def conserve_flux(
-    denoised: np.ndarray, noisy: np.ndarray, unknown: np.ndarray, weights: np.ndarray | None = None
+    denoised: np.ndarray, noisy: np.ndarray, unknown: np.ndarray, noise: Noise
 ) -> None:
-    """Change `denoised` (H, W) in place. `unknown` pixels neither give flux nor take it.
+    """Change `denoised` in place. `unknown` pixels neither give flux nor take it.
 
-    For photon counts the weights are the variances, so flux goes to spots and not the background.
+    Both images are (H, W, C), as `Noise.centred` gives them.
     """
     lost = noisy - denoised
-    shares = np.ones_like(lost) if weights is None else weights + _MIN_WEIGHT
+    variances = noise.relative_deviation(denoised) ** 2 + _MIN_VARIANCE
+    octaves = np.log2(variances / (1 + _MIN_VARIANCE)) / 2
     if unknown.any():
-        shares[unknown] = lost[unknown] = 0
-    sums = block_sums(lost)
+        variances[unknown] = lost[unknown] = 0
+    for at in range(denoised.shape[2]):
+        its_octaves = octaves[..., at]
+        for octave in range(math.floor(its_octaves.min()), math.ceil(its_octaves.max()) + 1):
+            member = np.maximum(1 - np.abs(its_octaves - octave), 0)
+            denoised[..., at] += _shared(member * lost[..., at], member * variances[..., at])
+
+
+def _shared(lost: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """w · G(Σ lost / G(Σw)), for arrays (H, W)."""
+    sums, (height, width) = block_sums(lost), lost.shape
     down, across = map(_blur_matrix, sums.shape)
-    totals = down @ block_sums(shares) @ across
-    per_share = (down @ (sums / np.where(totals > 0, totals, 1)) @ across).astype(np.float32)
-    height, width = denoised.shape
-    shares *= per_share.repeat(BLOCK, axis=1)[:, :width].repeat(BLOCK, axis=0)[:height]
-    denoised += shares
+    totals = down @ block_sums(weights) @ across
+    per_weight = (down @ (sums / np.where(totals > 0, totals, 1)) @ across).astype(np.float32)
+    return weights * per_weight.repeat(BLOCK, axis=1)[:, :width].repeat(BLOCK, axis=0)[:height]
 
 
 def with_flux_of(
     denoised: np.ndarray, noisy: np.ndarray, unknown: np.ndarray, noise: Noise
 ) -> np.ndarray:
     """`conserve_flux` for (H, W, C) in the image's units."""
-    denoised, noisy = noise.centred(denoised), noise.centred(noisy)
-    variances = noise.relative_deviation(denoised) ** 2
-    for at, gain in enumerate(noise.gain):
-        weights = variances[..., at] if gain else None
-        conserve_flux(denoised[..., at], noisy[..., at], unknown[..., at], weights)
+    denoised = noise.centred(denoised)
+    conserve_flux(denoised, noise.centred(noisy), unknown, noise)
     return noise.uncentred(denoised)
 
 

@@ -78,12 +78,9 @@ class Stabilised:
         """From an estimate of one plane of `noisy` to float64 in the image's units and range."""
         estimate = self.noise.inverse_vst(denoised)
         ranges = [(given.min(), given.max()) for given in np.moveaxis(self.centred, 2, 0)]
-        variances = self.noise.relative_deviation(estimate) ** 2 if self.noise.gain.any() else None
-        for at, ends in enumerate(ranges):
-            channel, weights = estimate[..., at], None if variances is None else variances[..., at]
-            channel.clip(*ends, out=channel)
-            conserve_flux(channel, self.centred[..., at], self.unknown[..., at], weights)
-            channel.clip(*ends, out=channel)
+        _clip(estimate, ranges)
+        conserve_flux(estimate, self.centred, self.unknown, self.noise)
+        _clip(estimate, ranges)
         restored = self.noise.uncentred(estimate)
         for at in range(len(ranges)):  # Float32 has rounded those ranges, so clip to the true ones.
             given, unknown = self.pixels[..., at], self.unknown[..., at]
@@ -94,6 +91,11 @@ class Stabilised:
         if self.kept.any():
             np.copyto(restored, self.pixels, where=self.kept)
         return restored
+
+
+def _clip(image: np.ndarray, ranges: list[tuple[float, float]]) -> None:
+    for channel, ends in zip(np.moveaxis(image, 2, 0), ranges, strict=True):
+        channel.clip(*ends, out=channel)
 
 
 def _fill(centred: np.ndarray, gaps: np.ndarray) -> None:
