@@ -29,7 +29,7 @@ from dictlearn_cli.restore.pipeline import Report, Restored, Restorer, Step
 from dictlearn_cli.restore.rounding import Rounding
 from dictlearn_cli.settings.errors import DictlearnError, InputError, SettingsError
 from dictlearn_cli.settings.files import ReadSettings, WriteSettings
-from dictlearn_cli.tasks.restore_summary import announce_restored
+from dictlearn_cli.tasks.restore_summary import announce_restored, recorded_findings
 
 # On a cluster, small chunks travel together until they hold so many samples. Less work than that
 # takes about as long as the scheduler spends on a task.
@@ -183,10 +183,8 @@ def _writing(
         )
 
     def write(plane: FinishedPlane, report: Report) -> None:
-        nonlocal provenance  # An output records the noise of its first chunk.
-        provenance = provenance or record.text(
-            **{"noise": report.noise.describe()} if report.noise else {}
-        )
+        nonlocal provenance  # An output records what was found in its first chunk.
+        provenance = provenance or record.text(**recorded_findings(report))
         # The mask goes first, so that no output appears without it.
         if masks and plane.missing is not None:
             mask_files.write(RasterTile(plane.number, plane.region, plane.missing * np.uint8(255)))

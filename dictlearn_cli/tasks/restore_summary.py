@@ -27,6 +27,12 @@ def announce_restored(run: Run, job: Job, layout: Layout, reports: dict[int, Rep
         announce(run, file, "written", axes=layout.axes[axes], shape=layout.shape[axes], **shown)
 
 
+def recorded_findings(report: Report) -> dict[str, Any]:
+    """For an output's provenance, from which the review page of `compare` shows them."""
+    noise = {"noise": report.noise.describe()} if report.noise else {}
+    return noise | ({"warnings": list(report.warnings)} if report.warnings else {})
+
+
 def _fields(reports: list[Report]) -> dict[str, Any]:
     """Of noise: the commonest model and each channel's median level, and what each plane showed."""
     fields: dict[str, Any] = {"warnings": warnings_of(reports)}

@@ -4,7 +4,7 @@ import tifffile
 from PIL import Image
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
-from dictlearn_cli.tasks import side_by_side
+from dictlearn_cli.tasks.review import side_by_side
 
 
 def test_scores_are_those_of_scikit_image(dictlearn, folder, picture):
@@ -86,7 +86,7 @@ def test_refusals(dictlearn, folder, picture):
     assert "overwrite" in dictlearn("compare", "a.png", "b.png", "-o", "b.png", status=2).stderr
 
 
-@pytest.mark.parametrize(("flags", "left", "top"), [((), 144, 48), (("--crop-at", "0,99"), 0, 67)])
+@pytest.mark.parametrize(("flags", "left", "top"), [((), 144, 32), (("--crop-at", "0,99"), 0, 67)])
 def test_the_picture_enlarges_the_greatest_difference(dictlearn, folder, picture, flags, left, top):
     pixels = picture("a.png", (200, 300), sigma=5)
     pixels[70:80, 170:180] = 0

@@ -82,7 +82,7 @@ def test_a_bad_dictionary_is_one_error_and_is_never_overwritten(dictlearn, folde
 
 
 @pytest.mark.parametrize(
-    ("dtype", "top", "flags", "warned"),
+    ("dtype", "top", "flags", "refused"),
     [
         ("float32", 1, ["-o", "b.png", "--dtype", "uint8"], True),
         ("uint16", 500, ["-o", "b.jpg"], True),
@@ -90,12 +90,12 @@ def test_a_bad_dictionary_is_one_error_and_is_never_overwritten(dictlearn, folde
         ("uint16", 3, ["-o", "b.png", "--dtype", "uint8"], False),
     ],
 )
-def test_a_picture_that_rounding_wipes_out_gets_a_warning(
-    dictlearn, folder, dtype, top, flags, warned
+def test_a_picture_that_rounding_wipes_out_is_refused(
+    dictlearn, folder, dtype, top, flags, refused
 ):
     tifffile.imwrite("a.tif", np.linspace(0, top, 400).reshape(20, 20).astype(dtype))
-    result = dictlearn("denoise", "a.tif", "--sigma", 0, *flags)
-    assert ("to keep the picture" in result.stderr) == warned
+    result = dictlearn("denoise", "a.tif", "--sigma", 0, *flags, status=int(refused))
+    assert ("to keep the picture" in result.stderr) == refused != Path(flags[1]).exists()
 
 
 def test_pictures_of_other_formats_are_not_passed_over_in_silence(dictlearn, folder, picture):

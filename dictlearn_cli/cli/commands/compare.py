@@ -10,22 +10,24 @@ from dictlearn_cli.settings.files import ReadSettings
 from dictlearn_cli.settings.trials import CompareSettings
 from dictlearn_cli.settings.validity import NodataSettings
 
+PAGE_SUFFIXES = ".html", ".htm"
+
 
 @command(
     "REFERENCE IMAGE",
     example="dictlearn compare photo.png clean.png\n"
     "dictlearn compare photo.png clean.png -o side-by-side.png\n"
-    "dictlearn compare originals/ clean/",
+    "dictlearn compare raw/ clean/ -o review.html",
     files={
         "output": File(
-            "Also write an image of both and their difference, each with an enlarged crop. "
-            "Of a stack it shows the middle plane."
+            "A page (.html) that shows each pair before, after and what was removed, the most "
+            "changed first. Or, for one pair, such a picture; of a stack, its middle plane."
         )
     },
     groups=[CompareSettings, NodataSettings, ReadSettings],
 )
 def compare(call: Call) -> None:
-    """Measure PSNR, SSIM and the shift of the mean against a reference.
+    """Measure PSNR, SSIM and the shift of the mean against a reference, and show the change.
 
     Two folders are compared image by image, by name, and the last line has the means.
     Only pixels that are valid in both count: not NaN, nodata or fully transparent.
@@ -35,15 +37,11 @@ def compare(call: Call) -> None:
     folders = [Path(path).is_dir() and not is_zarr(Path(path)) for path in (reference, image)]
     if any(folders) and not all(folders):
         raise SettingsError("one of the two is a folder; compare two images, or two folders")
-    if output is not None:
-        if all(folders):
-            raise SettingsError("output draws one pair of images; name two files, or leave it out")
-        call.run.claim_output(reference, image)
+    is_page = output is not None and (all(folders) or output.lower().endswith(PAGE_SUFFIXES))
+    if all(folders) and output not in (None, "-") and not output.lower().endswith(PAGE_SUFFIXES):
+        raise SettingsError("the output for two folders is a page; name it as in review.html")
     from dictlearn_cli.tasks.compare import Comparison, compare_folders, compare_images
 
     reading, nodata = call.settings(ReadSettings), call.settings(NodataSettings).nodata
-    how = Comparison(call.settings(CompareSettings), reading, nodata, call.report)
-    if all(folders):
-        compare_folders(how, reference, image)
-    else:
-        compare_images(how, reference, image, output)
+    how = Comparison(call.settings(CompareSettings), reading, nodata, output, is_page)
+    (compare_folders if all(folders) else compare_images)(call.run, how, reference, image)

@@ -1,7 +1,5 @@
-"""The report's page. Every piece of text passes through `_text`, so none becomes markup."""
+"""The page about a dictionary."""
 
-import base64
-import html
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -13,6 +11,7 @@ from dictlearn_cli.arrays.montage import draw_montage
 from dictlearn_cli.arrays.preprocessing import row_norms
 from dictlearn_cli.io.inspection import last_measures
 from dictlearn_cli.io.stored_paths import stored_names, stored_settings
+from dictlearn_cli.tasks.html import as_text, inline_image, whole_page
 from dictlearn_cli.tasks.report import plots
 
 ATOMS_PER_BLOCK = 1024  # rows of the Gram matrix at a time: 64 MB with the most atoms
@@ -39,7 +38,9 @@ def render_page(name: str, dictionary: Dictionary) -> str:
     (name,) = stored_names([name])
     nearest = nearest_correlations(dictionary.atoms)
     usage = [] if dictionary.usage is None else [plots.usage_plot(dictionary.usage)]
-    montage = _image("png", bytes(imagecodecs.png_encode(draw_montage(dictionary))), "The atoms")
+    montage = inline_image(
+        "png", bytes(imagecodecs.png_encode(draw_montage(dictionary))), "The atoms"
+    )
     caption = "<figcaption>Most used first</figcaption>" * len(usage)
     sections = {
         "Atoms": f'<div class="overview"><figure class="atoms">{montage}{caption}</figure>'
@@ -49,21 +50,7 @@ def render_page(name: str, dictionary: Dictionary) -> str:
         "Settings": _table(stored_settings(dictionary.settings)),
     }
     body = "\n".join(f"<h2>{title}</h2>\n{part}" for title, part in sections.items() if part)
-    return f"""<!DOCTYPE html>
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>{_text(name)}</title>
-<style>{STYLE}</style>
-</head>
-<body>
-<h1>{_text(name)}</h1>
-<p>{_text(dictionary.describe())}</p>
-{body}
-</body>
-</html>
-"""
+    return whole_page(name, STYLE, f"<p>{as_text(dictionary.describe())}</p>\n{body}")
 
 
 def nearest_correlations(atoms: np.ndarray) -> np.ndarray:
@@ -89,26 +76,16 @@ def _summary(dictionary: Dictionary, nearest: np.ndarray) -> dict[str, Any]:
 
 def _figures(drawn: Iterable[plots.Plot]) -> str:
     figures = "".join(
-        f"<figure><figcaption>{title}</figcaption>{_image('svg+xml', svg, title)}</figure>\n"
+        f"<figure><figcaption>{title}</figcaption>{inline_image('svg+xml', svg, title)}</figure>\n"
         for title, svg in drawn
     )
     return figures and f'<div class="plots">\n{figures}</div>'
 
 
-def _image(kind: str, contents: bytes, title: str) -> str:
-    return (
-        f'<img alt="{title}" src="data:image/{kind};base64,{base64.b64encode(contents).decode()}">'
-    )
-
-
 def _table(values: Mapping[str, Any]) -> str:
     rows = "".join(
-        f"<tr><th>{_text(key)}</th><td>{_text(value)}</td></tr>\n"
+        f"<tr><th>{as_text(key)}</th><td>{as_text(value)}</td></tr>\n"
         for key, value in values.items()
         if value is not None
     )
     return rows and f"<table>\n{rows}</table>"
-
-
-def _text(value: Any) -> str:
-    return html.escape(f"{value:.4g}" if isinstance(value, float) else str(value))

@@ -1,0 +1,1 @@
+"""The parts of `compare`: scores, the picture of one pair, and the review page."""
