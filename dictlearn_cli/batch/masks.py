@@ -7,9 +7,18 @@ from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
 
-from dictlearn_cli.batch.planning import Job, as_sequence, names_folder
+from dictlearn_cli.batch.planning import Job, as_sequence, names_folder, of_one_container
+from dictlearn_cli.io.containers import image_names
 from dictlearn_cli.io.discovery import Input, find_inputs
-from dictlearn_cli.io.formats import format_of_name, is_zarr, output_name, stem_of
+from dictlearn_cli.io.fingerprints import part_of
+from dictlearn_cli.io.formats import (
+    as_own_file,
+    format_of_name,
+    is_zarr,
+    output_name,
+    stem_of,
+    with_part,
+)
 from dictlearn_cli.io.streams import is_standard_stream
 from dictlearn_cli.settings.errors import SettingsError
 
@@ -20,7 +29,8 @@ ENDINGS = ("_mask", "-mask", ".mask", "")
 def match_masks(inputs: Sequence[Input], mask: str | None) -> dict[Input, Path | None]:
     """The inputs that are not masks themselves, each with its mask.
 
-    A file is the mask of them all. In a folder, an image's mask has its name in any format.
+    A file is the mask of them all, and a container has one for each image of another. In a folder,
+    an image's mask has its name in any format.
     """
     if mask is None:
         return dict.fromkeys(inputs)
@@ -29,6 +39,8 @@ def match_masks(inputs: Sequence[Input], mask: str | None) -> dict[Input, Path |
         for found in find_inputs([mask]):
             by_stem[stem_of(found.name)].append(found)
         matched = {image: _mask_of(image, by_stem, Path(mask)) for image in inputs}
+    elif image_names(Path(mask)):
+        matched = {one: Path(f"{mask}:{part_of(one.path)}".removesuffix(":")) for one in inputs}
     else:
         matched = dict.fromkeys(inputs, Path(mask))
     masks = {_location(path) for path in set(matched.values())}
@@ -48,6 +60,8 @@ def saving_masks(
     if is_standard_stream(mask):
         raise SettingsError(f"{flag} cannot go to standard output; name a file or a folder")
     if not names_folder(mask, several=mirror):
+        if len(jobs) > 1 and of_one_container(jobs):
+            return [_saving(job, [Path(with_part(mask, part_of(job.name)))]) for job in jobs]
         return [_saving(job, [Path(mask)]) for job in jobs]
     # The masks of an earlier run may lie inside an input folder.
     earlier = _location(Path(mask)) + os.sep
@@ -67,10 +81,11 @@ def plane_mask_name(job: Job, format: str | None) -> str:
 
 def full_mask_name(job: Job) -> str:
     """For the mask that `inpaint` saves: a TIFF if the image may be a stack, and else a PNG."""
-    format = format_of_name(job.name)
+    name = as_own_file(job.name)
+    format = format_of_name(name)
     if format in ("png", "jpeg", "bmp", "pnm"):
-        return _as_png(job.name)
-    return job.name if format == "tiff" else f"{job.name}.tif"
+        return _as_png(name)
+    return name if format == "tiff" else f"{name}.tif"
 
 
 def mask_beside(output: str, mirror: bool) -> str:
@@ -84,8 +99,9 @@ def mask_beside(output: str, mirror: bool) -> str:
 
 
 def _mask_of(image: Input, by_stem: dict[str, list[Input]], folder: Path) -> Path:
-    stems = stem_of(image.name), image.name.rpartition(".")[0]  # `a` and `a.ome`, of `a.ome.tif`
-    for stem in (image.name, *(stem + ending for stem in stems for ending in ENDINGS)):
+    name = as_own_file(image.name)
+    stems = stem_of(name), name.rpartition(".")[0]  # `a` and `a.ome`, of `a.ome.tif`
+    for stem in (name, *(stem + ending for stem in stems for ending in ENDINGS)):
         matches = [
             one for one in by_stem.get(stem, []) if _location(one.path) != _location(image.path)
         ]

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from dictlearn_cli.io.discovery import Input
-from dictlearn_cli.io.fingerprints import file_of
-from dictlearn_cli.io.formats import format_of_name, is_zarr, output_name
+from dictlearn_cli.io.fingerprints import file_of, part_of
+from dictlearn_cli.io.formats import format_of_name, is_zarr, output_name, with_part
 from dictlearn_cli.io.streams import is_standard_stream
 from dictlearn_cli.settings.errors import SettingsError
 
@@ -92,9 +92,16 @@ def names_folder(output: str, *, several: bool) -> bool:
 
 
 def plan_jobs(inputs: Sequence[Input], output: str, *, mirror: bool) -> list[Job]:
-    """A job per input: into a mirrored tree below `output`, or else to that one file."""
+    """A job per input: into a mirrored tree below `output`, or else to that one file.
+
+    The images of one container each add their name to that file's: `out-0.tif`, `out-1.tif`.
+    """
     folder = Path(output)
     if not mirror:
+        if len(inputs) > 1 and of_one_container(inputs) and not is_standard_stream(output):
+            return [
+                Job(path, Path(with_part(output, part_of(name))), name) for path, name in inputs
+            ]
         if len(inputs) > 1:
             raise SettingsError(
                 f"output {output} takes one image, but there are {len(inputs)}; name a folder"
@@ -105,6 +112,12 @@ def plan_jobs(inputs: Sequence[Input], output: str, *, mirror: bool) -> list[Job
     if any(is_standard_stream(found.path) for found in inputs):
         raise SettingsError("standard input has no name to take in a folder; name an output file")
     return [Job(found.path, folder / found.name, found.name) for found in inputs]
+
+
+def of_one_container(inputs: Sequence[Input | Job]) -> bool:
+    """Whether these are all images of the same file."""
+    names = [one.name for one in inputs]
+    return all(map(part_of, names)) and len(set(map(file_of, names))) == 1
 
 
 def refuse_collisions(jobs: Sequence[Job]) -> None:
@@ -128,8 +141,8 @@ def refuse_overwriting(outputs: Iterable[Path | str], inputs: Iterable[Path | st
     outputs, inputs = list(outputs), [path for path in inputs if path is not None]
     # A Zarr is a folder, so one path may be a part of the other.
     for wholes, parts in ((inputs, outputs), (outputs, inputs)):
-        zarrs = [path for path in wholes if format_of_name(path) == "zarr" and is_zarr(path)]
-        folders = {Path(path).resolve(): path for path in zarrs}
+        zarrs = {file_of(path) for path in wholes if format_of_name(path) == "zarr"}
+        folders = {Path(path).resolve(): path for path in zarrs if is_zarr(path)}
         for path in parts if folders else ():
             for folder in folders.keys() & Path(path).resolve().parents:
                 raise SettingsError(f"{path} is a part of {folders[folder]}; name another output")

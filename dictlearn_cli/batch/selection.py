@@ -106,7 +106,7 @@ def refuse_streams_on_cluster(run: Run, paths: Sequence[Path]) -> None:
 
 def in_format(run: Run, jobs: Sequence[Job], writing: WriteSettings) -> list[Job]:
     """Outputs in a folder are named after `--format`; the name of a single one must agree."""
-    if len(jobs) == 1 and jobs[0].target == Path(run.output):
+    if jobs and Path(run.output) not in jobs[0].target.parents:
         check_output_name(run.output, writing)
     else:
         jobs = [planning.renamed(job, writing.format) for job in jobs]

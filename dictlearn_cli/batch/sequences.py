@@ -9,6 +9,7 @@ from pathlib import Path
 from dictlearn_cli.batch.masks import match_masks
 from dictlearn_cli.batch.planning import Job, as_sequence, plan_jobs
 from dictlearn_cli.batch.selection import InputNames
+from dictlearn_cli.io.formats import format_of_name, split_dataset
 from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.stacks import StackSettings
 
@@ -37,11 +38,15 @@ def restoring_jobs(names: InputNames, mask: str | None, stack: StackSettings) ->
 
 def numbered_runs(jobs: Sequence[Job]) -> Iterator[list[Job]]:
     """The files of each folder whose names differ by a frame number, in the order of frames."""
-    alike: dict[tuple[Path, str], list[tuple[list[int], Job]]] = defaultdict(list)
+    alike: dict[tuple[Path, str | None, str], list[tuple[list[int], Job]]] = defaultdict(list)
     for job in jobs:
-        numbers = [int(digits) for digits in _NUMBER.findall(job.source.name)]
-        alike[job.source.parent, _NUMBER.sub("0", job.source.name)].append((numbers, job))
-    for (_, pattern), files in alike.items():
+        file, part = split_dataset(job.source)
+        # Numbered datasets may be frames, but the images of a container are unlike one another.
+        if format_of_name(job.source) == "hdf5_dataset":
+            file, part = job.source, None
+        numbers = [int(digits) for digits in _NUMBER.findall(file.name)]
+        alike[file.parent, part, _NUMBER.sub("0", file.name)].append((numbers, job))
+    for (*_, pattern), files in alike.items():
         positions = _stack_number_positions(pattern, [numbers for numbers, _ in files])
         runs = defaultdict(list)
         for numbers, job in sorted(files, key=lambda file: file[0]):

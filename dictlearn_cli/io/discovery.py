@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from dictlearn_cli.io.containers import image_names
 from dictlearn_cli.io.formats import (
     format_of_name,
     is_zarr,
@@ -43,7 +44,8 @@ def find_inputs(
 
     A file that is named is taken whatever it is, even if missing, so that it fails alone when it
     is opened. Folders are searched for images, or for `suffixes`, leaving out the output `exclude`.
-    Finding nothing is an error, unless the only source is an empty list.
+    A container gives an input for each of its images. Finding nothing is an error, unless the only
+    source is an empty list.
     """
     excluded = _identity(exclude) if exclude is not None else None
     search = _Search(excluded, suffixes)
@@ -57,7 +59,13 @@ def find_inputs(
         if suffixes:
             raise InputError(f"{folders[0]}: no {' or '.join(suffixes)} files found")
         raise InputError(f"{folders[0]}: no images found; the formats are {listed_formats('and')}")
-    return inputs
+    return inputs if suffixes else _unique([one for found in inputs for one in _images_in(found)])
+
+
+def _images_in(found: Input) -> list[Input]:
+    names = [] if is_standard_stream(found.path) else image_names(found.path)
+    parts = [Input(Path(f"{found.path}:/{name}"), f"{found.name}:/{name}") for name in names]
+    return parts or [found]
 
 
 def read_file_list(path: Path | str, *, null: bool = False) -> list[Path]:

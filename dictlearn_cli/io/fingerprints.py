@@ -42,7 +42,7 @@ def file_states(paths: Sequence[Path | str], *, pipes: bool = False) -> list[Fil
     With `pipes`, one counts as the copy that is made to read it. Otherwise it raises `OSError`, as
     a missing file does.
     """
-    files: Iterable[Path | str] = map(file_of, paths)
+    files: Iterable[Path | str] = map(_stored_in, paths)
     if pipes:
         files = map(readable_path, files)
     return [state for path in files for state in _states(os.fspath(path))]
@@ -73,6 +73,12 @@ def _file_sha256(state: FileState) -> str:
     """A mask or a codes file that many outputs share is read once."""
     with Path(state.path).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _stored_in(path: Path | str) -> str:
+    """An image of a Zarr has a folder of its own, so the rest of a plate need not be hashed."""
+    file, part = file_of(path), part_of(path)
+    return file + part if part and is_zarr(file + part) else file
 
 
 def _states(path: str) -> Iterator[FileState]:

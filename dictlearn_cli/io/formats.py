@@ -37,6 +37,7 @@ class ImageFormat(NamedTuple):
     capacity: Capacity | None = None  # None holds any array
     extra: Extra | None = None
     vendor: bool = False  # read by `io/images/vendor.py`, and written as OME-TIFF
+    container: bool = False  # A file may hold several images, which its module lists.
 
 
 def _vendor(name: str, signature: bytes) -> ImageFormat:
@@ -83,9 +84,20 @@ ZARR_DOCUMENTS = ("zarr.json", ".zgroup", ".zarray")
 
 SIGNATURES = {name: its.signature for name, its in IMAGE_FORMATS.items() if its.signature}
 SIGNATURES |= {"hdf5": rb"\x89HDF\r\n\x1a\n", "mat": rb"MATLAB"}
-_DATASET = re.compile(
-    r"(.*?\.(?:h5|hdf5|hdf|he5|nxs|ims|czi|nd2|lif)):(.+)", re.IGNORECASE | re.DOTALL
-)
+_HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5", ".nxs", ".ims")
+_CONTAINER_SUFFIXES = [
+    suffix for suffix, format in FORMAT_OF_SUFFIX.items() if IMAGE_FORMATS[format].container
+]
+# The ways to name a part of a file, as patterns for the file and the part. A colon alone is not
+# enough, since it may be in the name of any file or folder.
+_PARTS = [
+    re.compile(pattern, re.IGNORECASE | re.DOTALL)
+    for pattern in (
+        rf"(.*?(?:{'|'.join(map(re.escape, (*_HDF5_SUFFIXES, '.czi', '.nd2', '.lif')))})):(.+)",
+        rf"(.*?(?:{'|'.join(map(re.escape, _CONTAINER_SUFFIXES))})):(/.+)",
+        r"(.{2,}?):((?:/[^/]+)*/\d+)",  # after any name but a drive's, a path that ends in a number
+    )
+]
 _SUFFIX = re.compile(r"(?:\.ome)?(\.nii\.gz|\.\w+)\Z", re.IGNORECASE)
 
 
@@ -107,12 +119,14 @@ def missing_extra(format: str) -> str | None:
 
 
 def split_dataset(path: Path | str) -> tuple[Path, str | None]:
-    """`file.h5:/path` as the file and the dataset in it, or `file.lif:/2` and the scene.
+    """`file.h5:/path` as the file and the dataset in it, or `file.lif:/2` and the image.
 
     Any other path has no dataset.
     """
-    if ":" in (text := str(path)) and (match := _DATASET.fullmatch(text)):
-        return Path(match[1]), "/" + match[2].replace(os.sep, "/").strip("/")
+    if ":" in (text := str(path)):
+        for pattern in _PARTS:
+            if match := pattern.fullmatch(text.replace(os.sep, "/")):
+                return Path(match[1]), "/" + match[2].strip("/")
     return Path(path), None
 
 
@@ -124,8 +138,10 @@ def is_zarr(path: Path | str) -> bool:
 
 def format_of_contents(path: Path | str) -> str | None:
     """A key of `IMAGE_FORMATS` or `SIGNATURES`, whatever the file is called; or else None."""
-    if split_dataset(path)[1]:
-        return format_of_name(path)
+    if ":" in str(path):
+        if format_of_name(path) == "hdf5_dataset":
+            return "hdf5_dataset"
+        path = split_dataset(path)[0]
     if is_zarr(path):
         return "zarr"
     start = first_bytes(path)
@@ -140,8 +156,8 @@ def format_of_contents(path: Path | str) -> str | None:
 def format_of_name(path: Path | str) -> str | None:
     """The image format that a name stands for, if any."""
     name = str(path).rstrip("/").lower()
-    if ":" in name and (match := _DATASET.fullmatch(name)):
-        return FORMAT_OF_SUFFIX.get(Path(match[1]).suffix, "hdf5_dataset")
+    if ":" in name and (part := split_dataset(name))[1]:
+        return "hdf5_dataset" if part[0].suffix in _HDF5_SUFFIXES else format_of_name(part[0])
     _, dot, suffix = name.rpartition(".")
     return "nifti" if name.endswith(".nii.gz") else FORMAT_OF_SUFFIX.get(dot + suffix)
 
@@ -156,20 +172,36 @@ def is_only_read(path: Path | str) -> bool:
 
 def output_name(name: str, format: str | None = None) -> str:
     """The name that an input takes in an output folder, under `--format` if that is given."""
+    if format is None and format_of_name(name) == "hdf5_dataset":
+        return name
+    name = as_own_file(name)
     if format is None and not is_only_read(name):
         return name
     suffix = SUFFIX_OF_FORMAT[format or "ome-tiff"]
-    if _is_named_as(name, suffix):
+    return name if _is_named_as(name, suffix) else stem_of(name) + suffix
+
+
+def as_own_file(name: str) -> str:
+    """`a.tif:/2` as `a-2.tif`. Any other name stays."""
+    if ":" not in name:
         return name
+    file, part = split_dataset(name)
+    return with_part(file.as_posix(), part) if part else name
+
+
+def with_part(name: str, part: str) -> str:
+    """`a.ome.tif` as `a-2.ome.tif`, for the part `/2`; and `a.h5:/x` as `a-2.h5:/x`."""
     file, dataset = split_dataset(name)
-    if dataset:
-        return file.with_suffix("").as_posix() + dataset.replace("/", "-") + suffix
-    return stem_of(name) + suffix
+    stem = stem_of(file.as_posix())
+    suffix = file.as_posix().removeprefix(stem)
+    return stem + part.replace("/", "-") + suffix + (f":{dataset}" if dataset else "")
 
 
 def stem_of(name: str) -> str:
     """A name without the suffix of its format, which may be double, as `.ome.tif` is."""
-    return _SUFFIX.sub("", name) if format_of_name(name) else name
+    name = as_own_file(name)
+    known = format_of_name(name) or name.lower().endswith(_HDF5_SUFFIXES)
+    return _SUFFIX.sub("", name) if known else name
 
 
 def check_output_name(path: Path | str, writing: WriteSettings) -> None:

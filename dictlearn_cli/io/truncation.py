@@ -87,7 +87,7 @@ class FirstTiffPage:
         directory = file.read(length + offset.size)
         self._file, self._order, self._offset = file, order, offset
         self._tags = {code: rest for code, *rest in entry.iter_unpack(directory[:length])}
-        (self._next_page,) = offset.unpack(directory[length:])
+        (self.next_page,) = offset.unpack(directory[length:])
 
     def software(self, most_bytes: int) -> bytes:
         """The text of the Software tag, unless it is so short as to lie in the directory."""
@@ -100,7 +100,7 @@ class FirstTiffPage:
     def end(self) -> int:
         """The least length of the file: past the last strip or tile, and the next page's start."""
         ends = (self._last(offsets) + self._last(lengths) for offsets, lengths in TIFF_DATA_TAGS)
-        return max(self._next_page + 1, *ends)
+        return max(self.next_page + 1, *ends)
 
     def _last(self, code: int) -> int:
         if code not in self._tags:

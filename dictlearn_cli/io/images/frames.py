@@ -3,6 +3,8 @@
 open_frames(path, settings) -> FrameReader
 write_frames(path, layout, frames, writing)
     atomic_output(path), if its output is not simply one file
+    list_images(file) -> list[str], if it is a container: the names of the images in a file, or none
+        if they are one stack. `open_frames` is then given each as `FILE:/NAME`.
 """
 
 from collections.abc import Iterator
@@ -13,7 +15,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from dictlearn_cli.io.formats import IMAGE_FORMATS, missing_extra
+from dictlearn_cli.io.formats import IMAGE_FORMATS, missing_extra, split_dataset
 from dictlearn_cli.io.images.layout import Layout, Region
 from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.files import WriteSettings
@@ -66,7 +68,9 @@ class Writing(NamedTuple):
     name: str  # the same in lower case; or a suffix, if the name says nothing of the format
     settings: WriteSettings
     provenance: str | None = None
-    original: Path | None = None  # the file that the image was read from, if it has this format
+    source: Path | None = None  # what the image was read from, with any `:/NAME`, if in this format
+    original: Path | None = None  # the same, if it is a whole file whose encoding is to be kept
+    erases: bool = False  # whether things were painted out, which no second picture may show
     one_bit: bool = False  # whether to store only which pixels are above 0
 
 
@@ -75,6 +79,24 @@ def format_module(format: str) -> ModuleType:
     if advice := missing_extra(format):
         raise InputError(advice)
     return import_module(f"{__package__}.{'vendor' if IMAGE_FORMATS[format].vendor else format}")
+
+
+def numbered(count: int) -> list[str]:
+    """What `list_images` gives for images that are known by their numbers."""
+    return [str(number) for number in range(count)] if count > 1 else []
+
+
+def chosen_image(path: Path, count: int) -> int:
+    """The number in `FILE:/NUMBER`, for a file of `count` images. One alone needs no number."""
+    part, numbers = split_dataset(path)[1], [f"/{number}" for number in range(count)]
+    if part is None and count > 1:
+        raise InputError(
+            f"it holds {count} images that differ, and one is needed here; "
+            f"name one, from FILE:/0 to FILE:/{count - 1}"
+        )
+    if (part or "/0") not in numbers:
+        raise InputError(f"there is no such image; they are numbered from 0 to {count - 1}")
+    return numbers.index(part or "/0")
 
 
 def bands(frame: Frame, multiple: int = 1) -> Iterator[tuple[slice, np.ndarray]]:

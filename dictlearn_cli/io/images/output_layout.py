@@ -7,6 +7,7 @@ import numpy as np
 
 from dictlearn_cli.io.formats import (
     IMAGE_FORMATS,
+    as_own_file,
     format_of_name,
     is_only_read,
     listed_formats,
@@ -25,6 +26,10 @@ def output_layout(path: Path | str, layout: Layout, settings: WriteSettings) -> 
     suffix, dtype = Path(path).suffix, settings.dtype
     if format_of_name(f"{path}:/image") == "hdf5_dataset" and not split_dataset(path)[1]:
         raise SettingsError(f"{path}: an image in HDF5 needs a name, as in {path}:/image")
+    if split_dataset(path)[1] and format_of_name(path) != "hdf5_dataset":
+        raise SettingsError(
+            f"{path}: an output is a whole file; name it as {as_own_file(str(path))}"
+        )
     if is_only_read(path) or (format_of_name(path) is None and suffix[1:].isalpha()):
         raise SettingsError(
             f"{path}: {suffix} is not an image format that can be written; "

@@ -10,9 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from dictlearn_cli.io.atomic import atomic_output
-from dictlearn_cli.io.formats import (
-    IMAGE_FORMATS,
-)
+from dictlearn_cli.io.fingerprints import part_of
+from dictlearn_cli.io.formats import IMAGE_FORMATS
 from dictlearn_cli.io.images.clipping import refusing_lost_content
 from dictlearn_cli.io.images.frames import Frame, Writing, format_module
 from dictlearn_cli.io.images.layout import (
@@ -65,6 +64,9 @@ def write_image(
     output = _with_true_metadata(output_layout(path, layout, settings))
     name = format_name(path, layout, settings).lower()
     writing = Writing(str(path), name, settings, provenance)
+    if source and source.layout.format == output.format:
+        file = Path(source.path) if part_of(source.path) else readable_path(source.path)
+        writing = writing._replace(source=file)
     frames = _converted_frames(rasters, layout, output, writing, source)
     module, comparison = format_module(output.format), None
     with getattr(module, "atomic_output", atomic_output)(path) as temporary, ExitStack() as stack:
@@ -72,8 +74,8 @@ def write_image(
             # A reader of its own, since sharing one would keep rewinding an animation.
             comparison = _Comparison(stack.enter_context(open_image(source.path, source.settings)))
             frames = comparison.watch(frames, output)
-            if output.format == layout.format and output.format not in ONE_BIT_FORMATS["boolean"]:
-                writing = writing._replace(original=readable_path(source.path))
+            if writing.source and writing.source.is_file():
+                writing = writing._replace(original=writing.source)
         _write_frames(temporary, output, frames, writing)
 
         unchanged = comparison.image if comparison and comparison.equal else None
