@@ -1,5 +1,6 @@
 """Sparse coding from Python."""
 
+import os
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
 def sparse_encode(
     signals: ArrayLike,
-    atoms: ArrayLike,
+    atoms: ArrayLike | str | os.PathLike[str],
     *,
     penalty: str | None = None,
     lam: float | None = None,
@@ -35,7 +36,8 @@ def sparse_encode(
 
     Args:
         signals: (n_signals, n_features), taken as they are, with no preprocessing.
-        atoms: (n_atoms, n_features), of any norm.
+        atoms: (n_atoms, n_features), of any norm; or a dictionary's file; or "dct", the cosines of
+            square patches or, if n_features is no square, of vectors.
         penalty: "l1" minimises ½‖x − aD‖² + lam ‖a‖₁. "group" has lam times the sum of the groups'
             Euclidean norms instead. "l0" minimises ‖x − aD‖² with at most `sparsity` non-zeros.
             It is "l1" unless the other arguments imply another.
@@ -59,7 +61,12 @@ def sparse_encode(
         penalty, lam, sparsity, solver, max_error, positive_codes, ridge, group_size, refit
     )
     threads = thread_count(RunSettings(threads=threads).threads)
-    signals, atoms = checked_matrix(signals, "signals", threads), checked_matrix(atoms, "atoms")
+    signals = checked_matrix(signals, "signals", threads)
+    if isinstance(atoms, str | os.PathLike):
+        from dictlearn_cli.api.loading import atoms_named
+
+        atoms = atoms_named(atoms, signals.shape[1])
+    atoms = checked_matrix(atoms, "atoms")
     if len(atoms) == 0 or signals.shape[1] != atoms.shape[1]:
         raise InputError(
             f"atoms of shape {atoms.shape} cannot code signals of shape {signals.shape}; "

@@ -1,5 +1,6 @@
 """Reading dictionaries and codes from Python."""
 
+import math
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +12,7 @@ from numpy.typing import DTypeLike
 from dictlearn_cli.arrays.dictionary import Dictionary
 from dictlearn_cli.io import dictionary_file
 from dictlearn_cli.settings.encoding import ExportSettings
+from dictlearn_cli.settings.fields import names_dct
 from dictlearn_cli.settings.patches import ImportSettings
 
 if TYPE_CHECKING:
@@ -51,7 +53,9 @@ def load_dictionary(
     """Read a dictionary file, or atoms from `.npy` (rows) or `.mat` (columns).
 
     Args:
-        patch_size: the shape of the atoms in `.npy` or `.mat`, if they are not square.
+        path: the file, or "dct" for the overcomplete cosine dictionary.
+        patch_size: the shape of the atoms in `.npy` or `.mat`, if they are not square; or of those
+            of "dct", if not 8×8.
 
     Returns:
         A record of `atoms`, `patch_shape`, `remove_mean`, `normalize`, `settings`, `usage` and
@@ -61,7 +65,7 @@ def load_dictionary(
         ValueError: for a file that is missing, damaged or of another kind.
     """
     size = ImportSettings(patch_size).patch_size  # type: ignore[arg-type]
-    return _stored(dictionary_file.load_dictionary(Path(path), size))
+    return _stored(dictionary_file.load_dictionary(os.fspath(path), size))
 
 
 def load_codes(path: str | os.PathLike[str], *, pool: str | None = None) -> StoredCodes:
@@ -82,6 +86,17 @@ def load_codes(path: str | os.PathLike[str], *, pool: str | None = None) -> Stor
     pool = ExportSettings(pool).pool
     with open_codes(Path(path)) as codes:
         return StoredCodes(*gather_codes(codes, pool), _stored(codes.dictionary))
+
+
+def atoms_named(name: str | os.PathLike[str], n_features: int) -> np.ndarray:
+    """The atoms that a path or "dct" stands for.
+
+    The cosines are those of a square patch if `n_features` is a square, and else of a vector.
+    """
+    side = math.isqrt(n_features)
+    size = (side, side) if side * side == n_features else (n_features,)
+    path = os.fspath(name)
+    return dictionary_file.load_dictionary(path, size if names_dct(path) else None).atoms
 
 
 def _stored(dictionary: Dictionary) -> StoredDictionary:

@@ -17,7 +17,7 @@ from dictlearn_cli.cli.reporter import Reporter
 from dictlearn_cli.compute.parallel import thread_count
 from dictlearn_cli.io.discovery import find_inputs
 from dictlearn_cli.io.fingerprints import file_states, part_of, sha256
-from dictlearn_cli.settings.fields import Group, Settings, file_name, name_of
+from dictlearn_cli.settings.fields import Group, Settings, file_name, name_of, names_dct
 from dictlearn_cli.settings.files import WriteSettings
 from dictlearn_cli.settings.run import (
     BatchSettings,
@@ -102,8 +102,8 @@ class Call:
     @property
     def reads(self) -> tuple[str, ...]:
         """The files, beside the arguments, that must not be overwritten."""
-        paths = self.config, self._value("files-from"), self._value("dictionary")
-        return tuple(path for path in paths if path is not None)
+        paths = self.config, self._value("files-from"), *as_tuple(self._value("dictionary"))
+        return tuple(path for path in paths if path is not None and not names_dct(path))
 
     def _provenance(self) -> Provenance:
         """The command and the settings that shape its outputs."""
@@ -151,9 +151,18 @@ class Call:
             self.report.write(text)
 
 
+def as_tuple(given: Any) -> tuple[Any, ...]:
+    """The values of an argument or a flag, whether it takes one or several."""
+    return given if isinstance(given, tuple) else (given,)
+
+
 def _recorded(entry: Field[Any], value: Any) -> Any:
     """A setting that names a file, such as a dictionary, is recorded as the hash of that file."""
     parse = entry.metadata["parse"]
+    if isinstance(value, tuple):
+        return [_recorded(entry, one) for one in value]
+    if entry.name == "dictionary" and names_dct(value):
+        return "dct"
     if isinstance(value, str) and value not in getattr(parse, "words", ()):
         with suppress(OSError, ValueError):  # It is no file, or its reader will say what is wrong.
             if parse is file_name and Path(value).is_dir():

@@ -8,13 +8,13 @@ from typing import Any
 
 import click
 
-from dictlearn_cli.cli.call import Call
+from dictlearn_cli.cli.call import Call, as_tuple
 from dictlearn_cli.cli.catalogue import FIRST_FLAGS
-from dictlearn_cli.cli.options import Text, help_row, option_for
+from dictlearn_cli.cli.options import Text, flag_value, help_row, only_file, option_for
 from dictlearn_cli.cli.reporter import Reporter
 from dictlearn_cli.io.ownership import releasing_claims
 from dictlearn_cli.settings.errors import AllFailed, SettingsError
-from dictlearn_cli.settings.fields import Settings, file_name, name_of, parsed, setting
+from dictlearn_cli.settings.fields import Settings, file_name, file_names, name_of, parsed, setting
 from dictlearn_cli.settings.run import (
     ListSettings,
     OverwriteSettings,
@@ -36,12 +36,13 @@ class File:
     help: str
     default: str | None = None
     required: bool = False
+    several: bool = False  # The flag may be repeated, and its value is a tuple.
 
 
 IMAGE_OUTPUT = File(
     "A file for one image, a folder for several, or - for standard output.", required=True
 )
-PRIOR = File("A dictionary or tuned denoiser to use in place of the shipped one.")
+PRIOR = File("A dictionary or tuned denoiser to use in place of the shipped one, or dct.")
 INVALID_MASK = File(
     "An image whose non-zero pixels are left as they are and affect nothing; or a folder with a "
     "mask for each input, named like it."
@@ -106,7 +107,7 @@ class Command(click.Command):
                 for word in self.usage
             ),
             *(option_for(entry) for entry in self.entries.values()),
-            click.Option(["-c", "--config"], type=Text()),
+            click.Option(["-c", "--config"], type=Text(), multiple=True),
             click.Option(["--print-config"], is_flag=True),
         ]
         name = body.__name__.replace("_", "-")
@@ -117,17 +118,17 @@ class Command(click.Command):
         """Run the command, and return its exit status."""
         given = ctx.params
         typed: dict[str, Any] = {}  # the settings that the user gave, in YAML or as flags
-        if given["config"] is not None:
+        if (config := only_file("config", given["config"])) is not None:
             from dictlearn_cli.cli.config import configured_values
 
-            typed = configured_values(given["config"], str(self.name))
+            typed = configured_values(config, str(self.name))
         for name, entry in self.entries.items():
-            if given[entry.name] is not None:
-                typed[name] = parsed(entry, given[entry.name])
+            if (value := flag_value(entry, given[entry.name])) is not None:
+                typed[name] = parsed(entry, value)
         arguments = {_key(word): given[_key(word)] for word in self.usage}
         settings = RunSettings.picked_from(typed)
         report = Reporter(settings, piping=typed.get("output") == "-")
-        call = Call(self, arguments, typed, given["config"], given["print_config"], report)
+        call = Call(self, arguments, typed, config, given["print_config"], report)
         if report.piping and settings.json and not call.printing_config:
             raise SettingsError("json and output - both need standard output; write to a file")
         if not call.printing_config:
@@ -144,9 +145,9 @@ class Command(click.Command):
         paths |= {name: call.file(name) for name in self.files if name != "output"}
         readers = []
         for given in call.arguments.values():
-            words = given if isinstance(given, tuple) else (given,)
-            readers += ["an argument"] * words.count("-")
-        readers += [f"--{name}" for name, path in paths.items() if path == "-"]
+            readers += ["an argument"] * as_tuple(given).count("-")
+        for name, given in paths.items():
+            readers += [f"--{name}"] * as_tuple(given).count("-")
         if len(readers) > 1:
             raise SettingsError(
                 f"{readers[0]} and {readers[1]} are both standard input; give one of them as a file"
@@ -191,7 +192,7 @@ def refuse_unused_patch_size(call: Call) -> None:
     flagged = click.get_current_context().params["patch_size"] is not None
     if flagged and (call.file("dictionary") or ".h5").endswith(".h5"):
         raise SettingsError(
-            "patch-size describes the atoms of a .npy or .mat dictionary, and would be ignored; "
+            "patch-size describes dct or the atoms of a .npy or .mat file, and would be ignored; "
             "leave it out, or train a dictionary of that size and give it as -d"
         )
 
@@ -205,10 +206,12 @@ def _heading(group: type[Settings]) -> str:
 
 
 def _file_group(files: Mapping[str, File]) -> type[Settings]:
-    entries = [
-        (name, str, setting(file.default, file_name, file.help, short=SHORT_FLAGS.get(name)))
-        for name, file in files.items()
-    ]
+    entries = []
+    for name, file in files.items():
+        parse = file_names if file.several else file_name
+        entries.append(
+            (name, str, setting(file.default, parse, file.help, short=SHORT_FLAGS.get(name)))
+        )
     return make_dataclass(
         "Files", entries, bases=(Settings,), namespace={"__doc__": "Files"}, frozen=True
     )

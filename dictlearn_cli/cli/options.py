@@ -6,7 +6,8 @@ from typing import Any
 import click
 from click.shell_completion import CompletionItem
 
-from dictlearn_cli.settings.fields import Choice, Number, file_name, name_of, switch
+from dictlearn_cli.settings.errors import SettingsError
+from dictlearn_cli.settings.fields import Choice, Number, file_name, file_names, name_of, switch
 
 
 class Text(click.ParamType):
@@ -32,7 +33,24 @@ def option_for(entry: Field[Any]) -> click.Option:
     if parse is switch:
         return click.Option([entry.name, *shorts, f"--{name}/--no-{name}"], default=None)
     words = parse.words if isinstance(parse, Choice) else () if isinstance(parse, Number) else None
-    return click.Option([entry.name, *shorts, f"--{name}"], type=Text(words))
+    # Of a repeated flag Click keeps the last, which would silently drop a file.
+    multiple = entry.metadata["names_file"]
+    return click.Option([entry.name, *shorts, f"--{name}"], type=Text(words), multiple=multiple)
+
+
+def only_file(name: str, given: tuple[str, ...]) -> str | None:
+    """The value of a flag that takes one file. It may be repeated only with the same one."""
+    first, *others = dict.fromkeys(given or [None])
+    if others:
+        raise SettingsError(f"--{name} takes one file, but has {first} and {others[0]}; give one")
+    return first
+
+
+def flag_value(entry: Field[Any], given: Any) -> Any:
+    """What Click collected for a setting, as its parser takes it. None if the flag is absent."""
+    if entry.metadata["parse"] is file_names:
+        return given or None
+    return only_file(name_of(entry), given) if entry.metadata["names_file"] else given
 
 
 def help_row(entry: Field[Any], default: Any) -> tuple[str, str]:
@@ -56,4 +74,4 @@ def _metavar(entry: Field[Any]) -> str:
         return "|".join(parse.words)
     if isinstance(parse, Number):
         return "N" if parse.whole else "X"
-    return "PATH" if parse is file_name else "VALUE"
+    return "PATH" if parse in (file_name, file_names) else "VALUE"

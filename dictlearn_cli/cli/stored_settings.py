@@ -12,6 +12,8 @@ from dictlearn_cli.cli.call import Call
 from dictlearn_cli.io.provenance import stored_record
 from dictlearn_cli.settings.coding import CodingSettings, DeviceSettings
 from dictlearn_cli.settings.errors import SettingsError
+from dictlearn_cli.settings.fields import names_dct
+from dictlearn_cli.settings.files import ReadSettings
 from dictlearn_cli.settings.patches import (
     WHOLE,
     SamplingSettings,
@@ -95,7 +97,7 @@ def inherit_coding(call: Call) -> tuple[Call, "Dictionary"]:
     from dictlearn_cli.io.priors import in_shape
 
     path, size = call.file("dictionary"), call.settings(ShapeSettings).size
-    dictionary = in_shape(load_dictionary(path, size), size, path)
+    dictionary = in_shape(load_dictionary(path, size or _size_of_cosines(call, path)), size, path)
     coding = call.settings(CodingSettings).following(dictionary.coding)
     coding.check_fits(len(dictionary.atoms), call.settings(DeviceSettings).device)
     stored = coding.as_config() | {"vectors": dictionary.settings.get("vectors", False)}
@@ -110,6 +112,19 @@ def inherit_coding(call: Call) -> tuple[Call, "Dictionary"]:
         length = dictionary.atoms.shape[1:]
         dictionary = replace(dictionary, patch_size=length, channels=1, preprocessing=plain)
     return call, dictionary
+
+
+def _size_of_cosines(call: Call, dictionary: str) -> tuple[int, ...] | None:
+    """For vectors and whole pictures, `-d dct` takes the size of those in the first input."""
+    vectors = call.settings(VectorSettings)
+    follows_input = vectors.vectors or call.settings(ShapeSettings).whole
+    if not (names_dct(dictionary) and follows_input) or call.printing_config:
+        return None
+    from dictlearn_cli.tasks.patches import Extraction, open_patches
+
+    extraction = Extraction(None, 1, None, call.settings(ReadSettings), vectors)
+    inputs = call.inputs.find(vectors.suffixes)
+    return open_patches(inputs[0].path, extraction).size if inputs else None
 
 
 def _unless_overruled(call: Call, stored: dict[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Dictionary files. A checkpoint is one too."""
 
 import json
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 
 import h5py
@@ -10,10 +10,12 @@ import numpy as np
 from dictlearn_cli.arrays.dictionary import Dictionary
 from dictlearn_cli.arrays.preprocessing import Preprocessing
 from dictlearn_cli.io.checksums import write_array
+from dictlearn_cli.io.cosines import cosine_dictionary
 from dictlearn_cli.io.foreign_atoms import READERS, finite_atoms, import_atoms
 from dictlearn_cli.io.formats import format_of_contents
 from dictlearn_cli.io.hdf5 import create_hdf5, open_hdf5, read_array, text
 from dictlearn_cli.io.patch_geometry import read_geometry, write_geometry
+from dictlearn_cli.io.provenance import stored_record
 from dictlearn_cli.io.resume_group import (
     Progress,
     read_history,
@@ -23,8 +25,9 @@ from dictlearn_cli.io.resume_group import (
 from dictlearn_cli.io.stored_paths import stored_settings
 from dictlearn_cli.settings.coding import MAX_ATOMS
 from dictlearn_cli.settings.errors import SettingsError
+from dictlearn_cli.settings.fields import names_dct
 
-KIND, VERSION = "dictionary", 1
+KIND, VERSION = "dictionary", 2
 
 
 def save_dictionary(
@@ -41,12 +44,23 @@ def save_dictionary(
 
 
 def load_dictionary(path: Path | str, patch_size: tuple[int, ...] | None = None) -> Dictionary:
-    """Read our HDF5 file, or atoms from `.npy` or `.mat`, for which `patch_size` may be needed."""
+    """Our HDF5 file; or `dct` or the atoms in `.npy` or `.mat`, which `patch_size` shapes."""
+    if names_dct(path):
+        return cosine_dictionary(patch_size)
     format = format_of_contents(path)
     if format in READERS:
         return import_atoms(path, format, patch_size)
     with open_hdf5(path, KIND, VERSION) as file:
-        return read_dictionary(file)
+        dictionary, version = read_dictionary(file), file.attrs["format_version"]
+    return _with_refit_left_open(dictionary, path) if version == 1 else dictionary
+
+
+def _with_refit_left_open(dictionary: Dictionary, path: Path | str) -> Dictionary:
+    """Version 1 stored `refit: false` also when nobody chose it. Its record tells which it was."""
+    typed = (stored_record(path) or {}).get("settings")
+    if dictionary.coding.refit or (isinstance(typed, dict) and typed.get("refit") is False):
+        return dictionary
+    return replace(dictionary, settings=dictionary.settings | {"refit": None})
 
 
 def write_dictionary(file: h5py.File, dictionary: Dictionary) -> None:

@@ -15,6 +15,7 @@ from dictlearn_cli.io.patch_file import read_header
 from dictlearn_cli.io.provenance import stored_record
 from dictlearn_cli.io.streams import input_name, readable_path
 from dictlearn_cli.settings.errors import InputError
+from dictlearn_cli.settings.fields import names_dct
 from dictlearn_cli.settings.files import ReadSettings
 
 Facts = dict[str, Any]
@@ -24,6 +25,8 @@ METADATA_SHOWN = ("dpi", "nodata", "calibration", "channel_names", "levels")
 
 def inspect_file(path: Path | str, reading: ReadSettings) -> Facts:
     """Plain values under fixed keys, of which `format` is always one."""
+    if names_dct(path):
+        return {"format": "dct", **dictionary_facts(load_dictionary(path))}
     facts = _facts(path, reading)
     if record := stored_record(path if split_dataset(path)[1] else readable_path(path)):
         facts["provenance"] = record

@@ -9,6 +9,7 @@ from dictlearn_cli.io.formats import format_of_contents
 from dictlearn_cli.io.hdf5 import hdf5_kind
 from dictlearn_cli.models.prior import Prior
 from dictlearn_cli.settings.errors import SettingsError
+from dictlearn_cli.settings.fields import names_dct
 from dictlearn_cli.settings.patches import size_text
 
 # By the kind of an HDF5 file: the function that makes a `Prior` of its path. Any other file is
@@ -43,7 +44,9 @@ def load_for_viewing(path: Path | str, patch_size: tuple[int, ...] | None = None
 
 
 def _reader_of(path: Path | str) -> str | None:
-    return PRIOR_READERS.get(hdf5_kind(path) or "") if format_of_contents(path) == "hdf5" else None
+    if names_dct(path) or format_of_contents(path) != "hdf5":
+        return None
+    return PRIOR_READERS.get(hdf5_kind(path) or "")
 
 
 def in_shape(dictionary: Dictionary, size: tuple[int, ...] | None, path: str) -> Dictionary:

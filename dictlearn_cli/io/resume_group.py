@@ -63,6 +63,8 @@ def _read_progress(file: h5py.File) -> Progress:
     numbers = (state.weights, *state.optimiser.values(), *state.memory.values())
     if len(set(map(len, state.history.values()))) > 1 or not all(state.history.values()):
         raise ValueError("the columns of resume/history differ in length")
+    if "history" in file and set(group(file, "history")) - set(state.history):
+        raise ValueError("resume/history lacks a column")
     if state.step < 0 or not all(np.isfinite(array).all() for array in numbers):
         raise ValueError("resume holds values that are out of range")
     return Progress(state, text(stored.attrs["fingerprint"]))

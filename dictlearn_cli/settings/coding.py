@@ -76,6 +76,7 @@ class CodingSettings(Settings):
         None,
         switch,
         "Undo the shrinkage of codes by least squares on the atoms that they use. "
+        "If left out, encode does so for image patches, but not for vectors or whole pictures. "
         "train only stores this, for encode.",
     )
     coding_iterations: int = setting(

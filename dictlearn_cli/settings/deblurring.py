@@ -49,6 +49,7 @@ class PsfSettings(Settings):
         "gaussian:Z,Y,X for a volume; disk:RADIUS; or motion:LENGTH,ANGLE, in pixels and in "
         "degrees anticlockwise from horizontal. Required.",
         metavar="PSF",
+        names_file=True,
     )
 
 

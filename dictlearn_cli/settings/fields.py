@@ -9,6 +9,7 @@ import math
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import Field, dataclass, field, fields
+from pathlib import Path
 from typing import Any, ClassVar, Self, TypeVar
 
 from dictlearn_cli.settings.errors import SettingsError
@@ -83,6 +84,18 @@ def file_name(value: Any) -> str:
     return os.path.expanduser(value)  # noqa: PTH111  (Path would drop a trailing slash)
 
 
+def file_names(value: Any) -> tuple[str, ...]:
+    """One path, or a list of them."""
+    several = isinstance(value, list | tuple) and value
+    return tuple(map(file_name, value if several else [value]))
+
+
+def names_dct(dictionary: object) -> bool:
+    """Whether `-d` asks for the built-in cosine dictionary. A file of that name comes first."""
+    is_word = isinstance(dictionary, str) and dictionary.strip().lower() == "dct"
+    return is_word and not Path(str(dictionary)).is_file()
+
+
 @dataclass(frozen=True)
 class WordOrFile:
     """One of a few words, or else a path."""
@@ -102,14 +115,17 @@ def setting(
     name: str | None = None,
     short: str | None = None,
     metavar: str | None = None,
+    names_file: bool = False,
 ) -> Any:
     """Declare a field. `name` is its flag and key, where that differs from the attribute.
 
     A default of None means "not given", and only such a setting accepts None. `short` is the
-    letter of a one-dash flag, and `metavar` stands for the value in `--help`.
+    letter of a one-dash flag, and `metavar` stands for the value in `--help`. `names_file` marks
+    a parser of the caller's own whose value may be a path.
     """
     metadata = {"parse": parse, "help": help, "name": name, "short": short, "metavar": metavar}
-    return field(default=default, metadata=metadata)
+    names_file = names_file or parse in (file_name, file_names) or isinstance(parse, WordOrFile)
+    return field(default=default, metadata=metadata | {"names_file": names_file})
 
 
 def name_of(entry: Field[Any]) -> str:

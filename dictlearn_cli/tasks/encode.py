@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import reduce
 from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
@@ -26,7 +27,7 @@ from dictlearn_cli.io.images import read_layout
 from dictlearn_cli.settings.encoding import EncodingPlan
 from dictlearn_cli.settings.errors import AllFailed, InputError
 from dictlearn_cli.settings.files import ReadSettings
-from dictlearn_cli.tasks.encoder import Coded, Encoder, Task, code_task
+from dictlearn_cli.tasks.encoder import Coded, Encoder, Energies, Task, code_task
 from dictlearn_cli.tasks.vector_hint import warn_of_vectors
 
 # A round figure: a task's codes take a few megabytes, and it lasts far longer than its dispatch.
@@ -79,12 +80,19 @@ def _with_resolved_coding(encoder: Encoder, tasks: Sequence[Task]) -> Dictionary
     dictionary, coding = encoder.dictionary, encoder.plan.coding
     (n_atoms, length), preprocessing = dictionary.atoms.shape, dictionary.preprocessing
     norm = _rms_norm(encoder, tasks) if coding.follows_data and not preprocessing.normalize else 1
+    if coding.refit is None:
+        coding = replace(coding, refit=_codes_are_for_rebuilding(dictionary, encoder.plan))
     settings = coding.resolved(n_atoms, length, norm / math.sqrt(length)).as_config()
     if coding.max_error is not None:  # The error target is in the image's own units.
         preprocessing = replace(preprocessing, normalize=False)
     return replace(
         dictionary, preprocessing=preprocessing, settings=settings, usage=None, history={}
     )
+
+
+def _codes_are_for_rebuilding(dictionary: Dictionary, plan: EncodingPlan) -> bool:
+    """Those of image patches are. Those of vectors and whole pictures usually serve as features."""
+    return len(dictionary.patch_size) > 1 and not (plan.whole or plan.vectors.vectors)
 
 
 def _rms_norm(encoder: Encoder, tasks: Sequence[Task]) -> float:
@@ -99,7 +107,7 @@ def _rms_norm(encoder: Encoder, tasks: Sequence[Task]) -> float:
 def _write(
     run: Run, paths: Sequence[Path], tasks: Sequence[Task], encoder: Encoder, provenance: str
 ) -> None:
-    dictionary, n_rows, nonzeros = encoder.dictionary, 0, 0
+    dictionary, n_rows, nonzeros, energies = encoder.dictionary, 0, 0, Energies()
     reads = [paths[task.number] for task in tasks if task.patches.start == 0]
     with (
         open_runner(run.threads, run.scheduler, reads=reads) as runner,
@@ -108,9 +116,10 @@ def _write(
     ):
         outcomes = runner.map(code_task, tasks, encoder)
         for number, of_input in groupby(outcomes, key=lambda outcome: outcome.item.number):
-            results = _results(of_input, bar)
+            parts: list[Energies] = []
+            results = _results(of_input, bar, parts)
             try:
-                entry, first = next(results)
+                entry, first, _ = next(results)
                 assert entry is not None
                 its_nonzeros = writer.add(entry, chain([first], (coded.run for coded in results)))
             except InputError as error:
@@ -118,12 +127,15 @@ def _write(
                 continue
             its_rows = entry.n_patches * entry.rows_per_patch(dictionary)
             n_rows, nonzeros = n_rows + its_rows, nonzeros + its_nonzeros
+            its_energies = reduce(Energies.plus, parts)
+            energies = energies.plus(its_energies)
             run.report.detail(
                 f"{paths[number]}: {entry.describe()}; {its_rows} codes with "
-                f"{its_nonzeros / its_rows:.1f} non-zeros each"
+                f"{its_nonzeros / its_rows:.1f} non-zeros each; {_error_in_words(its_energies)}"
             )
         if not writer.count:
             raise AllFailed
+    run.report.aside(f"{nonzeros / n_rows:.1f} non-zeros a code; {_error_in_words(energies)}")
     run.report.result(
         run.output,
         output=run.output,
@@ -131,14 +143,21 @@ def _write(
         n_images=writer.count,
         n_codes=n_rows,
         nonzeros=nonzeros / n_rows,
+        relative_error=energies.relative_error,
+        rms_error=energies.rms_error,
         settings=dictionary.settings,
     )
 
 
-def _results(outcomes: Iterable[Outcome], bar: Any) -> Iterator[Coded]:
-    """The results of one input's tasks. The first failure among them fails the input."""
+def _error_in_words(energies: Energies) -> str:
+    return f"relative error {energies.relative_error:.3g}, RMS error {energies.rms_error:.3g}"
+
+
+def _results(outcomes: Iterable[Outcome], bar: Any, energies: list[Energies]) -> Iterator[Coded]:
+    """The results of one input's tasks, whose `energies` are collected. A failure ends them."""
     for outcome in outcomes:
         bar.update(len(outcome.item.patches))
         if outcome.error is not None:
             raise InputError(outcome.error)
+        energies.append(outcome.value.energies)
         yield outcome.value

@@ -1,5 +1,7 @@
 """The unit of work of `encode`: read consecutive patches of a file, preprocess and code them."""
 
+import math
+import operator
 import threading
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,7 +10,7 @@ import numpy as np
 
 from dictlearn_cli.arrays.dictionary import Dictionary, describe_patches
 from dictlearn_cli.arrays.patches import require_full_cover
-from dictlearn_cli.arrays.preprocessing import fill_missing
+from dictlearn_cli.arrays.preprocessing import fill_missing, row_norms
 from dictlearn_cli.coding.coder import Coder
 from dictlearn_cli.io.coded_input import CodedInput, Rows
 from dictlearn_cli.io.codes_writing import CodedRun
@@ -32,11 +34,34 @@ class Task(NamedTuple):
     n_patches: int
 
 
+class Energies(NamedTuple):
+    """Sums of squares over the valid values of some rows, from which their error follows."""
+
+    signals: float = 0  # as the solver sees them
+    residuals: float = 0  # the same
+    errors: float = 0  # the residuals in the input's units
+    n_values: int = 0
+
+    def plus(self, other: "Energies") -> "Energies":
+        return Energies(*map(operator.add, self, other))
+
+    @property
+    def relative_error(self) -> float:
+        """‖X − AD‖ / ‖X‖, as `train` reports it."""
+        return math.sqrt(self.residuals / self.signals) if self.signals else 0.0
+
+    @property
+    def rms_error(self) -> float:
+        """Of a value in a patch. Averaging overlapping patches can only lower it."""
+        return math.sqrt(self.errors / max(self.n_values, 1))
+
+
 class Coded(NamedTuple):
     """The result of a task. The first task of an input also describes that input."""
 
     entry: CodedInput | None
     run: CodedRun
+    energies: Energies
 
 
 class Encoder:
@@ -78,9 +103,11 @@ class Encoder:
             self._coder = self._coder or Coder(
                 dictionary.atoms, dictionary.coding, self.plan.device
             )
-        codes = self._coder.code(signals, threads).csr_arrays(threads)
-        run = CodedRun(Rows(*codes, means, norms), _alphas(source, task.patches), missing)
-        return Coded(None if task.patches.start else entry, run)
+        codes = self._coder.code(signals, threads)
+        coded = Rows(*codes.csr_arrays(threads), means, norms)
+        run = CodedRun(coded, _alphas(source, task.patches), missing)
+        energies = _energies(signals, codes.times(dictionary.atoms), norms, missing)
+        return Coded(None if task.patches.start else entry, run, energies)
 
     def _open_for(self, task: Task) -> tuple[Source, CodedInput]:
         """A file of many tasks stays open between them, so that a plane is decoded only once."""
@@ -137,6 +164,18 @@ class Encoder:
 def code_task(task: Task, encoder: Encoder, threads: int) -> Coded:
     """What a runner calls, on a local thread or on a cluster."""
     return encoder.code(task, threads)
+
+
+def _energies(
+    signals: np.ndarray, rebuilt: np.ndarray, norms: np.ndarray, missing: np.ndarray
+) -> Energies:
+    residuals, n_values = signals - rebuilt, signals.size
+    if missing.any():
+        known = np.unpackbits(missing, axis=1, count=signals.shape[1]) == 0
+        signals, residuals = np.where(known, signals, 0), np.where(known, residuals, 0)
+        n_values = int(known.sum())
+    lengths, errors = row_norms(signals).astype(float), row_norms(residuals).astype(float)
+    return Energies(lengths @ lengths, errors @ errors, np.square(errors * norms).sum(), n_values)
 
 
 def _alphas(source: Source, patches: range) -> dict[int, np.ndarray]:

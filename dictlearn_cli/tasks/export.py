@@ -15,12 +15,17 @@ from dictlearn_cli.io.ownership import claim, ends_of
 from dictlearn_cli.io.stored_provenance import add_blank_seal
 from dictlearn_cli.io.streams import input_name, is_standard_stream
 from dictlearn_cli.settings.errors import SettingsError
+from dictlearn_cli.settings.fields import names_dct
 from dictlearn_cli.settings.patches import MATRIX_SUFFIXES
 
 
 def export_file(run: Run, source: str, table: str | None, pool: str | None) -> None:
     """`table` is where the origins of the rows go, if the file holds codes."""
-    if format_of_contents(source) == "hdf5" and hdf5_kind(source) == "codes":
+    if (
+        not names_dct(source)
+        and format_of_contents(source) == "hdf5"
+        and hdf5_kind(source) == "codes"
+    ):
         return _export_codes(run, source, table, pool)
     if pool or table:
         raise SettingsError(

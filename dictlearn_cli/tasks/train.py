@@ -51,7 +51,9 @@ def train_dictionary(
             signals = _gather_signals(sample, preprocessing)
         learner = Learner(signals, plan, run.threads)
         blank = Dictionary(signals[:0], sample.size, sample.channels, preprocessing)
-        blank = replace(blank, settings=_stored_settings(sampling, learner.plan, blank))
+        # `refit` stays open unless it was chosen, since its default depends on what is encoded.
+        settings = _stored_settings(sampling, learner.plan, blank) | {"refit": plan.coding.refit}
+        blank = replace(blank, settings=settings)
 
         def write(path: Path | str, progress: Progress) -> None:
             state = progress.state
@@ -67,6 +69,7 @@ def train_dictionary(
             write=write,
         )
         facts = {"n_atoms": plan.n_atoms, "patch_size": sample.size, "channels": sample.channels}
+        facts |= {key: settings.get(key) for key in ("penalty", "lambda", "sparsity")}
         train_and_report(run, session, checkpoints, **facts, n_patches=learner.batches.count)
 
 

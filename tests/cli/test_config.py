@@ -138,3 +138,18 @@ def test_a_top_level_key_reaches_each_command_unless_its_section_has_one(resolve
     assert resolve("mask: holes.png", command=command)[command]["mask"] == "holes.png"
     own = f"mask: holes.png\n{command}:\n  mask: rim.png"
     assert resolve(own, command=command)[command]["mask"] == "rim.png"
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["encode -d", "denoise -o", "train --init", "train --mask", "deblur --psf", "train -c"],
+)
+def test_a_flag_that_names_one_file_refuses_a_second(dictlearn, line):
+    command, flag = line.split()
+    refusal = dictlearn(command, "x.png", flag, "a", flag, "b", status=2)
+    assert "takes one file, but has a and b" in refusal.stderr
+
+
+def test_other_flags_may_be_repeated(resolve):
+    values = resolve("", "--atoms", 3, "--atoms", 4, "--mask", "m", "--mask", "m")
+    assert (values["atoms"], values["train"]["mask"]) == (4, "m")

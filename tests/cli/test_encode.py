@@ -111,12 +111,43 @@ def test_the_stored_lambda_and_preprocessing_are_the_defaults(dictlearn, round_t
     patches -= patches.mean(axis=1, keepdims=True)
     projections = patches / np.linalg.norm(patches, axis=1, keepdims=True) @ atoms.T
     for flags, scale, lam in (((), 1, 0.05), ((), 2000, 0.05), (("--lambda", 0.2), 1, 0.2)):
-        round_trip(scale * image, *flags)
+        round_trip(scale * image, *flags, "--no-refit")
         shrunk = np.sign(projections) * np.maximum(np.abs(projections) - lam, 0)
         assert_allclose(matrix(), shrunk, atol=2e-3)
     assert "lambda: 0.05" in dictlearn("encode", "-d", "d.h5", "--print-config").stdout
     round_trip(image, "--sparsity", 2)
     assert (np.count_nonzero(matrix(), axis=1) == 2).all()
+
+
+@pytest.mark.parametrize(
+    ("stored", "flags", "refitted"),
+    [
+        (None, [], True),
+        (False, [], False),
+        (False, ["--refit"], True),
+        (None, ["--patch-size", "whole"], False),
+        (None, ["--vectors"], False),
+    ],
+)
+def test_only_image_patches_are_refitted_by_default(round_trip, stored, flags, refitted):
+    atoms = basis(settings={"lambda": 0.05, "refit": stored})
+    image = noise(1, 16, dtype=float) if "--vectors" in flags else noise(4, 4, dtype=float)
+    round_trip(image, *flags)
+    centred = image.ravel() - image.mean()
+    projections, (code,) = atoms @ centred / np.linalg.norm(centred), matrix()
+    shrinkage = abs(projections - code)[code != 0]
+    assert_allclose(shrinkage, 0 if refitted else 0.05, atol=2e-3)
+
+
+def test_the_reported_error_is_that_of_the_rebuilt_patches(dictlearn, round_trip):
+    basis()
+    image = noise(4, 8, dtype=float) * [1, 1, 1, 1, 9, 9, 9, 9]
+    flags = "--sparsity", 3, "--stride", 4
+    error = (round_trip(image, *flags) - image).reshape(4, 2, 4)
+    (record,) = dictlearn("encode", "a.npy", "-d", "d.h5", *flags, "--json").records
+    relative = np.mean(error**2, axis=(0, 2)) / image.reshape(4, 2, 4).var(axis=(0, 2))
+    assert record["rms_error"] == pytest.approx(np.sqrt(np.mean(error**2)), 1e-4)
+    assert record["relative_error"] == pytest.approx(np.sqrt(relative.mean()), 1e-4)
 
 
 def test_the_error_target_is_in_the_images_units(round_trip):

@@ -49,7 +49,7 @@ def test_info_describes_every_kind_of_file(dictlearn, atoms):
     expected = {
         "a.png": {"format": "png", "shape": [9, 10, 3], "dtype": "uint16"},
         "patches.h5": {"format": "dictlearn.patches", "n_patches": 42, "patch_shape": [4, 4, 3]},
-        "d.h5": {"format": "dictlearn.dictionary", "format_version": 1, "unused_atoms": 1},
+        "d.h5": {"format": "dictlearn.dictionary", "format_version": 2, "unused_atoms": 1},
         "codes.h5": {"format": "dictlearn.codes", "n_images": 1, "n_codes": 27},
         "d.mat": {"format": "mat", "n_atoms": 20},
         "denoiser.h5": {"format": "dictlearn.denoiser", "iterations": 2, "n_atoms": 5},

@@ -182,7 +182,7 @@ def test_skipping_follows_the_settings_and_the_mask(dictlearn, picture, flags):
 def test_the_penalty_of_a_dictionary_reaches_its_codes(dictlearn, picture):
     dictlearn("train", "a.png", *QUICK, "--penalty", "group", "--group-size", 4, "--ridge", 0.1)
     errors = []
-    for flags in ([], ["--refit"]):
+    for flags in (["--no-refit"], []):
         (record,) = dictlearn("encode", "a.png", "-d", "dictionary.h5", "--json", *flags).records
         used = load_codes("codes.h5").codes.toarray().reshape(-1, 4) != 0
         assert record["settings"]["ridge"] == 0.1 and 0 < used.mean() < 1

@@ -26,6 +26,14 @@ def test_version_1_opens_and_resumes(dictlearn, folder):
     assert load_dictionary("dictionary.h5").history["step"].tolist() == [3, 4, 5]
 
 
+@pytest.mark.parametrize(("typed", "expected"), [("null", None), ("false", False)])
+def test_version_1_keeps_no_refit_only_if_it_was_chosen(folder, typed, expected):
+    shutil.copy(FIXTURES / "release-0c5981e" / "dictionary.h5", "d.h5")
+    with h5py.File("d.h5", "r+") as file:
+        file.attrs["provenance"] = np.bytes_(f'{{"settings": {{"refit": {typed}}}}}')
+    assert load_dictionary("d.h5").coding.refit is expected
+
+
 def test_rows_are_read_across_spans(monkeypatch):
     monkeypatch.setattr(patch_file, "_VALUES_AT_ONCE", 40)
     rows = np.array([0, 1, 3, 4, 17, 38, 39])
@@ -48,7 +56,7 @@ def test_rows_are_read_across_spans(monkeypatch):
         ("resume/optimiser/velocity", np.full((4, 9), np.inf, "f4"), "resume"),
         ("resume/memory/uses", np.ones(3, "f4"), "resume"),
         ("@settings", '{"lambda": -1}', "lambda"),
-        ("@format_version", 2, "upgrade"),
+        ("@format_version", 3, "upgrade"),
         ("@format", "dictlearn.codes", "a codes file"),
     ],
 )

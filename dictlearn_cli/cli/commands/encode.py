@@ -15,7 +15,7 @@ from dictlearn_cli.settings.run import BatchSettings, ClusterSettings
     "INPUT...",
     example="dictlearn encode photos/ -d dictionary.h5 -o codes.h5",
     files={
-        "dictionary": File("A dictionary file, or atoms as .npy or .mat.", required=True),
+        "dictionary": File("A dictionary file, atoms as .npy or .mat, or dct.", required=True),
         "output": File("The codes file, or - for standard output.", default="codes.h5"),
     },
     groups=[
@@ -34,7 +34,8 @@ def encode(call: Call) -> None:
     """Code images, vectors or patch files with a dictionary.
 
     All inputs go into one file, with the atoms and all else that `reconstruct` needs. Settings
-    that are left out are those that the dictionary was trained with.
+    that are left out are those that the dictionary was trained with. The codes of image
+    patches are refitted, so that they rebuild their picture at its full contrast.
     """
     call.settings(CodingSettings)  # Settings that contradict each other are told at once.
     if call.file("dictionary") is None:

@@ -1,6 +1,7 @@
 """`dictlearn info`."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from dictlearn_cli.cli.call import Call
@@ -8,6 +9,7 @@ from dictlearn_cli.cli.command import command
 from dictlearn_cli.cli.reporter import printable
 from dictlearn_cli.io.discovery import find_inputs
 from dictlearn_cli.settings.errors import DictlearnError
+from dictlearn_cli.settings.fields import names_dct
 from dictlearn_cli.settings.files import ReadSettings
 
 LISTED_WITHOUT_VERBOSE = 10
@@ -18,7 +20,10 @@ def info(call: Call) -> None:
     """Describe dictionaries, codes, patch files, denoisers and images."""
     from dictlearn_cli.io.inspection import inspect_file
 
-    for path, _ in find_inputs(call.arguments["file"]):
+    given = call.arguments["file"]
+    built_in = [word for word in given if names_dct(word) and not Path(word).is_dir()]
+    files = [word for word in given if word not in built_in]
+    for path in built_in + [found.path for found in find_inputs(files)]:
         try:
             facts = inspect_file(path, call.settings(ReadSettings))
         except DictlearnError as error:
