@@ -8,9 +8,9 @@ shared out among the pixels around it, in proportion to their noise variances w:
 Σ sums over blocks, and G is a symmetric Gaussian blur of the blocks, so the total is kept exactly.
 
 The residual is mostly noise, of which a little returns: 35 dB less than there was. That is harmless
-where it came from, but would swamp the dark and quiet side of an edge. So pixels are sorted into
-octaves of σ, with linear weights as in a bilateral grid (Chen, Paris and Durand 2007), and each
-octave keeps its own flux.
+where it came from, but would swamp the dark and quiet side of an edge. So quiet pixels are sorted
+into classes by σ, with linear weights as in a bilateral grid (Chen, Paris and Durand 2007), and
+each class keeps its own flux.
 """
 
 import math
@@ -26,6 +26,9 @@ _WIDTH = 1.5
 # Added to the variances, which are one at the typical intensity, so that an area without noise can
 # take its flux too. A round figure, small enough to change the others little.
 _MIN_VARIANCE = 1e-3
+# The factor in σ from one class to the next. Chosen by trial: a larger one lets flux cross weaker
+# edges, and a smaller one returns more noise.
+_CLASS_RATIO = 1.6
 
 
 def conserve_flux(
@@ -37,13 +40,15 @@ def conserve_flux(
     """
     lost = noisy - denoised
     variances = noise.relative_deviation(denoised) ** 2 + _MIN_VARIANCE
-    octaves = np.log2(variances / (1 + _MIN_VARIANCE)) / 2
+    classes = np.log(variances) / np.float32(2 * math.log(_CLASS_RATIO))
+    # Noisier pixels join the typical class, in which their weights let them keep their own flux. It
+    # is wider than the rest, or the blotches that are left of the noise would count as edges.
+    classes = np.minimum(classes + 1, 0)
     if unknown.any():
         variances[unknown] = lost[unknown] = 0
-    for at in range(denoised.shape[2]):
-        its_octaves = octaves[..., at]
-        for octave in range(math.floor(its_octaves.min()), math.ceil(its_octaves.max()) + 1):
-            member = np.maximum(1 - np.abs(its_octaves - octave), 0)
+    for at, its_classes in enumerate(np.moveaxis(classes, 2, 0)):
+        for number in range(math.floor(its_classes.min()), math.ceil(its_classes.max()) + 1):
+            member = np.maximum(1 - np.abs(its_classes - number), 0)
             denoised[..., at] += _shared(member * lost[..., at], member * variances[..., at])
 
 
