@@ -33,7 +33,7 @@ def load_prior(path: Path | str | None, patch_size: tuple[int, ...] | None = Non
 def prior_of(dictionary: Dictionary) -> Prior:
     from dictlearn_cli.models.dictionary.prior import DictionaryPrior
 
-    return DictionaryPrior(dictionary)
+    return DictionaryPrior(dictionary, rival=load_prior(None))
 
 
 def load_for_viewing(path: Path | str, patch_size: tuple[int, ...] | None = None) -> Dictionary:

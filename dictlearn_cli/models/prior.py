@@ -29,8 +29,8 @@ class Prior(ABC):
 
     axes = 2  # the spatial axes of what it takes
     channels = 1  # those that it takes together; 1 fits any image
-    # The weight of NL-Bayes against this prior's estimate, if it cannot sample its own error.
-    group_share = 0.5
+    # A general prior to weigh this one against, since it may suit only some pictures.
+    rival: "Prior | None" = None
     needs_isotropic_noise = False  # whether it overlooks the direction of correlated noise
     noise_met: dict[str, Any] | None = None  # the noise that it was tuned on, if that was real
 

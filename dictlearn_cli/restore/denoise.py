@@ -16,7 +16,7 @@ from dictlearn_cli.noise.estimate import NoiseEstimate
 from dictlearn_cli.noise.spectrum import BLOCK
 from dictlearn_cli.restore.channels import as_floats, check_fit, estimate_noise_for
 from dictlearn_cli.restore.denoisers.base import HotPixels, masked
-from dictlearn_cli.restore.denoisers.compose import compose, picture_denoiser
+from dictlearn_cli.restore.denoisers.compose import compose
 from dictlearn_cli.restore.pipeline import Report, Restored, Step
 from dictlearn_cli.restore.stripes import destriped
 from dictlearn_cli.settings.restoration import DenoiseSettings
@@ -58,6 +58,7 @@ class Denoise:
         namespace_for(self.device)
         stack = context if chunk.weights else None
         hot, values = HotPixels(settings.hot_pixels == "mend"), pixels.values
+        shares: list[float] = []
         # Masked pixels are interpolated by the denoiser, and then put back as they were.
         left_out = put_back = pixels.invalid
         if stack and stack.stripes is not None:
@@ -72,7 +73,7 @@ class Denoise:
             noise = stack.noise if stack else context or self.estimate_noise(pixels, image.colour)
             if settings.destripe:
                 values = destriped(values, left_out, noise.period)
-            denoiser = compose(picture_denoiser(self.prior, effort), chunk, noise, settings, hot)
+            denoiser = compose(self.prior, effort, chunk, noise, settings, hot, shares)
             out = denoiser(masked(values, left_out))
         if put_back is not None:
             np.copyto(out, values, where=put_back)
@@ -81,7 +82,10 @@ class Denoise:
         warnings = noise.warnings + (SPECKLED,) * is_speckled
         # A window reports on each of its planes, so it gives their mean count.
         count = always_hot + math.ceil(hot.count / len(chunk.units))
-        return Restored(out, Report(noise, count, with_neighbours=bool(stack), warnings=warnings))
+        report = Report(
+            noise, count, bool(stack), dictionary_shares=tuple(shares), warnings=warnings
+        )
+        return Restored(out, report)
 
     def estimate_noise(self, pixels: Pixels, colour: bool, **where: Any) -> NoiseEstimate:
         """Of a plane or a volume, or of samples of one, once any stripes are removed."""

@@ -59,14 +59,17 @@ class Inpaint:
         ]
 
     def apply(self, pixels: Pixels, step: Step, image: Image, threads: int) -> Restored:
-        plane, warnings = self._find_damage(pixels, threads), list[str]()
+        plane = self._find_damage(pixels, threads)
         missing = np.asarray(plane.missing.any(axis=2, keepdims=True))
-        filled = self._fill(plane, step, image, threads) if missing.any() else plane.values.copy()
-        if filled is None:
-            filled, warnings = plane.values.copy(), [TOO_WIDE]
-        elif not (missing.any() or self.settings.find) and pixels.missing is None:
-            warnings = [ONLY_NODATA] if plane.unknown.any() else []
-        report = Report(missing=int(missing[step.chunk.core].sum()), warnings=tuple(warnings))
+        if missing.any():
+            filled, report = self._fill(plane, step, image, threads)
+        else:
+            only_nodata = plane.unknown.any() and pixels.missing is None and not self.settings.find
+            filled, report = (
+                plane.values.copy(),
+                Report(warnings=(ONLY_NODATA,) * bool(only_nodata)),
+            )
+        report += Report(missing=int(missing[step.chunk.core].sum()))
         return Restored(filled[None], report, missing[None])
 
     def _find_damage(self, pixels: Pixels, threads: int) -> Damaged:
@@ -84,8 +87,10 @@ class Inpaint:
         missing |= dilated(missing, self.settings.grow) & ~invalid
         return Damaged(values, missing, missing | invalid)
 
-    def _fill(self, plane: Damaged, step: Step, image: Image, threads: int) -> np.ndarray | None:
-        """From the plane itself, and then from its neighbours. None for a region of a huge gap."""
+    def _fill(
+        self, plane: Damaged, step: Step, image: Image, threads: int
+    ) -> tuple[np.ndarray, Report]:
+        """From the plane itself, and then from its neighbours."""
         chunk, nearest = step
         # In the file's order, since an animation is decoded from its start for each step back.
         read = {
@@ -96,16 +101,16 @@ class Inpaint:
         if plane.is_blank:
             plane, others = _interpolate_dropped_frame(plane, chunk.planes[0], others), {}
         if plane.is_blank and chunk.region != WHOLE:
-            return None
+            return plane.values.copy(), Report(warnings=(TOO_WIDE,))
         if plane.is_blank:
             raise InputError("every pixel is missing; there must be known pixels to fill from")
-        filled = inpaint_pixels(*plane, self.prior, threads=threads, colour=image.colour)
+        filled, shares = inpaint_pixels(*plane, self.prior, threads=threads, colour=image.colour)
         if others:
             from dictlearn_cli.restore.inpainting.neighbours import Plane, improve
 
             own, *around = (Plane(one.values, one.unknown) for one in (plane, *others.values()))
             improve(filled, plane.missing, own, around)
-        return filled
+        return filled, Report(dictionary_shares=shares)
 
 
 def _nearest_planes(stack: np.ndarray, at: tuple[int, ...]) -> list[int]:

@@ -34,6 +34,8 @@ class Report:
     hot_pixels: int = 0
     with_neighbours: bool = False  # whether the planes beside it in a stack were used
     missing: int = 0  # pixels that were filled or dropped
+    # Its weight against the shipped denoiser, in each region or channel where they were weighed.
+    dictionary_shares: tuple[float, ...] = ()
     warnings: tuple[str, ...] = ()
 
     def __add__(self, other: "Report") -> "Report":
@@ -42,6 +44,7 @@ class Report:
             self,
             hot_pixels=self.hot_pixels + other.hot_pixels,
             missing=self.missing + other.missing,
+            dictionary_shares=self.dictionary_shares + other.dictionary_shares,
             warnings=tuple(dict.fromkeys(self.warnings + other.warnings)),
         )
 

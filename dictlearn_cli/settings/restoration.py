@@ -26,7 +26,10 @@ class DenoiseSettings(Settings):
     )
     strength: float = setting(1.0, Number(0, 100), "Factor on the noise level.")
     quality: str = setting(
-        "best", Choice(QUALITIES), "Each takes several times as long as the one before it."
+        "best",
+        Choice(QUALITIES),
+        "Each takes several times as long as the one before it. With a dictionary as -d, fast is "
+        "the dictionary alone, and best weighs it against the shipped denoiser.",
     )
     adapt: bool = setting(
         False, switch, "Tune the denoiser, or train the dictionary, on each noisy image first."

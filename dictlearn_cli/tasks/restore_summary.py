@@ -1,6 +1,6 @@
 """Telling the user what was found in a restored image: fields for `--json`, and words for `-v`."""
 
-from statistics import median, mode
+from statistics import fmean, median, mode
 from typing import Any
 
 from dictlearn_cli.batch.planning import Job
@@ -17,6 +17,8 @@ def announce_restored(run: Run, job: Job, layout: Layout, reports: dict[int, Rep
     every = list(reports.values())
     fields = _fields(every)
     run.report.detail(f"{job.source}: {layout.describe()}; {_words(fields)}")
+    if (share := fields.get("dictionary_share")) is not None:
+        run.report.aside(f"{job.source}: the dictionary's share of the result is {share:.0%}")
     for warning in warnings_of(every):
         warn(warning, input_name(job.source))
     # Each file of a sequence has its own planes' reports, and lacks the sequence's first axis.
@@ -36,6 +38,8 @@ def recorded_findings(report: Report) -> dict[str, Any]:
 def _fields(reports: list[Report]) -> dict[str, Any]:
     """Of noise: the commonest model and each channel's median level, and what each plane showed."""
     fields: dict[str, Any] = {"warnings": warnings_of(reports)}
+    if shares := [share for report in reports for share in report.dictionary_shares]:
+        fields["dictionary_share"] = fmean(shares)
     if not (planes := [_noise_of(report) for report in reports if report.noise]):
         return {"missing": sum(report.missing for report in reports)} | fields
     levels = zip(*(plane["sigma"] for plane in planes), strict=True)

@@ -10,17 +10,13 @@ from dictlearn_cli.models.dictionary.inpainting import inpaint_patches
 from dictlearn_cli.models.prior import Effort, Prior
 from dictlearn_cli.noise.model import Noise
 
-# The weight of the non-local estimate. It beats 2-D atoms, but sees only one plane of a volume.
-_GROUP_SHARE_BY_AXES = {2: 1.0, 3: 0.3}
-
 
 class DictionaryPrior(Prior):
-    """It mends no blotches, since a plain dictionary belongs to the scale it was learned at."""
+    """It does well on pictures like those that it was trained on, and badly on others."""
 
-    def __init__(self, dictionary: Dictionary) -> None:
-        self.dictionary = dictionary
+    def __init__(self, dictionary: Dictionary, rival: Prior | None = None) -> None:
+        self.dictionary, self.rival = dictionary, rival
         self.axes, self.channels = len(dictionary.patch_size), dictionary.channels
-        self.group_share = _GROUP_SHARE_BY_AXES.get(self.axes, 0)
 
     def describe(self) -> str:
         return self.dictionary.describe()

@@ -3,7 +3,8 @@
     ChannelGroups(VST(Whitening(NLBayes(prior))))
 
 A window of a stack has `Scenes` in the place of `Whitening`. A raw mosaic has `Bayer` around it
-all, or `WideCFA` in its place. A wrapper that an image does not need is left out.
+all, or `WideCFA` in its place. A plain dictionary is weighed against the shipped denoiser by
+`SureBlend`, inside `VST`. A wrapper that an image does not need is left out.
 """
 
 from collections.abc import Callable
@@ -20,29 +21,30 @@ from dictlearn_cli.restore.denoisers.base import ApplyPrior, Denoiser, HotPixels
 from dictlearn_cli.restore.denoisers.cfa import Bayer, WideCFA
 from dictlearn_cli.restore.denoisers.channel_groups import ChannelGroups
 from dictlearn_cli.restore.denoisers.nl_bayes import NLBayes
+from dictlearn_cli.restore.denoisers.sure_blend import SureBlend
 from dictlearn_cli.restore.denoisers.vst import VST
 from dictlearn_cli.restore.denoisers.whitening import Whitening
 from dictlearn_cli.settings.restoration import DenoiseSettings
 
 
 def compose(
-    picture: ApplyPrior,
+    prior: Prior,
+    effort: Effort,
     chunk: Chunk,
     noise: NoiseEstimate,
     settings: DenoiseSettings,
     hot: HotPixels,
+    shares: list[float],
 ) -> Callable[[np.ndarray], np.ndarray]:
-    """The denoiser for a chunk, with its noise filled in. `picture` is the innermost."""
-    prior, effort, is_window = picture.prior, picture.effort, chunk.weights is not None
-    inner: Denoiser[Noise] = picture
-    if is_window:
-        # It imports SciPy's filters, which takes longer than denoising a small picture does.
-        from dictlearn_cli.restore.denoisers.scenes import Scenes
-
-        is_estimated = settings.sigma is None and settings.gain is None
-        inner = Scenes(picture, settings.strength if is_estimated else None)
-    elif prior.needs_isotropic_noise and not effort.adapt:
-        inner = Whitening(picture)
+    """The denoiser for a chunk, with its noise filled in. It adds to `hot` and `shares`."""
+    is_window, picture = chunk.weights is not None, picture_denoiser(prior, effort)
+    inner = _for_unit_noise(picture, is_window, settings)
+    if prior.rival and effort.quality == "best":
+        alone = ApplyPrior(prior, replace(effort, quality="fast"))
+        picture = picture_denoiser(prior.rival, replace(effort, adapt=False))
+        # The rival is 2-D, so it takes the volume of a 3-D prior as a stack.
+        rival = _for_unit_noise(picture, is_window or prior.axes == 3, settings)
+        inner = SureBlend(_for_unit_noise(alone, is_window, settings), rival, shares)
     vst = VST(inner, effort, hot, is_window) if settings.strength else None
 
     noise = _for_chunk(noise, chunk, settings.strength or 1)
@@ -56,6 +58,19 @@ def compose(
             return partial(WideCFA(full_size, layout, hot), noise=only)
         return partial(vst, noise=only)
     return partial(ChannelGroups(vst, hot), noise=noise)
+
+
+def _for_unit_noise(
+    picture: ApplyPrior, is_stack: bool, settings: DenoiseSettings
+) -> Denoiser[Noise]:
+    if is_stack:
+        # It imports SciPy's filters, which takes longer than denoising a small picture does.
+        from dictlearn_cli.restore.denoisers.scenes import Scenes
+
+        is_estimated = settings.sigma is None and settings.gain is None
+        return Scenes(picture, settings.strength if is_estimated else None)
+    is_whitened = picture.prior.needs_isotropic_noise and not picture.effort.adapt
+    return Whitening(picture) if is_whitened else picture
 
 
 def picture_denoiser(prior: Prior, effort: Effort) -> ApplyPrior:

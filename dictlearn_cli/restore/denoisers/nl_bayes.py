@@ -6,7 +6,8 @@ is the better one on repeating texture, and the worse one in smooth areas, so th
     x̂ = p + s (g − p),    s = min(2.5 v / d, 0.7) / (1 + (d / 0.05)²)
 
 d is the local mean of (g − p)², and v the local variance of the prior's self-ensemble. So s is the
-share of their disagreement that the prior's own error explains.
+share of their disagreement that the prior's own error explains. A prior that has no
+self-ensemble gets s = ½.
 """
 
 import numpy as np
@@ -31,7 +32,7 @@ class NLBayes(ApplyPrior):
         refined = [group_pass(*pair, noise.relative_powers, self.effort.threads) for pair in planes]
         change = np.reshape(refined, pilot.shape) - pilot
         del refined
-        share = self.prior.group_share if error is None else _share(error, change)
+        share = 0.5 if error is None else _share(error, change)
         return (pilot + share * change).reshape(noisy.shape)
 
 

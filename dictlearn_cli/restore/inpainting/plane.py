@@ -9,6 +9,8 @@ similar patches continue textures that repeat.
 """
 
 from collections.abc import Callable
+from functools import partial
+from typing import cast
 
 import numpy as np
 
@@ -19,6 +21,7 @@ from dictlearn_cli.noise.model import Noise
 from dictlearn_cli.noise.spectrum import BLOCK
 from dictlearn_cli.restore.channels import as_floats, channel_groups
 from dictlearn_cli.restore.groups.group_pass import group_pass
+from dictlearn_cli.restore.inpainting.held_out import Method, held_out_weights
 from dictlearn_cli.restore.inpainting.surroundings import Scale, boxes_around
 from dictlearn_cli.restore.plug_and_play import plug_and_play
 from dictlearn_cli.restore.smooth_fill import smooth_fill
@@ -38,24 +41,42 @@ def inpaint_pixels(
     *,
     threads: int,
     colour: bool = True,
-) -> np.ndarray:
+) -> tuple[np.ndarray, tuple[float, ...]]:
     """Floats in which the `missing` values are filled. All three arrays are (H, W, C).
 
     The `unknown` values include those, and affect nothing. Every channel has a known value.
+    A prior with a rival is weighed against it, and its share in each channel group is returned.
     """
     out, known = as_floats(pixels), np.where(unknown, 0, pixels)
+    methods, shares = _methods(prior, threads), list[float]()
     with single_threaded_blas():
         for source, target in channel_groups(known, prior, colour):
             gaps, wanted = unknown[..., source], missing[..., target]
             scale = Scale.of(known[..., source], gaps)
             guess = smooth_fill(scale.apply(known[..., source]), gaps)
-            bounds = guess.min(), guess.max()
+            bounds, weights = (guess.min(), guess.max()), np.eye(len(methods))[0]
+            if len(methods) > 1 and bounds[0] < bounds[1] and wanted.any():
+                weights = held_out_weights(methods, guess, gaps, wanted)
+                shares.append(1 - float(weights[0]))
             for outer, inner, core in boxes_around(wanted):
                 filled = guess[outer]
                 if bounds[0] < bounds[1]:
-                    filled = _fill(filled, gaps[outer], prior, threads).clip(*bounds)
+                    used = [(float(w), one) for w, one in zip(weights, methods, strict=True) if w]
+                    fills = [weight * method(filled, gaps[outer]) for weight, method in used]
+                    filled = np.sum(fills, axis=0).clip(*bounds)
                 np.copyto(out[..., target][inner], scale.undo(filled[core]), where=wanted[inner])
-    return out
+    return out, tuple(shares)
+
+
+def _methods(prior: Prior, threads: int) -> list[Method]:
+    """The rival, if there is one; the prior; and the prior's own fill, without NL-Bayes.
+
+    The last is the best on text, where NL-Bayes blurs what the atoms have drawn.
+    """
+    if prior.rival is None:
+        return [partial(_fill, prior=prior, threads=threads)]
+    refined = [partial(_fill, prior=one, threads=threads) for one in (prior.rival, prior)]
+    return [*refined, cast(Method, partial(prior.fill, threads=threads))]
 
 
 def _fill(guess: np.ndarray, gaps: np.ndarray, prior: Prior, threads: int) -> np.ndarray:
