@@ -9,9 +9,9 @@ from dictlearn_cli.restore.denoisers.base import Denoiser
 from dictlearn_cli.restore.denoisers.sure_blend import SureBlend
 
 RANDOM = np.random.default_rng(1)
-# A pattern of period four, which no denoiser of photographs expects, and its 16 shifts as atoms.
-PATTERN = np.tile(RANDOM.normal(128, 20, (4, 4)), (16, 16))
-ATOMS = np.array([PATTERN[y : y + 8, x : x + 8] - PATTERN.mean() for y, x in np.ndindex(4, 4)])
+# A pattern of 7 × 9 pixels, unlike any colour filter array, and its 63 shifts as atoms.
+PATTERN = np.tile(RANDOM.normal(128, 20, (7, 9)), (10, 8))[:64, :64]
+ATOMS = np.array([PATTERN[y : y + 8, x : x + 8] - PATTERN.mean() for y, x in np.ndindex(7, 9)])
 
 
 class Shrink(Denoiser):
@@ -36,7 +36,7 @@ def test_between_all_and_nothing_each_region_gets_its_wiener_weight(rng):
 @pytest.mark.parametrize("suits", [True, False])
 def test_denoising_ends_with_the_better_one(dictlearn, folder, grey, rng, psnr, suits):
     clean = PATTERN if suits else grey[:64, 40:104]
-    np.save("atoms.npy", ATOMS.reshape(16, -1)), np.save("a.npy", noisy := rng.normal(clean, 30))
+    np.save("atoms.npy", ATOMS.reshape(63, -1)), np.save("a.npy", noisy := rng.normal(clean, 30))
     line = "denoise", "a.npy", "-o", "b.npy", "-d", "atoms.npy", "--sigma", 30, "--json"
     [record] = dictlearn(*line).records
     alone = psnr(denoise(noisy, sigma=30, dictionary=ATOMS, quality="fast"), clean)
@@ -60,7 +60,7 @@ def test_a_stack_loses_nothing_by_a_useless_dictionary(grey, rng, psnr, atoms):
 def test_inpainting_ends_with_the_better_one(dictlearn, folder, grey, rng, psnr, suits):
     clean = (PATTERN if suits else grey[30:, 60:])[:48, :48]
     holed = np.where(rng.random(clean.shape) < 0.6, np.nan, clean)
-    np.save("atoms.npy", ATOMS.reshape(16, -1)), np.save("a.npy", holed)
+    np.save("atoms.npy", ATOMS.reshape(63, -1)), np.save("a.npy", holed)
     [record] = dictlearn("inpaint", "a.npy", "-o", "b.npy", "-d", "atoms.npy", "--json").records
     assert psnr(np.load("b.npy"), clean) - psnr(inpaint(holed), clean) > (1 if suits else -0.1)
     assert record["dictionary_share"] == pytest.approx(int(suits), abs=0.25)

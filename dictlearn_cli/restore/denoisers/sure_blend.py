@@ -28,6 +28,8 @@ _STEP = 0.1
 # which the whole tile's w enters each local one, so that w is steady where there is little to go
 # on. Both were chosen by trial on text, textures and photographs; the optimum is broad.
 _WINDOW, _TILE_EVIDENCE = 33, 30
+# z must be independent of y's noise, which in a simulation may well be drawn with a seed such as 0.
+_SEED = list(b"Monte Carlo SURE")
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class SureBlend(Denoiser[Noise]):
     shares: list[float]  # each call appends the mean of its w
 
     def __call__(self, noisy: np.ndarray, noise: Noise) -> np.ndarray:
-        random = np.random.default_rng(0)
+        random = np.random.default_rng(_SEED)
         draws = (random.standard_normal(noisy.shape[1:]) for _ in noisy)
         probe = np.array([coloured(draw, noise.relative_powers) for draw in draws], np.float32)
         # Each gets an array of its own, since some denoisers write over their input.

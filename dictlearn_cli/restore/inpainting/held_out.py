@@ -22,7 +22,10 @@ Method = Callable[[np.ndarray, np.ndarray], np.ndarray]
 # methods about as much to go on as they will have.
 _SAMPLE_SIDE, _HELD_OUT_SHARE = 256, 0.12
 _MAX_COPIES = 64  # of the gaps, which for a single speck never reach that share
+# A small picture is tried again with other gaps, until so many values have been held out.
+_ENOUGH, _MAX_FOLDS = 2000, 4
 _WEIGHT_STEPS = 10
+_SEED = list(b"held-out pixels")  # unlike any that a simulated mask was drawn with
 
 
 def held_out_weights(
@@ -38,21 +41,23 @@ def held_out_weights(
     top, left = (middle - _SAMPLE_SIDE // 2).clip(0, last)
     sample = np.s_[top : top + _SAMPLE_SIDE, left : left + _SAMPLE_SIDE]
     truth, gaps = guess[sample], gaps[sample]
-    held = _gaps_like(wanted[sample].max(axis=2), ~gaps.max(axis=2))
-    unknown = gaps | held[..., None]
-    if not held.any() or unknown.all(axis=(0, 1)).any():
-        return np.eye(len(methods))[0]
-    start = smooth_fill(truth, unknown)
-    errors = np.array([(method(start, unknown) - truth)[held].ravel() for method in methods], float)
+    random, errors = np.random.default_rng(_SEED), np.empty((len(methods), 0))
+    for _ in range(_MAX_FOLDS):
+        held = _gaps_like(wanted[sample].max(axis=2), ~gaps.max(axis=2), random)
+        unknown = gaps | held[..., None]
+        if errors.shape[1] >= _ENOUGH or not held.any() or unknown.all(axis=(0, 1)).any():
+            break
+        start = smooth_fill(truth, unknown)
+        fold = [(method(start, unknown) - truth)[held].ravel() for method in methods]
+        errors = np.hstack([errors, fold])
     steps = product(range(_WEIGHT_STEPS, -1, -1), repeat=len(methods))
     weights = np.array([one for one in steps if sum(one) == _WEIGHT_STEPS]) / _WEIGHT_STEPS
     return weights[np.einsum("wi,ij,wj->w", weights, errors @ errors.T, weights).argmin()]
 
 
-def _gaps_like(gaps: np.ndarray, known: np.ndarray) -> np.ndarray:
+def _gaps_like(gaps: np.ndarray, known: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Shifted copies of the `gaps` (H, W), among the `known` pixels."""
-    random, held = np.random.default_rng(0), np.zeros_like(gaps)
-    wanted = _HELD_OUT_SHARE * known.sum()
+    held, wanted = np.zeros_like(gaps), _HELD_OUT_SHARE * known.sum()
     for _ in range(_MAX_COPIES):
         held |= np.roll(gaps, random.integers(gaps.shape), (0, 1)) & known
         if held.sum() >= wanted:
