@@ -8,13 +8,12 @@ from typing import NamedTuple
 
 from dictlearn_cli.io.containers import image_names
 from dictlearn_cli.io.formats import (
-    format_of_name,
     is_zarr,
     listed_formats,
     missing_extra,
     split_dataset,
 )
-from dictlearn_cli.io.passed_over import reason_to_name
+from dictlearn_cli.io.passed_over import format_to_take, reason_to_name
 from dictlearn_cli.io.streams import input_name, is_standard_stream, readable_path, unreadable
 from dictlearn_cli.settings.errors import InputError, SettingsError
 from dictlearn_cli.settings.warning import PassedOver, warn
@@ -130,7 +129,7 @@ class _Search:
                     yield from self._walk(path, f"{prefix}{entry.name}/", visited)
                 elif self._takes(path, "zarr"):
                     yield Input(path, prefix + entry.name)
-            elif is_file and self._takes(path, format_of_name(entry.name)):
+            elif is_file and self._takes(path, format_to_take(path)):
                 yield Input(path, prefix + entry.name)
 
     def _takes(self, path: Path, format: str | None) -> bool:

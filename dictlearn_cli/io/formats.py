@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dictlearn_cli.io.streams import first_bytes, is_standard_stream, readable_path
+from dictlearn_cli.io.truncation import DICOM_START, FITS_START, MRC_START
 from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.files import SUFFIX_OF_FORMAT, WriteSettings
 
@@ -21,6 +22,7 @@ class Capacity(NamedTuple):
     longest_side: int
     alpha: bool = True
     animated: bool = False
+    deep: bool = False  # It holds the 10 or 12 bits of a still picture that came with them.
 
 
 class Extra(NamedTuple):
@@ -36,19 +38,20 @@ class ImageFormat(NamedTuple):
     signature: bytes | None  # a pattern for its first bytes
     capacity: Capacity | None = None  # None holds any array
     extra: Extra | None = None
-    vendor: bool = False  # read by `io/images/vendor.py`, and written as OME-TIFF
+    vendor: bool = False  # It is only read, and its images are written as OME-TIFF.
+    nodata: bool = False  # It can declare a value for pixels without data.
     container: bool = False  # A file may hold several images, which its module lists.
 
 
-def _vendor(name: str, signature: bytes) -> ImageFormat:
-    extra = Extra(name, f"bioio_{name}")
-    return ImageFormat(name.upper(), (f".{name}",), signature, extra=extra, vendor=True)
+def _vendor(name: str, signature: bytes, library: str) -> ImageFormat:
+    extra = Extra(name, library)
+    return ImageFormat(name.upper(), (f".{name}",), signature, None, extra, True, container=True)
 
 
 _BYTES, _WORDS = ("uint8",), ("uint8", "uint16")
 # A NIfTI file begins with the length of its header, 348 or 540, in either byte order.
 _NIFTI = rb"\x5c\x01\0\0|\0\0\x01\x5c|\x1c\x02\0\0|\0\0\x02\x1c"
-# Each but a vendor's has a module of its name in `io/images/`.
+# Each has a module of its name in `io/images/`.
 IMAGE_FORMATS = {
     "png": ImageFormat(
         "PNG", (".png", ".apng"), rb"\x89PNG\r\n\x1a\n", Capacity(_WORDS, 10**6, animated=True)
@@ -59,9 +62,25 @@ IMAGE_FORMATS = {
         rb"\xff\xd8\xff",
         Capacity(_BYTES, 65_500, alpha=False),
     ),
-    "tiff": ImageFormat("TIFF", (".tif", ".tiff", ".btf", ".tf8"), rb"II[*+]\0|MM\0[*+]"),
+    "tiff": ImageFormat(
+        "TIFF", (".tif", ".tiff", ".btf", ".tf8"), rb"II[*+]\0|MM\0[*+]", nodata=True
+    ),
     "webp": ImageFormat(
         "WebP", (".webp",), rb"RIFF....WEBP", Capacity(_BYTES, 16_383, animated=True)
+    ),
+    "avif": ImageFormat(
+        "AVIF",
+        (".avif",),
+        rb"....ftyp(?:m[is]f1(?:....){1,4})?avi[fs]",
+        Capacity(_BYTES, 16_384, animated=True, deep=True),
+    ),
+    "heic": ImageFormat(
+        "HEIC",
+        (".heic", ".heif", ".hif"),
+        rb"....ftyp(?:hei[cxms]|hev[cx]|m[is]f1)",
+        Capacity(_BYTES, 16_384, deep=True),
+        Extra("heic", "pillow_heif"),
+        container=True,
     ),
     "bmp": ImageFormat("BMP", (".bmp",), rb"BM", Capacity(_BYTES, 2**31)),
     "gif": ImageFormat("GIF", (".gif",), rb"GIF8[79]a", Capacity(_BYTES, 65_535, animated=True)),
@@ -71,18 +90,43 @@ IMAGE_FORMATS = {
     "npy": ImageFormat(".npy", (".npy",), rb"\x93NUMPY"),
     "zarr": ImageFormat("OME-Zarr", (".zarr",), None, extra=Extra("zarr", "zarr")),
     "nifti": ImageFormat("NIfTI", (".nii", ".nii.gz"), _NIFTI, extra=Extra("nifti", "nibabel")),
+    "fits": ImageFormat(
+        "FITS",
+        (".fits", ".fit", ".fts", ".fz", ".fits.gz"),
+        FITS_START,
+        extra=Extra("fits", "astropy"),
+        nodata=True,
+        container=True,
+    ),
+    "dicom": ImageFormat(
+        "DICOM",
+        (".dcm", ".dicom", ".ima"),
+        DICOM_START,
+        None,
+        Extra("dicom", "pydicom"),
+        nodata=True,
+    ),
+    "mrc": ImageFormat(
+        "MRC", (".mrc", ".mrcs", ".st", ".ali", ".rec"), MRC_START, None, Extra("mrc", "mrcfile")
+    ),
     "hdf5_dataset": ImageFormat("FILE.h5:/DATASET", (".h5:/image",), None),
-    "czi": _vendor("czi", rb"ZISRAWFILE"),
-    "nd2": _vendor("nd2", rb"\xda\xce\xbe\x0a"),
-    "lif": _vendor("lif", rb"\x70\0\0\0....\x2a"),
+    "czi": _vendor("czi", rb"ZISRAWFILE", "czifile"),
+    "nd2": _vendor("nd2", rb"\xda\xce\xbe\x0a", "nd2"),
+    "lif": _vendor("lif", rb"\x70\0\0\0....\x2a", "liffile"),
 }
+# Older files of these have no signature, or that of JPEG 2000, so there the suffix decides.
+KNOWN_BY_SUFFIX = ("dicom", "mrc", "nd2")
+GZIPPED = {".nii.gz": "nifti", ".fits.gz": "fits"}
 # TIFFs in the dialects of microscopes and slide scanners, which we read and cannot write.
 DIALECT_SUFFIXES = (".lsm", ".stk", ".svs")
 FORMAT_OF_SUFFIX = {suffix: name for name, its in IMAGE_FORMATS.items() for suffix in its.suffixes}
 FORMAT_OF_SUFFIX |= dict.fromkeys(DIALECT_SUFFIXES, "tiff")
 ZARR_DOCUMENTS = ("zarr.json", ".zgroup", ".zarray")
 
-SIGNATURES = {name: its.signature for name, its in IMAGE_FORMATS.items() if its.signature}
+SIGNATURE_BYTES = 212  # MRC's ends here.
+# DICOM and MRC may begin with any bytes, even with another's signature, so they are tried first.
+SIGNATURES = {"dicom": DICOM_START, "mrc": MRC_START}
+SIGNATURES |= {name: its.signature for name, its in IMAGE_FORMATS.items() if its.signature}
 SIGNATURES |= {"hdf5": rb"\x89HDF\r\n\x1a\n", "mat": rb"MATLAB"}
 _HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5", ".nxs", ".ims")
 _CONTAINER_SUFFIXES = [
@@ -98,7 +142,7 @@ _PARTS = [
         r"(.{2,}?):((?:/[^/]+)*/\d+)",  # after any name but a drive's, a path that ends in a number
     )
 ]
-_SUFFIX = re.compile(r"(?:\.ome)?(\.nii\.gz|\.\w+)\Z", re.IGNORECASE)
+_SUFFIX = re.compile(r"(?:\.ome)?(\.nii\.gz|\.fits\.[fg]z|\.\w+)\Z", re.IGNORECASE)
 
 
 def listed_formats(conjunction: str, *, as_suffixes: bool = False) -> str:
@@ -144,13 +188,14 @@ def format_of_contents(path: Path | str) -> str | None:
         path = split_dataset(path)[0]
     if is_zarr(path):
         return "zarr"
-    start = first_bytes(path)
+    start, candidates = first_bytes(path, SIGNATURE_BYTES), list(SIGNATURES)
     with suppress(OSError, EOFError, zlib.error):
         if start.startswith(b"\x1f\x8b"):
             with gzip.open(readable_path(path)) as file:
-                return "nifti" if re.match(_NIFTI, file.read(4)) else None
-    matches = (name for name, pattern in SIGNATURES.items() if re.match(pattern, start, re.DOTALL))
-    return next(matches, None)
+                start, candidates = file.read(SIGNATURE_BYTES), list(GZIPPED.values())
+    matches = (name for name in candidates if re.match(SIGNATURES[name], start, re.DOTALL))
+    named = format_of_name(path)
+    return next(matches, named if named in KNOWN_BY_SUFFIX else None)
 
 
 def format_of_name(path: Path | str) -> str | None:
@@ -159,7 +204,9 @@ def format_of_name(path: Path | str) -> str | None:
     if ":" in name and (part := split_dataset(name))[1]:
         return "hdf5_dataset" if part[0].suffix in _HDF5_SUFFIXES else format_of_name(part[0])
     _, dot, suffix = name.rpartition(".")
-    return "nifti" if name.endswith(".nii.gz") else FORMAT_OF_SUFFIX.get(dot + suffix)
+    if suffix == "gz":
+        return next((format for end, format in GZIPPED.items() if name.endswith(end)), None)
+    return FORMAT_OF_SUFFIX.get(dot + suffix)
 
 
 def is_only_read(path: Path | str) -> bool:

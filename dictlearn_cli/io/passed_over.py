@@ -7,7 +7,13 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from dictlearn_cli.io.formats import format_of_contents, format_of_name
+from dictlearn_cli.io.formats import (
+    SIGNATURE_BYTES,
+    format_of_contents,
+    format_of_name,
+    missing_extra,
+)
+from dictlearn_cli.io.truncation import DICOM_START
 from dictlearn_cli.settings.errors import InputError
 
 UNREAD_FORMAT = "passed over, as dictlearn does not read the format; convert to TIFF"
@@ -17,25 +23,22 @@ UNKNOWN_SUFFIX = (
 )
 
 _SUFFIXES = (
-    ".heic .heif .avif .jxl .jp2 .j2k .jpx .jxr .exr .hdr .pfm .pam .psd .xcf .tga .pcx .qoi "
+    ".jxl .jp2 .j2k .jpx .jxr .exr .hdr .pfm .pam .psd .xcf .tga .pcx .qoi "
     # Camera raw files
     ".raw .dng .cr2 .cr3 .crw .nef .nrw .arw .raf .orf .rw2 .pef .srw .x3f .3fr .iiq "
     # Light microscopes and slide scanners
     ".oib .oif .oir .vsi .zvi .lof .dv .r3d .ics .pic .spe .sif .dcimg .sdt .ptu "
     ".ndpi .scn .mrxs .qptiff .bif "
     # Electron microscopes
-    ".dm3 .dm4 .mrc .mrcs .st .ali .rec .eer .ser .emi .mib "
+    ".dm3 .dm4 .eer .ser .emi .mib "
     # Medical imaging, astronomy and remote sensing
-    ".dcm .dicom .ima .nrrd .mha .mhd .mgh .mgz .mnc .fits .fit .fts .fz .xisf .ecw .sid "
+    ".nrrd .mha .mhd .mgh .mgz .mnc .xisf .ecw .sid "
     # Video
     ".avi .mp4 .mov .mkv .webm .mpg .wmv .cine"
 )
 # Patterns for the start of a file, from the formats' specifications.
 _SIGNATURES = (
-    rb".{128}DICM",
-    rb".{208}MAP ",  # MRC
-    rb"SIMPLE  =",  # FITS
-    rb"....ftyp(?!M4[AB])",  # HEIC, AVIF, CR3 and video, but not sound
+    rb"....ftyp(?!M4[AB]|avi|hei|mif1)",  # CR3 and video, but not sound, AVIF or HEIC
     rb"\0\0\0\x0c(jP  |JXL )",  # JPEG 2000, JPEG XL
     rb"\x76\x2f\x31\x01",  # OpenEXR
     rb"8BPS",  # Photoshop
@@ -43,21 +46,46 @@ _SIGNATURES = (
     rb"LUCAM-RECORDER|II\x97\x01",  # SER of astronomy cameras, and of electron microscopes
     rb"RIFF....AVI ",
 )
-_SIGNATURE_BYTES = 212
+# The classes of DICOM files that hold no image to restore (PS3.6, table A-1): a directory; raw
+# data, registrations and segmentations; waveforms; presentation states; reports; documents;
+# spectra; and the structures, plans and records of radiotherapy.
+_NO_DICOM_IMAGE = re.compile(
+    rb"1\.2\.840\.10008\.(1\.3\.10|5\.1\.4\.1\.1\.(66|9|11|88|104|4\.2|481\.[3-9]))(?!\d)"
+)
+_FITS_IMAGE = re.compile(rb"NAXIS   = +[2-9] ")
+_HEADER_BYTES = 256  # They hold the third element of DICOM, its class, and the third card of FITS.
 # GDAL's overviews and masks, and a camera's thumbnails, belong to an image that is taken.
 _SIDECARS = (".ovr", ".msk", ".thm")
 
 
+def format_to_take(path: Path) -> str | None:
+    """The format as which a file in a folder is taken: by its suffix, or DICOM by its contents.
+
+    Scanners name their files `IM0001`, or by a UID, and put reports and directories among them.
+    Those are no images, and nor are the tables among FITS files.
+    """
+    if (named := format_of_name(path)) not in (None, "dicom", "fits"):
+        return named
+    with suppress(OSError), path.open("rb") as file:
+        if re.match(DICOM_START, start := file.read(_HEADER_BYTES)):
+            return None if _NO_DICOM_IMAGE.search(start) else "dicom"
+        if named == "fits" and not _FITS_IMAGE.search(start) and not missing_extra(named):
+            from dictlearn_cli.io.images.fits import has_only_tables  # astropy loads slowly.
+
+            return None if has_only_tables(path) else named
+    return named
+
+
 def reason_to_name(path: Path) -> str | None:
-    """For a file without the suffix of a format that we read: a warning, if it is an image."""
+    """For a file that is not taken: a warning, if it is an image."""
     name = re.sub(r"\.(gz|bz2|xz|zst)\Z", "", path.name.lower())
-    if name.endswith(_SIDECARS):
+    if name.endswith(_SIDECARS) or format_of_name(path):
         return None
     if Path(name).suffix in _SUFFIXES.split() or format_of_name(name):
         return UNREAD_FORMAT
     with suppress(InputError, OSError):  # It is empty or private, and nothing says it is an image.
         with path.open("rb") as file:
-            if re.match(b"|".join(_SIGNATURES), file.read(_SIGNATURE_BYTES), re.DOTALL):
+            if re.match(b"|".join(_SIGNATURES), file.read(SIGNATURE_BYTES), re.DOTALL):
                 return UNREAD_FORMAT
         format = format_of_contents(path)
         if format == "hdf5":
@@ -65,6 +93,6 @@ def reason_to_name(path: Path) -> str | None:
 
             return None if hdf5_kind(path) else HDF5_FILE
         # A text may well begin with "BM" or "P1 ", as BMP and PNM do.
-        if format not in (None, "mat", "bmp", "pnm"):
+        if format not in (None, "dicom", "mat", "bmp", "pnm"):
             return UNKNOWN_SUFFIX
     return None

@@ -5,9 +5,13 @@ It is found without decoding the image or importing NumPy, since `--skip-existin
     PNG        a `tEXt` chunk with the keyword `dictlearn`, right after `IHDR` (once, before `IEND`)
     JPEG, PNM  a comment, first in the header
     GIF, WebP  a comment, or a chunk `dlpv`, at the end
+    AVIF, HEIC a box `free`, at the end
     BMP, .npy  after the pixels, where no reader looks
     TIFF       the Software tag
     NIfTI      the first header extension, a comment
+    FITS       HISTORY cards, last in the primary header
+    MRC        the end of the extended header
+    DICOM      the private information of the file meta header
     Zarr, HDF5 an attribute `dictlearn`
 
 The line holds the file's seal too (`io/seal.py`), and the seal alone if nothing else is recorded.
@@ -22,9 +26,20 @@ import zlib
 from pathlib import Path
 from typing import BinaryIO
 
-from dictlearn_cli.io.formats import IMAGE_FORMATS, SIGNATURES, split_dataset
+from dictlearn_cli.io.formats import IMAGE_FORMATS, SIGNATURE_BYTES, SIGNATURES, split_dataset
 from dictlearn_cli.io.seal import BLANK, PNG_SECOND_CHUNK
-from dictlearn_cli.io.truncation import JPEG_START, PNG_START, TIFF_STARTS, FirstTiffPage
+from dictlearn_cli.io.truncation import (
+    DICOM_START,
+    FITS_BLOCK_BYTES,
+    FITS_START,
+    JPEG_START,
+    MRC_HEADER_BYTES,
+    MRC_START,
+    PNG_START,
+    TIFF_STARTS,
+    FirstTiffPage,
+    mrc_extended_bytes,
+)
 
 KEY = "dictlearn"
 MARK = b"dictlearn provenance: "
@@ -34,6 +49,12 @@ MAX_BYTES = 60_000
 _USUAL_BYTES = 4096  # One block of a file system, which holds any ordinary record.
 _LINE = re.compile(re.escape(MARK) + rb"([ -~]*)\n")
 _GIF_BLOCK = 255  # The longest block of a comment, by the GIF standard.
+# A FITS card has 80 bytes, of which the first 8 are its keyword.
+_CARD_BYTES, _HISTORY, _CARD_TEXT_BYTES = 80, b"HISTORY ", 72
+_FIRST_CARD, _LAST_CARD = (
+    (_HISTORY + words).ljust(_CARD_BYTES) for words in (MARK, b"end of dictlearn provenance")
+)
+FITS_RECORD = re.compile(_FIRST_CARD + rb"((?:HISTORY .{72})*?)" + _LAST_CARD)
 _HTML_START = b"<!doctype html>"
 
 
@@ -48,6 +69,14 @@ def provenance_line(text: str | None) -> bytes:
     if len(line) > MAX_BYTES or not _LINE.fullmatch(line):
         raise ValueError(f"provenance is one printable line of at most {MAX_BYTES} bytes")
     return line
+
+
+def fits_cards(text: str | None) -> bytes:
+    """A record between two cards that mark it. Its seal fits into the first card."""
+    record = provenance_line(text).removeprefix(MARK).rstrip()
+    parts = (record[at : at + _CARD_TEXT_BYTES] for at in range(0, len(record), _CARD_TEXT_BYTES))
+    cards = b"".join((_HISTORY + part).ljust(_CARD_BYTES) for part in parts)
+    return _FIRST_CARD + cards + _LAST_CARD
 
 
 def add_provenance(path: Path, format: str, text: str | None) -> None:
@@ -73,6 +102,9 @@ def add_provenance(path: Path, format: str, text: str | None) -> None:
             _insert(file, _after_application_segments(file), comment)
         elif format == "pnm":
             _insert(file, len(b"P5\n"), b"# " + line)
+        elif format in ("avif", "heic"):
+            file.seek(0, os.SEEK_END)
+            file.write(struct.pack(">I", len(line) + 8) + b"free" + line)
         elif format in ("bmp", "npy"):
             file.seek(0, os.SEEK_END)
             file.write(line)
@@ -82,7 +114,7 @@ def add_blank_seal(path: Path, note: str = "") -> None:
     """Make room for a seal in a finished file whose writer left none, and for a short `note`."""
     text = f"{BLANK} {note}".rstrip().encode()
     with path.open("r+b") as file:
-        start = file.read(16)
+        start = file.read(SIGNATURE_BYTES)
         if start.startswith(b"MATLAB"):  # Its heading is 116 bytes of free text.
             file.seek(0)
             file.write((b"MATLAB 5.0 MAT-file, " + text).ljust(116))
@@ -115,7 +147,12 @@ def read_provenance(path: Path | str) -> str | None:
 
 def _from_mark(file: BinaryIO) -> bytes:
     """Bytes that begin with the line, if the file has one."""
-    start = file.read(16)
+    start = file.read(_USUAL_BYTES)
+    if re.match(DICOM_START, start):
+        file.seek(max(start.find(MARK), 0))
+        return file.readline(MAX_BYTES)
+    if re.match(MRC_START, start):
+        return _tail_from_mark(file, MRC_HEADER_BYTES + mrc_extended_bytes(start))
     if start.startswith(TIFF_STARTS):
         return FirstTiffPage(file).software(MAX_BYTES)
     if start.startswith(JPEG_START):
@@ -130,11 +167,14 @@ def _from_mark(file: BinaryIO) -> bytes:
             return file.readline(MAX_BYTES)
     if start.startswith(b"GIF"):
         return _joined_blocks(_tail_from_mark(file))
-    if start.startswith((PNG_START, b"RIFF", b"BM", b"\x93NUMPY")):
+    if start.startswith((PNG_START, b"RIFF", b"BM", b"\x93NUMPY")) or start[4:8] == b"ftyp":
         return _tail_from_mark(file)
     file.seek(0)
     header = gzip.GzipFile(fileobj=file) if start.startswith(b"\x1f\x8b") else file
     size = header.read(4)
+    if size == FITS_START[:4]:
+        header.seek(0)
+        return _of_fits(header)
     length = min(int.from_bytes(size, "big"), int.from_bytes(size, "little"))
     if length not in (348, 540):
         return b""
@@ -142,11 +182,22 @@ def _from_mark(file: BinaryIO) -> bytes:
     return header.readline(MAX_BYTES)
 
 
-def _tail_from_mark(file: BinaryIO) -> bytes:
-    size = file.seek(0, os.SEEK_END)
+def _of_fits(file: BinaryIO | gzip.GzipFile) -> bytes:
+    header = b""
+    while (block := file.read(FITS_BLOCK_BYTES)) and block.isascii():
+        header += block
+        if b"END".ljust(_CARD_BYTES) in block:
+            break
+    if not (found := FITS_RECORD.search(header)):
+        return b""
+    return MARK + b"".join(re.findall(rb"HISTORY (.{72})", found[1])).rstrip() + b"\n"
+
+
+def _tail_from_mark(file: BinaryIO, end: int | None = None) -> bytes:
+    size = end or file.seek(0, os.SEEK_END)
     for length in (_USUAL_BYTES, MAX_BYTES + _USUAL_BYTES):
         file.seek(max(size - length, 0))
-        tail = file.read()
+        tail = file.read(min(length, size))
         if (at := tail.rfind(MARK)) >= 0:
             return tail[at:]
         if b"\n" not in tail[-20:]:  # No line ends here, so there is none to look further for.

@@ -13,6 +13,14 @@ JPEG_START, JPEG_END = b"\xff\xd8", b"\xff\xd9"
 TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 HDF5_START = b"\x89HDF"
 NIFTI_START, NIFTI_HEADER_BYTES = (348).to_bytes(4, "little"), 352
+FITS_START, FITS_BLOCK_BYTES = b"SIMPLE  =", 2880
+# Patterns. In MRC's, the fourth number is the mode, which is small in either byte order.
+DICOM_START = rb"(?s:.{128}DICM)"
+MRC_START = rb"(?s:.{12}(?:.\0\0\0|\0\0\0.).{192}MAP[ \0])"
+MRC_HEADER_BYTES = 1024
+# The tags of DICOM's PixelData, and of its two kinds for floats. A delimiter ends compressed ones.
+DICOM_PIXELS = (b"\xe0\x7f\x10\0", b"\xe0\x7f\x08\0", b"\xe0\x7f\x09\0")
+DICOM_UNDEFINED_LENGTH, DICOM_DELIMITER = 2**32 - 1, b"\xfe\xff\xdd\xe0\0\0\0\0"
 # By the TIFF standard: Software; the offsets and lengths of strips, and of tiles; SHORT and LONG8.
 SOFTWARE_TAG = 305
 TIFF_DATA_TAGS = ((273, 279), (324, 325))
@@ -42,6 +50,14 @@ def ends_properly(file: BinaryIO) -> bool | None:
     start = file.read(PEEK_BYTES)
     if _UNFINISHED_RECORD.search(end):
         return False
+    if re.match(DICOM_START, start):
+        return _has_all_dicom_pixels(file, size, end)
+    if re.match(MRC_START, start):
+        return None if size > MRC_HEADER_BYTES + mrc_extended_bytes(start) else False
+    if start.startswith(FITS_START):
+        return size % FITS_BLOCK_BYTES == 0
+    if start[4:8] == b"ftyp":
+        return _ends_with_a_box(file, size)
     if start.startswith((PNG_START, JPEG_START)):
         marker = PNG_END if start.startswith(PNG_START) else JPEG_END
         # Something may follow the picture, as a phone's video does.
@@ -71,6 +87,36 @@ def ends_properly(file: BinaryIO) -> bool | None:
         except struct.error:
             return False
     return None
+
+
+def mrc_extended_bytes(header: bytes) -> int:
+    """The length of an MRC's extended header. The machine stamp gives the byte order."""
+    return int.from_bytes(header[92:96], "big" if header[212:213] == b"\x11" else "little")
+
+
+def _has_all_dicom_pixels(file: BinaryIO, size: int, end: bytes) -> bool:
+    """The pixels come last, after their tag, perhaps 4 bytes for their kind, and their length."""
+    for at in (find(file, tag) for tag in DICOM_PIXELS):
+        if at >= 0:
+            file.seek(at + 4)
+            fields = file.read(8)
+            skipped = 4 if re.match(rb"O[BWFD]\0\0", fields) else 0
+            length = int.from_bytes(fields[skipped : skipped + 4], "little")
+            if length == DICOM_UNDEFINED_LENGTH:
+                return DICOM_DELIMITER in end
+            return at + 8 + skipped + length <= size
+    return False
+
+
+def _ends_with_a_box(file: BinaryIO, size: int) -> bool | None:
+    """HEIF is a row of boxes, each beginning with its length. One below 8 is a code for another."""
+    at = 0
+    while at + 4 <= size:
+        file.seek(at)
+        if (length := int.from_bytes(file.read(4))) < 8:
+            return None
+        at += length
+    return at == size
 
 
 class FirstTiffPage:

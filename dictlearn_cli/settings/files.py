@@ -18,7 +18,8 @@ SUFFIX_OF_FORMAT = {
     **{"png": ".png", "jpeg": ".jpg", "tiff": ".tif", "ome-tiff": ".ome.tif", "webp": ".webp"},
     **{"bmp": ".bmp", "gif": ".gif", "pnm": ".pnm", "npy": ".npy"},
     **{"zarr": ".ome.zarr", "zarr-0.4": ".ome.zarr", "zarr-0.5": ".ome.zarr"},
-    **{"nii": ".nii", "nifti": ".nii.gz"},
+    **{"nii": ".nii", "nifti": ".nii.gz", "fits": ".fits", "mrc": ".mrc", "dicom": ".dcm"},
+    **{"avif": ".avif", "heic": ".heic"},
 }
 
 

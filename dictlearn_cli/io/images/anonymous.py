@@ -17,7 +17,7 @@ from dictlearn_cli.io.images.layout import Layout
 PLAIN_KEYS = (
     *("bilevel", "boolean", "calibration", "channel_names", "colour", "dpi", "dropped"),
     *("durations", "guessed_axes", "icc", "levels", "loop", "lossy", "nodata", "premultiplied"),
-    *("quantisation", "white"),
+    *("heif", "quantisation", "white"),
 )
 PNG_CHUNKS = ("gAMA", "cHRM", "sRGB", "cICP", "pHYs")
 # In Pillow's spelling. TIFF has the first six among its own tags.

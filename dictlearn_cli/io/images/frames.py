@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from dictlearn_cli.io.formats import IMAGE_FORMATS, missing_extra, split_dataset
+from dictlearn_cli.io.formats import missing_extra, split_dataset
 from dictlearn_cli.io.images.layout import Layout, Region
 from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.files import WriteSettings
@@ -78,7 +78,7 @@ def format_module(format: str) -> ModuleType:
     """The module of a format. It is imported only when a file of its format is met."""
     if advice := missing_extra(format):
         raise InputError(advice)
-    return import_module(f"{__package__}.{'vendor' if IMAGE_FORMATS[format].vendor else format}")
+    return import_module(f"{__package__}.{format}")
 
 
 def numbered(count: int) -> list[str]:

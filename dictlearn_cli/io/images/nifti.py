@@ -19,9 +19,9 @@ import numpy as np
 from dictlearn_cli.io.images.arrays import ArrayFrames, frame_index
 from dictlearn_cli.io.images.calibration import calibration_of, step_in
 from dictlearn_cli.io.images.frames import Frame, Writing, bands
+from dictlearn_cli.io.images.gzipped import is_gzipped, open_output
 from dictlearn_cli.io.images.layout import Layout, Region
 from dictlearn_cli.io.images.samples import convert_samples
-from dictlearn_cli.io.seal import BLANK
 from dictlearn_cli.io.stored_provenance import MARK, provenance_line
 from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.files import ReadSettings
@@ -31,15 +31,12 @@ AXES = "XYZTC"
 HEADERS = {348: nibabel.Nifti1Header, 540: nibabel.Nifti2Header}
 LONGEST_AXIS_OF_VERSION_1 = 2**15 - 1
 COMMENT = 6  # the code of an extension that holds text
-# Denoised voxels hardly compress, however long gzip tries.
-GZIP_LEVEL = 1
 
 
 class NiftiFrames(ArrayFrames):
     def __init__(self, path: Path) -> None:
         self._path, self._cleanup = path, ExitStack()
-        with path.open("rb") as file:
-            self._zipped = file.read(2) == b"\x1f\x8b"
+        self._zipped = is_gzipped(path)
         with gzip.open(path) if self._zipped else path.open("rb") as file:
             size = min(
                 int.from_bytes(start := file.read(4), "big"), int.from_bytes(start, "little")
@@ -81,21 +78,9 @@ def open_frames(path: Path, settings: ReadSettings) -> NiftiFrames:
 
 def write_frames(path: Path, layout: Layout, frames: Iterator[Frame], writing: Writing) -> None:
     header = _header_for(layout, writing)
-    with ExitStack() as cleanup:
-        output = cleanup.enter_context(path.open("wb"))
-        plain: IO[bytes] = output
-        if writing.name.endswith(".gz"):
-            plain = cleanup.enter_context(tempfile.TemporaryFile(dir=path.parent))
-        header.write_to(plain)
-        _write_voxels(plain, header, layout, frames)
-        if plain is not output:
-            plain.seek(0)
-            with gzip.GzipFile(BLANK, "wb", GZIP_LEVEL, output, mtime=0) as zipped:
-                shutil.copyfileobj(plain, zipped)
-            # The seal belongs in gzip's comment. Python writes only a file name, which has the
-            # same place and form, so the flag FNAME becomes FCOMMENT (RFC 1952).
-            output.seek(3)
-            output.write(b"\x10")
+    with open_output(path, writing.name) as file:
+        header.write_to(file)
+        _write_voxels(file, header, layout, frames)
 
 
 def _sample_type(header: Any) -> np.dtype:

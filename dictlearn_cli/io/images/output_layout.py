@@ -45,7 +45,9 @@ def output_layout(path: Path | str, layout: Layout, settings: WriteSettings) -> 
         output = replace(output, metadata=layout.metadata | {"nodata": nodata})
     if (capacity := IMAGE_FORMATS[output.format].capacity) is None:
         return output
-    types, longest_side, holds_alpha, animated = capacity
+    types, longest_side, holds_alpha, animated, deep = capacity
+    if deep and layout.metadata.get("heif", {}).get("bits", 8) > 8 and output.plane_count == 1:
+        types = (*types, "uint16")
     if dtype is None and output.dtype == "uint16" and "uint16" not in types:
         output = replace(output, dtype="uint8")
     problem, remedy = "", "name a .tif or .npy output"

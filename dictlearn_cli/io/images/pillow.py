@@ -1,4 +1,4 @@
-"""What the 8-bit formats that Pillow handles share: JPEG, WebP, BMP and GIF."""
+"""What the 8-bit formats that Pillow handles share: JPEG, WebP, AVIF, BMP and GIF."""
 
 import io
 import math
@@ -55,7 +55,7 @@ class PillowFrames(Animation):
 
     @classmethod
     def read_metadata(cls, image: Any) -> dict[str, Any]:
-        return _metadata(image.info)
+        return metadata_of(image.info)
 
     def play(self) -> Iterator[np.ndarray]:
         for index in range(self.layout.frame_count):
@@ -92,9 +92,7 @@ def is_local_edit(changed: np.ndarray) -> bool:
 def save(path: Path, layout: Layout, images: list[Image.Image], **options: Any) -> None:
     """Write frames with the layout's metadata, of which Pillow takes what the format can hold."""
     metadata = layout.metadata
-    options |= {name: metadata[key] for key, name in PILLOW_NAMES.items() if key in metadata}
-    if "exif" in options:
-        options["exif"] = EXIF_PREFIX + options["exif"]
+    options |= pillow_options(metadata)
     if "dpi" in metadata and max(metadata["dpi"]) < 2**16:
         options["dpi"] = tuple(metadata["dpi"])
     if len(images) > 1:
@@ -109,7 +107,13 @@ def save(path: Path, layout: Layout, images: list[Image.Image], **options: Any) 
     path.write_bytes(encoded.getbuffer())
 
 
-def _metadata(info: dict[Any, Any]) -> dict[str, Any]:
+def pillow_options(metadata: dict[str, Any]) -> dict[str, Any]:
+    """The blocks of metadata, under the names that Pillow saves them by."""
+    options = {name: metadata[key] for key, name in PILLOW_NAMES.items() if key in metadata}
+    return options | ({"exif": EXIF_PREFIX + options["exif"]} if "exif" in options else {})
+
+
+def metadata_of(info: dict[Any, Any]) -> dict[str, Any]:
     metadata: dict[str, Any] = {
         key: info[name]
         for key, name in PILLOW_NAMES.items()

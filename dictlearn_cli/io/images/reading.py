@@ -117,7 +117,7 @@ def open_image(path: Path | str, settings: ReadSettings | None = None) -> ImageS
     if format not in IMAGE_FORMATS:
         raise InputError(f"{input_name(path)}: this is not an image; give {listed_formats('or')}")
     part, its = split_dataset(path)[1], IMAGE_FORMATS[format]
-    if part and not (its.container or its.vendor or format == "hdf5_dataset"):
+    if part and not (its.container or format == "hdf5_dataset"):
         raise InputError(f"{path}: the file is one image; leave out :{part}")
     readable = Path(path) if part else readable_path(path)
     with reporting_damage(path):

@@ -1,94 +1,118 @@
-"""The files of microscopes' makers, through their BioIO readers. They are written as OME-TIFF.
+"""What the files of microscopes' makers share: CZI, ND2 and LIF. They are written as OME-TIFF.
 
 A file holds scenes. If they are alike, they lie along an axis R; `file.lif:/2` names one alone.
 """
 
+import math
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dictlearn_cli.io.formats import format_of_contents, split_dataset
-from dictlearn_cli.io.images.calibration import calibration_of
-from dictlearn_cli.io.images.frames import FrameReader
+from dictlearn_cli.io.formats import split_dataset
+from dictlearn_cli.io.images.frames import FrameReader, chosen_image, numbered
 from dictlearn_cli.io.images.layout import Layout
 from dictlearn_cli.settings.errors import InputError
-from dictlearn_cli.settings.files import ReadSettings
+
+# Round guesses. Scenes whose steps differ by less than these shares have one calibration.
+SAME_LENGTH, SAME_INTERVAL = 1e-4, 0.02
+# A film has an interval if nine in ten of those measured lie within this share of their median.
+REGULAR_INTERVAL = 0.1
+TIMED_FRAMES = 50  # Each costs a read, so no more are measured.
+
+Position = list[float | None]  # of the stage along X, Y and Z, in micrometres
 
 
-class VendorFrames(FrameReader):
-    def __init__(self, path: Path) -> None:
-        file, chosen = split_dataset(path)
-        self._format = str(format_of_contents(path))
-        # An absolute path, as the reader would take some relative ones for URLs.
-        self._reader = import_module(f"bioio_{self._format}").Reader(file.absolute())
-        if self._format == "czi":
-            _list_unnamed_scenes(self._reader, file)
-        count = len(self._reader.scenes)
-        numbers = [f"/{number}" for number in range(count)]
-        if chosen and chosen not in numbers:
-            raise InputError(f"there is no such scene; they are numbered from 0 to {count - 1}")
-        self._scenes = [numbers.index(chosen)] if chosen else list(range(count))
-        first, *others = map(self._scene_layout, self._scenes)
-        if any(other != first for other in others):
-            raise InputError(
-                f"its {count} scenes differ in shape or calibration, so they are not one stack; "
-                f"name each, from {file}:/0 to {file}:/{count - 1}"
-            )
-        self._scene = first
-        stacked = replace(first, shape=(len(self._scenes), *first.shape), axes="R" + first.axes)
-        self.layout = stacked if others else first
+class Scene(NamedTuple):
+    layout: Layout
+    read: Callable[[dict[str, int]], np.ndarray]  # a frame, by its index along each frame axis
+    name: str = ""
+    # One for each image of its OME-XML, and so for each index along the axes before T, Z and C.
+    positions: Sequence[Position | None] = ()
+
+
+# Opens a file, leaves it to the stack to close, and gives its scenes.
+SceneReader = Callable[[Path, ExitStack], list[Scene]]
+
+
+class SceneFrames(FrameReader):
+    def __init__(self, path: Path, read_scenes: SceneReader) -> None:
+        file, name = split_dataset(path)
+        with ExitStack() as stack:
+            scenes = read_scenes(file, stack)
+            if not scenes:
+                raise InputError("it holds no image")
+            if name or not _are_alike(scenes):
+                scenes = [scenes[chosen_image(path, len(scenes))]]
+            self._scenes, self.layout = scenes, _stacked(scenes)
+            self._cleanup = stack.pop_all()
 
     def read_frame(self, index: int) -> np.ndarray:
-        scene, index = divmod(index, self._scene.frame_count)
-        if self._reader.current_scene_index != self._scenes[scene]:
-            self._reader.set_scene(self._scenes[scene])
-        axes = self._scene.frame_axes
-        position = np.unravel_index(index, [self._scene.size(axis) for axis in axes])
-        chosen = {axis: int(at) for axis, at in zip(self._own_letters(axes), position, strict=True)}
-        if self._scene.size("S") == 1:
-            return self._reader.get_image_data("YX", **chosen)
-        frame = self._reader.get_image_data("YXS", **chosen)
-        return frame[..., ::-1] if self._format == "czi" else frame  # A CZI stores BGR.
+        layout = self._scenes[0].layout
+        sizes = len(self._scenes), *map(layout.size, layout.frame_axes)
+        scene, *place = map(int, np.unravel_index(index, sizes))
+        return self._scenes[scene].read(dict(zip(layout.frame_axes, place, strict=True)))
 
-    def _scene_layout(self, number: int) -> Layout:
-        reader = self._reader
-        reader.set_scene(number)
-        # R is a rotation in a CZI, and a scene here.
-        sizes = dict(zip(reader.dims.order.replace("R", "A"), map(int, reader.shape), strict=True))
-        axes = "".join(axis for axis in sizes if axis not in "YXS" and sizes[axis] > 1)
-        axes += "YX" + "S" * (sizes.get("S", 1) > 1)
-        steps = {axis: (getattr(reader.physical_pixel_sizes, axis), "um") for axis in "ZYX"}
-        steps = {axis: (abs(step or 0), unit) for axis, (step, unit) in steps.items()}
-        metadata = calibration_of(**steps, T=(_seconds_between_frames(reader), "s"))
-        metadata["channel_names"] = list(map(str, reader.channel_names or []))
-        metadata["colour"] = "S" in axes
-        shape, dtype = tuple(sizes[axis] for axis in axes), np.dtype(reader.dtype).name
-        return Layout(shape, axes, dtype, self._format, metadata=metadata)
-
-    def _own_letters(self, axes: str) -> str:
-        return axes.replace("A", "R") if "R" in self._reader.dims.order else axes
+    def close(self) -> None:
+        self._cleanup.close()
 
 
-def open_frames(path: Path, settings: ReadSettings) -> VendorFrames:
-    return VendorFrames(path)
+def list_scenes(file: Path, read_scenes: SceneReader) -> list[str]:
+    with ExitStack() as stack:
+        scenes = read_scenes(file, stack)
+    return [] if _are_alike(scenes) else numbered(len(scenes))
 
 
-def _list_unnamed_scenes(reader: Any, file: Path) -> None:
-    """BioIO counts the scenes that the XML names, and Zeiss's own library writes no names."""
-    blocks = import_module("aicspylibczi").CziFile(file).get_dims_shape()
-    count = sum(len(range(*block.get("S", (0, 1)))) for block in blocks)
-    if len(reader.scenes) < count:
-        reader._implementation._scenes = tuple(f"Image:{number}" for number in range(count))
-    if len(reader.scenes) < count:
-        raise InputError(f"only {len(reader.scenes)} of its {count} scenes can be read; split it")
+def scene_layout(
+    sizes: dict[str, int], dtype: np.dtype, format: str, names: Sequence[str], **metadata: Any
+) -> Layout:
+    """Without the axes of length one. `names` are those of the channels."""
+    sizes = {axis: int(size) for axis, size in sizes.items() if size > 1 or axis in "YX"}
+    metadata |= {"colour": "S" in sizes} | ({"channel_names": list(names)} if any(names) else {})
+    shape, alpha = tuple(sizes.values()), sizes.get("S") == 4
+    return Layout(shape, "".join(sizes), dtype.name, format, alpha, metadata)
 
 
-def _seconds_between_frames(reader: Any) -> float | None:
-    if interval := reader.time_interval:
-        return interval.total_seconds()
-    times = reader.xarray_dask_data.coords.get("T")
-    known = times is not None and times.size > 1 and times.dtype.kind == "f"
-    return float(times[1] - times[0]) if known else None
+def measured_interval(count: int, time_of: Callable[[int], float]) -> float | None:
+    """The time between the frames of a film; None if they are too irregular to have one."""
+    frames = np.unique(np.linspace(0, count - 1, TIMED_FRAMES).astype(int)).tolist()
+    if len(frames) < 2:
+        return None
+    intervals = np.diff([time_of(frame) for frame in frames]) / np.diff(frames)
+    median = float(np.median(intervals))
+    return median if np.quantile(abs(intervals - median), 0.9) < REGULAR_INTERVAL * median else None
+
+
+def _are_alike(scenes: list[Scene]) -> bool:
+    return all(_is_like(scenes[0].layout, scene.layout) for scene in scenes[1:])
+
+
+def _is_like(first: Layout, other: Layout) -> bool:
+    steps, others = (layout.metadata.get("calibration", {}) for layout in (first, other))
+    return (
+        first.describe() == other.describe()
+        and first.metadata.get("channel_names") == other.metadata.get("channel_names")
+        and steps.keys() == others.keys()
+        and all(
+            math.isclose(
+                step, others[axis][0], rel_tol=SAME_INTERVAL if axis == "T" else SAME_LENGTH
+            )
+            for axis, (step, _) in steps.items()
+        )
+    )
+
+
+def _stacked(scenes: list[Scene]) -> Layout:
+    first = scenes[0].layout
+    images = math.prod(first.size(axis) for axis in first.frame_axes if axis not in "TZC")
+    listed = {
+        "image_names": [scene.name for scene in scenes for _ in range(images)],
+        "positions": [at for scene in scenes for at in scene.positions or [None] * images],
+    }
+    layout = replace(first, metadata=first.metadata | {k: v for k, v in listed.items() if any(v)})
+    if len(scenes) == 1:
+        return layout
+    return replace(layout, shape=(len(scenes), *first.shape), axes="R" + first.axes)

@@ -23,6 +23,8 @@ OLD_PROVENANCE = {
     "webp": rb"dlpv...." + _LINE + rb"\0?\Z",
     "gif": rb"!\xfe." + re.escape(MARK) + rb"[ -\xff\x01-\x1f]*\0(?=;\Z)",
     "pnm": rb"(?<=\AP\d\n)# " + _LINE,
+    "avif": rb"....free" + _LINE,
+    "heic": rb"....free" + _LINE,
     "bmp": _LINE + rb"\Z",
     "npy": _LINE + rb"\Z",
 }

@@ -156,7 +156,8 @@ def _as_tiles(rasters: Iterable[Raster | RasterTile], layout: Layout) -> Iterato
 def _with_true_metadata(output: Layout) -> Layout:
     """Without what shows the old pixels or would misdescribe the new ones; `dropped` names it."""
     metadata = without_previews(output.metadata)
-    if output.nodata is not None and math.isfinite(output.nodata) and output.format != "tiff":
+    declares_nodata = IMAGE_FORMATS[output.format].nodata
+    if output.nodata is not None and math.isfinite(output.nodata) and not declares_nodata:
         metadata["dropped"] = [*metadata.get("dropped", ()), "nodata tag"]
     colour_space = metadata.get("icc", b"")[ICC_COLOUR_SPACE]
     stored_as_grey = output.channels == 1 and output.format != "webp"
@@ -196,7 +197,7 @@ def _numbered_frames(
         for channel, number in enumerate(layout.frames_of(index).tolist()):
             values = pixels[..., channel : channel + samples]
             frame = convert_samples(values, dtype, scale)
-            if layout.format == "tiff" and source.nodata is not None:
+            if IMAGE_FORMATS[layout.format].nodata and source.nodata is not None:
                 frame = keep_nodata_apart(frame, values, source.nodata, layout.nodata)
             if alpha is not None:
                 opacity = convert_samples(alpha, dtype, _opaque(dtype) / _opaque(source.dtype))

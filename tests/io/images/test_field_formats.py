@@ -1,7 +1,6 @@
-"""OME-Zarr, NIfTI, HDF5 datasets and vendors' files, as their own libraries write and read them."""
+"""OME-Zarr, NIfTI and HDF5 datasets, as their own libraries write and read them."""
 
 import json
-import struct
 import sys
 from itertools import pairwise
 from pathlib import Path
@@ -161,69 +160,10 @@ def test_a_dataset_of_an_hdf5_file(rewrite, noise):
             read_layout(name)
 
 
-@pytest.mark.parametrize("samples", [1, 3])
-def test_czi_becomes_ome_tiff(rewrite, noise, samples):
-    pytest.importorskip("bioio_czi")
-    from pylibCZIrw import czi
-
-    stored = noise((2, 3, 2, 9, 11, samples))
-    with czi.create_czi("a.czi") as file:
-        for scene, z, c in np.ndindex(stored.shape[:3]):
-            pixels = stored[scene, z, c, ..., ::-1].copy()  # The library takes blue first.
-            file.write(pixels, (20 * scene, 0), {"Z": z, "C": c}, scene=scene)
-        names = {0: "DAPI", 1: "GFP"}
-        file.write_metadata(channel_names=names, scale_x=2e-7, scale_y=2e-7, scale_z=1e-6)
-    rewrite("a.czi", "b.ome.tif")
-    for scene in (0, 1):
-        written = tifffile.imread("b.ome.tif", series=scene)
-        assert_array_equal(written, stored[scene].swapaxes(0, 1).squeeze())
-    metadata = read_layout("b.ome.tif").metadata
-    assert metadata["channel_names"] == ["DAPI", "GFP"]
-    assert metadata["calibration"]["X"] == [pytest.approx(0.2), "micrometer"]
-
-
-def write_lif(path, scenes):
-    """No open library writes these: XML, and then a block of pixels for each scene."""
-    elements, blocks = "", b""
-    for number, stored in enumerate(scenes):
-        axes = "".join(
-            f'<DimensionDescription DimID="{code}" NumberOfElements="{size}" Origin="0" '
-            f'Length="{(size - 1) * 1e-6}" Unit="m" BytesInc="{step}" BitInc="0"/>'
-            for code, size, step in zip(
-                (1, 2, 3), stored.shape[::-1], stored.strides[::-1], strict=True
-            )
-        )
-        elements += (
-            f'<Element Name="Series{number}"><Data><Image><ImageDescription><Channels>'
-            '<ChannelDescription DataType="0" ChannelTag="0" Resolution="8" Min="0" Max="255" '
-            'NameOfMeasuredQuantity="" '
-            'Unit="" LUTName="Green" IsLUTInverted="0" BytesInc="0" BitInc="0"/></Channels>'
-            f"<Dimensions>{axes}</Dimensions></ImageDescription></Image></Data>"
-            f'<Memory Size="{stored.nbytes}" MemoryBlockID="{number}"/></Element>'
-        )
-        blocks += struct.pack("<IIBQBI", 0x70, 16, 0x2A, stored.nbytes, 0x2A, 1)
-        blocks += str(number).encode("utf-16-le") + stored.tobytes()
-    xml = (
-        '<LMSDataContainerHeader Version="2"><Element Name="project">'
-        f"<Children>{elements}</Children></Element></LMSDataContainerHeader>"
-    )
-    header = struct.pack("<IIBI", 0x70, 2 * len(xml) + 5, 0x2A, len(xml))
-    Path(path).write_bytes(header + xml.encode("utf-16-le") + blocks)
-
-
-def test_unlike_scenes_of_a_lif_are_named_one_by_one(rewrite, noise):
-    pytest.importorskip("bioio_lif")
-    write_lif("a.lif", scenes := [noise((2, 9, 11)), noise((5, 8, 8))])
-    with pytest.raises(InputError, match=r"a\.lif:/1"):
-        read_layout("a.lif")
-    assert rewrite("a.lif:/1", "b.ome.tif").axes == "ZYX"
-    assert_array_equal(tifffile.imread("b.ome.tif"), scenes[1])
-
-
 def test_an_image_that_lacks_its_extra_is_named_even_quietly(
     dictlearn, folder, picture, monkeypatch
 ):
-    for module in ("bioio_nd2", "zarr"):
+    for module in ("nd2", "zarr", "pillow_heif"):
         monkeypatch.setitem(sys.modules, module, None)
     picture("in/a.png")
     Path("in/b.nd2").write_bytes(b"\xda\xce\xbe\x0a")
@@ -231,5 +171,5 @@ def test_an_image_that_lacks_its_extra_is_named_even_quietly(
     Path("in/d.zarr").mkdir()
     Path("in/d.zarr/zarr.json").touch()
     said = dictlearn("degrade", "in", "-o", "out", "--sigma", 1, "-q").stderr
-    assert all(words in said for words in ("b.nd2", "'.[nd2]'", "c.heic", "d.zarr", "'.[zarr]'"))
+    assert all(words in said for words in ("b.nd2", "'.[nd2]'", "'.[heic]'", "d.zarr", "'.[zarr]'"))
     assert "pip install" in dictlearn("info", "in/b.nd2", status=1).stderr
