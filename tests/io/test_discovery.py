@@ -45,11 +45,11 @@ def test_a_link_that_leads_nowhere_is_a_failure(dictlearn, folder, picture, link
 def test_a_picture_that_is_not_read_is_named_whatever_its_suffix(dictlearn, folder, picture):
     picture("in/a.png")
     pictures = {
-        "IM0001": bytes(128) + b"DICM",
+        "IMG0001": b"\0\0\0\x18ftypcrx ",
         "particles.dat": bytes(208) + b"MAP ",
-        "particles.mrcs": b"",
+        "particles.dm4": b"",
         "jupiter.SER": b"",
-        "m31.fits.gz": b"",
+        "map.mrc.gz": b"",
         "a.tif.gz": b"",
         "download": Path("in/a.png").read_bytes(),
     }

@@ -64,8 +64,8 @@ def write_frames(
     if layout.frame_count > 1:
         options = {"quality": LOSSLESS, "subsampling": "4:4:4", "speed": SPEED, "max_threads": 1}
         save(path, layout, list(map(to_pillow, frames)), **options)
-        header, mdat, pixels = path.read_bytes().partition(b"mdat")
-        path.write_bytes(TIMES.sub(lambda box: box[1] + bytes(16), header) + mdat + pixels)
+        header, mdat, coded = path.read_bytes().partition(b"mdat")
+        path.write_bytes(TIMES.sub(lambda box: box[1] + bytes(16), header) + mdat + coded)
         return
     pixels, bits = heif.as_coded(next(frames), layout)
     primaries, transfer = heif.colour_codes(layout)

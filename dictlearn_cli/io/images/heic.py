@@ -34,7 +34,7 @@ class HeicFrames(FrameReader):
         pictures = _open(split_dataset(path)[0])
         self._picture = picture = pictures[chosen_image(path, len(pictures))]
         info, mode = picture.info, picture.mode.partition(";")[0]
-        metadata = metadata_of(info) | {"lossy": True}
+        metadata: dict[str, Any] = metadata_of(info) | {"lossy": True}
         take_orientation(metadata)  # The decoder turns the pixels, and EXIF only repeats how.
         metadata["heif"] = {key: info[key] for key in PROPERTIES if key in info}
         metadata["heif"]["bits"] = self._bits = info["bit_depth"]

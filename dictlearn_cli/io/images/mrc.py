@@ -119,7 +119,7 @@ def _sample_type(header: Any) -> np.dtype:
 def _calibration(header: Any) -> dict[str, Any]:
     """The cell's length over its number of intervals. Programs write 1 Å where they know none."""
     intervals = np.maximum([header.mx, header.my, header.mz], 1)
-    steps = np.float32(header.cella.item() / intervals)
+    steps = (header.cella.item() / intervals).astype(np.float32)
     order = [int(header.mapc), int(header.mapr), int(header.maps)]
     steps = steps[np.subtract(order, 1)] if sorted(order) == [1, 2, 3] else steps
     if (steps[:2] == 1).all():

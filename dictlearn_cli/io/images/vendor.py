@@ -108,7 +108,7 @@ def _is_like(first: Layout, other: Layout) -> bool:
 def _stacked(scenes: list[Scene]) -> Layout:
     first = scenes[0].layout
     images = math.prod(first.size(axis) for axis in first.frame_axes if axis not in "TZC")
-    listed = {
+    listed: dict[str, list[Any]] = {
         "image_names": [scene.name for scene in scenes for _ in range(images)],
         "positions": [at for scene in scenes for at in scene.positions or [None] * images],
     }
