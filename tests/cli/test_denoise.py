@@ -100,10 +100,10 @@ def test_a_picture_that_rounding_wipes_out_is_refused(
 
 def test_pictures_of_other_formats_are_not_passed_over_in_silence(dictlearn, folder, picture):
     picture("in/a.png")
-    for name in "b.HEIC", "c.heic", "notes.txt":
+    for name in "b.JXL", "c.jxl", "notes.txt":
         Path("in", name).write_bytes(b"other")
     result = dictlearn("denoise", "in", "-o", "out", "--sigma", 0)
-    assert result.stderr.startswith("warning: 2 files (in/b.HEIC, in/c.heic): passed over")
+    assert result.stderr.startswith("warning: 2 files (in/b.JXL, in/c.jxl): passed over")
 
 
 def test_a_listed_name_in_quotes_gets_a_hint(dictlearn, folder, picture):

@@ -167,8 +167,8 @@ def test_contents_decide_the_format_and_the_name_decides_the_output(rewrite):
     Image.fromarray(ramp()).save("misnamed.jpg", "PNG")
     assert rewrite("misnamed.jpg", "B.JPEG").format == "png"
     assert read_layout("B.JPEG").format == "jpeg"
-    with pytest.raises(SettingsError, match=r"\.heic"):
-        rewrite("misnamed.jpg", "b.heic")
+    with pytest.raises(SettingsError, match=r"\.jxl"):
+        rewrite("misnamed.jpg", "b.jxl")
 
 
 def test_white_stays_white_in_an_eight_bit_format(rewrite):
