@@ -11,7 +11,7 @@ import torch
 from dictlearn_cli.noise import network
 
 # Layer sizes, the schedule and the weights of the losses are round guesses.
-FEATURES, WIDTH, VIEWS, GROUP, SUMMARY = 62, 40, 16, 48, 96
+FEATURES, WIDTH, VIEWS, GROUP, SUMMARY = 69, 40, 16, 48, 96
 BATCH, HELD_OUT, WARM_UP = 32, 1000, 60
 # Low frequencies are where noise and picture compete, so their errors weigh most.
 _RADIUS = np.hypot(*np.mgrid[:8, :8]).ravel()

@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.blind import nuisances
-from benchmarks.blind.cameras import Rng
+from benchmarks.blind.cameras import Rng, between, blurred
 from benchmarks.blind.contents import Pictures, content
 from benchmarks.blind.noises import NOISES
 from dictlearn_cli.noise.blocks import CELL, Blocks, features
@@ -30,16 +30,28 @@ LOSSY_SCALE = 0.6
 LOSSLESS_ODDS = 4
 SIDE, SMALL_SIDES, BLOCKS = 8 * CELL + 8, (24, 32, 48, 64, 96), 256
 # How often each is drawn.
-CONTENTS = {"photograph": 50, "micrograph": 12, "spots": 8, "text": 7, "drawing": 7, "texture": 13}
-CONTENTS |= {"plain": 3}
-GREY = dict(zip(NOISES, (9, 22, 20, 8, 10, 13, 5, 13), strict=True))
-COLOUR = dict(zip(NOISES, (7, 14, 9, 46, 5, 8, 4, 7), strict=True))
+CONTENTS = {"photograph": 44, "micrograph": 11, "spots": 8, "text": 6, "drawing": 6, "screen": 5}
+CONTENTS |= {"texture": 10, "grains": 7, "plain": 3}
+GREY = dict(zip(NOISES, (14, 14, 12, 3, 9, 8, 6, 6, 7, 9, 4, 8), strict=True))
+COLOUR = dict(zip(NOISES, (16, 9, 6, 2, 4, 2, 1, 40, 4, 7, 4, 5), strict=True))
+# Fine grains and screens are what is most easily taken for noise, so more of them have none.
+CLEAN_LOOKALIKES = 0.3
+# The share of pictures with simple noise that have a few spots far brighter than the rest.
+BRIGHT_SPOTS = 0.12
 MOSAICS, SMALL = 0.2, 0.18
-NUISANCES = {"nothing": 54, "clipping": 20, "border": 7, "nodata": 7, "stripes": 6, "hot_pixels": 6}
+NUISANCES = {"nothing": 50, "clipping": 20, "border": 7, "caption": 5, "nodata": 6}
+NUISANCES |= {"stripes": 6, "hot_pixels": 6}
 
 
 def pick(weights: dict[str, int], rng: Rng) -> str:
     return str(rng.choice(list(weights), p=np.divide([*weights.values()], sum(weights.values()))))
+
+
+def bright_spots(side: int, rng: Rng) -> np.ndarray:
+    points, count = np.zeros((side, side, 1), np.float32), rng.integers(1, 12)
+    points[*rng.integers(side, size=(2, count))] = np.exp(rng.normal(0, 1, (count, 1)))
+    points = blurred(points, between(0.8, 3, rng))
+    return points / points.max() * between(300, 30_000, rng)
 
 
 def simulated(pictures: Pictures, rng: Rng) -> tuple[str, nuisances.Case]:
@@ -47,7 +59,8 @@ def simulated(pictures: Pictures, rng: Rng) -> tuple[str, nuisances.Case]:
     side = int(rng.choice(SMALL_SIDES)) if rng.random() < SMALL else SIDE
     kind, noise = pick(CONTENTS, rng), pick(GREY if channels == 1 else COLOUR, rng)
     kind = "photograph" if noise == "camera" and rng.random() < 0.5 else kind
-    if channels == 3 and rng.random() < MOSAICS:
+    noise = "none" if kind in ("grains", "screen") and rng.random() < CLEAN_LOOKALIKES else noise
+    if channels == 3 and noise != "none" and rng.random() < MOSAICS:
         noise = rng.choice(["white", "photons", "photons"])
         clean = split_cfa(nuisances.mosaic(content(kind, pictures, 2 * side, 3, rng), rng))
         green = (
@@ -56,6 +69,8 @@ def simulated(pictures: Pictures, rng: Rng) -> tuple[str, nuisances.Case]:
         clean = clean[..., [1 - green, green, 2 + green]]
     else:
         clean = content(kind, pictures, side, channels, rng)
+    if noise in ("white", "faint") and rng.random() < BRIGHT_SPOTS:
+        clean = clean + bright_spots(side, rng)
     clean, noisy = NOISES[noise](clean, rng)
     if channels == 3 and rng.random() < 0.04:  # Toned: all that is in the channels is shared.
         tint = rng.uniform(0.6, 1, 3)
@@ -72,7 +87,7 @@ def examples(pictures: Pictures, seed: int) -> dict[str, np.ndarray] | None:
     blocks, chosen, shares = sample.blocks()
     if not (4 <= len(blocks) <= BLOCKS and sample.scale.all()):
         return None
-    inputs, unit = features(blocks, sample.area)
+    inputs, unit = features(blocks, sample.area, sample.flatness())
     values = Blocks.of(errors.cells, errors.positions)[chosen].coefficients()
     powers, spectrum = powers_of(
         values * (errors.scale / sample.scale)[:, None, None], sample.scale
@@ -80,7 +95,10 @@ def examples(pictures: Pictures, seed: int) -> dict[str, np.ndarray] | None:
     # Errors far below the noise do not matter, nor those of half a grey level in a clean picture.
     slight = 0.03 * np.quantile(powers, 0.3, axis=1) + 1e-4 * powers.mean(axis=1)
     slight = 0.3 / sample.scale**2 if noise == "none" else slight
-    channels, flat = len(inputs), noise in ("none", "white", "photons") and np.ptp(spectrum) < 1
+    channels, flat = (
+        len(inputs),
+        noise in ("none", "white", "photons", "toned") and np.ptp(spectrum) < 1,
+    )
 
     def padded(array: np.ndarray, kind: str) -> np.ndarray:
         widths = [(0, 0), (0, BLOCKS - len(blocks))] + [(0, 0)] * (array.ndim - 2)

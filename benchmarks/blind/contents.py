@@ -79,6 +79,25 @@ def texture(pictures: Pictures, side: int, rng: Rng) -> np.ndarray:
     return (1 - depth) * ground + depth * (0.5 + 0.45 * np.cos(phase))
 
 
+def grains(pictures: Pictures, side: int, rng: Rng) -> np.ndarray:
+    """Sand, gravel or plaster, as fine as noise, with something smooth in front of it.
+
+    The grains differ in brightness and a little in colour, and are lit from one side.
+    """
+    heights, shade, tint = blurred(rng.standard_normal((3, side, side, 1)), between(0.3, 1, rng))
+    relief = np.tensordot(rng.normal(size=2), np.gradient(heights, axis=(0, 1)), 1)
+    shade = shade + rng.uniform(0, 1.5) * relief + between(0.05, 0.6, rng) * blurred(heights, 2)
+    colours = shade + blurred(tint, rng.uniform(0, 1.5)) * rng.normal(0, between(0.02, 0.2, rng), 3)
+    contrast = between(0.02, 0.25, rng) * np.exp(rng.uniform(0.05, 0.4) * field(side, 4, rng))
+    ground = blurred(view(pictures, side, rng), between(1.5, 10, rng))
+    ground += rng.uniform(0.3, 0.9) * (rng.uniform(0.25, 0.75) + rng.normal(0, 0.08, 3) - ground)
+    ground *= np.exp(contrast * colours / shade.std())
+    shapes = field(side, rng.integers(3, 8), rng)
+    cover = np.clip((shapes - np.quantile(shapes, 1 - between(0.04, 0.5, rng))) * 20, 0, 1)
+    thing = rng.choice([view, plain])(pictures, side, rng)
+    return ground + cover * (blurred(thing, rng.uniform(0.3, 2)) - ground)
+
+
 def spots(pictures: Pictures, side: int, rng: Rng) -> np.ndarray:
     """Beads or stars on a dark ground."""
     count, points = (
@@ -145,13 +164,26 @@ def drawing(pictures: Pictures, side: int, rng: Rng) -> np.ndarray:
     return np.asarray(sheet.reduce(fine), np.float32) / 255
 
 
+def screen(pictures: Pictures, side: int, rng: Rng) -> np.ndarray:
+    """A program's window: flat panels, with text, drawings and pictures in them."""
+    pixels = np.full((side, side, 3), rng.choice([0, 1, rng.random()]), np.float32)
+    for _ in range(rng.integers(3, 8)):
+        top, left = rng.integers(-side // 4, side * 3 // 4, 2).clip(0)
+        height, width = rng.integers(side // 6, side * 3 // 4, 2)
+        panel = np.s_[top : top + height, left : left + width]
+        if kind := rng.choice([None, None, text, text, drawing, view, micrograph, texture]):
+            pixels[panel] = kind(pictures, side, rng)[panel]
+        else:
+            pixels[panel] = rng.random() + rng.normal(0, rng.choice([0, 0.1]), 3)
+    return pixels
+
+
 def plain(pictures: Pictures, side: int, rng: Rng) -> np.ndarray:
     return backdrop(side, rng)
 
 
-CONTENTS = {
-    kind.__name__: kind for kind in (photograph, micrograph, spots, text, drawing, texture, plain)
-}
+_KINDS = photograph, micrograph, spots, text, drawing, screen, texture, grains, plain
+CONTENTS = {kind.__name__: kind for kind in _KINDS}
 
 
 def content(kind: str, pictures: Pictures, side: int, channels: int, rng: Rng) -> np.ndarray:

@@ -4,7 +4,7 @@ import io
 
 import numpy as np
 from PIL import Image
-from scipy import ndimage
+from scipy import ndimage, stats
 
 from benchmarks.blind.cameras import Rng, between, blurred, photographed
 from benchmarks.blind.contents import field
@@ -13,7 +13,17 @@ Pair = tuple[np.ndarray, np.ndarray]
 
 
 def none(clean: np.ndarray, rng: Rng) -> Pair:
-    clean = np.rint(clean) if rng.random() < 0.7 else clean
+    """As it is, rounded, saved as a good JPEG, or dithered to a palette as in a GIF."""
+    way = rng.choice(["float", "rounded", "jpeg", "dithered"], p=[0.2, 0.42, 0.28, 0.1])
+    if way == "jpeg":
+        clean = _compressed(clean, round(100 - between(2, 20, rng)), rng)
+    elif way == "dithered":
+        picture = _eight_bits(clean).convert("RGB")
+        palette = picture.quantize(round(between(2, 32, rng)))
+        dithered = np.asarray(picture.quantize(palette=palette).convert("RGB"), np.float32)
+        clean = dithered[..., : clean.shape[-1]]
+    elif way == "rounded":
+        clean = np.rint(clean)
     return clean, clean
 
 
@@ -31,6 +41,15 @@ def photons(clean: np.ndarray, rng: Rng) -> Pair:
     return clean, gain * (rng.poisson(clean / gain) + read * rng.standard_normal(clean.shape))
 
 
+def toned(clean: np.ndarray, rng: Rng) -> Pair:
+    """A few photons, stored behind a gamma curve. The clean picture is their expected value."""
+    counts, gamma = clean / (clean.max() + 1e-3) * between(1, 60, rng), rng.uniform(1.5, 2.4)
+    tones = 200 * (np.arange(128) / (counts.max() + 1)) ** (1 / gamma)
+    means = np.linspace(0, counts.max() + 1, 256)
+    expected = stats.poisson.pmf(np.arange(128), means[:, None]) @ tones
+    return np.interp(counts, means, expected), np.rint(tones[rng.poisson(counts)])
+
+
 def _independent(clean: np.ndarray, rng: Rng) -> np.ndarray:
     """White noise, or that of a photon or more."""
     if rng.random() < 0.65:
@@ -40,6 +59,43 @@ def _independent(clean: np.ndarray, rng: Rng) -> np.ndarray:
         gain * (rng.poisson(clean / gain) + rng.normal(0, between(0.1, 2, rng), clean.shape))
         - clean
     )
+
+
+def faint(clean: np.ndarray, rng: Rng) -> Pair:
+    """Neighbours share a little of their noise, by crosstalk; or oppose, after sharpening."""
+    noise, share = _independent(clean, rng), rng.choice([1, 1, 1, -0.6]) * rng.uniform(0.05, 0.35)
+    for axis in [(0,), (1,), (1,), (0, 1)][rng.integers(4)]:
+        noise = noise + share * np.roll(noise, 1, axis)
+    return clean, clean + noise
+
+
+def speckle(clean: np.ndarray, rng: Rng) -> Pair:
+    """Of radar, OCT and ultrasound: the mean of a few looks, each with an exponential intensity.
+
+    It is stored as an intensity, whose range is wide, or as an amplitude.
+    """
+    looks, power = rng.choice([1, between(1, 6, rng), between(3, 40, rng)]), rng.choice([1, 0.5])
+    factors = rng.gamma(looks, 1 / looks, clean.shape)
+    if looks < 4 and rng.random() < 0.5:  # Pixels are finer than the beam.
+        waves = rng.standard_normal((2 * round(looks), *clean.shape), np.float32)
+        widths = between(0.4, 0.9, rng) * np.array([1, between(0.7, 1.6, rng)])
+        factors = np.mean(ndimage.gaussian_filter(waves, widths, axes=(1, 2)) ** 2, axis=0)
+    factors = factors**power / np.mean(factors**power)
+    clean = 255 * (clean / 255 + between(0.01, 0.2, rng)) ** (power * rng.uniform(1, 3))
+    floor = rng.choice([0, 0, between(0.003, 0.1, rng)]) * clean.mean()
+    return clean, clean * factors + floor * rng.standard_normal(clean.shape)
+
+
+def pulses(clean: np.ndarray, rng: Rng) -> Pair:
+    """A photomultiplier's: each photon has its own height, and fades along the scan line."""
+    gain = max((clean.mean() + 1e-3) / between(0.2, 50, rng), 0.1)
+    evenness = between(1, 8, rng)
+    heights = rng.gamma(evenness * rng.poisson(clean / gain), gain / evenness)
+    tail = rng.uniform(0, 0.45) ** np.arange(4)
+    clean, heights = (
+        ndimage.convolve1d(one, tail / tail.sum(), axis=1, origin=-2) for one in (clean, heights)
+    )
+    return clean, heights + gain * between(0.01, 0.5, rng) * rng.standard_normal(clean.shape)
 
 
 def resampled(clean: np.ndarray, rng: Rng) -> Pair:
@@ -95,8 +151,12 @@ def varying(clean: np.ndarray, rng: Rng) -> Pair:
     return clean, clean + noise * shapes[rng.integers(len(shapes))]
 
 
+def _eight_bits(pixels: np.ndarray) -> Image.Image:
+    return Image.fromarray(np.rint(pixels).clip(0, 255).astype(np.uint8).squeeze())
+
+
 def _compressed(noisy: np.ndarray, quality: int, rng: Rng) -> np.ndarray:
-    picture = Image.fromarray(np.rint(noisy).clip(0, 255).astype(np.uint8).squeeze())
+    picture = _eight_bits(noisy)
     picture.save(file := io.BytesIO(), "JPEG", quality=quality, subsampling=int(rng.integers(3)))
     return np.atleast_3d(np.asarray(Image.open(file), np.float32))
 
@@ -116,7 +176,6 @@ def camera(clean: np.ndarray, rng: Rng) -> Pair:
     return truth, np.rint(noisy)
 
 
-NOISES = {
-    kind.__name__: kind
-    for kind in (none, white, photons, camera, resampled, smeared, jpeg, varying)
-}
+_KINDS = none, white, photons, toned, faint, speckle, pulses
+_KINDS += camera, resampled, smeared, jpeg, varying
+NOISES = {kind.__name__: kind for kind in _KINDS}

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from benchmarks.blind.cameras import Rng, between
+from benchmarks.blind.contents import text
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,15 @@ def nothing(case: Case, rng: Rng) -> Case:
 
 def border(case: Case, rng: Rng) -> Case:
     return case.covered(_frame(case, rng), rng.choice([0, 255, rng.uniform(0, 255), -9999]))
+
+
+def caption(case: Case, rng: Rng) -> Case:
+    """A bar of text, as an electron microscope puts under its pictures."""
+    side = len(case.clean)
+    bar = np.indices((side, side))[0] > side * rng.uniform(0.7, 0.9)
+    words = 255 * text([], side, rng).mean(axis=2, keepdims=True)
+    words[:, int(side * rng.uniform(0.3, 0.9)) :] = np.median(words)
+    return case.covered(bar, np.rint(words))
 
 
 def nodata(case: Case, rng: Rng) -> Case:
@@ -75,6 +85,5 @@ def mosaic(colour: np.ndarray, rng: Rng) -> np.ndarray:
     return np.take_along_axis(seen, (down % 2 + across % 2)[..., None], 2)
 
 
-NUISANCES = {
-    kind.__name__: kind for kind in (nothing, border, nodata, clipping, hot_pixels, stripes, units)
-}
+_KINDS = nothing, border, caption, nodata, clipping, hot_pixels, stripes, units
+NUISANCES = {kind.__name__: kind for kind in _KINDS}

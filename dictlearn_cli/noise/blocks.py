@@ -1,4 +1,4 @@
-"""The input of the noise network: 8×8 blocks of the sample, and 62 features of each.
+"""The input of the noise network: 8×8 blocks of the sample, and 69 features of each.
 
 Each 16×16 cell of the sample gives four blocks. The features are log powers in the DCT domain and
 simple statistics of the pixels. None changes with the scale or the offset of a channel.
@@ -75,10 +75,11 @@ class Blocks:
         return values
 
 
-def features(blocks: Blocks, area: int) -> tuple[np.ndarray, np.ndarray]:
-    """The features (C, n, 62) of blocks from `area` pixels, and the power (C,) that is their unit.
+def features(blocks: Blocks, area: int, flatness: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The features (C, n, 69) of blocks from `area` pixels, and the power (C,) that is their unit.
 
     The first feature is the logarithm of the block's power, and the second the rank of its mean.
+    `flatness` is `Sample.flatness`, which tells of the constant blocks that were left out.
     """
     values = blocks.coefficients()
     power = np.einsum("ckn,ckn->cn", values[:, 1:], values[:, 1:]) / (BLOCK**2 - 1)
@@ -101,6 +102,8 @@ def features(blocks: Blocks, area: int) -> tuple[np.ndarray, np.ndarray]:
         ),
         _log_kurtosis(squares[:, BAND == 1]),
         *_pixel_features(blocks.pixels, spread),
+        *(np.full_like(means, value) for value in flatness),
+        np.broadcast_to(_log_distinct(blocks.pixels)[:, None], means.shape),
     ]
     columns = [
         np.stack(scalars, axis=1, dtype=np.float32),
@@ -130,7 +133,7 @@ def _log_kurtosis(squares: np.ndarray) -> np.ndarray:
 
 
 def _pixel_features(pixels: np.ndarray, spread: np.ndarray) -> list[np.ndarray]:
-    """What a spectrum hides: clipping, equal neighbours, single photons, gaps between lines."""
+    """What a spectrum hides: clipping, equal neighbours, single photons, smooth gaps and corners."""
     found = []
     for end in np.min, np.max:
         at_end = pixels == end(pixels, axis=(1, 2), keepdims=True)
@@ -143,8 +146,18 @@ def _pixel_features(pixels: np.ndarray, spread: np.ndarray) -> list[np.ndarray]:
     for lines in grid, grid.swapaxes(1, 2):
         steps = np.diff(lines, axis=2) ** 2
         ties = (steps == 0).mean(axis=(1, 2), dtype=np.float32)
-        found += [3 * ties, _log(steps.mean(axis=2).min(axis=1))]
+        along = steps.mean(axis=2)
+        halves = steps[:, :, :3].mean(axis=2), steps[:, :, 4:].mean(axis=2)
+        quarters = np.concatenate(halves, axis=1).reshape(len(pixels), 4, 4, -1).mean(axis=2)
+        roughness = along.mean(axis=1) / (squares.mean(axis=1) + _POWER_FLOOR) - 2
+        found += [3 * ties, _log(along.min(axis=1)), _log(quarters.min(axis=1)), 3 * roughness]
     return found
+
+
+def _log_distinct(pixels: np.ndarray) -> np.ndarray:
+    """The log share (C,) of distinct values among a few hundred: low for a palette or few photons."""
+    some = np.sort(pixels[..., :: pixels.shape[-1] // 64 + 1][:, ::9].reshape(len(pixels), -1))
+    return np.log((1 + np.count_nonzero(np.diff(some), axis=1)) / some.shape[1])
 
 
 def _colour_features(blocks: Blocks, values: np.ndarray, spread: np.ndarray) -> np.ndarray:

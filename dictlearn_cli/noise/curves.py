@@ -9,6 +9,7 @@ has noise of about unit variance at every x (Bartlett, "The use of transformatio
 `curve_from_values`, and a fitter in `fitting`.
 """
 
+import math
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, ClassVar
@@ -19,6 +20,10 @@ import numpy as np
 _AT_ZERO = 1.5**0.5
 # NumPy refuses Poisson means over about 9e18. Noise is below float32's rounding long before this.
 _MAX_COUNTS = 1e15
+# Of speckle: that of a single look, and a tenth more for the error of its estimate.
+MAX_CONTRAST = 1.1
+# Float32 holds the square of the exponential of this.
+_MAX_LOG = 40
 
 
 def tents(values: np.ndarray, count: int) -> np.ndarray:
@@ -99,6 +104,44 @@ class PoissonGaussian(Curve):
 
 
 @dataclass(frozen=True)
+class Speckle(Curve):
+    """Multiplicative noise over a floor: the variance is u² + floor², u = contrast · (x − zero).
+
+    The VST is asinh(u / floor) / contrast, which is a logarithm well above the floor. The mean of L
+    looks has a gamma distribution and a contrast of 1 / √L (Goodman, "Some fundamental properties
+    of speckle", 1976). Its logarithm has the bias ψ(L) − log L and the variance ψ′(L), with ψ the
+    digamma function. The first terms of their series are used.
+    """
+
+    kind = "speckle"
+    contrast: float  # σ over the intensity
+    floor: float  # σ at the intensity of zero; at most one
+
+    def deviation(self, x: np.ndarray) -> np.ndarray:
+        return np.hypot(self._multiplied(x), self.floor)
+
+    def vst(self, x: np.ndarray) -> np.ndarray:
+        return (np.arcsinh(self._multiplied(x) / self.floor) - self._origin) / self._log_deviation
+
+    def inverse_vst(self, stabilised: np.ndarray) -> np.ndarray:
+        logs = (stabilised * self._log_deviation + self._origin).clip(-_MAX_LOG, _MAX_LOG)
+        unbiased = self.floor * math.exp(self.contrast**2 / 2 + self.contrast**4 / 12)
+        return (unbiased * np.sinh(logs) - self._multiplied(0.0)) / self.contrast
+
+    def _multiplied(self, x: Any) -> Any:
+        """u. The variance at x = 0 is one, which fixes the zero."""
+        return self.contrast * x + math.sqrt(1 - self.floor**2)
+
+    @property
+    def _origin(self) -> float:
+        return math.acosh(1 / self.floor)
+
+    @property
+    def _log_deviation(self) -> float:
+        return math.sqrt(self.contrast**2 + self.contrast**4 / 2 + self.contrast**6 / 6)
+
+
+@dataclass(frozen=True)
 class Nonparametric(Curve):
     """Any shape, as a camera's tone curve gives: log σ is linear between knots, flat beyond."""
 
@@ -137,6 +180,9 @@ def curve_from_values(values: dict[str, Any]) -> Curve:
             return SignalIndependent()
         case {"kind": "photons", "size": size} if 0 < size < np.inf:
             return PoissonGaussian(size)
+        case {"kind": "speckle", "contrast": contrast, "floor": floor}:
+            if 0 < contrast <= MAX_CONTRAST and 0 < floor <= 1:
+                return Speckle(contrast, floor)
         case {"kind": "tones", "knots": knots, "logs": logs}:
             table = np.asarray_chkfinite([knots, logs], float)
             if np.diff(table[0]).min() > 0:

@@ -20,14 +20,14 @@ from dictlearn_cli.noise.fitting import (
     Fitter,
     LineFitter,
     choose,
-    deviance,
     fit_constant,
     fit_nonparametric,
     fit_shared,
+    fit_speckle,
 )
 from dictlearn_cli.noise.model import Noise
 from dictlearn_cli.noise.sample import Sample
-from dictlearn_cli.noise.spectrum import levels_of
+from dictlearn_cli.noise.spectrum import levels_of, shrunk_to_white
 from dictlearn_cli.noise.validity import has_palette
 from dictlearn_cli.settings.restoration import DenoiseSettings
 
@@ -39,10 +39,13 @@ _CLEAN_ODDS = -1.5
 # Noise is also left if it is under this share of the power in nine blocks of ten, and its level has
 # this expected error: it is then likely to be fine texture. Round guesses.
 _BURIED_SHARE, _UNCERTAIN_ERROR = 0.3, 0.35
-# The misfit of a flat spectrum past which noise counts as correlated: 10% in its bands' levels.
-_MIN_CORRELATION = 0.02
+# The RMS error of the log spectrum that is measured in white noise. The sites of a raw picture are
+# read out apart, so there it takes more to believe in a correlation. Both were chosen by trial.
+_SCATTER, _RAW_SCATTER = 0.04, 0.25
 # The weakest opponent channel counts as at least this share of the strongest. A round guess.
 _MIN_BALANCE = 0.1
+# A model has few parameters, so it is fitted to this many blocks at most. A round guess.
+_FITTED_BLOCKS = 2048
 # The blocks of one cell.
 _MIN_BLOCKS = 4
 
@@ -71,7 +74,7 @@ def estimate_group(
     blocks, _, shares = sample.blocks()
     if len(blocks) < _MIN_BLOCKS:
         return GroupEstimate(None, 1)
-    inputs, unit = features(blocks, sample.area)
+    inputs, unit = features(blocks, sample.area, sample.flatness())
     groups = network.memberships(inputs[..., 1], np.stack([blocks.positions] * len(inputs)))
     predicted = network.forward(network.shipped_weights(), inputs, groups)
     error = (
@@ -85,7 +88,7 @@ def estimate_group(
     # Invalid pixels were filled in and hold no noise, so a block has only its valid share of it.
     powers = np.exp(predicted.powers.astype(float)) * unit[:, None] / shares
     logs = predicted.spectrum.mean(axis=0) if len(inputs) == 3 else predicted.spectrum[:, 0]
-    noise = _fit_model(sample, blocks, powers, np.exp(logs.astype(float)), settings, raw)
+    noise = fit_model(sample, blocks, powers, np.exp(logs.astype(float)), settings, raw)
     return GroupEstimate(noise, error)
 
 
@@ -105,7 +108,7 @@ def true_noise(noisy: np.ndarray, clean: np.ndarray) -> Noise:
     blocks = Blocks.of(sample.cells, sample.positions)
     varying = np.flatnonzero(np.ptp(blocks.pixels, axis=1).any(axis=0))
     powers, spectrum = powers_of(values[..., varying], sample.scale)
-    noise = _fit_model(sample, blocks[varying], powers, spectrum, DenoiseSettings())
+    noise = fit_model(sample, blocks[varying], powers, spectrum, DenoiseSettings())
     return replace(noise, frame=noisy.shape[:2])
 
 
@@ -114,10 +117,13 @@ def powers_of(values: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray, np.nda
     powers = (values[:, 1:] ** 2).mean(axis=1) + RESOLUTION**2
     spread = np.sqrt(powers.mean(axis=1))
     opponent = np.tensordot(opponent_axes(spread * scale), values / spread[:, None, None], 1)
-    return powers, (opponent**2).mean(axis=2) + RESOLUTION
+    # The spectrum is that after the VST, so the noisiest blocks must not outweigh the others.
+    weights = 1 / np.maximum((powers / spread[:, None] ** 2).mean(axis=0) / 2, 1)
+    spectrum = opponent**2 @ weights / len(weights) + RESOLUTION
+    return powers, spectrum / spectrum[:, 1:].mean()
 
 
-def _fit_model(
+def fit_model(
     sample: Sample,
     blocks: Blocks,
     powers: np.ndarray,
@@ -127,14 +133,11 @@ def _fit_model(
 ) -> Noise:
     """The model for the `powers` (C, n) of the noise in some blocks, and its `spectrum` (C, 64)."""
     model, gain, offset = settings.noise, settings.gain, settings.offset
+    chosen = np.linspace(0, len(blocks) - 1, min(len(blocks), _FITTED_BLOCKS)).astype(int)
+    blocks, powers = blocks[chosen], powers[:, chosen]
     means = blocks.means.astype(float)
     centre = means.mean(axis=1)
     typical = sample.typical + sample.scale * centre
-    spectrum = spectrum / spectrum[:, 1:].mean()
-    correlated = deviance(levels_of(spectrum) ** 2).mean() > _MIN_CORRELATION
-    if correlated := "correlated" in model or (correlated and model == "auto"):
-        low = levels_of(spectrum)[:, :1]
-        spectrum *= np.maximum(_MIN_BALANCE * low.max() / low, 1) ** 2
     # All channels in one unit, so that a gain means the same in each.
     unit = sample.scale.max()
     ratios = np.maximum(sample.scale / unit, RESOLUTION)[:, None]
@@ -147,14 +150,24 @@ def _fit_model(
     elif model == "auto":
         fitters, positions = [fit_constant, LineFitter()], blocks.positions
         if not raw:
-            fitters.append(fit_nonparametric)
+            fitters += [fit_speckle, fit_nonparametric]
     _, fits, field = choose(channels, positions, fitters)
     offsets = (typical - typical.mean()) / unit
     if raw and field is None and (shared := fit_shared(channels, offsets, fitters)):
         fits, typical = [shared] * len(fits), np.full_like(typical, typical.mean())
     spread = unit * np.array([fit.spread for fit in fits])
     curves = tuple(fit.curve for fit in fits)
-    return Noise(typical, spread, curves, spectrum if correlated else np.ones_like(spectrum), field)
+    return Noise(typical, spread, curves, _believed(spectrum, model, raw), field)
+
+
+def _believed(spectrum: np.ndarray, model: str, raw: bool) -> np.ndarray:
+    """The measured spectrum (C, 64), shrunk toward white by as much as it may be in error."""
+    if model in ("white", "poisson"):
+        return np.ones_like(spectrum)
+    low = levels_of(spectrum)[:, :1]
+    spectrum = spectrum * np.maximum(_MIN_BALANCE * low.max() / low, 1) ** 2
+    scatter = 0 if "correlated" in model else _RAW_SCATTER if raw else _SCATTER
+    return shrunk_to_white(spectrum, scatter)
 
 
 def _from_differences(sample: Sample, gain: float | None) -> GroupEstimate:

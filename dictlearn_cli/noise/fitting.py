@@ -19,10 +19,12 @@ from typing import NamedTuple
 import numpy as np
 
 from dictlearn_cli.noise.curves import (
+    MAX_CONTRAST,
     Curve,
     Nonparametric,
     PoissonGaussian,
     SignalIndependent,
+    Speckle,
     tents,
 )
 
@@ -31,6 +33,8 @@ _KNOTS, _FIELD_SIDE = 6, 4
 # The penalty for each of a candidate's first two parameters. It is the misfit of an error of 7% in
 # σ, which a denoiser hardly feels.
 _PENALTY = 0.01
+# Those of each curve, beside its level. Speckle's floor counts as half, since it is bounded.
+_PARAMETERS = {SignalIndependent: 0, PoissonGaussian: 1, Speckle: 1.5, Nonparametric: _KNOTS - 1}
 # p/v is capped here, so that a few outlying blocks cannot set the fit. A round guess.
 _MAX_RATIO = 6
 # The weight, in blocks, of a ridge penalty that pulls each knot to their mean. A round guess.
@@ -41,7 +45,10 @@ _STEEPEST = 0.25
 # Colours whose variances differ by this factor, at this quantile of their blocks, have been white
 # balanced. Guesses: a smaller factor would be met by texture alone.
 _WHITE_BALANCED, _FLAT_QUANTILE = 1.9, 0.1
-# Of reweighted least squares for a line. A round guess.
+# The floor of speckle is at least this share of σ in the darkest block. The logarithm would
+# otherwise throw the pixels near zero far out. A round guess.
+_MIN_FLOOR = 0.5
+# Of reweighted least squares. A round guess.
 _ROUNDS = 5
 
 
@@ -100,6 +107,28 @@ class LineFitter:
 def _slope(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float:
     squares = weights @ x**2
     return float(weights @ (x * y) / squares) if squares > 0 else 0.0
+
+
+def fit_speckle(measured: BlockPowers) -> Fit:
+    """The variance `a + b t + c t²` at t above the darkest block; a constant if it is no speckle."""
+    above = measured.means - measured.means.min()
+    terms, variances = above ** np.c_[:3], measured.powers
+    for _ in range(_ROUNDS):
+        weighted = terms / variances
+        a, b, c = np.linalg.lstsq(
+            weighted @ weighted.T, weighted @ _ratios(measured.powers, variances), rcond=0
+        )[0]
+        if c <= 0:
+            return fit_constant(measured)
+        a, c = max(a, measured.powers.min()), min(c, MAX_CONTRAST**2)
+        # In the terms of `Speckle`, a = u² + floor² and b = 2 u √c at the darkest block.
+        darkest = np.clip(b / (2 * c**0.5), 0, (a * (1 - _MIN_FLOOR**2)) ** 0.5)
+        variances = np.array([a, 2 * darkest * c**0.5, c]) @ terms
+    factor = min(_ratios(measured.powers, variances).mean(), MAX_CONTRAST**2 / c)
+    floor = (a - darkest**2) ** 0.5
+    spread = np.hypot(darkest - c**0.5 * measured.means.min(), floor)
+    curve = Speckle(min(float(factor * c) ** 0.5, MAX_CONTRAST), float(floor / spread))
+    return Fit(spread * factor**0.5, curve, variances * factor)
 
 
 def fit_nonparametric(measured: BlockPowers) -> Fit:
@@ -164,7 +193,7 @@ def choose(
             fitter(measured._replace(powers=measured.powers / factors)) for measured in channels
         ]
         misfit = deviance(powers / factors / [fit.variances for fit in fits]).mean()
-        extra = 0 if fitter is fit_constant else _KNOTS - 1 if fitter is fit_nonparametric else 1
+        extra = max(_PARAMETERS[type(fit.curve)] for fit in fits)
         cost = misfit + _penalty(extra) + _penalty(0 if field is None else field.size)
         return Choice(cost, fits, field)
 
@@ -183,7 +212,7 @@ def choose(
     return min(choices, key=lambda choice: choice.cost)
 
 
-def _penalty(parameters: int) -> float:
+def _penalty(parameters: float) -> float:
     return _PENALTY * min(parameters, 2)
 
 

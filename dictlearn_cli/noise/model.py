@@ -22,13 +22,16 @@ from dictlearn_cli.noise.curves import (
     Curve,
     PoissonGaussian,
     SignalIndependent,
+    Speckle,
     curve_from_values,
     tents,
 )
-from dictlearn_cli.noise.spectrum import BLOCK, coloured, levels_of
+from dictlearn_cli.noise.spectrum import BLOCK, coloured, levels_of, roughness
 
 # Values are clipped at this many σ. Float32 has 7 digits, so further out it cannot hold the noise.
 FARTHEST = 1e7
+# The `roughness` of a spectrum whose neighbours correlate by 0.1. A round guess.
+_NEARLY_WHITE = 0.14
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,8 @@ class Noise:
 
     @property
     def is_correlated(self) -> bool:
-        return bool(np.ptp(self.powers) > 0)
+        """Whether it is too far from white for methods that need independent pixels."""
+        return roughness(self.powers) > _NEARLY_WHITE
 
     def scaled(self, strength: float) -> "Noise":
         return replace(self, powers=self.powers * strength**2)
@@ -142,14 +146,17 @@ class Noise:
             unit = coloured(rng.standard_normal(clean.shape), self.powers)
             return clean + self.deviation(clean) * (unit @ opponent_axes(self.spread))
         drawn = self._per_channel("draw", self.centred(clean), rng) * self._field_factor(clean)
-        return clean + self.spread * np.sqrt(self.powers[:, 0]) * drawn
+        return clean + self.spread * np.sqrt(self.powers.mean(axis=1)) * drawn
 
     def describe(self) -> dict[str, Any]:
         """For `--json`. `sigma` is the RMS noise at the typical intensity, in the image's units."""
         variance = self.powers.mean(axis=1) @ opponent_axes(self.spread).astype(float) ** 2
-        sigma = self.spread * np.sqrt(variance if self.is_correlated else self.powers[:, 0])
+        sigma = self.spread * np.sqrt(variance if self.is_correlated else self.powers.mean(axis=1))
         kinds = ["poisson"] * bool(self.gain.any()) + ["correlated"] * self.is_correlated
         report = {"model": "-".join(kinds) or "white", "sigma": sigma}
+        contrast = [curve.contrast if isinstance(curve, Speckle) else 0 for curve in self.curves]
+        if any(contrast):
+            report["contrast"] = contrast * (sigma / self.spread)
         if self.gain.any():
             gain, most = self.gain * (sigma / self.spread) ** 2, np.finfo(float).max
             with np.errstate(over="ignore"):

@@ -46,7 +46,7 @@ def memberships(ranks: np.ndarray, positions: np.ndarray) -> np.ndarray:
 
 
 def forward(weights: dict[str, Any], features: Any, groups: Any, xp: Any = np) -> Prediction:
-    """From `features` (C, n, 62), and `groups` from `memberships`. `xp` is NumPy or PyTorch."""
+    """From `features` (C, n, 69), and `groups` from `memberships`. `xp` is NumPy or PyTorch."""
 
     def layer(name: str, values: Any) -> Any:
         return values @ weights[name] + weights[f"{name} bias"]

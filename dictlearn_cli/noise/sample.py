@@ -93,6 +93,14 @@ class Sample:
         typical, scale = self.typical[chosen], self.scale[chosen]
         return replace(self, cells=cells, valid=valid, typical=typical, scale=scale)
 
+    def flatness(self) -> np.ndarray:
+        """How much of the sample is constant, and in how many colours: a screenshot has several."""
+        blocks = Blocks.of(self.cells, self.positions)
+        valid = Blocks.of(self.valid, self.positions).pixels.all(axis=(0, 1))
+        constant = valid & ~np.ptp(blocks.pixels, axis=1).any(axis=0)
+        colours = np.unique(blocks.pixels[:, 0, constant].sum(axis=0))
+        return np.array([3 * np.sqrt(constant.mean()), 2 * np.log1p(min(len(colours), 8))])
+
     def blocks(self) -> UsableBlocks:
         """The blocks in which noise can be measured: mostly valid, and not constant."""
         # Before the noise is known, the range of a flat cell stands in for it.

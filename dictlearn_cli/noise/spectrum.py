@@ -44,6 +44,30 @@ def levels_of(powers: np.ndarray) -> np.ndarray:
     return np.sqrt(powers @ _BAND_MEANS)
 
 
+def roughness(powers: np.ndarray) -> float:
+    """How far spectra (C, 64) are from white: the standard deviation of their logarithm.
+
+    A small correlation ρ between neighbours along one axis gives √2 ρ.
+    """
+    return float(np.log(powers[:, 1:]).std())
+
+
+def shrunk_to_white(powers: np.ndarray, scatter: float) -> np.ndarray:
+    """Spectra with a mean of one, by the positive-part James-Stein rule on their logarithm.
+
+    Those no rougher than the `scatter` of a measurement become white. Rough ones hardly change.
+    """
+    measured = roughness(powers)
+    shrunk = powers ** (1 - (scatter / measured) ** 2 if measured > scatter else 0)
+    return shrunk / shrunk[:, 1:].mean()
+
+
+def interpolation(length: int) -> np.ndarray:
+    """Weights (8, length) that interpolate a block's frequencies at those of a whole line."""
+    positions = np.arange(length) * BLOCK / length
+    return np.array([np.interp(positions, np.arange(BLOCK), one) for one in np.eye(BLOCK)])
+
+
 def patch_covariance(powers: np.ndarray, size: int) -> np.ndarray:
     """The covariance (C, size², size²) of such noise in a patch no larger than a block."""
     atoms = _BASIS.reshape(-1, BLOCK, BLOCK)[:, :size, :size].reshape(BLOCK**2, -1)
@@ -53,14 +77,14 @@ def patch_covariance(powers: np.ndarray, size: int) -> np.ndarray:
 def coloured(white: np.ndarray, powers: np.ndarray) -> np.ndarray:
     """White noise (H, W, C) filtered to about the spectrum `powers` (C, 64)."""
 
-    def interpolation(frequencies: np.ndarray) -> np.ndarray:
+    def at_fourier(frequencies: np.ndarray) -> np.ndarray:
         """Weights (8, n) that interpolate the DCT's frequencies at those of the FFT."""
         positions = 2 * BLOCK * np.abs(frequencies)
         return np.array([np.interp(positions, np.arange(BLOCK), one) for one in np.eye(BLOCK)])
 
     height, width, _ = white.shape
-    down, across = interpolation(np.fft.fftfreq(height)), interpolation(np.fft.rfftfreq(width))
-    grid, every = powers.reshape(-1, BLOCK, BLOCK), interpolation(np.fft.fftfreq(width))
+    down, across = at_fourier(np.fft.fftfreq(height)), at_fourier(np.fft.rfftfreq(width))
+    grid, every = powers.reshape(-1, BLOCK, BLOCK), at_fourier(np.fft.fftfreq(width))
     variances = down.mean(axis=1) @ grid @ every.mean(axis=1)
     response = np.sqrt(down.T @ grid @ across * (powers.mean(axis=1) / variances)[:, None, None])
     spectrum = np.fft.rfft2(np.moveaxis(white, 2, 0)) * response

@@ -16,6 +16,7 @@ import numpy as np
 
 from dictlearn_cli.noise.curves import PoissonGaussian
 from dictlearn_cli.noise.model import Noise
+from dictlearn_cli.noise.spectrum import BLOCK, interpolation
 from dictlearn_cli.restore.stabilised import Stabilised
 
 # The σ of the blurs that are tried, in pixels and in planes: from almost none to almost a mean.
@@ -27,11 +28,13 @@ _PHOTONS = 3
 _POOLING = 0.25
 # The range of λ; round guesses. Below it the result is just the blur, and above it just the counts.
 _MIN_SHARE, _MAX_SHARE = 0.1, 0.9
+# The frequencies at which the spectrum is weighted. Enough to resolve the widest blur.
+_LINE = 64
 
 
 def may_be_low(noise: Noise) -> bool:
     """Whether the noise is that of photons, and a typical pixel has few."""
-    if noise.is_correlated or not noise.gain.all():
+    if not noise.gain.all():
         return False
     return bool(np.mean(noise.spread / noise.gain) < _MAX_SHARE * _PHOTONS**0.5)
 
@@ -45,7 +48,7 @@ class PilotMix:
     def fit(cls, image: np.ndarray, noise: Noise) -> "PilotMix | None":
         """For (N, H, W, C) without invalid pixels. None if it has enough photons."""
         counts = (image - noise.typical) / noise.gain + (noise.spread / noise.gain) ** 2
-        blur = _best_blur(counts)
+        blur = _best_blur(counts, noise.powers.mean(axis=0) / noise.powers.mean())
         pilot = _blurred(counts, blur).clip(0)
         # The intensity is weighted by itself, since bright spots on black are not low counts.
         intensity = np.sum(pilot**2) / max(pilot.sum(), 1)
@@ -75,13 +78,14 @@ def _blurred(image: np.ndarray, blur: tuple[float, ...]) -> np.ndarray:
     return gaussian_filter(image, blur, axes=(0, 1, 2))
 
 
-def _best_blur(counts: np.ndarray) -> tuple[float, ...]:
+def _best_blur(counts: np.ndarray, spectrum: np.ndarray) -> tuple[float, ...]:
     """The blur B with the least unbiased estimate of its squared error, which less a constant is
 
         mean (y − B y)² + 2 b mean(y)
 
-    where b is the weight of a pixel in its own blur. B multiplies each cosine coefficient by a
-    gain, so one transform serves for all blurs.
+    where b is the mean of B's gains, weighted by the noise's `spectrum` (64,). For white noise that
+    is the weight of a pixel in its own blur. B multiplies each cosine coefficient by a gain, so one
+    transform serves for all blurs.
     """
     from scipy.fft import dctn
 
@@ -93,7 +97,10 @@ def _best_blur(counts: np.ndarray) -> tuple[float, ...]:
         """Σ power · gain^exponent, for each depth and width."""
         return along**exponent @ np.einsum("nyw,wy->nw", power @ across.T**exponent, down**exponent)
 
-    centre_weight = np.outer(along.mean(axis=1), 1 / (2 * np.pi * _WIDTHS**2))
+    line = _gains(_WIDTHS, _LINE) @ interpolation(_LINE).T
+    line /= line.sum(axis=1, keepdims=True)
+    excess = np.einsum("wy,yx,wx->w", line, spectrum.reshape(BLOCK, BLOCK), line)
+    centre_weight = np.outer(along.mean(axis=1), excess / (2 * np.pi * _WIDTHS**2))
     risks = passed(2) - 2 * passed(1) + 2 * centre_weight * counts.mean()
     depth, width = np.unravel_index(risks.argmin(), risks.shape)
     return float(depths[depth]), float(_WIDTHS[width]), float(_WIDTHS[width])

@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dictlearn_cli.noise.model import Noise
-from dictlearn_cli.noise.spectrum import BLOCK, RADIUS
+from dictlearn_cli.noise.spectrum import BLOCK, RADIUS, interpolation
 from dictlearn_cli.restore.denoisers.base import Denoiser
 
 # P @ _RINGS is P̄. Each ring is about one coefficient wide.
@@ -34,7 +34,7 @@ class Whitening(Denoiser[Noise]):
         powers, isotropic = _spectra(noise)
         factors = (isotropic / powers).clip(1 / _MAX_FACTOR, _MAX_FACTOR)
         whitened = replace(noise, powers=noise.powers * factors)
-        down, across = map(_interpolation, noisy.shape[1:3])
+        down, across = map(interpolation, noisy.shape[1:3])
         response = (down.T @ np.sqrt(factors).reshape(BLOCK, BLOCK) @ across)[..., None]
         response = (response * noise.levels[:, 0] / whitened.levels[:, 0]).astype(np.float32)
         return _filtered(self.inner(_filtered(noisy, response), whitened), 1 / response)
@@ -50,12 +50,6 @@ def _spectra(noise: Noise) -> tuple[np.ndarray, np.ndarray]:
     """P and P̄, for the 64 cosines of a block."""
     powers = noise.relative_powers.mean(axis=0)
     return powers, np.r_[powers[0], powers @ _RINGS[:, 1:]]
-
-
-def _interpolation(length: int) -> np.ndarray:
-    """Weights (8, length) that interpolate a block's frequencies at those of a whole line."""
-    positions = np.arange(length) * BLOCK / length
-    return np.array([np.interp(positions, np.arange(BLOCK), one) for one in np.eye(BLOCK)])
 
 
 def _filtered(image: np.ndarray, response: np.ndarray) -> np.ndarray:
