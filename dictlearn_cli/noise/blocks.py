@@ -133,7 +133,7 @@ def _log_kurtosis(squares: np.ndarray) -> np.ndarray:
 
 
 def _pixel_features(pixels: np.ndarray, spread: np.ndarray) -> list[np.ndarray]:
-    """What a spectrum hides: clipping, equal neighbours, single photons, smooth gaps and corners."""
+    """What a spectrum hides: clipping, equal neighbours, single photons, smooth patches."""
     found = []
     for end in np.min, np.max:
         at_end = pixels == end(pixels, axis=(1, 2), keepdims=True)
@@ -155,7 +155,7 @@ def _pixel_features(pixels: np.ndarray, spread: np.ndarray) -> list[np.ndarray]:
 
 
 def _log_distinct(pixels: np.ndarray) -> np.ndarray:
-    """The log share (C,) of distinct values among a few hundred: low for a palette or few photons."""
+    """The log share (C,) of distinct values among a few hundred. Palettes and counts have few."""
     some = np.sort(pixels[..., :: pixels.shape[-1] // 64 + 1][:, ::9].reshape(len(pixels), -1))
     return np.log((1 + np.count_nonzero(np.diff(some), axis=1)) / some.shape[1])
 

@@ -35,6 +35,12 @@ def tents(values: np.ndarray, count: int) -> np.ndarray:
 class Curve:
     kind: ClassVar[str]  # its name in stored denoisers
 
+    def __post_init__(self) -> None:
+        # One of NumPy's own floats would turn float32 arrays into float64.
+        for name, value in vars(self).items():
+            if isinstance(value, np.floating):
+                object.__setattr__(self, name, float(value))
+
     def deviation(self, x: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
@@ -79,10 +85,6 @@ class PoissonGaussian(Curve):
 
     kind = "photons"
     size: float  # of one photon
-
-    def __post_init__(self) -> None:
-        # One of NumPy's own floats would turn float32 arrays into float64.
-        object.__setattr__(self, "size", float(self.size))
 
     def deviation(self, x: np.ndarray) -> np.ndarray:
         return np.sqrt(np.maximum(1 + self.size * x, 0))

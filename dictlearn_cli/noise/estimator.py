@@ -41,7 +41,7 @@ _CLEAN_ODDS = -1.5
 _BURIED_SHARE, _UNCERTAIN_ERROR = 0.3, 0.35
 # The RMS error of the log spectrum that is measured in white noise. The sites of a raw picture are
 # read out apart, so there it takes more to believe in a correlation. Both were chosen by trial.
-_SCATTER, _RAW_SCATTER = 0.04, 0.25
+_SCATTER, _RAW_SCATTER = 0.07, 0.25
 # The weakest opponent channel counts as at least this share of the strongest. A round guess.
 _MIN_BALANCE = 0.1
 # A model has few parameters, so it is fitted to this many blocks at most. A round guess.

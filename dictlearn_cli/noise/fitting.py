@@ -110,7 +110,7 @@ def _slope(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float:
 
 
 def fit_speckle(measured: BlockPowers) -> Fit:
-    """The variance `a + b t + c t²` at t above the darkest block; a constant if it is no speckle."""
+    """The variance `a + b t + c t²` at t above the darkest block; a constant unless c > 0."""
     above = measured.means - measured.means.min()
     terms, variances = above ** np.c_[:3], measured.powers
     for _ in range(_ROUNDS):

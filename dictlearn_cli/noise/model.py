@@ -150,9 +150,11 @@ class Noise:
 
     def describe(self) -> dict[str, Any]:
         """For `--json`. `sigma` is the RMS noise at the typical intensity, in the image's units."""
-        variance = self.powers.mean(axis=1) @ opponent_axes(self.spread).astype(float) ** 2
-        sigma = self.spread * np.sqrt(variance if self.is_correlated else self.powers.mean(axis=1))
-        kinds = ["poisson"] * bool(self.gain.any()) + ["correlated"] * self.is_correlated
+        is_coloured, variance = bool(np.ptp(self.powers) > 0), self.powers.mean(axis=1)
+        sigma = self.spread * np.sqrt(
+            variance @ opponent_axes(self.spread).astype(float) ** 2 if is_coloured else variance
+        )
+        kinds = ["poisson"] * bool(self.gain.any()) + ["correlated"] * is_coloured
         report = {"model": "-".join(kinds) or "white", "sigma": sigma}
         contrast = [curve.contrast if isinstance(curve, Speckle) else 0 for curve in self.curves]
         if any(contrast):
@@ -162,7 +164,7 @@ class Noise:
             with np.errstate(over="ignore"):
                 floor = sigma * (sigma - gain / sigma * self.typical)
             report |= {"gain": gain, "floor": floor.clip(-most, most)}
-        if self.is_correlated:
+        if is_coloured:
             report["bands"] = self.levels * self.spread.mean()
         varies = ["brightness"] * any(curve != SignalIndependent() for curve in self.curves)
         if varies := varies + ["place"] * (self.field is not None):

@@ -48,6 +48,24 @@ def test_blurred_noise_gives_its_band_levels(grey, rng):
     np.testing.assert_allclose(found["bands"], band_levels(noise), rtol=0.2)
 
 
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_faint_correlation_is_measured(grey, rng, axis):
+    white = rng.normal(0, 40, grey.shape)
+    noise = (white + 0.2 * np.roll(white, 1, axis))[..., None]
+    found = estimate_joint_noise(grey[..., None] + noise).describe()
+    np.testing.assert_allclose(found["bands"], band_levels(noise), rtol=0.07)
+
+
+@pytest.mark.parametrize("looks", [1])
+def test_speckle_is_found_and_removed_at_every_intensity(rng, looks):
+    clean = np.tile(np.repeat([0.01, 0.1, 1], 48), (128, 1))
+    noisy = clean * rng.gamma(looks, 1 / looks, clean.shape)
+    found = estimate_joint_noise(noisy[..., None]).describe()
+    assert found["contrast"] == [pytest.approx(looks**-0.5, rel=0.15)]
+    errors = (denoise(noisy, quality="draft") / clean - 1).reshape(128, 3, 48)[..., 12:-12]
+    assert np.sqrt(np.mean(errors**2, axis=(0, 2))).max() < 0.3 * looks**-0.5
+
+
 @pytest.mark.parametrize("model", ["white", "poisson", "correlated", "poisson-correlated"])
 def test_the_model_can_be_chosen(grey, rng, model):
     noisy = 4.0 * rng.poisson(grey / 4)[..., None]

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dictlearn_cli.noise.colours import opponent_axes
-from dictlearn_cli.noise.curves import Nonparametric, PoissonGaussian, SignalIndependent
+from dictlearn_cli.noise.curves import Nonparametric, PoissonGaussian, SignalIndependent, Speckle
 from dictlearn_cli.noise.estimate import UNLIKE, ChannelGroup, NoiseEstimate, estimate_noise
 from dictlearn_cli.noise.estimator import true_noise
 from dictlearn_cli.noise.model import Noise
@@ -22,6 +22,7 @@ MODELS = {
     "photons": replace(
         WHITE, curves=tuple(PoissonGaussian(spread / 120) for spread in WHITE.spread)
     ),
+    "speckle": replace(WHITE, curves=tuple(Speckle(one / 120, 0.1) for one in WHITE.spread)),
     "tones": replace(WHITE, curves=(HUMP,) * 3),
     "field": replace(WHITE, field=np.array([[-0.5, 0.5], [0, 0.3]]), frame=(192, 192)),
     "grain": replace(WHITE, powers=np.tile(np.choose(BAND + 1, [3, 3, 1.5, 0.5]), (3, 1))),
@@ -40,6 +41,7 @@ def test_drawn_noise_is_stabilised_and_fitted_back(name, rng):
     )
     fitted = true_noise(noisy, RAMP)
     assert fitted.describe()["model"] == noise.describe()["model"]
+    assert type(fitted.curves[0]) is type(noise.curves[0])
     assert np.abs(np.log(fitted.deviation(RAMP) / noise.deviation(RAMP) / level)).mean() < 0.06
 
 
@@ -103,6 +105,17 @@ def test_curves_are_stored_under_the_names_that_released_denoisers_use():
 @given(st.floats(-30, 30))
 def test_the_slope_of_a_vst_is_one_over_the_deviation(x):
     ends = np.array([x - 0.01, x + 0.01])
-    for curve in SignalIndependent(), PoissonGaussian(0.02), HUMP:
+    for curve in SignalIndependent(), PoissonGaussian(0.02), Speckle(0.1, 0.3), HUMP:
         slope = np.diff(curve.vst(ends))[0] / 0.02
         assert slope * curve.deviation(np.array(x)) == pytest.approx(1, rel=0.04)
+
+
+@pytest.mark.parametrize("looks", [1, 4.4, 30])
+@pytest.mark.parametrize("intensity", [0.01, 1, 50])
+def test_the_logarithm_stabilises_speckle_and_its_inverse_is_unbiased(rng, looks, intensity):
+    contrast = looks**-0.5
+    noise = Noise(np.ones(1), np.full(1, contrast), (Speckle(contrast, 1e-5),), np.ones((1, 64)))
+    stabilised = noise.normalise(intensity * rng.gamma(looks, 1 / looks, (100_000, 1)))
+    assert stabilised.std() == pytest.approx(1, abs=0.03)
+    mean = stabilised.mean(axis=0, dtype=float)
+    assert noise.restore(mean)[0] == pytest.approx(intensity, rel=0.02)

@@ -15,4 +15,4 @@ def test_the_chosen_blur_is_about_the_best_against_the_truth(rng, widths):
         return np.std(gaussian_filter(counts, blur, axes=(0, 1, 2)) - intensity)
 
     least = min(error((depth, width, width)) for depth in _DEPTHS for width in _WIDTHS)
-    assert error(_best_blur(counts)) < 1.02 * least
+    assert error(_best_blur(counts, np.ones(64))) < 1.02 * least
