@@ -30,7 +30,6 @@ from dictlearn_cli.io.formats import IMAGE_FORMATS, SIGNATURE_BYTES, SIGNATURES,
 from dictlearn_cli.io.seal import BLANK, PNG_SECOND_CHUNK
 from dictlearn_cli.io.truncation import (
     DICOM_START,
-    FITS_BLOCK_BYTES,
     FITS_START,
     JPEG_START,
     MRC_HEADER_BYTES,
@@ -38,6 +37,7 @@ from dictlearn_cli.io.truncation import (
     PNG_START,
     TIFF_STARTS,
     FirstTiffPage,
+    fits_header,
     mrc_extended_bytes,
 )
 
@@ -183,12 +183,7 @@ def _from_mark(file: BinaryIO) -> bytes:
 
 
 def _of_fits(file: BinaryIO | gzip.GzipFile) -> bytes:
-    header = b""
-    while (block := file.read(FITS_BLOCK_BYTES)) and block.isascii():
-        header += block
-        if b"END".ljust(_CARD_BYTES) in block:
-            break
-    if not (found := FITS_RECORD.search(header)):
+    if not (found := FITS_RECORD.search(fits_header(file))):
         return b""
     return MARK + b"".join(re.findall(rb"HISTORY (.{72})", found[1])).rstrip() + b"\n"
 

@@ -5,8 +5,9 @@ import os
 import re
 import struct
 from contextlib import suppress
+from gzip import GzipFile
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO, BinaryIO
 
 PNG_START, PNG_END = b"\x89PNG", b"\0\0\0\0IEND\xaeB`\x82"
 JPEG_START, JPEG_END = b"\xff\xd8", b"\xff\xd9"
@@ -31,6 +32,8 @@ PEEK_BYTES = 4096
 # Large files are read in blocks of this size, which bounds the memory in use.
 BLOCK_BYTES = 2**20
 _NPY_HEADER = re.compile(rb"(?s)\x93NUMPY.{4}.*?'.[a-z](\d+)'.*?\((.*?)\).*?\n")
+_FITS_SIZE = re.compile(rb"(BITPIX|NAXIS\d*|[PG]COUNT) *= *([-+]?\d+)")
+MAX_FITS_HEADER_BYTES = 2**24  # a round figure: 200,000 cards
 _UNFINISHED_RECORD = re.compile(rb"dictlearn provenance: [ -~]*\Z")
 
 
@@ -55,7 +58,7 @@ def ends_properly(file: BinaryIO) -> bool | None:
     if re.match(MRC_START, start):
         return None if size > MRC_HEADER_BYTES + mrc_extended_bytes(start) else False
     if start.startswith(FITS_START):
-        return size % FITS_BLOCK_BYTES == 0
+        return ends_with_an_hdu(file)
     if start[4:8] == b"ftyp":
         return _ends_with_a_box(file, size)
     if start.startswith((PNG_START, JPEG_START)):
@@ -108,6 +111,37 @@ def _has_all_dicom_pixels(file: BinaryIO, size: int, end: bytes) -> bool:
     return False
 
 
+def fits_header(file: IO[bytes] | GzipFile) -> bytes:
+    """The blocks of the header that begins here; nothing if it lacks its end."""
+    header = b""
+    while (block := file.read(FITS_BLOCK_BYTES)) and len(header) < MAX_FITS_HEADER_BYTES:
+        header += block
+        if re.match(rb"(?s)(?:.{80})*?END {5}", block):
+            return header
+    return b""
+
+
+def ends_with_an_hdu(file: IO[bytes]) -> bool | None:
+    """FITS is a row of headers, each with the size of its data (standard 4.0, section 4.4.1)."""
+    file.seek(start := 0)
+    while header := fits_header(file):
+        cards = (_FITS_SIZE.match(header, at) for at in range(0, len(header), 80))
+        numbers = {card[1]: int(card[2]) for card in cards if card}
+        sides = [numbers.get(b"NAXIS%d" % at, 0) for at in range(1, numbers.get(b"NAXIS", 0) + 1)]
+        values = math.prod(sides[b"GROUPS  =" in header :]) if sides else 0
+        values = numbers.get(b"GCOUNT", 1) * (numbers.get(b"PCOUNT", 0) + values)
+        end = start + len(header) + max(values, 0) * abs(numbers.get(b"BITPIX", 0)) // 8
+        start = end + -end % FITS_BLOCK_BYTES
+        file.seek(end - 1)
+        if len(last := file.read(start - end + 1)) <= start - end:
+            return None if last else False  # Some programs do not fill up the last block.
+        following = file.read(8)
+        if following != b"XTENSION":
+            return None if following else True
+        file.seek(start)
+    return False
+
+
 def _ends_with_a_box(file: BinaryIO, size: int) -> bool | None:
     """HEIF is a row of boxes, each beginning with its length. One below 8 is a code for another."""
     at = 0
@@ -116,7 +150,7 @@ def _ends_with_a_box(file: BinaryIO, size: int) -> bool | None:
         if (length := int.from_bytes(file.read(4))) < 8:
             return None
         at += length
-    return at == size
+    return at == size if at >= size else None
 
 
 class FirstTiffPage:

@@ -22,6 +22,7 @@ TRAIN = "train a.png --steps 1 --atoms 8"
 IMAGES = [
     *(f"o.{suffix}" for suffix in ("png", "jpg", "tif", "ome.tif", "webp", "bmp", "gif", "pgm")),
     *("o.npy", "o.nii", "o.nii.gz", "o.h5:/image"),
+    *("o.fits", "o.fits.gz", "o.mrc", "o.dcm", "o.avif", "o.heic"),
 ]
 # A command line, and a file that it writes.
 WRITERS = [

@@ -27,7 +27,7 @@ from dictlearn_cli.io.images.layout import Layout, Region
 from dictlearn_cli.io.images.samples import keep_nodata_apart
 from dictlearn_cli.io.images.scaling import Scaling
 from dictlearn_cli.io.stored_provenance import FITS_RECORD, fits_cards
-from dictlearn_cli.io.truncation import BLOCK_BYTES, FITS_BLOCK_BYTES
+from dictlearn_cli.io.truncation import BLOCK_BYTES, FITS_BLOCK_BYTES, ends_with_an_hdu
 from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.files import ReadSettings
 
@@ -62,8 +62,10 @@ class FitsFrames(FrameReader):
         with ExitStack() as stack:
             opener: Any = gzip.open if is_gzipped(file) else open
             self.file = stack.enter_context(opener(file, "rb"))
+            if ends_with_an_hdu(self.file) is False:  # astropy would leave out what is missing.
+                raise ValueError("it is cut short")
+            self.file.seek(0)
             self.hdus = stack.enter_context(fits.open(self.file, do_not_scale_image_data=True))
-            self._refuse_if_cut_short()
             images = [at for at, hdu in enumerate(self.hdus) if _is_image(hdu)]
             measured = [at for at in images if not ANCILLARY.fullmatch(self.hdus[at].name.upper())]
             self.images = measured or images
@@ -88,17 +90,6 @@ class FitsFrames(FrameReader):
         if values.dtype.kind == "f" and (blank := _blank(header)) is not None:
             values[stored == blank] = np.nan
         return values
-
-    def _refuse_if_cut_short(self) -> None:
-        """astropy would leave out the extensions that are missing."""
-        *_, last = self.hdus
-        place = last.fileinfo()
-        # Some programs do not fill up the last block.
-        self.file.seek(place["datLoc"] + max(place["datSpan"] - FITS_BLOCK_BYTES, -1))
-        has_data = self.file.read(1)
-        self.file.seek(place["datLoc"] + place["datSpan"])
-        if not has_data or self.file.read(8) == b"XTENSION":
-            raise ValueError("it is cut short")
 
 
 def list_images(file: Path) -> list[str]:
@@ -201,12 +192,13 @@ def _write_image(
         blank = int(layout.nodata or 0) - int(scaling.intercept) if has_blank else None
     else:
         scaling, blank = _scaling(old), _blank(old)
+    colour = layout.colour
     if old is None:  # The samples of a pixel become planes.
         axes = layout.frame_axes + layout.sample_axis * (layout.frame_shape[2] > 1) + "YX"
         layout = replace(layout, shape=tuple(map(layout.size, axes)), axes=axes)
         frames = _as_planes(frames, layout)
     header = _restructured(old or fits.Header(), scaling.stored, layout.shape, file.tell() == 0)
-    if old is None and layout.shape[:-2] == (3,) and not layout.colour:
+    if old is None and layout.shape[:-2] == (3,) and not colour:
         header["CTYPE3"] = "PLANE"
     for key, value, default in ("BSCALE", scaling.slope, 1), ("BZERO", scaling.intercept, 0):
         if header.get(key, default) != value:
@@ -217,6 +209,8 @@ def _write_image(
         header["BLANK"] = blank
     file.write(_encoded(header, writing))
     for values in in_array_order(layout, frames, scratch):
+        if values.dtype.kind == "f" and layout.nodata is not None:
+            values = np.where(values == layout.nodata, np.nan, values)
         stored = scaling.to_stored(values)
         if blank is not None and values.dtype.kind == "f":
             exact = (values - scaling.intercept) / scaling.slope
