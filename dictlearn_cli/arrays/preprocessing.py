@@ -20,6 +20,7 @@ class Preprocessing:
         """Patches (n, m), channels last → float32 signals (n, m), means (n, channels), norms (n,).
 
         A step that is off gives means of 0 or norms of 1. Flat patches become zeros of norm 1.
+        NaN marks a missing value and stays; the mean and the norm are estimated from the others.
         """
         signals = np.array(patches, np.float32, order="C")
         means = np.zeros((len(signals), channels), np.float32)
@@ -36,7 +37,20 @@ class Preprocessing:
             norms = row_norms(signals)
             norms[norms == 0] = 1
             signals /= norms[:, None]
+        # NaN has spread to whatever was measured, which finds its patches at no cost.
+        if len(rows := np.flatnonzero(np.isnan(norms + means.sum(axis=1)))):
+            signals[rows], means[rows], norms[rows] = self._incomplete(patches[rows], channels)
         return signals, means, norms
+
+    def _incomplete(self, patches: np.ndarray, channels: int) -> tuple[np.ndarray, ...]:
+        known = ~np.isnan(patches)
+        means = known_means(patches, known, channels) * self.remove_mean
+        signals = patches - np.tile(means, patches.shape[1] // channels)
+        norms = np.ones(len(patches))
+        if self.normalize:
+            norms = whole_norms(signals)
+            norms[norms == 0] = 1
+        return signals / norms[:, None], means, norms
 
     @staticmethod
     def undo(signals: np.ndarray, means: np.ndarray, norms: np.ndarray) -> np.ndarray:
@@ -56,6 +70,24 @@ def fill_missing(patches: np.ndarray, missing: np.ndarray, channels: int) -> Non
         sums = values.sum(axis=1, dtype=float, where=known, keepdims=True)
         means = sums / known.sum(axis=1, keepdims=True).clip(1)
         patches[rows, channel::channels] = np.where(known, values, means)
+
+
+def known_means(patches: np.ndarray, known: np.ndarray, channels: int) -> np.ndarray:
+    """The float64 mean (n, channels) of the known values of each channel, or 0 if it has none."""
+    by_channel = (len(patches), -1, channels)
+    known = np.broadcast_to(known, patches.shape).reshape(by_channel)
+    sums = np.einsum("npc->nc", np.where(known, patches.reshape(by_channel), 0), dtype=np.float64)
+    return sums / np.count_nonzero(known, axis=1).clip(1)
+
+
+def whole_norms(rows: np.ndarray) -> np.ndarray:
+    """The norm that each row would have if its NaN values were as large as its others."""
+    norms = row_norms(rows)
+    if len(incomplete := np.flatnonzero(np.isnan(norms))):
+        known = ~np.isnan(rows[incomplete])
+        weights = rows.shape[1] / np.count_nonzero(known, axis=1).clip(1)
+        norms[incomplete] = row_norms(np.where(known, rows[incomplete], 0)) * np.sqrt(weights)
+    return norms
 
 
 def row_norms(rows: np.ndarray) -> np.ndarray:

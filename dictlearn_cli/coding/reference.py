@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from dictlearn_cli.arrays.preprocessing import known_means
 from dictlearn_cli.compute.devices import Array, namespace_of
 
 # A move below this share of the largest entry is float32 rounding (about 8 times its epsilon).
@@ -35,6 +36,20 @@ def fista(
         last_t, t = t, (1 + math.sqrt(1 + 4 * t * t)) / 2
         extrapolated = codes + (last_t - 1) / t * (codes - last)
     return codes
+
+
+def restricted(rows: np.ndarray, known: np.ndarray, free_means: int = 0) -> np.ndarray:
+    """Signals or atoms (n, n_features) as a solver sees them if only the `known` features count.
+
+    They are zero elsewhere, and scaled to make up for that. If the means of `free_means` channels
+    are fitted along with the code, each channel is centred on its known values.
+    """
+    rows = np.where(known, rows, 0)
+    if free_means:
+        rows = known * (
+            rows - np.tile(known_means(rows, known, free_means), len(known) // free_means)
+        )
+    return rows * math.sqrt(len(known) / max(known.sum(), 1))
 
 
 def omp(signal: np.ndarray, atoms: np.ndarray, sparsity: int) -> np.ndarray:

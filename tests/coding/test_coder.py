@@ -62,8 +62,6 @@ def test_shapes_that_do_not_fit_never_reach_a_kernel(problem):
         Coder(atoms, CASES["omp"]).code(signals[:, 1:])
     with pytest.raises(ValueError, match="mask"):
         Coder(atoms, CASES["omp"]).code(signals, known=np.ones((1, 25), bool))
-    with pytest.raises(ValueError, match="mask"):
-        Coder(atoms, CASES["fista"]).code(signals, known=signals > 0)
 
 
 def test_sparse_codes_act_as_their_dense_matrix(problem):

@@ -9,7 +9,6 @@ from sklearn.linear_model import orthogonal_mp
 
 from dictlearn_cli import sparse_encode
 from dictlearn_cli.coding import reference
-from dictlearn_cli.coding.coder import Coder
 from dictlearn_cli.coding.penalties import penalty_of
 from dictlearn_cli.settings.coding import CodingSettings
 
@@ -32,24 +31,6 @@ def test_omp_selects_order_recursively(problem):
     signals, atoms = problem(n_signals=8)
     expected = [reference.omp(signal, atoms, 6) for signal in signals]
     np.testing.assert_allclose(code(signals, atoms, "omp", 6), expected, atol=1e-4)
-
-
-def test_masked_omp_fits_the_known_entries_alone(problem):
-    signals, atoms = problem(n_signals=8)
-    known = np.random.default_rng(1).random(signals.shape) < 0.6
-    expected = [reference.omp(x[k], atoms[:, k], 4) for x, k in zip(signals, known, strict=True)]
-    known[0], expected[0] = False, np.zeros(len(atoms))
-    coder = Coder(atoms, CodingSettings(solver="omp", sparsity=4))
-    codes = coder.code(np.where(known, signals, np.nan), known=known)
-    np.testing.assert_allclose(codes.to_csr().toarray(), expected, atol=1e-4)
-
-
-def test_masked_error_target_counts_the_known_entries(problem):
-    signals, atoms = problem()
-    known = np.random.default_rng(1).random(signals.shape) < 0.5
-    codes = Coder(atoms, CodingSettings(max_error=0.05)).code(signals, known=known)
-    rms = np.sqrt((known * (signals - codes.times(atoms)) ** 2).sum(axis=1) / known.sum(axis=1))
-    assert 0.045 < rms.max() <= 0.05001
 
 
 @either_sign

@@ -13,6 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from dictlearn_cli.coding.dense import SMALLEST_NORM
+from dictlearn_cli.coding.kernels.masked import (
+    Masks,
+    Restricted,
+    compute_gram_row,
+    restrict_to_signal,
+)
 from dictlearn_cli.compute.compiled import kernel, loop, read_only
 from dictlearn_cli.compute.simd import (
     LANES,
@@ -43,6 +49,8 @@ class UnitAtoms(NamedTuple):
     inverse_norms: np.ndarray  # (padded,)
     tags: np.ndarray  # (padded,): each atom's number
     tag_bits: int  # the bits that those need
+    # For signals with missing values. `gram` and `inverse_norms` then change with the signal.
+    masks: Masks | None = None
 
     @classmethod
     def of(cls, atoms: np.ndarray, ridge: float = 0, group_size: int = 1) -> "UnitAtoms":
@@ -62,6 +70,13 @@ class UnitAtoms(NamedTuple):
         _prepare(read_only(atoms), float(ridge), group_size, unit.reshape(length, -1), prepared)
         return prepared
 
+    def with_masks(
+        self, known: np.ndarray, free_means: int, ridge: float, group_size: int, space: Restricted
+    ) -> "UnitAtoms":
+        """The atoms for one call of a kernel, on signals of which the `known` values count."""
+        masks = Masks(known, free_means, ridge, group_size, self.panels, self.inverse_norms, space)
+        return self._replace(gram=space.gram, inverse_norms=space.inverse_norms, masks=masks)
+
 
 class Block(NamedTuple):
     """The signals that a kernel is working through."""
@@ -79,12 +94,30 @@ class Block(NamedTuple):
 @loop
 def correlate(signals: np.ndarray, row: int, atoms: UnitAtoms, block: Block) -> int:
     """The slot in `block` of a signal and its correlations. Rows must be asked for in order."""
-    if row % BLOCK == 0:
+    _correlate(signals, row, atoms, block, atoms.masks)
+    return row % BLOCK
+
+
+@loop
+def need_gram_row(masks: Masks | None, atom: int) -> None:
+    """Call this before an atom's row of the Gram matrix is first read for a signal."""
+    if masks is not None:
+        compute_gram_row(masks, atom)
+
+
+@loop
+def _correlate(
+    signals: np.ndarray, row: int, atoms: UnitAtoms, block: Block, masks: Masks | None
+) -> None:
+    # Numba drops a branch on None when it compiles, but only if that None is an argument.
+    if masks is not None:
+        correlations = block.correlations[row % BLOCK]
+        block.norms[row % BLOCK] = restrict_to_signal(masks, row, signals[row], correlations)
+    elif row % BLOCK == 0:
         for slot in range(min(BLOCK, len(signals) - row)):
             block.norms[slot] = _normalize(signals[row + slot], block.signals[slot])
         for panel in range(len(atoms.panels)):
             _multiply(block.signals, atoms.panels, panel, block.correlations)
-    return row % BLOCK
 
 
 @loop

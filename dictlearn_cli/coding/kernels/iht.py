@@ -16,7 +16,7 @@ import numpy as np
 from dictlearn_cli.coding.dense import DEPENDENCE_TOL, MIN_COEFFICIENT, MIN_IMPROVEMENT
 from dictlearn_cli.coding.kernels.atoms import BLOCK, Block, UnitAtoms, correlate, write_code
 from dictlearn_cli.coding.kernels.candidates import HUGE, NO_SCORE, find_candidates, take_best
-from dictlearn_cli.coding.kernels.omp import INTERLEAVED, Pursuit, pursue
+from dictlearn_cli.coding.kernels.omp import Pursuit, interleaved, pursue
 from dictlearn_cli.coding.kernels.support import (
     Support,
     add,
@@ -49,8 +49,8 @@ def iht(
     """Code each signal with the best support that it reaches."""
     indices, values, counts = codes
     _reset(work, 0)
-    for first in range(0, len(signals), INTERLEAVED):
-        for turn in range(pursue(signals, first, atoms, block, start, sparsity, 0.0, None)):
+    for first in range(0, len(signals), interleaved(atoms.masks)):
+        for turn in range(pursue(signals, first, atoms, block, start, sparsity, 0.0)):
             row, state = first + turn, start.states[turn]
             correlations, norm = block.correlations[row % BLOCK], block.norms[row % BLOCK]
             code = start.members[turn], start.values[turn], state.count

@@ -14,14 +14,15 @@ import numpy as np
 from dictlearn_cli.coding.dense import CORRELATION_TOL, DEPENDENCE_TOL, RIDGE
 from dictlearn_cli.coding.kernels.atoms import (
     BLOCK,
-    PANEL,
     STRIDE,
     TOO_WIDE,
     Block,
     UnitAtoms,
     correlate,
+    need_gram_row,
     write_code,
 )
+from dictlearn_cli.coding.kernels.masked import Masks
 from dictlearn_cli.compute.compiled import kernel, loop
 from dictlearn_cli.compute.simd import (
     LANES,
@@ -91,12 +92,11 @@ def omp(
     codes: tuple,
     sparsity: int,
     max_error: float,
-    known: np.ndarray | None,
 ) -> None:
-    """Code each signal. Where the mask `known` is false, signals are zero and do not count."""
+    """Code each signal."""
     indices, values, counts = codes
-    for first in range(0, len(signals), INTERLEAVED):
-        for turn in range(pursue(signals, first, atoms, block, work, sparsity, max_error, known)):
+    for first in range(0, len(signals), interleaved(atoms.masks)):
+        for turn in range(pursue(signals, first, atoms, block, work, sparsity, max_error)):
             row = first + turn
             code = work.members[turn], work.values[turn], work.states[turn].count
             out = indices[row], values[row]
@@ -112,20 +112,19 @@ def pursue(
     work: Pursuit,
     sparsity: int,
     max_error: float,
-    known: np.ndarray | None,
 ) -> int:
     """Leave in `work` the codes of the signals from `first` on. Returns how many it took."""
-    turns = min(INTERLEAVED, len(signals) - first)
+    turns = min(interleaved(atoms.masks), len(signals) - first)
     for turn in range(turns):
         slot = correlate(signals, first + turn, atoms, block)
         allowed = max_error / max(block.norms[slot], 1e-100)
-        _start(work, turn, atoms, block.correlations[slot], allowed, known, first + turn)
+        _start(work, turn, atoms, block.correlations[slot], allowed)
     busy = True
     while busy:
         busy = False
         for turn in range(turns):
             if work.states[turn].upcoming != FINISHED:
-                _step(work, turn, atoms, sparsity, known, first + turn)
+                _step(work, turn, atoms, sparsity)
                 busy = True
     for turn in range(turns):
         _back_substitute(work, turn)
@@ -133,36 +132,26 @@ def pursue(
 
 
 @loop
+def interleaved(masks: Masks | None) -> int:
+    """How many signals take turns. Restricted atoms serve one at a time."""
+    return INTERLEAVED if masks is None else 1
+
+
+@loop
 def _start(
-    work: Pursuit,
-    turn: int,
-    atoms: UnitAtoms,
-    correlations: np.ndarray,
-    allowed: float,
-    known: np.ndarray | None,
-    row: int,
+    work: Pursuit, turn: int, atoms: UnitAtoms, correlations: np.ndarray, allowed: float
 ) -> None:
     """Begin with no atom. `allowed` is the RMS error at which to stop."""
-    n_known = n_features = atoms.panels.shape[1]
     best, state = splat(0), work.states[turn]
     for start in range(0, len(correlations), LANES):
-        energy = splat(1)
-        if known is not None:
-            energy, n_known = splat(0), 0
-            for feature in range(n_features):
-                entries = load(atoms.panels, (start // PANEL, feature, start % PANEL))
-                energy += np.float32(known[row, feature]) * entries * entries
-                n_known += known[row, feature]
         correlation = load(correlations, start)
-        best = _record(work, turn, atoms, start, correlation, energy * (1 + RIDGE), best)
-    state.count, state.error, state.target = 0, 1, n_known * allowed**2
+        best = _record(work, turn, atoms, start, correlation, splat(1) * (1 + RIDGE), best)
+    state.count, state.error, state.target = 0, 1, atoms.panels.shape[1] * allowed**2
     state.upcoming = tag_of(max_lanes(best), atoms.tag_bits) if state.target < 1 else FINISHED
 
 
 @loop
-def _step(
-    work: Pursuit, turn: int, atoms: UnitAtoms, sparsity: int, known: np.ndarray | None, row: int
-) -> None:
+def _step(work: Pursuit, turn: int, atoms: UnitAtoms, sparsity: int) -> None:
     """Add the chosen atom if it lowers the error and, unless that is enough, choose the next."""
     state = work.states[turn]
     atom, count = state.upcoming, state.count
@@ -178,11 +167,9 @@ def _step(
     put(work.values, (turn, count), correlation * scale)
     put(work.inverse_squares, (turn, count), scale)
     state.count, state.error = count + 1, max(state.error - correlation**2 * scale, MIN_ERROR)
+    need_gram_row(atoms.masks, atom)
     if count + 1 < sparsity and state.error > state.target:
         products = atoms.gram[np.uint64(atom)]
-        if known is not None:
-            products = work.basis[turn, count]
-            _masked_products(atoms.panels, atom, known[row], products)
         put(work.outside, (turn, atom), 0)
         best = _project_out(work, turn, atoms, count, products)
         state.upcoming = tag_of(max_lanes(best), atoms.tag_bits)
@@ -243,20 +230,6 @@ def _record(
     store(work.outside, (turn, start), outside)
     score = select(outside > DEPENDENCE_TOL, abs(correlation) * rough_inverse_root(outside), 0)
     return keep_best(best, score, load(atoms.tags, start), atoms.tag_bits)
-
-
-@loop
-def _masked_products(panels: np.ndarray, atom: int, known: np.ndarray, out: np.ndarray) -> None:
-    """One atom's row of the Gram matrix, over the known features only."""
-    own = panels[atom // PANEL]
-    for panel in range(len(panels)):
-        left = right = splat(0)
-        for feature in range(len(own)):
-            weight = np.float32(known[feature]) * own[feature, atom % PANEL]
-            left += weight * load(panels, (panel, feature, 0))
-            right += weight * load(panels, (panel, feature, LANES))
-        store(out, panel * PANEL, left)
-        store(out, panel * PANEL + LANES, right)
 
 
 @loop

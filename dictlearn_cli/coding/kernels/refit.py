@@ -19,22 +19,34 @@ ROUNDS_PER_ATOM = 10
 
 
 @kernel
-def refit(signals: np.ndarray, atoms: np.ndarray, codes: tuple, positive: bool) -> None:
-    """Change the indices, values and counts of `codes` in place. The atoms have any norm."""
+def refit(
+    signals: np.ndarray,
+    atoms: np.ndarray,
+    codes: tuple,
+    positive: bool,
+    known: np.ndarray | None,
+    free_means: int,
+) -> None:
+    """Change the indices, values and counts of `codes` in place. The atoms have any norm.
+
+    With `known`, only those values count, and `free_means` is as in `masked.Masks`.
+    """
     indices, values, counts = codes
     width = indices.shape[1]
     gram, factor = np.empty((width, width)), np.empty((width, width))
     vectors, free = np.empty((3, width)), np.empty(width, np.bool_)
     for row in range(len(signals)):
-        count = counts[row]
+        count, signal = counts[row], signals[row]
         code, correlations = vectors[0, :count], vectors[1, :count]
         for entry in range(count):
             atom = atoms[indices[row, entry]]
-            code[entry], correlations[entry] = values[row, entry], _product(atom, signals[row])
+            code[entry] = values[row, entry]
+            correlations[entry] = _known_product(atom, signal, known, row, free_means)
             for other in range(entry + 1):
-                gram[entry, other] = gram[other, entry] = _product(atom, atoms[indices[row, other]])
+                product = _known_product(atom, atoms[indices[row, other]], known, row, free_means)
+                gram[entry, other] = gram[other, entry] = product
             free[entry] = True
-        rounding = CORRELATION_TOL * math.sqrt(_product(signals[row], signals[row]))
+        rounding = CORRELATION_TOL * math.sqrt(_product(signal, signal))
         for _ in range(ROUNDS_PER_ATOM * count):
             move = vectors[2]
             for entry in range(count):
@@ -57,6 +69,29 @@ def _product(left: np.ndarray, right: np.ndarray) -> float:
     total = 0.0
     for place in range(len(left)):
         total += np.float64(left[place]) * right[place]
+    return total
+
+
+@loop
+def _known_product(
+    left: np.ndarray, right: np.ndarray, known: np.ndarray | None, row: int, free_means: int
+) -> float:
+    """The product over the known values, each channel centred there if the means are free."""
+    if known is None:
+        return _product(left, right)
+    total, channels = 0.0, max(free_means, 1)
+    for channel in range(channels):
+        count = left_sum = right_sum = 0.0
+        for place in range(channel, len(left), channels):
+            counted = np.float64(known[row, place])
+            total += counted * left[place] * right[place]
+            left_sum, right_sum = (
+                left_sum + counted * left[place],
+                right_sum + counted * right[place],
+            )
+            count += counted
+        if free_means and count:
+            total -= left_sum * right_sum / count
     return total
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dictlearn_cli.coding.dense import RIDGE
-from dictlearn_cli.coding.kernels.atoms import TOO_WIDE, UnitAtoms
+from dictlearn_cli.coding.kernels.atoms import TOO_WIDE, UnitAtoms, need_gram_row
 from dictlearn_cli.coding.kernels.candidates import HUGE
 from dictlearn_cli.compute.compiled import loop
 from dictlearn_cli.compute.simd import (
@@ -56,6 +56,7 @@ def residual_correlation(
     work: Support, size: int, atoms: UnitAtoms, atom: int, correlations: np.ndarray
 ) -> float:
     """The correlation of one atom with the residual of the solution. It prepares for `add`."""
+    need_gram_row(atoms.masks, atom)
     explained = 0 * load(work.solution, 0)
     for start in range(0, size + 1, LANES):
         store(work.products, start, gather(atoms.gram[np.uint64(atom)], work.members, start))

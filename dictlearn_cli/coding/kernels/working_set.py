@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dictlearn_cli.coding.dense import CORRELATION_TOL
-from dictlearn_cli.coding.kernels.atoms import STRIDE, TOO_WIDE, UnitAtoms
+from dictlearn_cli.coding.kernels.atoms import STRIDE, TOO_WIDE, UnitAtoms, need_gram_row
 from dictlearn_cli.coding.kernels.candidates import HUGE, NO_SCORE, residual_correlations
 from dictlearn_cli.compute.compiled import loop
 from dictlearn_cli.compute.simd import (
@@ -145,6 +145,7 @@ def admit(
     for entrant in range(admitted):
         slot = item(work.gaps, entrant)
         atom = item(work.members, slot)
+        need_gram_row(atoms.masks, atom)
         for other in range(end):
             keep_rolled()
             product = item(atoms.gram, (atom, item(work.members, other)))

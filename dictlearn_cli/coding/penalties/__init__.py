@@ -11,8 +11,8 @@ from dictlearn_cli.coding.kernels.atoms import UnitAtoms
 from dictlearn_cli.compute.devices import Array
 from dictlearn_cli.settings.coding import CodingSettings
 
-# kernel(signals, atoms, known, out) fills `out`: the indices, values and counts of `SparseCodes`.
-Kernel = Callable[[np.ndarray, UnitAtoms, np.ndarray | None, tuple], None]
+# kernel(signals, atoms, out) fills `out`: the indices, values and counts of `SparseCodes`.
+Kernel = Callable[[np.ndarray, UnitAtoms, tuple], None]
 
 
 class Penalty(ABC):

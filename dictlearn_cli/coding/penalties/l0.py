@@ -40,9 +40,7 @@ class Sparsity(Penalty):
     def kernel(self) -> Kernel:
         return self._solve_greedily
 
-    def _solve_greedily(
-        self, signals: np.ndarray, atoms: UnitAtoms, known: np.ndarray | None, out: tuple
-    ) -> None:
+    def _solve_greedily(self, signals: np.ndarray, atoms: UnitAtoms, out: tuple) -> None:
         settings, given = self.settings, (signals, atoms, scratch(Block.empty, atoms))
         # More atoms than features cannot lower the error further.
         sparsity = min(settings.sparsity or signals.shape[1], signals.shape[1])
@@ -50,7 +48,7 @@ class Sparsity(Penalty):
         thresholding = settings.chosen_solver == "iht"
         if not (thresholding or settings.positive_codes):
             pursuit = scratch(Pursuit.empty, atoms, out[0].shape[1])
-            omp(*given, pursuit, out, sparsity, max_error, known)
+            omp(*given, pursuit, out, sparsity, max_error)
             return
         support = scratch(Support.empty, atoms, capacity_for(out))
         if not settings.positive_codes:

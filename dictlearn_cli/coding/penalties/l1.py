@@ -41,9 +41,7 @@ class Lasso(Shrinkage):
     def kernel(self) -> Kernel:
         return self.fista if self.settings.chosen_solver == "fista" else self._active_set
 
-    def _active_set(
-        self, signals: np.ndarray, atoms: UnitAtoms, _known: object, out: tuple
-    ) -> None:
+    def _active_set(self, signals: np.ndarray, atoms: UnitAtoms, out: tuple) -> None:
         work = scratch(Block.empty, atoms), scratch(Support.empty, atoms, capacity_for(out))
         problem = self.settings.lam or 0.0, bool(self.settings.positive_codes)
         active_set(signals, atoms, *work, out, *problem)

@@ -11,7 +11,7 @@ from dictlearn_cli.settings.warning import warn
 
 
 class Shrinkage(Penalty):
-    def fista(self, signals: np.ndarray, atoms: UnitAtoms, _known: object, out: tuple) -> None:
+    def fista(self, signals: np.ndarray, atoms: UnitAtoms, out: tuple) -> None:
         settings, max_iterations = self.settings, self.settings.coding_iterations
         work = scratch(Block.empty, atoms), scratch(WorkingSet.empty, atoms, capacity_for(out))
         problem = Problem(
