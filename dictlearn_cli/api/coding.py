@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dictlearn_cli.api.arrays import checked_matrix
+from dictlearn_cli.api.arrays import checked_matrix, checked_signals
 from dictlearn_cli.coding.coder import Coder
 from dictlearn_cli.compute.parallel import thread_count
 from dictlearn_cli.settings.coding import CodingSettings
@@ -21,6 +21,7 @@ def sparse_encode(
     signals: ArrayLike,
     atoms: ArrayLike | str | os.PathLike[str],
     *,
+    mask: ArrayLike | None = None,
     penalty: str | None = None,
     lam: float | None = None,
     sparsity: int | None = None,
@@ -38,6 +39,9 @@ def sparse_encode(
         signals: (n_signals, n_features), taken as they are, with no preprocessing.
         atoms: (n_atoms, n_features), of any norm; or a dictionary's file; or "dct", the cosines of
             square patches or, if n_features is no square, of vectors.
+        mask: non-zero where a value is missing, in the shape of `signals` or of one signal. So is
+            what a `numpy.ma` array masks. A code then fits the known values, whose squared error
+            is scaled up by n_features / n_known; `codes @ atoms` estimates the others.
         penalty: "l1" minimises ½‖x − aD‖² + lam ‖a‖₁. "group" has lam times the sum of the groups'
             Euclidean norms instead. "l0" minimises ‖x − aD‖² with at most `sparsity` non-zeros.
             It is "l1" unless the other arguments imply another.
@@ -61,7 +65,7 @@ def sparse_encode(
         penalty, lam, sparsity, solver, max_error, positive_codes, ridge, group_size, refit
     )
     threads = thread_count(RunSettings(threads=threads).threads)
-    signals = checked_matrix(signals, "signals", threads)
+    signals, known = checked_signals(signals, mask, threads)
     if isinstance(atoms, str | os.PathLike):
         from dictlearn_cli.api.loading import atoms_named
 
@@ -72,11 +76,11 @@ def sparse_encode(
             f"atoms of shape {atoms.shape} cannot code signals of shape {signals.shape}; "
             "both are rows of the same length, and there is at least one atom"
         )
-    rms = _rms(signals) if settings.follows_data else 0.0
+    rms = _rms(signals, known) if settings.follows_data else 0.0
     settings = settings.resolved(len(atoms), atoms.shape[1], rms)
-    return Coder(atoms, settings).code(signals, threads).to_csr(threads)
+    return Coder(atoms, settings).code(signals, threads, known).to_csr(threads)
 
 
-def _rms(signals: np.ndarray) -> float:
+def _rms(signals: np.ndarray, known: np.ndarray | None) -> float:
     energy = np.einsum("ij,ij->", signals, signals, dtype=np.float64)
-    return float(np.sqrt(energy / max(signals.size, 1)))
+    return float(np.sqrt(energy / max(signals.size if known is None else known.sum(), 1)))

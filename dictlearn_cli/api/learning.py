@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dictlearn_cli.api.arrays import checked_matrix
+from dictlearn_cli.api.arrays import checked_matrix, checked_signals
 from dictlearn_cli.compute.parallel import thread_count
 from dictlearn_cli.models.dictionary.learner import Learner
 from dictlearn_cli.optimise.state import TrainingState
@@ -50,6 +50,7 @@ def learn_atoms(
     signals: ArrayLike,
     n_atoms: int,
     *,
+    mask: ArrayLike | None = None,
     penalty: str | None = None,
     lam: float | None = None,
     sparsity: int | None = None,
@@ -91,7 +92,7 @@ def learn_atoms(
     Args:
         signals: (n_signals, n_features), taken as they are, with no preprocessing.
         n_atoms: the number of atoms to learn.
-        penalty, lam, sparsity, solver, max_error, ridge, group_size, positive_codes: as in
+        mask, penalty, lam, sparsity, solver, max_error, ridge, group_size, positive_codes: as in
             `sparse_encode`.
         init: the first atoms, as an array (n_atoms, n_features) or a dictionary's file; or
             "patches" (some of the signals), "dct" or "noise".
@@ -119,7 +120,8 @@ def learn_atoms(
         SamplingSettings(seed=seed).seed,
     )
     threads = thread_count(RunSettings(threads).threads)
-    signals = checked_matrix(signals, "signals")
+    signals, known = checked_signals(signals, mask, threads)
+    signals = signals if known is None else np.where(known, signals, np.nan)
     first = None if start in STARTS else _first_atoms(init, (plan.n_atoms, signals.shape[1]))
     learner = Learner(signals, plan, threads)
     state = learner.start(first)

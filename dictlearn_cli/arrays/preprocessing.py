@@ -52,6 +52,10 @@ class Preprocessing:
             norms[norms == 0] = 1
         return signals / norms[:, None], means, norms
 
+    def free_means(self, channels: int) -> int:
+        """How many means are fitted along with the code of a patch that has missing values."""
+        return channels if self.remove_mean else 0
+
     @staticmethod
     def undo(signals: np.ndarray, means: np.ndarray, norms: np.ndarray) -> np.ndarray:
         """The inverse of `apply`."""
@@ -62,22 +66,25 @@ class Preprocessing:
         return patches
 
 
-def fill_missing(patches: np.ndarray, missing: np.ndarray, channels: int) -> None:
-    """Set the missing values of patches (n, m) to the mean of the others in their channel, or 0."""
-    rows = np.flatnonzero(missing.any(axis=1))
-    for channel in range(channels):
-        values, known = patches[rows, channel::channels], ~missing[rows, channel::channels]
-        sums = values.sum(axis=1, dtype=float, where=known, keepdims=True)
-        means = sums / known.sum(axis=1, keepdims=True).clip(1)
-        patches[rows, channel::channels] = np.where(known, values, means)
-
-
 def known_means(patches: np.ndarray, known: np.ndarray, channels: int) -> np.ndarray:
     """The float64 mean (n, channels) of the known values of each channel, or 0 if it has none."""
     by_channel = (len(patches), -1, channels)
     known = np.broadcast_to(known, patches.shape).reshape(by_channel)
     sums = np.einsum("npc->nc", np.where(known, patches.reshape(by_channel), 0), dtype=np.float64)
     return sums / np.count_nonzero(known, axis=1).clip(1)
+
+
+def known_residuals(
+    differences: np.ndarray, known: np.ndarray, free_means: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rows (n, m) with 0 where they are not known, and the means that were taken out of them.
+
+    Those are (n, free_means) means of the known values of each channel, or else (n, 1) zeros.
+    """
+    channels = max(free_means, 1)
+    means = known_means(differences, known, channels).astype(differences.dtype) * bool(free_means)
+    centred = differences - np.tile(means, differences.shape[1] // channels)
+    return np.where(known, centred, 0), means
 
 
 def whole_norms(rows: np.ndarray) -> np.ndarray:

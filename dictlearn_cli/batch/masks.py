@@ -25,8 +25,10 @@ from dictlearn_cli.settings.errors import SettingsError
 # The mask of `a.jpg` is `a_mask.*`, or else `a-mask.*`, and so on.
 ENDINGS = ("_mask", "-mask", ".mask", "")
 
+Masks = dict[Input, Path | None]  # inputs, each with its mask
 
-def match_masks(inputs: Sequence[Input], mask: str | None) -> dict[Input, Path | None]:
+
+def match_masks(inputs: Sequence[Input], mask: str | None) -> Masks:
     """The inputs that are not masks themselves, each with its mask.
 
     A file is the mask of them all, and a container has one for each image of another. In a folder,
@@ -44,7 +46,7 @@ def match_masks(inputs: Sequence[Input], mask: str | None) -> dict[Input, Path |
     else:
         matched = dict.fromkeys(inputs, Path(mask))
     masks = {_location(path) for path in set(matched.values())}
-    images: dict[Input, Path | None] = {
+    images: Masks = {
         image: path for image, path in matched.items() if _location(image.path) not in masks
     }
     return images or dict(matched)

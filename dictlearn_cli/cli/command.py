@@ -47,6 +47,10 @@ INVALID_MASK = File(
     "An image whose non-zero pixels are left as they are and affect nothing; or a folder with a "
     "mask for each input, named like it."
 )
+MISSING_MASK = File(
+    "An image whose non-zero pixels count as missing; or a folder with a mask for each input, "
+    "named like it."
+)
 
 
 def command(

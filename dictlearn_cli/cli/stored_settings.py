@@ -37,7 +37,7 @@ def refuse_unused(call: Call) -> None:
     """Refuse settings that mean nothing for vectors, or for whole images."""
     shape = call.settings(ShapeSettings)
     if call.settings(VectorSettings).vectors:
-        cause, unused = "vectors", ["stride", "axes", "nodata", "mask"]
+        cause, unused = "vectors", ["stride", "axes", "mask"]
         unused += ["patch-size"] * shape.whole + ["gray", "color"] * (shape.size is None)
     else:
         cause, unused = f"patch-size {WHOLE}", ["stride"] * shape.whole

@@ -71,7 +71,8 @@ class Coder:
             return self._code_all(read_only(signals), None, threads)
         if known.shape != signals.shape:
             raise ValueError(f"a mask of shape {known.shape} does not fit {signals.shape} signals")
-        codes, complete = SparseCodes.zeros(len(signals), 0, self.n_atoms), known.all(axis=1)
+        codes = SparseCodes.zeros(len(signals), 0, self.n_atoms)
+        complete = np.asarray(known.all(axis=1))
         if complete.any():
             codes = codes.with_rows(complete, self.code(signals[complete], threads))
         if not complete.all():

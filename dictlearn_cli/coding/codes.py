@@ -71,6 +71,13 @@ class SparseCodes:
         _add_atoms(self.indices, self.values, self.counts, read_only(atoms), signals)
         return signals
 
+    def to_dense(self) -> np.ndarray:
+        """The codes as float32 (n_signals, n_atoms)."""
+        dense = np.zeros((len(self), self.n_atoms), np.float32)
+        used = np.arange(self.width) < self.counts[:, None]
+        dense[np.nonzero(used)[0], self.indices[used]] = self.values[used]
+        return dense
+
     def csr_arrays(self, threads: int = 1) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """`data`, `indices` and `indptr` of the CSR matrix, with each row sorted by atom."""
         indptr = np.zeros(len(self) + 1, np.int64)

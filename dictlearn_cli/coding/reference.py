@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dictlearn_cli.arrays.preprocessing import known_means
+from dictlearn_cli.arrays.preprocessing import known_residuals
 from dictlearn_cli.compute.devices import Array, namespace_of
 
 # A move below this share of the largest entry is float32 rounding (about 8 times its epsilon).
@@ -44,11 +44,7 @@ def restricted(rows: np.ndarray, known: np.ndarray, free_means: int = 0) -> np.n
     They are zero elsewhere, and scaled to make up for that. If the means of `free_means` channels
     are fitted along with the code, each channel is centred on its known values.
     """
-    rows = np.where(known, rows, 0)
-    if free_means:
-        rows = known * (
-            rows - np.tile(known_means(rows, known, free_means), len(known) // free_means)
-        )
+    rows, _ = known_residuals(rows, known, free_means)
     return rows * math.sqrt(len(known) / max(known.sum(), 1))
 
 

@@ -45,15 +45,15 @@ class Vectors:
         return found, channels
 
     def rows(self, numbers: np.ndarray) -> np.ndarray:
-        """The rows with these numbers, as finite float32."""
+        """The rows with these numbers, as float32. NaN marks a missing value."""
         with reporting_damage(self.path), np.errstate(over="ignore"):
             taken = self.matrix[numbers]
             dense = taken if isinstance(taken, np.ndarray) else taken.toarray()
             rows = np.ascontiguousarray(dense, np.float32)
-        if not (finite := np.isfinite(rows).all(axis=1)).all():
+        if (infinite := np.isinf(rows).any(axis=1)).any():
             raise InputError(
-                f"{input_name(self.path)}: row {numbers[finite.argmin()]} (from 0) holds NaN, "
-                "infinity or a value too large for float32; remove or fill those values"
+                f"{input_name(self.path)}: row {numbers[infinite.argmax()]} (from 0) holds "
+                "infinity or a value too large for float32; remove it, or make it NaN"
             )
         return rows
 

@@ -37,6 +37,19 @@ class EncodingPlan:
     vectors: VectorSettings
     reading: ReadSettings
     device: str
+    nodata: float | None = None
+
+
+@dataclass(frozen=True)
+class RebuildSettings(Settings):
+    """Invalid pixels"""
+
+    fill: bool | None = setting(
+        None,
+        switch,
+        "Estimate the pixels that were missing from the codes. If left out: on, but off for an "
+        "input that has a nodata value, which they then get again.",
+    )
 
 
 @dataclass(frozen=True)

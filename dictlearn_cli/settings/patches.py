@@ -97,6 +97,18 @@ class SamplingSettings(ShapeSettings):
 
 
 @dataclass(frozen=True)
+class IncompleteSettings(Settings):
+    """Patches"""
+
+    keep_incomplete: bool = setting(
+        False,
+        switch,
+        "Keep patches that have some invalid pixels, with NaN there. train and encode use the "
+        "rest of such a patch.",
+    )
+
+
+@dataclass(frozen=True)
 class VectorSettings(Settings):
     """Vectors"""
 

@@ -143,6 +143,7 @@ class TuningPlan:
     stopping: StoppingSettings
     reading: ReadSettings
     device: str
+    nodata: float | None = None
 
 
 def refuse_ignored(plan: TuningPlan) -> None:

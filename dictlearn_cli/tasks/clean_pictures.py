@@ -8,6 +8,7 @@ import numpy as np
 
 from dictlearn_cli.arrays.colour import with_channels
 from dictlearn_cli.batch.choice import open_runner
+from dictlearn_cli.batch.masks import Masks
 from dictlearn_cli.batch.run import Run
 from dictlearn_cli.io.images import open_image
 from dictlearn_cli.io.images.file_image import FileImage
@@ -22,15 +23,15 @@ from dictlearn_cli.tasks.patches import random_tiles, read_tile
 MAX_SAMPLES, _TILE = 100_000_000, 256
 
 
-def clean_pictures(run: Run, paths: list[Path], plan: TuningPlan) -> list[np.ndarray]:
+def clean_pictures(run: Run, inputs: Masks, plan: TuningPlan) -> list[np.ndarray]:
     """Pictures (H, W, C) that are all in colour, or else all grey."""
-    pictures = []
+    pictures, files = [], [(found.path, mask) for found, mask in inputs.items()]
     with open_runner(run.threads) as runner:
-        for outcome in runner.map(_read, paths, (plan, MAX_SAMPLES // len(paths))):
+        for outcome in runner.map(_read, files, (plan, MAX_SAMPLES // len(files))):
             if outcome.error is None:
                 pictures += outcome.value
             else:
-                run.report.failure(outcome.item, outcome.error)
+                run.report.failure(outcome.item[0], outcome.error)
     if not pictures:
         raise InputError("there is nothing to tune on; give clean images that are not flat")
     grey = plan.examples.gray or any(picture.shape[2] == 1 for picture in pictures)
@@ -42,12 +43,15 @@ def as_grey(pictures: list[np.ndarray]) -> list[np.ndarray]:
     return [one[..., None] for one in rows]
 
 
-def _read(path: Path, shared: tuple[TuningPlan, int], _threads: int) -> list[np.ndarray]:
+def _read(
+    files: tuple[Path, Path | None], shared: tuple[TuningPlan, int], _threads: int
+) -> list[np.ndarray]:
     """A file's grey or RGB pictures. Unless sigmas are given, each plane gets a range of 255."""
-    plan, budget = shared
+    (path, mask), (plan, budget) = files, shared
     pictures: list[np.ndarray] = []
     with open_image(path, plan.reading) as source:
-        image, size = FileImage(source, plan.reading), (source.layout.height, source.layout.width)
+        image = FileImage(source, plan.reading, plan.nodata, [mask] if mask else [])
+        size = source.layout.height, source.layout.width
         require_crop_size(path, size)
         if source.layout.plane_count * math.prod(image.shape) > budget:
             side = min(max(math.isqrt(budget // image.shape[2]), CROP), _TILE)

@@ -16,8 +16,9 @@ from typing import Any
 import numpy as np
 
 from dictlearn_cli.arrays.dictionary import Dictionary
-from dictlearn_cli.arrays.preprocessing import Preprocessing, row_norms
+from dictlearn_cli.arrays.preprocessing import Preprocessing, whole_norms
 from dictlearn_cli.batch.choice import open_runner
+from dictlearn_cli.batch.masks import Masks
 from dictlearn_cli.batch.run import Run
 from dictlearn_cli.batch.runner import Outcome, attempt
 from dictlearn_cli.batch.selection import recording_one_output
@@ -34,9 +35,7 @@ from dictlearn_cli.tasks.vector_hint import warn_of_vectors
 VALUES_PER_TASK = 2**21
 
 
-def encode_files(
-    run: Run, inputs: Sequence[Input], dictionary: Dictionary, plan: EncodingPlan
-) -> None:
+def encode_files(run: Run, inputs: Masks, dictionary: Dictionary, plan: EncodingPlan) -> None:
     paths = [found.path for found in inputs]
     if plan.whole and len(dictionary.patch_size) == 1:
         dictionary = _shaped_like(paths[0], dictionary, plan.reading)
@@ -56,20 +55,21 @@ def _shaped_like(picture: Path, dictionary: Dictionary, reading: ReadSettings) -
     return shaped if dictionary.settings else replace(shaped, preprocessing=Preprocessing())
 
 
-def _plan_tasks(run: Run, inputs: Sequence[Input], encoder: Encoder) -> list[Task]:
+def _plan_tasks(run: Run, inputs: Masks, encoder: Encoder) -> list[Task]:
     """Read every header. An input that cannot be coded is reported, and gets no task."""
     tasks, dictionary = [], encoder.dictionary
-    for number, found in enumerate(inputs):
-        outcome = attempt(lambda found, *_: encoder.open(found)[1], found, None, 1)
+    for number, (found, mask) in enumerate(inputs.items()):
+        outcome = attempt(lambda files, *_: encoder.open(*files)[1], (found, mask), None, 1)
         if outcome.error is not None:
             run.report.failure(found.path, outcome.error)
             continue
         values = outcome.value.rows_per_patch(dictionary) * dictionary.atoms.shape[1]
         count, length = outcome.value.n_patches, max(VALUES_PER_TASK // values, 1)
-        # A worker has another working directory.
-        located = Input(found.path.absolute(), found.name) if run.scheduler else found
+        if run.scheduler:  # A worker has another working directory.
+            found, mask = Input(found.path.absolute(), found.name), mask and mask.absolute()
         for start in range(0, count, length):
-            tasks.append(Task(number, located, range(start, min(start + length, count)), count))
+            patches = range(start, min(start + length, count))
+            tasks.append(Task(number, found, mask, patches, count))
     if not tasks:
         raise AllFailed
     return tasks
@@ -83,6 +83,8 @@ def _with_resolved_coding(encoder: Encoder, tasks: Sequence[Task]) -> Dictionary
     if coding.refit is None:
         coding = replace(coding, refit=_codes_are_for_rebuilding(dictionary, encoder.plan))
     settings = coding.resolved(n_atoms, length, norm / math.sqrt(length)).as_config()
+    if encoder.plan.nodata is not None:  # For `reconstruct`, which gives it back.
+        settings["nodata"] = encoder.plan.nodata
     if coding.max_error is not None:  # The error target is in the image's own units.
         preprocessing = replace(preprocessing, normalize=False)
     return replace(
@@ -99,7 +101,7 @@ def _rms_norm(encoder: Encoder, tasks: Sequence[Task]) -> float:
     """The scale of the signals, from the first task that can be read and is not all zero."""
     for task in tasks:
         with suppress(InputError):  # It is reported when the task is coded.
-            if squares := float(np.square(row_norms(encoder.signals(task)), dtype=float).mean()):
+            if squares := float(np.square(whole_norms(encoder.signals(task)), dtype=float).mean()):
                 return math.sqrt(squares)
     return 1.0
 

@@ -10,8 +10,9 @@ import numpy as np
 
 from dictlearn_cli.arrays.dictionary import Dictionary, describe_patches
 from dictlearn_cli.arrays.patches import require_full_cover
-from dictlearn_cli.arrays.preprocessing import fill_missing, row_norms
+from dictlearn_cli.arrays.preprocessing import row_norms
 from dictlearn_cli.coding.coder import Coder
+from dictlearn_cli.coding.patch_codes import PatchCodes, code_patches
 from dictlearn_cli.io.coded_input import CodedInput, Rows
 from dictlearn_cli.io.codes_writing import CodedRun
 from dictlearn_cli.io.discovery import Input
@@ -30,6 +31,7 @@ class Task(NamedTuple):
 
     number: int
     found: Input
+    mask: Path | None
     patches: range
     n_patches: int
 
@@ -75,6 +77,7 @@ class Encoder:
             stored_size=None if plan.vectors.vectors else size,
             reading=plan.reading,
             vectors=plan.vectors,
+            nodata=plan.nodata,
         )
         self._lock = threading.Lock()
         self._coder: Coder | None = None
@@ -83,51 +86,46 @@ class Encoder:
     def __reduce__(self) -> tuple[Any, ...]:
         return Encoder, (self.dictionary, self.plan)
 
-    def open(self, found: Input) -> tuple[Source, CodedInput]:
+    def open(self, found: Input, mask: Path | None) -> tuple[Source, CodedInput]:
         """Read the header of an input, and check that the dictionary fits it."""
-        source = open_patches(found.path, self._extraction, cached=True)
+        source = open_patches(found.path, self._extraction, mask, cached=True)
         if isinstance(source, ImagePatches):
             return source, self._image_entry(found, source)
         return source, self._rows_entry(found, source)
 
     def signals(self, task: Task) -> np.ndarray:
         """The rows of a task as the solver sees them."""
-        rows, _ = self._read(task, *self._open_for(task))
+        rows = self._read(task, *self._open_for(task))
+        rows = np.where(np.isfinite(rows), rows, np.nan)
         return self.dictionary.preprocessing.apply(rows, self.dictionary.channels)[0]
 
     def code(self, task: Task, threads: int) -> Coded:
         dictionary, (source, entry) = self.dictionary, self._open_for(task)
-        rows, missing = self._read(task, source, entry)
-        signals, means, norms = dictionary.preprocessing.apply(rows, dictionary.channels)
+        rows = self._read(task, source, entry)
         with self._lock:
             self._coder = self._coder or Coder(
                 dictionary.atoms, dictionary.coding, self.plan.device
             )
-        codes = self._coder.code(signals, threads)
-        coded = Rows(*codes.csr_arrays(threads), means, norms)
-        run = CodedRun(coded, _alphas(source, task.patches), missing)
-        energies = _energies(signals, codes.times(dictionary.atoms), norms, missing)
-        return Coded(None if task.patches.start else entry, run, energies)
+        found = code_patches(rows, dictionary, self._coder, threads)
+        coded = Rows(*found.codes.csr_arrays(threads), found.means, found.norms)
+        run = CodedRun(coded, _alphas(source, task.patches), _as_bits(found.missing, rows.shape))
+        return Coded(None if task.patches.start else entry, run, _energies(found))
 
     def _open_for(self, task: Task) -> tuple[Source, CodedInput]:
         """A file of many tasks stays open between them, so that a plane is decoded only once."""
         if len(task.patches) == task.n_patches:
-            return self.open(task.found)
+            return self.open(task.found, task.mask)
         with self._lock:
             if task.found.path not in self._latest:
-                self._latest = {task.found.path: self.open(task.found)}
+                self._latest = {task.found.path: self.open(task.found, task.mask)}
             return self._latest[task.found.path]
 
-    def _read(self, task: Task, source: Source, entry: CodedInput) -> tuple[np.ndarray, np.ndarray]:
-        """Rows with their invalid values filled in, and as bits, which values those are."""
+    def _read(self, task: Task, source: Source, entry: CodedInput) -> np.ndarray:
+        """The rows of a task. Their invalid values are not finite."""
         if source.count != task.n_patches:
             raise InputError(f"{task.found.path}: it changed during the run; run again")
         patches = source.read(np.arange(task.patches.start, task.patches.stop))
-        rows = entry.to_rows(patches, self.dictionary)
-        if not (missing := ~np.isfinite(rows)).any():
-            return rows, np.zeros((len(rows), -(-rows.shape[1] // 8)), np.uint8)
-        fill_missing(rows, missing, self.dictionary.channels)
-        return rows, np.packbits(missing, axis=1)
+        return entry.to_rows(patches, self.dictionary)
 
     def _image_entry(self, found: Input, source: ImagePatches) -> CodedInput:
         dictionary, layout, name = self.dictionary, source.layout, input_name(found.path)
@@ -166,16 +164,17 @@ def code_task(task: Task, encoder: Encoder, threads: int) -> Coded:
     return encoder.code(task, threads)
 
 
-def _energies(
-    signals: np.ndarray, rebuilt: np.ndarray, norms: np.ndarray, missing: np.ndarray
-) -> Energies:
-    residuals, n_values = signals - rebuilt, signals.size
-    if missing.any():
-        known = np.unpackbits(missing, axis=1, count=signals.shape[1]) == 0
-        signals, residuals = np.where(known, signals, 0), np.where(known, residuals, 0)
-        n_values = int(known.sum())
-    lengths, errors = row_norms(signals).astype(float), row_norms(residuals).astype(float)
-    return Energies(lengths @ lengths, errors @ errors, np.square(errors * norms).sum(), n_values)
+def _energies(found: PatchCodes) -> Energies:
+    n_values = found.signals.size - (0 if found.missing is None else int(found.missing.sum()))
+    lengths, errors = (row_norms(rows).astype(float) for rows in (found.signals, found.residuals))
+    in_own_units = np.square(errors * found.norms).sum()
+    return Energies(lengths @ lengths, errors @ errors, in_own_units, n_values)
+
+
+def _as_bits(missing: np.ndarray | None, shape: tuple[int, ...]) -> np.ndarray:
+    if missing is None:
+        return np.zeros((shape[0], -(-shape[1] // 8)), np.uint8)
+    return np.packbits(missing, axis=1)
 
 
 def _alphas(source: Source, patches: range) -> dict[int, np.ndarray]:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from dictlearn_cli.batch.choice import open_runner
+from dictlearn_cli.batch.masks import Masks
 from dictlearn_cli.batch.planning import refuse_overwriting
 from dictlearn_cli.batch.run import Run
 from dictlearn_cli.io.discovery import Input
@@ -20,7 +21,6 @@ from dictlearn_cli.noise.estimate import NoiseEstimate, estimate_noise
 from dictlearn_cli.noise.model import Noise
 from dictlearn_cli.restore.stabilised import Stabilised
 from dictlearn_cli.settings.errors import AllFailed, InputError, SettingsError
-from dictlearn_cli.settings.files import ReadSettings
 from dictlearn_cli.settings.tuning import TuningPlan
 from dictlearn_cli.settings.warning import warn
 from dictlearn_cli.tasks.patches import random_tiles, read_tile
@@ -46,11 +46,12 @@ class Tiles:
 
 
 def noisy_pictures(
-    run: Run, inputs: list[Input], plan: TuningPlan
+    run: Run, inputs: Masks, plan: TuningPlan
 ) -> tuple[list[NoisyPicture], NoiseEstimate]:
     """The pictures to learn from, and the noise that most of their files share."""
-    pairs, seed = _pairs(inputs, plan.noisy.pairs, run.output), plan.examples.seed
-    shared = plan.reading, MAX_SAMPLES // len(pairs), seed
+    masks = {found.path: mask for found, mask in inputs.items()}
+    pairs = _pairs(list(inputs), plan.noisy.pairs, run.output)
+    shared = plan, masks, MAX_SAMPLES // len(pairs)
     files = []
     with open_runner(run.threads) as runner:
         for outcome in runner.map(_read, pairs, shared):
@@ -105,11 +106,15 @@ def _pairs(inputs: list[Input], given: str | None, output: str) -> list[tuple[Pa
 
 
 def _read(
-    pair: tuple[Path, Path | None], shared: tuple[ReadSettings, int, int], _threads: int
+    pair: tuple[Path, Path | None],
+    shared: tuple[TuningPlan, dict[Path, Path | None], int],
+    _threads: int,
 ) -> Tiles:
-    (path, other), (reading, budget, seed) = pair, shared
+    (path, other), (plan, masks, budget) = pair, shared
+    reading, seed, own_masks = plan.reading, plan.examples.seed, list(filter(None, [masks[path]]))
     with open_image(path, reading) as source:
-        image, layout, second = FileImage(source, reading), source.layout, None
+        image = FileImage(source, reading, plan.nodata, own_masks)
+        layout, second = source.layout, None
         frame = layout.height, layout.width
         require_crop_size(path, frame)
         side = min(max(math.isqrt(budget // layout.channels), 2 * CROP), _TILE)
@@ -124,7 +129,7 @@ def _read(
                     f"its second exposure {other} has the shape {source.layout.shape}, not "
                     f"{layout.shape}; give exposures of one size"
                 )
-            image = FileImage(source, reading)
+            image = FileImage(source, reading, plan.nodata, own_masks)
             second = np.stack([read_tile(image, tile) for tile in tiles], dtype=float)
     corners = np.array([tile.corner for tile in tiles])
     return Tiles(path, pixels, second, corners, frame, layout.colour)

@@ -176,7 +176,7 @@ def open_patches(
         size, channels = vectors.geometry(extraction.stored_size)
         dtype = "uint8" if vectors.matrix.dtype == bool else vectors.matrix.dtype.name
         matrix = Matrix(matrix_format(path) or "", dtype, vectors.variable)
-        return StoredPatches(len(vectors), size, channels, vectors.rows, matrix=matrix)
+        return StoredPatches(len(vectors), size, channels, vectors.rows, extraction.nodata, matrix)
     if path.suffix.lower() in (".npz", ".mat"):
         raise InputError(f"{path}: this is not an image; give --vectors for the rows of its matrix")
     reading, masks = extraction.reading, [mask] if mask else []

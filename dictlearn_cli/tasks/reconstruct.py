@@ -6,7 +6,6 @@ from pathlib import Path, PurePath
 
 import numpy as np
 
-from dictlearn_cli.arrays.dictionary import Dictionary
 from dictlearn_cli.arrays.patches import OverlapAverage
 from dictlearn_cli.arrays.preprocessing import Preprocessing
 from dictlearn_cli.batch import planning
@@ -16,26 +15,31 @@ from dictlearn_cli.batch.provenance import Record
 from dictlearn_cli.batch.run import Run
 from dictlearn_cli.batch.selection import announce, in_format, is_due
 from dictlearn_cli.compute.parallel import map_in_order
+from dictlearn_cli.io.coded_input import CodedInput
 from dictlearn_cli.io.codes_file import CodesReader, Key, RowsReader, open_codes
 from dictlearn_cli.io.damage import reporting_damage
 from dictlearn_cli.io.discovery import Input
 from dictlearn_cli.io.formats import format_of_name
 from dictlearn_cli.io.images import Layout, RasterTile, write_image
 from dictlearn_cli.io.images.reading import check_size
-from dictlearn_cli.io.images.samples import convert_samples
+from dictlearn_cli.io.images.samples import convert_samples, keep_nodata_apart
 from dictlearn_cli.io.patch_file import PatchBatch, write_patches
 from dictlearn_cli.io.vectors import write_vectors
 from dictlearn_cli.settings.errors import DictlearnError, SettingsError
 from dictlearn_cli.settings.files import WriteSettings
 from dictlearn_cli.settings.patches import MATRIX_SUFFIXES
+from dictlearn_cli.settings.validity import nodata_value
+from dictlearn_cli.settings.warning import warn
 
 RUN_VALUES = 2**20  # Decoded at a time: a round 4 MB of float32, which bounds the memory.
 
 
-def reconstruct_files(run: Run, source: str, writing: WriteSettings, limit: int) -> None:
+def reconstruct_files(
+    run: Run, source: str, writing: WriteSettings, limit: int, fill: bool | None
+) -> None:
     with open_codes(source) as codes, open_runner(run.threads) as runner:
         due = _due(run, codes, writing)
-        shared = Rebuilding(codes, writing, limit, run.provenance.begin([codes.path]))
+        shared = Rebuilding(codes, writing, limit, fill, run.provenance.begin([codes.path]))
         with run.report.progress(len(due), "file") as bar:
             for outcome in runner.map(rebuild, due, shared):
                 _, job = outcome.item
@@ -63,7 +67,20 @@ class Rebuilding:
     codes: CodesReader
     writing: WriteSettings
     max_pixels: int
+    fill: bool | None
     record: Record
+
+    def nodata_of(self, entry: CodedInput) -> float | None:
+        """The input's own nodata value, or else the one that `encode` was given."""
+        own = entry.layout.nodata if entry.layout else None
+        return (
+            nodata_value(self.codes.dictionary.settings.get("nodata", "nan"))
+            if own is None
+            else own
+        )
+
+    def fills(self, entry: CodedInput) -> bool:
+        return self.nodata_of(entry) is None if self.fill is None else self.fill
 
 
 def _planned(run: Run, codes: CodesReader, writing: WriteSettings) -> list[tuple[Key, Job]]:
@@ -96,7 +113,7 @@ def rebuild(item: tuple[Key, Job], shared: Rebuilding, threads: int) -> Layout |
         (_write_matrix if as_matrix else _write_patch_file)(job.target, stored, shared, threads)
         return None
     check_size(job.name, layout, shared.max_pixels, layout.depth if len(entry.stride) == 3 else 1)
-    planes = _planes(stored, layout, codes.dictionary, threads)
+    planes = _planes(stored, layout, shared, threads)
     try:
         with reporting_damage(codes.path):  # Damaged metadata shows only when it is written.
             write_image(job.target, layout, planes, shared.writing, provenance=shared.record.text())
@@ -109,31 +126,29 @@ def rebuild(item: tuple[Key, Job], shared: Rebuilding, threads: int) -> Layout |
 
 
 def _planes(
-    stored: RowsReader, layout: Layout, dictionary: Dictionary, threads: int
+    stored: RowsReader, layout: Layout, shared: Rebuilding, threads: int
 ) -> Iterator[RasterTile]:
     """All the planes, volume by volume. Small ones are rebuilt many at a time."""
     entry, shape = stored.entry, (-1, layout.height, layout.width)
     numbers = iter(layout.volumes.flat if len(entry.stride) == 3 else range(layout.plane_count))
     for parts in _batches(entry.part_count, entry.grid.count * entry.patch_length):
-        pixels, alphas = _rebuild_parts(stored, dictionary, parts, threads), stored.alphas(parts)
-        if np.isnan(pixels.max()):  # NaN stands for the pixels that were invalid in the input.
-            if layout.nodata is not None:
-                pixels = np.where(np.isnan(pixels), np.float64(layout.nodata), pixels)
-            elif alphas is not None:
-                pixels[np.isnan(pixels) & (alphas == 0)] = 0
+        pixels, alphas = _rebuild_parts(stored, shared, parts, threads), stored.alphas(parts)
+        if alphas is not None and shared.nodata_of(entry) is None and not shared.fill:
+            pixels[alphas[..., 0] == 0] = 0
+        pixels = _marked(pixels, entry, shared)
         for at, plane in enumerate(pixels.reshape(*shape, layout.channels)):
             alpha = None if alphas is None else alphas.reshape(*shape, 1)[at]
             yield RasterTile(int(next(numbers)), layout.whole, plane, alpha)
 
 
 def _rebuild_parts(
-    stored: RowsReader, dictionary: Dictionary, parts: range, threads: int
+    stored: RowsReader, shared: Rebuilding, parts: range, threads: int
 ) -> np.ndarray:
     """Some planes, or some volumes if the patches are 3-D."""
     grid, first = stored.entry.grid.stacked(len(parts)), parts.start * stored.entry.grid.count
 
     def decode(span: slice) -> tuple[np.ndarray, np.ndarray]:
-        patches = _patches(stored, dictionary, range(first + span.start, first + span.stop))
+        patches = _patches(stored, shared, range(first + span.start, first + span.stop))
         return grid.corners(span), patches
 
     average = OverlapAverage(grid, stored.entry.channels)
@@ -144,14 +159,33 @@ def _rebuild_parts(
     return average.finish()
 
 
-def _patches(stored: RowsReader, dictionary: Dictionary, numbers: range) -> np.ndarray:
-    """Decode patches: norm · (code @ atoms) + mean."""
-    rows = stored.rows(numbers)
+def _patches(stored: RowsReader, shared: Rebuilding, numbers: range) -> np.ndarray:
+    """Decode patches: norm · (code @ atoms) + mean, with NaN for the values that stay missing."""
+    rows, dictionary = stored.rows(numbers), shared.codes.dictionary
     signals = rows.to_csr(len(dictionary.atoms)) @ dictionary.atoms
     patches = Preprocessing.undo(signals, rows.means, rows.norms)
     if (missing := stored.missing(numbers, patches.shape[1])) is not None:
+        if shared.fills(stored.entry):
+            # A code says nothing of a patch, or of a channel's mean, that had no known value.
+            parts = max(dictionary.preprocessing.free_means(dictionary.channels), 1)
+            empty = missing.reshape(len(missing), -1, parts).all(axis=1)
+            missing = np.tile(empty, missing.shape[1] // parts)
         patches[missing] = np.nan
     return stored.entry.to_patches(patches, dictionary)
+
+
+def _marked(values: np.ndarray, entry: CodedInput, shared: Rebuilding) -> np.ndarray:
+    """Rebuilt values, with the nodata value for NaN. No other will be rounded to it."""
+    nodata, source = shared.nodata_of(entry), entry.layout or entry.matrix
+    assert source is not None
+    if nodata is None:
+        if shared.fills(entry) and np.isnan(values.max()):
+            warn("holes that a whole patch fits in stay empty; inpaint fills them", entry.name)
+        return values
+    stay_missing = np.isnan(values)
+    if shared.writing.dtype in (None, source.dtype):
+        values = keep_nodata_apart(convert_samples(values, source.dtype), values, np.nan, nodata)
+    return np.where(stay_missing, np.float64(nodata), values)
 
 
 def _write_matrix(target: Path, stored: RowsReader, shared: Rebuilding, threads: int) -> None:
@@ -162,7 +196,7 @@ def _write_matrix(target: Path, stored: RowsReader, shared: Rebuilding, threads:
     dtype = shared.writing.dtype or matrix.dtype
 
     def decode(numbers: range) -> np.ndarray:
-        return convert_samples(_patches(stored, shared.codes.dictionary, numbers), dtype)
+        return convert_samples(_marked(_patches(stored, shared, numbers), entry, shared), dtype)
 
     shape = entry.n_patches, entry.patch_length
     blocks = map_in_order(decode, _batches(*shape), threads)
@@ -170,13 +204,13 @@ def _write_matrix(target: Path, stored: RowsReader, shared: Rebuilding, threads:
 
 
 def _write_patch_file(target: Path, stored: RowsReader, shared: Rebuilding, threads: int) -> None:
-    entry, dictionary = stored.entry, shared.codes.dictionary
+    entry = stored.entry
     if format_of_name(target):
         raise DictlearnError(f"{target}: {entry.name} was a patch file; name an .h5 output")
 
     def decode(numbers: range) -> PatchBatch:
         positions = np.outer(np.arange(numbers.start, numbers.stop), (1, 0))
-        return PatchBatch(_patches(stored, dictionary, numbers), 0, positions[:, 1], positions)
+        return PatchBatch(_patches(stored, shared, numbers), 0, positions[:, 1], positions)
 
     batches = map_in_order(decode, _batches(entry.n_patches, entry.patch_length), threads)
     contents = [entry.name], batches, entry.n_patches

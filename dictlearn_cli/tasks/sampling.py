@@ -52,6 +52,16 @@ class SamplingPlan:
     reading: ReadSettings
     vectors: VectorSettings
     nodata: float | None
+    keep_incomplete: bool = True  # patches with invalid pixels, which hold NaN there
+
+
+class _Drawing(NamedTuple):
+    """What all draws share."""
+
+    extraction: Extraction
+    channels: int
+    seed: int
+    keep_incomplete: bool
 
 
 class Header(NamedTuple):
@@ -77,6 +87,7 @@ class Sample:
     names: list[str]  # of the inputs
     planned: int  # fewer arrive if a file fails or has invalid pixels
     batches: Iterator[PatchBatch]
+    counts: dict[Path, int]  # the patches that each input has; one that fails is taken out
 
 
 def write_sample(run: Run, masks: Mapping[Path, Path | None], plan: SamplingPlan) -> None:
@@ -138,8 +149,11 @@ def drawing_sample(
         else:
             run.report.detail(taking)
         tasks = _plan_tasks(headers, planned)
-        batches = _run_tasks(run, runner, tasks, (extraction, channels, sampling.seed))
-        yield Sample(size, channels, [str(header.name) for header in headers], planned, batches)
+        counts = {header.name: header.n_patches for header in headers}
+        drawing = _Drawing(extraction, channels, sampling.seed, plan.keep_incomplete)
+        batches = _run_tasks(run, runner, tasks, drawing, counts)
+        names = [str(header.name) for header in headers]
+        yield Sample(size, channels, names, planned, batches, counts)
 
 
 def read_header(header: Header, extraction: Extraction, _threads: int) -> Header:
@@ -148,7 +162,7 @@ def read_header(header: Header, extraction: Extraction, _threads: int) -> Header
     header = header._replace(n_patches=source.count, size=source.size, channels=source.channels)
     if isinstance(source, StoredPatches):
         if source.matrix and np.dtype(source.matrix.dtype).kind == "f":
-            # One NaN refuses the whole matrix, whichever rows are drawn.
+            # One infinite value refuses the whole matrix, whichever rows are drawn.
             length = max(_VALUES_PER_TASK // (math.prod(source.size) * source.channels), 1)
             for first in range(0, source.count, length):
                 source.rows(np.arange(first, min(first + length, source.count)))
@@ -162,16 +176,16 @@ def read_header(header: Header, extraction: Extraction, _threads: int) -> Header
     )
 
 
-def read_draw(
-    task: tuple[Header, Draw], shared: tuple[Extraction, int, int], _threads: int
-) -> PatchBatch:
-    """The patches of one draw, less those that touch an invalid pixel."""
-    (header, draw), (extraction, channels, seed) = task, shared
-    source, numbers = open_patches(header.path, extraction, header.mask), draw.numbers(seed)
+def read_draw(task: tuple[Header, Draw], drawing: _Drawing, _threads: int) -> PatchBatch:
+    """The patches of one draw that are to be kept, with NaN for their invalid values."""
+    header, draw = task
+    source = open_patches(header.path, drawing.extraction, header.mask)
+    numbers = draw.numbers(drawing.seed)
     with np.errstate(over="ignore", invalid="ignore"):
-        patches = with_channels(source.read(numbers), source.channels, channels)
-    if not (valid := (np.abs(patches) < _MAX_VALUE).all(axis=1)).all():  # NaN fails this too.
-        patches, numbers = patches[valid], numbers[valid]
+        patches = with_channels(source.read(numbers), source.channels, drawing.channels)
+    if not (valid := np.abs(patches) < _MAX_VALUE).all():  # NaN fails this too.
+        kept = valid.any(axis=1) if drawing.keep_incomplete else valid.all(axis=1)
+        patches, numbers = np.where(valid, patches, np.nan)[kept], numbers[kept]
     return PatchBatch(patches, draw.source, *source.origins(numbers))
 
 
@@ -270,7 +284,11 @@ def _plan_tasks(headers: list[Header], wanted: int) -> list[tuple[Header, Draw]]
 
 
 def _run_tasks(
-    run: Run, runner: Runner, tasks: list[tuple[Header, Draw]], shared: tuple[Extraction, int, int]
+    run: Run,
+    runner: Runner,
+    tasks: list[tuple[Header, Draw]],
+    shared: _Drawing,
+    counts: dict[Path, int],
 ) -> Iterator[PatchBatch]:
     planned, failed, count = sum(draw.quota for _, draw in tasks), set(), 0
     with run.report.progress(planned, "patch") as bar:
@@ -281,16 +299,19 @@ def _run_tasks(
                 yield outcome.value
             elif header.path not in failed:
                 failed.add(header.path)
+                counts.pop(header.name, None)
                 run.report.failure(input_name(header.path), outcome.error)
             bar.update(draw.quota)
     if failed and not count:
         raise AllFailed
+    if shared.keep_incomplete:
+        invalid, remedy = f"nothing but {_INVALID}", "check mask and nodata"
+    else:
+        invalid, remedy = _INVALID, "--keep-incomplete keeps them, for train to use the rest"
     if not count:
-        name = input_name(tasks[0][0].path)
-        raise InputError(
-            f"{name}: every patch holds {_INVALID}; cut smaller patches, or fill those pixels in"
-        )
+        raise InputError(f"{input_name(tasks[0][0].path)}: every patch holds {invalid}; {remedy}")
     if not failed and count < planned:
         # Losing some is what a mask is for. Losing most may mean that it is the wrong one.
         say = warn if 2 * count < planned else run.report.detail
-        say(f"{planned - count:,} of {planned:,} patches hold {_INVALID}, and are left out")
+        lost = f"{planned - count:,} of {planned:,} patches"
+        say(f"{lost} hold {invalid}, and are left out; {remedy}")

@@ -49,7 +49,7 @@ def train_dictionary(
                 )
             preprocessing = _choose_preprocessing(preparing, plan, sample.size)
             signals = _gather_signals(sample, preprocessing)
-        learner = Learner(signals, plan, run.threads)
+        learner = Learner(signals, plan, run.threads, preprocessing.free_means(sample.channels))
         blank = Dictionary(signals[:0], sample.size, sample.channels, preprocessing)
         # `refit` stays open unless it was chosen, since its default depends on what is encoded.
         settings = _stored_settings(sampling, learner.plan, blank) | {"refit": plan.coding.refit}

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dictlearn_cli.batch.masks import Masks
 from dictlearn_cli.batch.run import Run
 from dictlearn_cli.compute.devices import Array, namespace_for, to_host
 from dictlearn_cli.compute.parallel import single_threaded_blas
 from dictlearn_cli.io.denoiser_file import load_denoiser, save_denoiser
-from dictlearn_cli.io.discovery import Input
 from dictlearn_cli.io.resume_group import Progress
 from dictlearn_cli.io.shipped import shipped_denoiser
 from dictlearn_cli.models.prior import Effort
@@ -61,9 +61,7 @@ class Verdict(NamedTuple):
     gain_error: float = 0.0
 
 
-def tune_denoiser(
-    run: Run, inputs: list[Input], plan: TuningPlan, checkpoints: Checkpoints
-) -> None:
+def tune_denoiser(run: Run, inputs: Masks, plan: TuningPlan, checkpoints: Checkpoints) -> None:
     xp = namespace_for(plan.device)
     setup = (_from_noisy if plan.noisy.is_on else _from_clean)(run, inputs, plan)
     model, checksum = setup.model, 0
@@ -100,8 +98,8 @@ def tune_denoiser(
     train_and_report(run, session, checkpoints, **facts, patch_size=size, channels=model.channels)
 
 
-def _from_clean(run: Run, inputs: list[Input], plan: TuningPlan) -> Setup:
-    images, settings = clean_pictures(run, [found.path for found in inputs], plan), plan.examples
+def _from_clean(run: Run, inputs: Masks, plan: TuningPlan) -> Setup:
+    images, settings = clean_pictures(run, inputs, plan), plan.examples
     model = _initial_denoiser(plan, images[0].shape[2])
     images = as_grey(images) if model.channels == 1 else images
     # With few images, the held-out examples are crops of the same ones, with noise of their own.
@@ -112,7 +110,7 @@ def _from_clean(run: Run, inputs: list[Input], plan: TuningPlan) -> Setup:
     return Setup(model, crops, _steps(plan, training_set), images)
 
 
-def _from_noisy(run: Run, inputs: list[Input], plan: TuningPlan) -> Setup:
+def _from_noisy(run: Run, inputs: Masks, plan: TuningPlan) -> Setup:
     pictures, noise = noisy_pictures(run, inputs, plan)
     training_set, held_out = hold_out(pictures)
     if not training_set:

@@ -218,12 +218,12 @@ def test_packed_pictures_keep_their_own_missing_pixels(dictlearn, folder):
     for number, picture in enumerate(pictures):
         np.save(f"{number}.npy", picture)
     dictlearn("encode", "0.npy", "1.npy", "2.npy", "-d", "d.h5", "--pack")
-    dictlearn("reconstruct", "codes.h5", "-o", "out")
+    dictlearn("reconstruct", "codes.h5", "-o", "out", "--no-fill")
     assert_allclose([np.load(f"out/{number}.npy") for number in range(3)], pictures, atol=0.01)
 
 
 def test_version_3_of_the_codes_file_stays_readable(dictlearn, folder):
-    dictlearn("reconstruct", FIXTURES / "codes-v3.h5", "-o", "out")
+    dictlearn("reconstruct", FIXTURES / "codes-v3.h5", "-o", "out", "--no-fill")
     assert_allclose(np.load("out/gap.npy"), [[0, 1, 2], [3, np.nan, 5]], atol=0.01)
 
 

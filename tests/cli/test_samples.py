@@ -185,7 +185,7 @@ def test_resuming_keeps_to_whole_pictures_and_vectors(dictlearn, pictures):
     [
         ("train all.npy --vectors", 1, "--patch-size whole"),
         ("train line.npy --vectors", 1, "the shape (9,)"),
-        ("train nan.npy --vectors", 1, "row 7 (from 0) holds NaN"),
+        ("train inf.npy --vectors", 1, "row 7 (from 0) holds infinity"),
         ("train two.npz --vectors", 1, "it has a, b; choose one with --variable"),
         ("train two.npz --vectors --variable c", 1, "only a, b"),
         ("train two.npz --variable a", 2, "--vectors"),
@@ -197,7 +197,7 @@ def test_resuming_keeps_to_whole_pictures_and_vectors(dictlearn, pictures):
         ("train rows.npy --patch-size whole", 1, "--vectors for the rows"),
         ("train in --patch-size whole --stride 2", 2, "no effect"),
         ("train in/00.png rows.npy --patch-size whole", 1, "is 5x6 and rows.npy is 12x30"),
-        ("encode nan.npy --vectors -d basis.npy", 1, "row 7 (from 0) holds NaN"),
+        ("encode inf.npy --vectors -d basis.npy", 1, "row 7 (from 0) holds infinity"),
         ("encode two.npz --vectors --variable a -d basis.npy", 1, "vectors of 3 values"),
         ("encode rows.npy -d basis.npy", 1, "--vectors"),
         ("encode rows.npy -d whole.h5", 1, "whole pictures of 5x6; give --vectors"),
@@ -206,7 +206,7 @@ def test_resuming_keeps_to_whole_pictures_and_vectors(dictlearn, pictures):
 )
 def test_refusals(dictlearn, pictures, line, status, words):
     np.save("line.npy", np.ones(9))
-    np.save("nan.npy", np.where(np.arange(9)[:, None] == 7, np.nan, np.ones(30)))
+    np.save("inf.npy", np.where(np.arange(9)[:, None] == 7, np.inf, np.ones(30)))
     np.savez("two.npz", a=np.eye(3), b=np.eye(3))
     dictlearn("train", "in", *WHOLE, *QUICK, "-o", "whole.h5")
     (message,) = dictlearn(*line.split(), "-o", "out.png", status=status).stderr.splitlines()

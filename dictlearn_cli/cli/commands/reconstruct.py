@@ -2,6 +2,7 @@
 
 from dictlearn_cli.cli.call import Call
 from dictlearn_cli.cli.command import IMAGE_OUTPUT, command
+from dictlearn_cli.settings.encoding import RebuildSettings
 from dictlearn_cli.settings.files import LimitSettings, WriteSettings
 from dictlearn_cli.settings.run import BatchSettings
 
@@ -10,7 +11,7 @@ from dictlearn_cli.settings.run import BatchSettings
     "CODES",
     example="dictlearn reconstruct codes.h5 -o rebuilt/",
     files={"output": IMAGE_OUTPUT},
-    groups=[WriteSettings, LimitSettings, BatchSettings],
+    groups=[RebuildSettings, WriteSettings, LimitSettings, BatchSettings],
 )
 def reconstruct(call: Call) -> None:
     """Rebuild images from a codes file.
@@ -21,4 +22,5 @@ def reconstruct(call: Call) -> None:
     from dictlearn_cli.tasks.reconstruct import reconstruct_files
 
     writing, limit = call.settings(WriteSettings), call.settings(LimitSettings).max_pixels
-    reconstruct_files(call.run, call.arguments["codes"], writing, limit)
+    fill = call.settings(RebuildSettings).fill
+    reconstruct_files(call.run, call.arguments["codes"], writing, limit, fill)

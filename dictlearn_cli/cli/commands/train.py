@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from dictlearn_cli.batch.selection import inputs_of_one_output
 from dictlearn_cli.cli.call import Call
-from dictlearn_cli.cli.command import File, command
-from dictlearn_cli.cli.commands.extract_patches import MASK, sampling_plan
+from dictlearn_cli.cli.command import MISSING_MASK, File, command
+from dictlearn_cli.cli.commands.extract_patches import sampling_plan
 from dictlearn_cli.cli.stored_settings import inherit_training, refuse_unused, training_provenance
 from dictlearn_cli.settings.coding import CodingSettings, DeviceSettings
 from dictlearn_cli.settings.files import ReadSettings
@@ -29,7 +29,7 @@ from dictlearn_cli.tasks.checkpoints import plan_checkpoints
     example="dictlearn train --penalty l1 sample_data/images/ -o dictionary.h5",
     files={
         "output": File("Dictionary file, or - for standard output.", default="dictionary.h5"),
-        "mask": MASK,
+        "mask": MISSING_MASK,
     },
     groups=[
         LearningSettings,
@@ -51,8 +51,8 @@ from dictlearn_cli.tasks.checkpoints import plan_checkpoints
 def train(call: Call) -> None:
     """Learn a dictionary from images, vectors or patch files.
 
-    A random sample of the patches is held in memory, so the inputs may be of any size. No
-    patch touches an invalid pixel: NaN, nodata, alpha 0, or one that the mask marks.
+    A random sample of the patches is held in memory, so the inputs may be of any size. Of a
+    patch with invalid pixels (NaN, nodata, alpha 0, or masked ones), the others are used.
     """
     init = init_file(call.settings(LearningSettings).init, STARTS)
     checkpoints = plan_checkpoints(call.settings(CheckpointSettings), call.output)

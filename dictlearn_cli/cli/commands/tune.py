@@ -2,7 +2,7 @@
 
 from dictlearn_cli.batch.selection import inputs_of_one_output
 from dictlearn_cli.cli.call import Call
-from dictlearn_cli.cli.command import File, command
+from dictlearn_cli.cli.command import MISSING_MASK, File, command
 from dictlearn_cli.cli.stored_settings import inherit_tuning
 from dictlearn_cli.settings.coding import DeviceSettings
 from dictlearn_cli.settings.files import ReadSettings
@@ -20,6 +20,7 @@ from dictlearn_cli.settings.tuning import (
     TuningSettings,
     refuse_ignored,
 )
+from dictlearn_cli.settings.validity import NodataSettings
 from dictlearn_cli.tasks.checkpoints import plan_checkpoints
 
 
@@ -27,7 +28,10 @@ from dictlearn_cli.tasks.checkpoints import plan_checkpoints
     "INPUT...",
     example="dictlearn tune --noisy recordings/ -o denoiser.h5\n"
     "dictlearn tune clean_images/ -o denoiser.h5",
-    files={"output": File("Denoiser file, or - for standard output.", default="denoiser.h5")},
+    files={
+        "output": File("Denoiser file, or - for standard output.", default="denoiser.h5"),
+        "mask": MISSING_MASK,
+    },
     groups=[
         NoisySettings,
         TuningSettings,
@@ -36,6 +40,7 @@ from dictlearn_cli.tasks.checkpoints import plan_checkpoints
         OptimiserSettings,
         CheckpointSettings,
         DeviceSettings,
+        NodataSettings,
         ReadSettings,
     ],
     defaults={"batch-size": 6, "learning-rate": 1.5e-3, "momentum": 0.9},
@@ -57,10 +62,13 @@ def tune(call: Call) -> None:
         call.settings(StoppingSettings),
         call.settings(ReadSettings),
         call.settings(DeviceSettings).device,
+        call.settings(NodataSettings).nodata,
     )
     refuse_ignored(plan)
     init, found = init_file(plan.denoiser.init, STARTS), call.inputs.find()
-    if inputs := inputs_of_one_output(call.run, found, checkpoint=checkpoints.path, init=init):
+    if inputs := inputs_of_one_output(
+        call.run, found, mask=call.file("mask"), checkpoint=checkpoints.path, init=init
+    ):
         from dictlearn_cli.tasks.tune import tune_denoiser
 
-        tune_denoiser(call.run, list(inputs), plan, checkpoints)
+        tune_denoiser(call.run, inputs, plan, checkpoints)

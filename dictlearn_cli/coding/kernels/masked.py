@@ -26,8 +26,8 @@ from dictlearn_cli.compute.tight_loops import keep_rolled
 class Restricted(NamedTuple):
     """Scratch space: the atoms, restricted to the known features of the current signal."""
 
-    count: np.ndarray  # (1,) of the known features
-    features: np.ndarray  # (n_features,) their numbers, channel by channel
+    n_known: np.ndarray  # (1,)
+    features: np.ndarray  # (n_features,) the known ones, channel by channel
     signal: np.ndarray  # (n_features,) float64: the signal there
     weights: np.ndarray  # (n_features,) of the columns in a product
     columns: np.ndarray  # (n_features, padded): the atoms there, centred
@@ -75,7 +75,7 @@ def restrict_to_signal(
             work.features[count], work.signal[count] = feature, signal[feature]
             count += masks.known[row, feature]
         _copy_columns(masks, first, count)
-    work.count[0] = count
+    work.n_known[0] = count
     weight = len(signal) / max(count, 1)
     _choose_scales(masks, weight)
     energy = 0.0
@@ -94,7 +94,7 @@ def compute_gram_row(masks: Masks, atom: int) -> None:
     work = masks.restricted
     if not work.has_row[atom]:
         work.has_row[atom] = True
-        for place in range(work.count[0]):
+        for place in range(work.n_known[0]):
             work.weights[place] = work.columns[place, atom] * work.scales[atom]
         _multiply(work, work.gram[atom])
         work.gram[atom, atom] += masks.ridge * work.inverse_norms[atom] * work.inverse_norms[atom]
@@ -129,7 +129,7 @@ def _choose_scales(masks: Masks, weight: float) -> None:
     work, size = masks.restricted, masks.group_size
     for start in range(0, len(work.scales), LANES):
         energies = splat(0)
-        for place in range(work.count[0]):
+        for place in range(work.n_known[0]):
             keep_rolled()
             energies += load(work.columns, (place, start)) * load(work.columns, (place, start))
         store(work.scales, start, energies)
@@ -152,7 +152,7 @@ def _multiply(work: Restricted, out: np.ndarray) -> None:
     """out = the products of `work.weights` with the unit restricted atoms, four vectors at once."""
     for start in range(0, len(out), 4 * LANES):
         a = b = c = d = splat(0)
-        for place in range(work.count[0]):
+        for place in range(work.n_known[0]):
             keep_rolled()
             weight = item(work.weights, place)
             a += weight * load(work.columns, (place, start))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dictlearn_cli.arrays.preprocessing import row_norms
+from dictlearn_cli.arrays.preprocessing import whole_norms
 from dictlearn_cli.compute.devices import Array
 from dictlearn_cli.optimise.randomness import Purpose, generator
 from dictlearn_cli.settings.errors import InputError
@@ -16,12 +16,13 @@ class Batches:
     """`Examples`: rows divided by `unit`, so that training sees the same numbers at any scale.
 
     All-zero signals have no gradient and are left out. The array is copied once to `xp`'s device.
+    NaN marks a missing value.
     """
 
     def __init__(
         self, signals: np.ndarray, batch_size: int, held_out: float, seed: int, xp: Any = np
     ) -> None:
-        norms = row_norms(signals).astype(np.float64)
+        norms = whole_norms(signals).astype(np.float64)
         rows = generator(seed, Purpose.HOLDING_OUT).permutation(np.flatnonzero(norms))
         if not len(rows):
             raise InputError(
@@ -30,6 +31,7 @@ class Batches:
             )
         self.rms_norm = math.sqrt(np.square(norms).sum() / len(rows))
         self.largest_norm = float(norms.max())
+        self.has_missing_values = bool(np.isnan(signals.max()))
         self.unit = 2.0 ** round(math.log2(self.rms_norm))  # a power of two divides exactly
         self._signals, self._seed, self._xp = xp.asarray(signals), seed, xp
         aside = min(int(held_out * len(rows)), MAX_HELD_OUT)

@@ -31,6 +31,9 @@ class Fit(NamedTuple):
     uses: Array  # (n_atoms,): the number of codes that use each atom
     energy: Array  # (n_atoms,): Σ a² over the codes
     magnitude: Array  # (n_atoms,): Σ of the penalty over the codes, where it has a weight
+    # Only if values are missing; the residuals are 0 there. See `missing_values.py`.
+    filled: Array | None = None  # the signals, with those values taken from the codes
+    known_share: float = 1.0
 
 
 def dense_fit(signals: Array, atoms: Array, settings: CodingSettings) -> Fit:

@@ -14,6 +14,7 @@ from dictlearn_cli.models.dictionary.atom_replacement import in_groups, normaliz
 from dictlearn_cli.models.dictionary.batches import Batches
 from dictlearn_cli.models.dictionary.fit import dense_fit, sparse_fit
 from dictlearn_cli.models.dictionary.initialisation import dct_atoms, noise_atoms, padded_with
+from dictlearn_cli.models.dictionary.missing_values import fit_known_values
 from dictlearn_cli.models.dictionary.problem import DictionaryProblem
 from dictlearn_cli.optimise.loop import Training
 from dictlearn_cli.optimise.mbsgd import MBSGD
@@ -26,9 +27,14 @@ _SIGNALS_FOR_USAGE = 8192  # A round figure: an atom used by 1% of the codes is 
 
 
 class Learner:
-    """One run on finite float32 signals (n_signals, n_features), which are taken as they are."""
+    """One run on float32 signals (n_signals, n_features), which are taken as they are.
 
-    def __init__(self, signals: np.ndarray, plan: LearningPlan, threads: int) -> None:
+    They are finite, but for NaN at missing values. `free_means` is as in `Coder.code`.
+    """
+
+    def __init__(
+        self, signals: np.ndarray, plan: LearningPlan, threads: int, free_means: int = 0
+    ) -> None:
         self.xp = namespace_for(plan.device)
         self.n_features = signals.shape[1]
         batch_size, held_out = plan.optimiser.batch_size, plan.learning.held_out
@@ -46,6 +52,10 @@ class Learner:
         steps = planned_steps(plan.stopping, self.batches.steps_per_epoch, DEFAULT_STEPS)
         compiled = plan.device == "cpu" and penalty_of(coding).kernel
         fit = partial(sparse_fit, threads=threads) if compiled else dense_fit
+        if self.batches.has_missing_values:
+            fit = partial(
+                fit_known_values, fit_complete=fit, free_means=free_means, threads=threads
+            )
         self.problem = DictionaryProblem(
             self.batches, fit, coding, plan.n_atoms, plan.learning.positive_atoms, steps
         )
@@ -64,7 +74,7 @@ class Learner:
         if learning.init == "dct":
             atoms = padded_with(dct_atoms(count, size or (self.n_features,), channels), atoms)
         elif learning.init != "noise":
-            signals = to_host(self.batches.sample(max(count, self.batches.size)))
+            signals = np.nan_to_num(to_host(self.batches.sample(max(count, self.batches.size))))
             signals = signals / row_norms(signals)[:, None]
             atoms = padded_with(in_groups(signals, count, self.plan.coding.group_size or 1), atoms)
         if given is not None:

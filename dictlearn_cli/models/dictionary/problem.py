@@ -12,7 +12,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
-from dictlearn_cli.compute.devices import Array
+from dictlearn_cli.compute.devices import Array, namespace_of
 from dictlearn_cli.models.dictionary.atom_replacement import (
     atoms_to_replace,
     in_groups,
@@ -121,18 +121,21 @@ class DictionaryProblem:
         replaced = atoms_to_replace(atoms, uses, signed, size)
         if len(replaced):
             signals = self.batches.draw(step)
-            residuals = self.fit(signals, atoms, self.coding).residuals
-            fresh = replacements(signals, residuals, atoms, signed, self.positive_atoms)
+            fit = self.fit(signals, atoms, self.coding)
+            signals = signals if fit.filled is None else fit.filled
+            fresh = replacements(signals, fit.residuals, atoms, signed, self.positive_atoms)
             fresh = in_groups(fresh, len(replaced), size)
             atoms[replaced[: len(fresh)]] = fresh
 
     def _measures(self, signals: Array, fit: Fit, error: float) -> Measures:
+        if fit.known_share < 1:
+            signals = namespace_of(signals).nan_to_num(signals)
         objective, total = error, _energy(signals)
         if self.coding.lam is not None:
             ridge = (self.coding.ridge or 0) * float(fit.energy.sum())
             objective = (error + ridge) / 2 + self.coding.lam * float(fit.magnitude.sum())
         return {
-            "objective": objective * self.batches.unit**2 / len(signals),
+            "objective": objective * self.batches.unit**2 / (len(signals) * fit.known_share),
             "relative_error": math.sqrt(error / total) if total else 0.0,
             "nonzeros": float(fit.uses.sum()) / len(signals),
         }
