@@ -45,7 +45,7 @@ def planted(
 
 
 def found_in(picture: np.ndarray) -> np.ndarray:
-    return find_dust(picture, np.zeros(picture.shape, bool), THREADS)[..., 0]
+    return find_dust(picture, np.zeros(picture.shape, bool), 0.5, THREADS)[..., 0]
 
 
 def rows(clean: list[np.ndarray]) -> Iterator[list[str]]:

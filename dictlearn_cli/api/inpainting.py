@@ -36,6 +36,7 @@ def inpaint(
     stack: str = StackSettings.stack,
     grow: int = InpaintSettings.grow,
     find: str | None = None,
+    sensitivity: float = InpaintSettings.sensitivity,
     nodata: float | None = None,
     save_mask: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
@@ -51,7 +52,8 @@ def inpaint(
         dictionary, threads, axes: as in `denoise`.
         stack: "auto" fills from the neighbouring planes too, and "planes" takes each alone.
         grow: widen what is missing by so many pixels.
-        find: "dust" also fills specks and hairline scratches, and "nodata" the pixels of `nodata`.
+        find: "dust" also fills specks, scratches and cracks, and "nodata" the pixels of `nodata`.
+        sensitivity: from 0 to 1. Higher finds fainter dust, and takes more of the picture for dust.
         nodata: a value whose pixels affect nothing and, unless marked, stay as they are.
         save_mask: an image file to write, which shows in white all that was filled.
         overwrite: let it replace a file that dictlearn did not write, or that was changed since.
@@ -62,7 +64,8 @@ def inpaint(
     Raises:
         ValueError: for an array, a file or a setting that cannot be used.
     """
-    restorer = Inpaint(InpaintSettings(grow, find), StackSettings(stack), chosen_prior(dictionary))
+    settings = InpaintSettings(grow, find, sensitivity)
+    restorer = Inpaint(settings, StackSettings(stack), chosen_prior(dictionary))
     values, masks = values_of(image), []
     arrangement = Arrangement.of(values, axes)
     if mask is not None:

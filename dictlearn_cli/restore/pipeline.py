@@ -34,6 +34,8 @@ class Report:
     hot_pixels: int = 0
     with_neighbours: bool = False  # whether the planes beside it in a stack were used
     missing: int = 0  # pixels that were filled or dropped
+    dust: int = 0  # pixels in which dust was found
+    searched: int = 0  # pixels in which it was looked for
     # Its weight against the shipped denoiser, in each region or channel where they were weighed.
     dictionary_shares: tuple[float, ...] = ()
     warnings: tuple[str, ...] = ()
@@ -44,6 +46,8 @@ class Report:
             self,
             hot_pixels=self.hot_pixels + other.hot_pixels,
             missing=self.missing + other.missing,
+            dust=self.dust + other.dust,
+            searched=self.searched + other.searched,
             dictionary_shares=self.dictionary_shares + other.dictionary_shares,
             warnings=tuple(dict.fromkeys(self.warnings + other.warnings)),
         )

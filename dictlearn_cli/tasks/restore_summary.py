@@ -19,6 +19,9 @@ def announce_restored(run: Run, job: Job, layout: Layout, reports: dict[int, Rep
     run.report.detail(f"{job.source}: {layout.describe()}; {_words(fields)}")
     if (share := fields.get("dictionary_share")) is not None:
         run.report.aside(f"{job.source}: the dictionary's share of the result is {share:.0%}")
+    if "dust_pixels" in fields:
+        found = f"{fields['dust_pixels']:,} pixels ({fields['dust_share']:.2%})"
+        run.report.note(f"{job.source}: found dust and scratches on {found}")
     for warning in warnings_of(every):
         warn(warning, input_name(job.source))
     # Each file of a sequence has its own planes' reports, and lacks the sequence's first axis.
@@ -40,6 +43,9 @@ def _fields(reports: list[Report]) -> dict[str, Any]:
     fields: dict[str, Any] = {"warnings": warnings_of(reports)}
     if shares := [share for report in reports for share in report.dictionary_shares]:
         fields["dictionary_share"] = fmean(shares)
+    if searched := sum(report.searched for report in reports):
+        dust = sum(report.dust for report in reports)
+        fields |= {"dust_pixels": dust, "dust_share": dust / searched}
     if not (planes := [_noise_of(report) for report in reports if report.noise]):
         return {"missing": sum(report.missing for report in reports)} | fields
     levels = zip(*(plane["sigma"] for plane in planes), strict=True)

@@ -143,5 +143,19 @@ def test_a_dropped_frame_lies_between_its_neighbours(grey):
     damaged[1] = np.nan
     np.testing.assert_allclose(inpaint(damaged, axes="TYX"), film)
     damaged[2] = grey[:48, 100:148]
+    with pytest.warns(UserWarning, match="holds no data"):
+        np.testing.assert_array_equal(inpaint(damaged, axes="TYX"), damaged)
     with pytest.raises(ValueError, match="every pixel"):
-        inpaint(damaged, axes="TYX")
+        inpaint(np.nan_to_num(damaged), np.isnan(damaged), axes="TYX")
+
+
+@pytest.mark.parametrize("axes", ["ZYX", "CYX"])
+@pytest.mark.parametrize("empty", [-9999, np.nan])
+def test_a_plane_with_no_data_stays_and_the_others_are_filled(grey, axes, empty):
+    clean, mask = grey[:30, :30], np.zeros((30, 30), bool)
+    mask[10:14, 8:14] = True
+    damaged = np.array([np.where(mask, 0, clean), np.full(mask.shape, empty)])
+    with pytest.warns(UserWarning, match="holds no data"):
+        filled = inpaint(damaged, mask, axes=axes, nodata=-9999)
+    assert np.abs(filled[0] - clean).max() < 10
+    np.testing.assert_array_equal(filled[1], damaged[1])
