@@ -10,6 +10,7 @@ from typing import TypeVar
 from dictlearn_cli.io.discovery import Input
 from dictlearn_cli.io.fingerprints import file_of, part_of
 from dictlearn_cli.io.formats import format_of_name, is_zarr, output_name, with_part
+from dictlearn_cli.io.side_files import SideFile, can_have_side_files
 from dictlearn_cli.io.streams import is_standard_stream
 from dictlearn_cli.settings.errors import SettingsError
 
@@ -29,6 +30,7 @@ class Job:
     mask_source: Path | None = None
     mask_target: Path | None = None
     frames: tuple["Job", ...] = ()  # of a sequence, whose other fields are those of the first
+    side_files: tuple[SideFile, ...] = ()  # of the source
 
     @property
     def files(self) -> Sequence["Job"]:
@@ -47,8 +49,20 @@ class Job:
         return [file.mask_target for file in self.files if file.mask_target]
 
     @property
+    def side_files_written(self) -> dict[Path, SideFile]:
+        """By their targets. An output in the input's folder may share one, such as `a.prj`."""
+        return {
+            target: side
+            for file in self.files
+            for side in file.side_files
+            if can_have_side_files(file.target)
+            and _location(target := side.beside(file.target)) != _location(side.source)
+        }
+
+    @property
     def reads(self) -> list[Path]:
-        return [file.source for file in self.files] + self.masks_read
+        sides = [side.source for file in self.files for side in file.side_files]
+        return [file.source for file in self.files] + self.masks_read + sides
 
     @property
     def writes(self) -> list[Path]:
@@ -58,7 +72,8 @@ class Job:
         """The same job for a process with another working directory."""
         paths = {key: at.absolute() for key, at in vars(self).items() if isinstance(at, Path)}
         frames = tuple(frame.absolute() for frame in self.frames)
-        return replace(self, frames=frames, **paths)  # type: ignore[arg-type]
+        sides = tuple(side._replace(source=side.source.absolute()) for side in self.side_files)
+        return replace(self, frames=frames, side_files=sides, **paths)  # type: ignore[arg-type]
 
     def as_typed(self, message: str) -> str:
         """Replace the absolute paths in a worker's message with those that the user typed."""
@@ -134,6 +149,11 @@ def refuse_collisions(jobs: Sequence[Job]) -> None:
                     "rename one, or run them apart"
                 )
             sources[key] = job.source
+        for target, side in job.side_files_written.items():  # `a.png` and `a.tif` may share one.
+            if (other := sources.setdefault(_location(target), side.source)) != side.source:
+                raise SettingsError(
+                    f"{other} and {side.source} would both be written to {target}; run them apart"
+                )
 
 
 def refuse_overwriting(outputs: Iterable[Path | str], inputs: Iterable[Path | str | None]) -> None:

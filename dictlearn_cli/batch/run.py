@@ -1,6 +1,7 @@
 """What every task is handed beside its own settings: where to write, and whom to tell."""
 
 import os
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any, Protocol
 from dictlearn_cli.batch.planning import refuse_overwriting
 from dictlearn_cli.batch.provenance import Paths, Provenance
 from dictlearn_cli.io import ownership
+from dictlearn_cli.io.side_files import SideFile, claim_side_files
 from dictlearn_cli.settings.run import BatchSettings
 from dictlearn_cli.settings.warning import warn
 
@@ -42,13 +44,21 @@ class Run:
     reads: tuple[str, ...] = ()  # files that flags name, which no output may replace
     overwrite: bool = False
 
-    def claim(self, outputs: Paths, inputs: Paths) -> bool:
+    def claim(
+        self,
+        outputs: Paths,
+        inputs: Paths,
+        side_files: Mapping[Path, Mapping[Path, SideFile]] | None = None,
+    ) -> bool:
         """Get leave to write `outputs`, before any work, by the rule of `io/ownership.py`.
 
         What is the user's raises an error; `--skip-existing` leaves it alone and gets False.
+        `side_files` are those of each output that has any, by their targets.
         """
         try:
             ownership.claim(outputs, inputs, overwrite=self.overwrite)
+            for image, sides in (side_files or {}).items():
+                claim_side_files(sides, image, inputs, overwrite=self.overwrite)
         except ownership.NotOurs as error:
             if not self.batch.skip_existing:
                 raise

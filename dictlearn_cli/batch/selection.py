@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from dictlearn_cli.batch.provenance import Paths
 from dictlearn_cli.batch.run import Run
 from dictlearn_cli.io.discovery import Input, find_inputs
 from dictlearn_cli.io.formats import check_output_name, format_of_name, is_zarr
+from dictlearn_cli.io.side_files import SideFileFinder
 from dictlearn_cli.io.streams import is_standard_stream
 from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.files import WriteSettings
@@ -123,10 +124,12 @@ def in_format(run: Run, jobs: Sequence[Job], writing: WriteSettings) -> list[Job
 def due_jobs(run: Run, jobs: Sequence[Job], writing: WriteSettings) -> list[Job]:
     """The jobs to run, after `--format`, `--shard`, `--skip-existing` and `--dry-run`."""
     batch, jobs = run.batch, in_format(run, jobs, writing)
+    find = SideFileFinder()
+    jobs = [_with_side_files(job, find) for job in jobs]
     # Every shard checks the whole plan, since it could overwrite the input of another.
     planning.refuse_collisions(jobs)
     planning.refuse_overwriting(
-        (path for job in jobs for path in job.writes),
+        (path for job in jobs for path in (*job.writes, *job.side_files_written)),
         [*(path for job in jobs for path in job.reads), *run.reads],
     )
     due = [job for job in planning.take_shard(jobs, batch.shard) if is_due(run, job, job.reads)]
@@ -134,10 +137,16 @@ def due_jobs(run: Run, jobs: Sequence[Job], writing: WriteSettings) -> list[Job]
     return due
 
 
+def _with_side_files(job: Job, find: SideFileFinder) -> Job:
+    if job.frames:
+        return planning.as_sequence([_with_side_files(frame, find) for frame in job.frames])
+    return replace(job, side_files=sides) if (sides := find(job.source)) else job
+
+
 def is_due(run: Run, job: Job, reads: Sequence[Path | str]) -> bool:
     """Whether a job is to be run. One that is skipped, or only planned, is reported instead."""
-    batch = run.batch
-    up_to_date = batch.skip_existing and run.provenance.is_up_to_date(job.writes, reads)
+    batch, writes = run.batch, [*job.writes, *job.side_files_written]
+    up_to_date = batch.skip_existing and run.provenance.is_up_to_date(writes, reads)
     if up_to_date or not _claim(run, job, reads):
         for file in job.files:
             run.report.detail(f"{file.target}: {'up to date' if up_to_date else 'left alone'}")
@@ -152,12 +161,16 @@ def is_due(run: Run, job: Job, reads: Sequence[Path | str]) -> bool:
 def _claim(run: Run, job: Job, reads: Paths) -> bool:
     # The source of a job of `reconstruct` is only a name.
     sources = [Input(job.source, job.name)] if job.source in reads else []
-    return run.claim(job.writes, [*reads, *planning.input_only_folders(sources, job.target)])
+    inputs = [*reads, *planning.input_only_folders(sources, job.target)]
+    sides = {file.target: file.side_files_written for file in job.files}
+    return run.claim(job.writes, inputs, side_files=sides)
 
 
 def announce(run: Run, job: Job, status: str, **fields: Any) -> None:
     """Report the outputs of one job."""
     if mask := job.mask_source or job.mask_target:
         fields["mask"] = mask
+    if sides := job.side_files_written:  # Standard output lists only images, for the next command.
+        fields["side_files"] = list(sides)
     paths = "\n".join(map(str, job.writes))
     run.report.result(paths, input=job.source, output=job.target, status=status, **fields)

@@ -63,7 +63,11 @@ IMAGE_FORMATS = {
         Capacity(_BYTES, 65_500, alpha=False),
     ),
     "tiff": ImageFormat(
-        "TIFF", (".tif", ".tiff", ".btf", ".tf8"), rb"II[*+]\0|MM\0[*+]", nodata=True
+        "TIFF",
+        (".tif", ".tiff", ".btf", ".tf8"),
+        rb"II[*+]\0|MM\0[*+]",
+        nodata=True,
+        container=True,
     ),
     "webp": ImageFormat(
         "WebP", (".webp",), rb"RIFF....WEBP", Capacity(_BYTES, 16_383, animated=True)
@@ -88,7 +92,7 @@ IMAGE_FORMATS = {
         "PNM", (".pnm", ".pbm", ".pgm", ".ppm"), rb"P[1-6]\s", Capacity(_WORDS, 2**31, alpha=False)
     ),
     "npy": ImageFormat(".npy", (".npy",), rb"\x93NUMPY"),
-    "zarr": ImageFormat("OME-Zarr", (".zarr",), None, extra=Extra("zarr", "zarr")),
+    "zarr": ImageFormat("OME-Zarr", (".zarr",), None, extra=Extra("zarr", "zarr"), container=True),
     "nifti": ImageFormat("NIfTI", (".nii", ".nii.gz"), _NIFTI, extra=Extra("nifti", "nibabel")),
     "fits": ImageFormat(
         "FITS",

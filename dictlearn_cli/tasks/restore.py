@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,10 +20,11 @@ from dictlearn_cli.batch.runner import Outcome, Runner, attempt
 from dictlearn_cli.io import images
 from dictlearn_cli.io.images import ImageSource, Layout, RasterTile, write_image
 from dictlearn_cli.io.images.file_image import FileImage
+from dictlearn_cli.io.images.losses import name_as_lost
 from dictlearn_cli.io.images.masks import mask_layout
 from dictlearn_cli.io.images.output_files import OutputFiles
 from dictlearn_cli.io.images.output_layout import output_layout
-from dictlearn_cli.io.images.previews import without_maker_note
+from dictlearn_cli.io.side_files import can_have_side_files, writing_side_files
 from dictlearn_cli.restore import pipeline
 from dictlearn_cli.restore.pipeline import Report, Restored, Restorer, Step
 from dictlearn_cli.restore.rounding import Rounding
@@ -165,14 +166,11 @@ def _writing(
     task, layout, masks = shared.task, image.source.layout, job.masks_written
     # There is one mask for the whole image, or one for each file of a sequence.
     mask_sizes = {} if task.saves_2d_mask else dict(list(image.sizes.items())[len(masks) > 1 :])
-    provenance = ""
+    found: dict[str, Any] | None = None
 
     def write_output(number: int, tiles: Iterator[RasterTile]) -> None:
         with _source_of_file(job, number, image, task) as source:
-            target, own = job.files[number].target, source.layout
-            if task.masks_mark_missing:  # A preview would still show what is painted out.
-                own = replace(own, metadata=without_maker_note(own.metadata))
-            write_image(target, own, tiles, task.writing, provenance=provenance, source=source)
+            _write_file(job.files[number], source, tiles, task, partial(record.text, **found or {}))
 
     def write_mask(number: int, tiles: Iterator[RasterTile]) -> None:
         write_image(
@@ -183,8 +181,9 @@ def _writing(
         )
 
     def write(plane: FinishedPlane, report: Report) -> None:
-        nonlocal provenance  # An output records what was found in its first chunk.
-        provenance = provenance or record.text(**recorded_findings(report))
+        nonlocal found
+        if found is None:  # An output records what was found in its first chunk.
+            found = recorded_findings(report)
         # The mask goes first, so that no output appears without it.
         if masks and plane.missing is not None:
             mask_files.write(RasterTile(plane.number, plane.region, plane.missing * np.uint8(255)))
@@ -198,6 +197,32 @@ def _writing(
     ):
         yield write
     record.finish(job.writes)
+
+
+def _write_file(
+    job: Job,
+    source: ImageSource,
+    tiles: Iterator[RasterTile],
+    task: Task,
+    record: Callable[..., str],
+) -> None:
+    """One output, with its side files. They would misplace a picture that was turned upright."""
+    layout = replace(source.layout, metadata=dict(source.layout.metadata))
+    turned = "turned_from" in layout.metadata
+    if job.side_files and (turned or not can_have_side_files(job.target)):
+        name_as_lost(layout.metadata, *(side.source.name for side in job.side_files))
+    with writing_side_files(
+        {} if turned else job.side_files_written, job.target, job.reads
+    ) as listed:
+        write_image(
+            job.target,
+            layout,
+            tiles,
+            task.writing,
+            provenance=record(**listed),
+            source=source,
+            erases=task.masks_mark_missing,
+        )
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 from dictlearn_cli.io.images.layout import Layout
+from dictlearn_cli.io.images.losses import IMAGEJ_KEYS
 
 PLAIN_KEYS = (
     *("bilevel", "boolean", "calibration", "channel_names", "colour", "dpi", "dropped"),
@@ -27,13 +28,6 @@ EXIF_TAGS = (
     *("Flash", "FocalLength", "ColorSpace", "FocalLengthIn35mmFilm", "LensModel", "Gamma"),
 )
 OME_ELEMENTS = ("Image", "AcquisitionDate", "Pixels", "Channel", "TiffData", "Plane")
-# The lines of ImageJ's description that give shape, calibration and display. Scripts add others.
-IMAGEJ_KEYS = (
-    *("ImageJ", "images", "channels", "slices", "frames", "hyperstack", "order", "mode", "loop"),
-    *("unit", "yunit", "zunit", "tunit", "spacing", "finterval", "fps", "min", "max", "8bitcolor"),
-    *("xorigin", "yorigin", "zorigin", "inverty", "cf", "c0", "c1", "c2", "c3", "c4", "c5", "c6"),
-    *("vunit", "zeroclip"),
-)
 IMAGEJ_BLOCKS = (b"luts", b"rang")  # lookup tables and display ranges
 # The free text in a NIfTI header, by its length: data_type, db_name, descrip and aux_file.
 NIFTI_TEXT = {348: (slice(4, 32), slice(148, 252)), 540: (slice(240, 344),)}
@@ -74,7 +68,7 @@ def _exif(block: bytes) -> bytes | None:
 
 
 def _tiff(tiff: dict[str, Any]) -> dict[str, Any]:
-    from dictlearn_cli.io.images.tiff.tags import IMAGEJ_TAGS
+    from dictlearn_cli.io.images.tiff.page_tags import IMAGEJ_TAGS
 
     tags = {tag[0]: tag for tag in tiff.get("tags", ())}
     kept = list(_only(tags, _exif_codes()).values())

@@ -21,6 +21,9 @@ class ExifBlock:
     def read(self, fields: str, offset: int) -> tuple[int, ...]:
         return struct.unpack_from(self._order + fields, self.data, offset)
 
+    def write(self, fields: str, offset: int, *values: int) -> None:
+        struct.pack_into(self._order + fields, self.data, offset, *values)
+
     def link(self, directory: int) -> int:
         """Where a directory keeps the offset of the next."""
         return directory + 2 + ENTRY_BYTES * self.read("H", directory)[0]
@@ -40,7 +43,7 @@ class ExifBlock:
         return self.read(self._field(entry), entry + 8)[0]
 
     def set_number(self, entry: int, value: int) -> None:
-        struct.pack_into(self._order + self._field(entry), self.data, entry + 8, value)
+        self.write(self._field(entry), entry + 8, value)
 
     def swap(self, one: int, other: int) -> None:
         """Exchange the values of two entries."""

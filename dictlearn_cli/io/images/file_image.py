@@ -9,6 +9,7 @@ import numpy as np
 
 from dictlearn_cli.arrays.chunks import WHOLE, Chunk, Region
 from dictlearn_cli.arrays.image import Pixels, declared_invalid
+from dictlearn_cli.io.images.calibration import step_in
 from dictlearn_cli.io.images.layout import Raster
 from dictlearn_cli.io.images.masks import read_mask
 from dictlearn_cli.io.images.reading import ImageSource
@@ -20,7 +21,10 @@ SAMPLES_PER_READ = 2**20
 
 @dataclass(frozen=True)
 class FileImage:
-    """A pixel is invalid if it equals the file's nodata or `nodata`, has alpha 0, or is masked."""
+    """A pixel is invalid if it equals the file's nodata or `nodata`, has alpha 0, or is masked.
+
+    The mask may be inside the file, or be another file.
+    """
 
     source: ImageSource
     reading: ReadSettings
@@ -44,6 +48,20 @@ class FileImage:
         return self.source.layout.colour
 
     @property
+    def spacing(self) -> dict[str, float]:
+        """The steps along Z, Y and X in micrometres, where they are known."""
+        metadata = self.source.layout.metadata
+        return {axis: step for axis in "ZYX" if (step := step_in(metadata, axis, "micrometer"))}
+
+    @property
+    def white(self) -> float:
+        """The value at which samples saturate."""
+        layout = self.source.layout
+        if np.dtype(layout.dtype).kind == "f":
+            return math.inf
+        return layout.metadata.get("white", np.iinfo(layout.dtype).max)
+
+    @property
     def nodata_values(self) -> list[float]:
         return [value for value in (self.source.layout.nodata, self.nodata) if value is not None]
 
@@ -52,13 +70,14 @@ class FileImage:
         values, alpha = self._planes(numbers, region)
         marked = None
         if self.masks:
-            masks = [read_mask(self.masks, layout, at, self.reading, region) for at in numbers]
-            marked = _stacked(np.broadcast_arrays(*masks))
-        if marked is None or self.masks_mark_missing:
-            return Pixels(
-                values, declared_invalid(values, self.nodata_values, alpha), alpha, marked
-            )
-        return Pixels(values, declared_invalid(values, self.nodata_values, alpha, [marked]), alpha)
+            planes = [read_mask(self.masks, layout, at, self.reading, region) for at in numbers]
+            marked = _stacked(np.broadcast_arrays(*planes))
+        missing = marked if self.masks_mark_missing else None
+        masks = [] if marked is None or self.masks_mark_missing else [marked]
+        if "internal_mask" in layout.metadata:
+            masks.append(_stacked([self.source.mask(at, region) for at in numbers]))
+        invalid = declared_invalid(values, self.nodata_values, alpha, masks)
+        return Pixels(values, invalid, alpha, missing)
 
     def _planes(self, numbers: Sequence[int], region: Region) -> Raster:
         small = len(numbers) * math.prod(self.shape) <= SAMPLES_PER_READ

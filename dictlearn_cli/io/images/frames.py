@@ -18,7 +18,7 @@ import numpy as np
 from dictlearn_cli.io.formats import missing_extra, split_dataset
 from dictlearn_cli.io.images.layout import Layout, Region
 from dictlearn_cli.settings.errors import InputError
-from dictlearn_cli.settings.files import WriteSettings
+from dictlearn_cli.settings.files import ReadSettings, WriteSettings
 
 # Large planes are copied in bands of about this many samples: a round figure, of 4 to 32 MB.
 BAND_SAMPLES = 2**22
@@ -41,6 +41,10 @@ class FrameReader:
     def read_region(self, index: int, region: Region) -> np.ndarray:
         """A part `(h, w, S)` of a frame. The slices have a start and a stop inside it."""
         return self.read_frame(index).reshape(self.layout.frame_shape)[region]
+
+    def read_mask(self, index: int, region: Region) -> np.ndarray:
+        """Which pixels `(h, w, 1)` hold no data, if the metadata has `internal_mask`."""
+        raise NotImplementedError
 
     def read_frames(self, indices: np.ndarray) -> np.ndarray:
         """Many small frames, along a new first axis."""
@@ -69,6 +73,7 @@ class Writing(NamedTuple):
     settings: WriteSettings
     provenance: str | None = None
     source: Path | None = None  # what the image was read from, with any `:/NAME`, if in this format
+    reading: ReadSettings | None = None  # how it was read
     original: Path | None = None  # the same, if it is a whole file whose encoding is to be kept
     erases: bool = False  # whether things were painted out, which no second picture may show
     one_bit: bool = False  # whether to store only which pixels are above 0

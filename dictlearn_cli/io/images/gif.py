@@ -16,11 +16,21 @@ from dictlearn_cli.settings.files import ReadSettings
 
 COLOURS = 256  # the most that a palette holds
 HALF_OPAQUE = 128  # A pixel of a GIF is either opaque or transparent.
+APPLICATION = b"!\xff\x0b"  # such an extension begins so, and goes on with a name of 8 letters
+LOOP_EXTENSIONS = (b"NETSCAPE", b"ANIMEXTS")  # Pillow writes the loop count.
 
 
 def open_frames(path: Path, settings: ReadSettings) -> PillowFrames:
-    end_of_blocks(path.read_bytes())
-    return PillowFrames(path, "gif", settings)
+    contents = path.read_bytes()
+    blocks = [
+        contents[span] for span in _blocks(contents) if contents.startswith(APPLICATION, span.start)
+    ]
+    frames = PillowFrames(path, "gif", settings)
+    if others := [block for block in blocks if block[3:11] not in LOOP_EXTENSIONS]:
+        frames.layout.metadata["gif_extensions"] = [
+            [one[3:11].decode("latin-1"), one] for one in others
+        ]
+    return frames
 
 
 def write_frames(
@@ -31,10 +41,17 @@ def write_frames(
     images = [_indexed(frame, layout.alpha) for frame in frames]
     # Disposal 2 clears each frame, so that it does not show through the next one's holes.
     save(path, layout, images, disposal=2 if layout.alpha else 1, optimize=False)
+    if extensions := b"".join(block for _, block in layout.metadata.get("gif_extensions", [])):
+        path.write_bytes(b"GIF89a" + path.read_bytes()[6:-1] + extensions + b";")
 
 
 def end_of_blocks(file: bytes) -> int:
-    """Where the trailer is. This raises for a file cut short, which Pillow would read in part."""
+    """Where the trailer is, or belongs."""
+    return max(span.stop for span in _blocks(file))
+
+
+def _blocks(file: bytes) -> Iterator[slice]:
+    """The frames and extensions. It raises for a file cut short, which Pillow reads in part."""
 
     def after_palette(flags_at: int, start: int) -> int:
         flags = file[flags_at]
@@ -43,6 +60,7 @@ def end_of_blocks(file: bytes) -> int:
     try:
         position = after_palette(10, 13)
         while (kind := file[position : position + 1]) != b";":
+            start = position
             if kind == b",":  # A frame: its place, its palette, and the size of its codes.
                 position = after_palette(position + 9, position + 10) + 1
             elif kind == b"!":
@@ -54,11 +72,11 @@ def end_of_blocks(file: bytes) -> int:
                 continue
             while length := file[position]:
                 position += length + 1
-            if (position := position + 1) == len(file):  # Others leave out the last byte.
+            yield slice(start, position := position + 1)
+            if position == len(file):  # Others leave out the last byte.
                 break
     except IndexError:
         raise ValueError("the file is cut short") from None
-    return position
 
 
 def _in_original_colours(frames: Iterator[np.ndarray], original: Path) -> Iterator[np.ndarray]:

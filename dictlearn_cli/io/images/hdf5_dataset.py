@@ -1,4 +1,4 @@
-"""One dataset of an HDF5 file, named as `file.h5:/path`. An output file holds nothing else."""
+"""One dataset of an HDF5 file, named as `file.h5:/path`. An output holds no other dataset."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, suppress
@@ -15,12 +15,17 @@ from dictlearn_cli.io.images.arrays import ArrayFrames, plain_layout, put_frames
 from dictlearn_cli.io.images.calibration import calibration_of, step_in
 from dictlearn_cli.io.images.frames import Frame, Writing
 from dictlearn_cli.io.images.layout import Layout
+from dictlearn_cli.io.images.losses import name_as_lost
+from dictlearn_cli.io.ownership import state_of
+from dictlearn_cli.io.seal import State
 from dictlearn_cli.io.stored_provenance import KEY, with_seal
 from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.files import ReadSettings
 
 # Fiji and ilastik keep the steps along Z, Y and X here.
 STEPS = "element_size_um"
+# The old provenance, and the statistics of netCDF and of Imaris.
+OUTDATED_ATTRIBUTES = (KEY, "actual_range", "HistogramMin", "HistogramMax")
 CHUNK_SIDE = 512  # A float32 chunk is then 1 MiB, the most that h5py's manual advises.
 NAMES_SHOWN = 5  # in an error message, which should fit a line or two
 
@@ -37,7 +42,9 @@ def open_frames(path: Path, settings: ReadSettings) -> ArrayFrames:
         layout = plain_layout(array.shape, array.dtype, "hdf5_dataset", names, settings.axes)
         steps = zip("XYZ", np.ravel(array.attrs.get(STEPS, []))[::-1], strict=False)
         layout.metadata.update(calibration_of(**{axis: (step, "um") for axis, step in steps}))
-        layout.metadata["hdf5"] = _plain_attributes(array)
+        layout.metadata["hdf5"] = {
+            key: _as_json(node, key) for node in _nodes_down_to(array) for key in _lasting(node)
+        }
         return ArrayFrames(
             layout, lambda: array, chunks=array.chunks, close=cleanup.pop_all().close
         )
@@ -50,7 +57,8 @@ def atomic_output(path: Path | str) -> AbstractContextManager[Path]:
         with suppress(OSError), h5py.File(container, "r", locking=False) as file:  # Or cut short.
             names: list[str] = []
             file.visit_links(names.append)
-            if file.attrs or any(not f"{name}/".startswith(f"/{other}/") for other in names):
+            others = any(not f"{name}/".startswith(f"/{other}/") for other in names)
+            if others or (file.attrs and state_of(path) is State.FOREIGN):
                 raise InputError(
                     f"{container}: it holds other data ({_listed(file)}), and an output replaces "
                     "the whole file; name another"
@@ -69,27 +77,64 @@ def write_frames(path: Path, layout: Layout, frames: Iterator[Frame], writing: W
             chunks=tuple(min(layout.size(axis), sides.get(axis, 1)) for axis in layout.axes),
             fletcher32=True,
         )
+        array.attrs[KEY] = with_seal(writing.provenance)
         steps = [step_in(layout.metadata, axis, "micrometer") for axis in "ZYX"]
         if steps[1] and steps[2]:
             array.attrs[STEPS] = [step or 1.0 for step in steps]
-        array.attrs.update(layout.metadata.get("hdf5", {}))
-        for axis, letter in zip(array.dims, layout.axes, strict=True):
-            if not layout.metadata.get("guessed_axes"):
+        if not layout.metadata.get("guessed_axes"):
+            for axis, letter in zip(array.dims, layout.axes, strict=True):
                 axis.label = letter.lower()
-        array.attrs[KEY] = with_seal(writing.provenance)
+        if writing.source:
+            _copy_attributes(writing.source, array, layout)
+        else:
+            plain = layout.metadata.get("hdf5", {}).items()
+            array.attrs.update({key: value for key, value in plain if value is not None})
+            if "T" in layout.metadata.get("calibration", {}):
+                name_as_lost(layout.metadata, "time between frames")
         put_frames(array, layout.axes, layout, frames, CHUNK_SIDE)
 
 
-def _plain_attributes(array: h5py.Dataset) -> dict[str, Any]:
-    """Text and numbers. References and scales would point into the old file."""
-    kept = {}
-    for key in sorted(set(array.attrs) - {KEY, "DIMENSION_LABELS"}):
-        with suppress(OSError, TypeError, ValueError):
-            if isinstance(value := array.attrs[key], str | bytes):
-                kept[key] = hdf5.text(value)
-            elif np.asarray(value).dtype.kind in "biuf":
-                kept[key] = np.asarray(value).tolist()
-    return kept
+def _copy_attributes(source: Path, array: h5py.Dataset, layout: Layout) -> None:
+    """In their own types. Groups are paired from the dataset up, and the root gets any others'."""
+    container, name = split_dataset(source)
+    with h5py.File(container, "r", locking=False) as file:
+        old, new = _nodes_down_to(file[name]), _nodes_down_to(array)
+        for depth, node in enumerate(old):
+            target = new[max(depth + len(new) - len(old), 0) if depth else 0]
+            for key in _lasting(node):
+                try:
+                    _copy_attribute(node, key, target)
+                except (OSError, RuntimeError, TypeError, ValueError):
+                    name_as_lost(layout.metadata, f"HDF5 attribute {key}")
+
+
+def _copy_attribute(node: Any, key: str, target: Any) -> None:
+    stored = node.attrs.get_id(key)
+    if stored.get_type().detect_class(h5py.h5t.REFERENCE):
+        raise TypeError("it points into the old file, as dimension scales do")
+    target.attrs.create(key, node.attrs[key], dtype=stored.dtype)
+
+
+def _nodes_down_to(array: h5py.Dataset) -> list[Any]:
+    """The root, each group on the way, and the dataset."""
+    names = array.name.split("/")
+    return [array.file["/".join(names[:depth]) or "/"] for depth in range(1, len(names) + 1)]
+
+
+def _lasting(node: Any) -> list[str]:
+    """The names of its attributes. Those of the root of a file of ours describe that format."""
+    is_our_root = node.name == "/" and hdf5.stored_kind(node)
+    return [] if is_our_root else [key for key in node.attrs if key not in OUTDATED_ATTRIBUTES]
+
+
+def _as_json(node: Any, key: str) -> Any:
+    """An attribute of text or numbers; None for any other."""
+    with suppress(OSError, TypeError, ValueError):
+        if isinstance(value := node.attrs[key], str | bytes):
+            return hdf5.text(value)
+        if np.asarray(value).dtype.kind in "biuf":
+            return np.asarray(value).tolist()
+    return None
 
 
 def _listed(file: h5py.File) -> str:

@@ -6,7 +6,6 @@ step divides the input's: a block that was not touched then has its old DCT coef
 """
 
 import io
-import struct
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
@@ -17,17 +16,19 @@ import numpy as np
 from PIL import Image, JpegImagePlugin
 
 from dictlearn_cli.io.images.frames import Writing
+from dictlearn_cli.io.images.jpeg_segments import has_other_views, read_segments, with_segments
 from dictlearn_cli.io.images.layout import Layout
-from dictlearn_cli.io.images.orientation import as_stored, restore_orientation, take_orientation
+from dictlearn_cli.io.images.orientation import as_stored, restore_orientation
 from dictlearn_cli.io.images.pillow import PillowFrames, is_local_edit, save, to_pillow
 from dictlearn_cli.io.images.samples import convert_samples
+from dictlearn_cli.io.stored_provenance import provenance_line
 from dictlearn_cli.settings.files import JPEG_QUALITY, ReadSettings
 from dictlearn_cli.settings.warning import warn
 
 # A segment holds 65,533 bytes, some of which say what it is.
-MAX_BYTES = {"exif": 65_527, "xmp": 65_504, "iptc": 65_506, "comment": 65_533}
-PHOTOSHOP, IPTC_RESOURCE = b"\xff\xed", 0x0404  # the APP13 marker, and Photoshop's ID for IPTC
-PICTURE_LIST = 0xB002  # the tag MPEntry of the Multi-Picture Format (CIPA DC-007)
+MAX_BYTES = {"exif": 65_527, "xmp": 65_504, "comment": 65_533}
+# They may refer to places in the stored picture, which is therefore not turned upright.
+BOUND_TO_STORED_PIXELS = ("jpeg_attachments", "jpeg_segments", "photoshop")
 START_OF_SCAN, END = b"\xff\xda", b"\xff\xd9"
 # The axes along which chroma has half the resolution, by Pillow's code for 4:4:4, 4:2:2 and 4:2:0.
 HALVED_AXES = {0: (), 1: (1,), 2: (0, 1)}
@@ -39,12 +40,6 @@ class JpegFrames(PillowFrames):
         metadata = super().read_metadata(image)
         metadata["lossy"] = True
         metadata["quantisation"] = _steps_of(image).tolist()
-        if iptc := image.info.get("photoshop", {}).get(IPTC_RESOURCE):
-            metadata["iptc"] = iptc
-        _, *further = getattr(image, "mpinfo", {}).get(PICTURE_LIST, [None])
-        declared = b"hdrgm:" in metadata.get("xmp", b"")
-        if not declared and any("Thumbnail" not in one["Attribute"]["MPType"] for one in further):
-            metadata["dropped"] = ["second picture (a gain map, a depth map or another view)"]
         return metadata
 
 
@@ -53,7 +48,12 @@ def open_frames(path: Path, settings: ReadSettings) -> JpegFrames:
     # The decoder notices a file that ends early, but makes a picture out of zeros.
     if contents.endswith(bytes(16)) and END not in contents[contents.rfind(START_OF_SCAN) :]:
         raise ValueError("the end of the file is all zeros")
-    return JpegFrames(path, "jpeg", settings)
+    frames = JpegFrames(path, "jpeg", settings)
+    metadata = frames.layout.metadata
+    metadata.update(read_segments(contents, metadata.get("xmp", b"")))
+    if has_other_views(metadata):
+        frames.warnings = ("only the first of its views is processed; split it, as with exiftool",)
+    return frames
 
 
 def write_frames(
@@ -66,12 +66,13 @@ def write_frames(
     if not quality and "quantisation" in metadata:
         steps = np.minimum(_default_steps(), metadata["quantisation"])
         options = {"subsampling": 0, "qtables": steps.tolist()}
+    orientation, aligned = metadata.get("turned_from", 1), None
     if writing.original:
         with Image.open(writing.original) as original:
-            orientation = take_orientation(JpegFrames.read_metadata(original))
-            if aligned := _aligned_with(original, as_stored(frame, orientation)):
-                image, options = aligned
-                restore_orientation(metadata, orientation)
+            aligned = _aligned_with(original, as_stored(frame, orientation))
+    if aligned or (writing.source and any(map(metadata.get, BOUND_TO_STORED_PIXELS))):
+        image, options = aligned or (to_pillow(as_stored(frame, orientation)), options)
+        restore_orientation(metadata, orientation)
     for key, limit in MAX_BYTES.items():
         if len(metadata.get(key, b"")) > limit:
             del metadata[key]
@@ -81,8 +82,9 @@ def write_frames(
                 writing.shown,
                 kind="metadata too long",
             )
-    iptc = _iptc_segment(metadata["iptc"]) if metadata.get("iptc") else b""
-    save(path, replace(layout, metadata=metadata), [image], extra=iptc, **options)
+    save(path, replace(layout, metadata=metadata), [image], **options)
+    comment_bytes = 4 + len(provenance_line(writing.provenance))
+    path.write_bytes(with_segments(path.read_bytes(), metadata, comment_bytes))
 
 
 def _steps_of(image: Any) -> np.ndarray:
@@ -145,9 +147,3 @@ def _before_upsampling(plane: Image.Image, axes: tuple[int, ...]) -> Image.Image
         samples = (3 * (padded[1:-1:2] + padded[2::2]) - padded[:-2:2] - padded[3::2]) / 4
         values = np.moveaxis(samples.repeat(2, axis=0)[: len(lines)], 0, axis)
     return Image.fromarray(convert_samples(values, "uint8"))
-
-
-def _iptc_segment(iptc: bytes) -> bytes:
-    resource = struct.pack(">4sHHI", b"8BIM", IPTC_RESOURCE, 0, len(iptc)) + iptc
-    body = b"Photoshop 3.0\0" + resource + bytes(len(iptc) % 2)
-    return PHOTOSHOP + struct.pack(">H", len(body) + 2) + body

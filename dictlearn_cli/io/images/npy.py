@@ -20,7 +20,9 @@ def open_frames(path: Path, settings: ReadSettings) -> ArrayFrames:
 
 
 def write_frames(path: Path, layout: Layout, frames: Iterator[Frame], writing: Writing) -> None:
-    header = {"descr": np.dtype(layout.dtype).str, "fortran_order": False, "shape": layout.shape}
+    dtype = np.dtype(bool if writing.one_bit else layout.dtype)
+    header = {"descr": dtype.str, "fortran_order": False, "shape": layout.shape}
     with path.open("wb") as file:
         np.lib.format.write_array_header_1_0(file, header)
-        file.writelines(block.data for block in in_array_order(layout, frames, path.parent))
+        blocks = in_array_order(layout, frames, path.parent)
+        file.writelines(block.astype(dtype, copy=False).data for block in blocks)

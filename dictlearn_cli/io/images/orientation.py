@@ -81,6 +81,8 @@ def restore_orientation(metadata: dict[str, Any], orientation: int) -> None:
 
 def mark_upright(metadata: dict[str, Any], orientation: int, new_tag: int = 1) -> None:
     """Bring sizes, resolutions and XMP's copy of the tag into line with the turned pixels."""
+    if orientation != 1:
+        metadata["turned_from"] = orientation
     if orientation != 1 and "xmp" in metadata:
         metadata["xmp"] = re.sub(XMP_ORIENTATION, rb"\g<1>%d" % new_tag, metadata["xmp"])
     if orientation not in SIDEWAYS:

@@ -32,17 +32,17 @@ class PillowFrames(Animation):
         self._image = image = Image.open(path, formats=[format.upper()])
         try:
             metadata = self.read_metadata(image)
-            self._mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
+            grey = _is_grey(image)
             self._ink_profile = metadata.pop("icc", None) if image.mode == "CMYK" else None
             alpha = image.has_transparency_data
             # A JPEG's further pictures are previews and gain maps, not frames.
             count = 1 if format == "jpeg" else getattr(image, "n_frames", 1)
             if count > 1:
-                self._mode = "RGB" if format == "gif" else self._mode  # Each frame has a palette.
                 metadata["loop"] = image.info.get("loop")
                 if image.height * image.width <= settings.max_pixels:
-                    metadata["durations"] = _durations(image)
-            self._mode += "A" * alpha
+                    metadata["durations"], greys = map(list, zip(*_frames(image), strict=True))
+                    grey = grey and all(greys)  # Each frame of a GIF has a palette.
+            self._mode = ("L" if grey else "RGB") + "A" * alpha
             metadata |= {"bilevel": True} if image.mode == "1" else {}
             self._orientation = take_orientation(metadata)
             shape = (*upright_size(image.height, image.width, self._orientation), len(self._mode))
@@ -129,10 +129,25 @@ def metadata_of(info: dict[Any, Any]) -> dict[str, Any]:
     return metadata
 
 
-def _durations(image: Image.Image) -> list[float]:
-    """Only decoding a frame tells for how many milliseconds it is shown."""
-    durations = []
+def _frames(image: Image.Image) -> Iterator[tuple[float, bool]]:
+    """For how many milliseconds each is shown, and whether it is grey. Only decoding it tells."""
     for frame in ImageSequence.Iterator(image):
         frame.load()
-        durations.append(frame.info.get("duration", 0))
-    return durations
+        # Pillow gives the later frames of a GIF as RGB, whatever their palettes.
+        from_palette = image.format == "GIF" and frame.mode in ("RGB", "RGBA")
+        grey = _all_grey(np.asarray(frame)) if from_palette else _is_grey(frame)
+        yield frame.info.get("duration", 0), grey
+
+
+def _is_grey(image: Image.Image) -> bool:
+    """A palette of greys is no colour. It is read without decoding the pixels."""
+    if image.mode == "P" and image.palette:
+        layout = image.palette.rawmode or image.palette.mode
+        return _all_grey(
+            np.frombuffer(bytes(image.palette.palette), np.uint8).reshape(-1, len(layout))
+        )
+    return image.mode in ("1", "L", "LA")
+
+
+def _all_grey(colours: np.ndarray) -> bool:
+    return bool((colours[..., 1:3] == colours[..., :1]).all())

@@ -18,6 +18,7 @@ from dictlearn_cli.io.images import apng
 from dictlearn_cli.io.images.animation import Animation
 from dictlearn_cli.io.images.frames import Writing
 from dictlearn_cli.io.images.layout import Layout, picture_layout
+from dictlearn_cli.io.images.losses import name_as_lost
 from dictlearn_cli.io.images.orientation import take_orientation, upright, upright_size
 from dictlearn_cli.io.images.raw_profiles import with_profiles_decoded
 from dictlearn_cli.io.stored_provenance import PNG_KEYWORD
@@ -26,8 +27,14 @@ from dictlearn_cli.settings.files import ReadSettings
 SIGNATURE_BYTES, HEADER_END = 8, 33  # The IHDR chunk, of 25 bytes, follows the signature.
 GREY, RGB, PALETTE, GREY_ALPHA, RGB_ALPHA = 0, 2, 3, 4, 6  # the colour types of the standard
 SAMPLES_OF_COLOUR_TYPE = {GREY: 1, RGB: 3, PALETTE: 3, GREY_ALPHA: 2, RGB_ALPHA: 4}
-# Colour spaces, pixel shape and text: these stay true whatever happens to the pixels.
-COPIED_CHUNKS = ("gAMA", "cHRM", "sRGB", "cICP", "pHYs", "tEXt", "zTXt", "iTXt")
+# How the old pixels were stored, their significant bits and their histogram.
+STORAGE_CHUNKS = ("IHDR", "PLTE", "tRNS", "acTL", "fcTL", "IEND", "iDOT", "sBIT", "hIST")
+# The standard forbids copying a chunk that ends in a capital into a changed picture, unless one
+# knows it to stay true. These do: colour spaces, background, time, scales and palettes to suggest.
+LASTING_CHUNKS = (
+    *("gAMA", "cHRM", "sRGB", "cICP", "mDCV", "cLLI", "bKGD"),
+    *("tIME", "sCAL", "pCAL", "sTER", "sPLT"),
+)
 XMP_PREFIX = b"XML:com.adobe.xmp\0\0\0\0\0"
 METRES_PER_INCH = 0.0254
 MAX_PROFILE_BYTES = 2**24  # a round figure above real profiles; it stops a decompression bomb
@@ -47,10 +54,14 @@ class PngFrames(Animation):
             raise ValueError("the PNG header is missing")
         width, height, depth, colour_type = struct.unpack_from(">IIBB", contents["IHDR"])
         keyed = "tRNS" in contents and colour_type <= PALETTE
-        samples = SAMPLES_OF_COLOUR_TYPE[colour_type] + keyed
-        metadata = with_profiles_decoded(_metadata(chunks))
+        palette = np.frombuffer(contents["PLTE"] if colour_type == PALETTE else b"", np.uint8)
+        palette = palette.reshape(-1, 3)
+        self._grey_palette = colour_type == PALETTE and bool((palette == palette[:, :1]).all())
+        samples = SAMPLES_OF_COLOUR_TYPE[GREY if self._grey_palette else colour_type] + keyed
+        shown = palette[:, : samples - keyed]
+        metadata = with_profiles_decoded(_metadata(_with_background(chunks, depth, shown)))
         self.converted = depth < 8 or colour_type == PALETTE or keyed
-        metadata |= {"bilevel": True} if (depth, samples) == (1, 1) else {}
+        metadata |= {"bilevel": True} if (depth, colour_type, keyed) == (1, GREY, False) else {}
         self._animated = "acTL" in contents
         if self._animated:
             metadata |= apng.timing(chunks)
@@ -66,10 +77,11 @@ class PngFrames(Animation):
 
     def play(self) -> Iterator[np.ndarray]:
         if self._animated:
-            for frame in apng.play(self._path, self.layout.alpha):
-                yield upright(frame, self._orientation)
+            frames = apng.play(self._path, self.layout.alpha)
         else:
-            yield upright(imagecodecs.png_decode(self._path.read_bytes()), self._orientation)
+            frames = iter([imagecodecs.png_decode(self._path.read_bytes())])
+        for frame in frames:  # Every third sample of RGB or RGBA is the grey, and then the alpha.
+            yield upright(frame[..., ::3] if self._grey_palette else frame, self._orientation)
 
 
 def open_frames(path: Path, settings: ReadSettings) -> PngFrames:
@@ -86,7 +98,7 @@ def write_frames(
         ):
             if number == 0:
                 file.write(still[:HEADER_END])
-                file.writelines(apng.chunk(*one) for one in _metadata_chunks(metadata))
+                file.writelines(apng.chunk(*one) for one in _metadata_chunks(layout))
             if count == 1:
                 file.write(memoryview(still)[HEADER_END:])
                 return
@@ -130,6 +142,23 @@ def _chunks_without_pixels(path: Path) -> Iterator[tuple[str, bytes]]:
                 yield kind, file.read(length)
 
 
+def _with_background(
+    chunks: list[tuple[str, bytes]], depth: int, palette: np.ndarray
+) -> list[tuple[str, bytes]]:
+    """The background colour is expanded as the pixels are."""
+
+    def expanded(colour: bytes) -> bytes:
+        if len(palette):
+            return palette[colour[0] : colour[0] + 1].astype(">u2").tobytes() if colour else b""
+        return (
+            (int.from_bytes(colour) * 255 // (2**depth - 1) % 256).to_bytes(2)
+            if depth < 8
+            else colour
+        )
+
+    return [(kind, expanded(it) if kind == "bKGD" else it) for kind, it in chunks]
+
+
 def _metadata(chunks: list[tuple[str, bytes]]) -> dict[str, Any]:
     metadata: dict[str, Any] = {}
     for kind, contents in chunks:
@@ -142,12 +171,17 @@ def _metadata(chunks: list[tuple[str, bytes]]) -> dict[str, Any]:
             metadata["xmp"] = contents.removeprefix(XMP_PREFIX)
         elif kind == "pHYs" and contents.endswith(b"\1"):
             metadata["dpi"] = [n * METRES_PER_INCH for n in struct.unpack_from(">II", contents)]
-        elif kind in COPIED_CHUNKS and not contents.startswith(PNG_KEYWORD):
+        elif kind in STORAGE_CHUNKS or contents.startswith(PNG_KEYWORD):
+            continue
+        elif kind[-1].islower() or kind in LASTING_CHUNKS:
             metadata.setdefault("png_chunks", []).append([kind, contents])
+        else:
+            name_as_lost(metadata, f"PNG chunk {kind}")
     return metadata
 
 
-def _metadata_chunks(metadata: dict[str, Any]) -> Iterator[tuple[str, bytes]]:
+def _metadata_chunks(layout: Layout) -> Iterator[tuple[str, bytes]]:
+    metadata = layout.metadata
     if "icc" in metadata:
         yield "iCCP", b"ICC profile\0\0" + zlib.compress(metadata["icc"])
     if "exif" in metadata:
@@ -157,4 +191,9 @@ def _metadata_chunks(metadata: dict[str, Any]) -> Iterator[tuple[str, bytes]]:
     if "dpi" in metadata:
         per_metre = (min(round(dots / METRES_PER_INCH), 2**31 - 1) for dots in metadata["dpi"])
         yield "pHYs", struct.pack(">IIB", *per_metre, 1)
-    yield from metadata.get("png_chunks", [])
+    for kind, contents in metadata.get("png_chunks", []):
+        too_bright = layout.dtype == "uint8" and any(contents[::2])
+        if kind == "bKGD" and (len(contents) != 2 * layout.channels or too_bright):
+            name_as_lost(metadata, "background colour")
+        else:
+            yield kind, contents

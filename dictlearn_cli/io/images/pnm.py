@@ -7,12 +7,14 @@ import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from dictlearn_cli.io.images.frames import FrameReader, Writing
 from dictlearn_cli.io.images.layout import Layout, picture_layout
 from dictlearn_cli.io.images.samples import convert_samples
+from dictlearn_cli.io.stored_provenance import MARK
 from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.files import ReadSettings
 
@@ -36,7 +38,10 @@ class PnmFrames(FrameReader):
             raise ValueError(f"the maximum value is {self._white}")
         self._offset = header.end()
         self.converted = self._white < 255
-        metadata = {"white": self._white} if 255 < self._white < 65535 else {}
+        metadata: dict[str, Any] = {"white": self._white} if 255 < self._white < 65535 else {}
+        comments = [line[1:].removeprefix(b" ") for line in re.findall(COMMENT, header[0])]
+        if comment := b"\n".join(line for line in comments if not line.startswith(MARK)):
+            metadata["comment"] = comment
         self.layout = picture_layout(
             (height, width, 3 if magic in (3, 6) else 1),
             "uint16" if self._white > 255 else "uint8",
@@ -91,5 +96,7 @@ def write_frames(
         header = f"P{5 if layout.channels == 1 else 6}\n{size}\n{white}\n"
         samples = np.minimum(frame, white).astype(frame.dtype.newbyteorder(">"))
     with path.open("wb") as file:
-        file.write(header.encode())
+        magic, _, rest = header.encode().partition(b"\n")
+        comments = (b"# " + line for line in layout.metadata.get("comment", b"").splitlines())
+        file.write(b"\n".join([magic, *comments, rest]))
         file.write(samples.data)

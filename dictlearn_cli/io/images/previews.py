@@ -1,15 +1,20 @@
 """Removing the copies of a picture that hide in its metadata.
 
-After `inpaint`, a thumbnail would still show what was taken out. They are removed on reading, and
-again on writing, since the metadata of a codes file from an older release may hold one.
+A thumbnail shows the old pixels, so it is always removed: on reading, and again on writing, since
+the metadata of a codes file from an older release may hold one. Second pictures of the scene, such
+as a gain map or a thermal camera's readings, stay true when noise is removed. After `inpaint` they
+would still show what was taken out.
 """
 
 import re
 import struct
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from dictlearn_cli.io.images import photoshop
+from dictlearn_cli.io.images.directories import BYTE, UNDEFINED
 from dictlearn_cli.io.images.exif_block import ExifBlock
 from dictlearn_cli.io.images.orientation import EXIF
 from dictlearn_cli.io.images.raw_profiles import with_profiles_decoded
@@ -19,51 +24,119 @@ THUMBNAIL_TAGS = ((513, 514), (273, 279))
 # Some cameras overwrite the first byte of the preview in their notes.
 JPEG_START = re.compile(rb"\xd8(?=\xff[\xc4\xdb\xe0-\xef\xfe])")
 START_OF_SCAN, JPEG_END = 0xFFDA, b"\xff\xd9"
-# What XMP can declare beside the picture, by the names of its properties. None of it is copied.
+# What XMP can declare beside the picture, by the names of its properties.
 ATTACHMENTS = {
     "HDR gain map": rb"(?:hdrgm|HDRGainMap|apdi):\w+",
     "motion video": rb"G?Camera:(?:MotionPhoto|MicroVideo)\w*",
     "depth map": rb"(?:GDepth|Device):\w+",
     "extended XMP": rb"xmpNote:HasExtendedXMP",
 }
-PREVIEWS = rb"x[ma]p:Thumbnails|(?:x[ma]pGImg|GImage|G?Container):\w+|exif:MakerNote"
-UNUSED_PREFIXES = rb"xmlns:(?:hdrgm|HDRGainMap|GDepth|GImage|x[ma]pGImg)"
+OF_ATTACHMENTS = rb"(?:GImage|G?Container):\w+|xmlns:(?:hdrgm|HDRGainMap|GDepth|GImage)"
+PREVIEWS = rb"x[ma]p:Thumbnails|x[ma]pGImg:\w+|xmlns:x[ma]pGImg|exif:MakerNote"
 # From the IPTC's Information Interchange Model: each dataset's first byte, and a preview's three.
 IPTC_MARKER, IPTC_PREVIEWS = 0x1C, ((2, 200), (2, 201), (2, 202))
 MAKER_NOTE = 37500  # its tag in EXIF
 # The smallest uncompressed picture that is taken to show anything: 80×60 grey pixels, a guess.
 SMALLEST_PREVIEW_BYTES = 80 * 60
+# Lists of private blocks, each with its name first and its bytes last; and what they are called.
+PRIVATE_BLOCKS = {
+    "jpeg_segments": "JPEG segment",
+    "png_chunks": "PNG chunk",
+    "webp_chunks": "WebP chunk",
+    "gif_extensions": "GIF extension",
+}
+KNOWN_BLOCKS = ("zTXt", "iTXt", 50839)  # compressed text; ImageJ's labels and lookup tables
+_TEXT = re.compile(rb"[\0\t\n\r -\xff]*")
 
 
 def without_previews(metadata: dict[str, Any]) -> dict[str, Any]:
-    """A copy of `metadata` without them. Its key `dropped` lists what a user may miss."""
+    """A copy of `metadata` without thumbnails."""
     metadata = with_profiles_decoded(metadata)
     if "exif" in metadata:
         metadata["exif"] = _clean_exif(metadata["exif"])
     if "iptc" in metadata:
         metadata["iptc"] = _clean_iptc(metadata["iptc"])
-    if xmp := metadata.get("xmp"):
-        for what, names in ATTACHMENTS.items():
-            before, xmp = xmp, _without_properties(xmp, names)
-            if xmp != before:
-                metadata["dropped"] = [*metadata.get("dropped", []), what]
-        metadata["xmp"] = _without_properties(_without_properties(xmp, PREVIEWS), UNUSED_PREFIXES)
+    if "photoshop" in metadata:
+        metadata["photoshop"] = b"".join(
+            photoshop.resource(code, _clean_iptc(data)) if code == photoshop.IPTC else whole
+            for code, data, whole in photoshop.resources(metadata["photoshop"])
+            if code not in photoshop.PREVIEWS
+        )
+    if "xmp" in metadata:
+        metadata["xmp"] = _without_properties(metadata["xmp"], PREVIEWS)
     return metadata
 
 
-def without_maker_note(metadata: dict[str, Any]) -> dict[str, Any]:
-    """Blank a camera maker's notes if they could hold an uncompressed preview.
+def declared_attachments(xmp: bytes) -> list[str]:
+    return [what for what, names in ATTACHMENTS.items() if _without_properties(xmp, names) != xmp]
 
-    Their formats are private, so such a preview cannot be found.
+
+def without_attachments(metadata: dict[str, Any], lost: list[str]) -> dict[str, Any]:
+    """A copy without what follows a JPEG's picture, or XMP's word of it. `lost` gets the names."""
+    metadata = dict(metadata)
+    attachments = metadata.pop("jpeg_attachments", {})
+    if declared := declared_attachments(metadata.get("xmp", b"")):
+        lost += declared
+    elif attachments.get("index"):
+        lost.append("second picture (a gain map, a depth map or another view)")
+    elif attachments:
+        lost.append("data after the picture")
+    if "xmp" in metadata:
+        names = b"|".join([*ATTACHMENTS.values(), OF_ATTACHMENTS])
+        metadata["xmp"] = _without_properties(metadata["xmp"], names)
+    return metadata
+
+
+def without_hidden_pictures(metadata: dict[str, Any], lost: list[str]) -> dict[str, Any]:
+    """A copy without the private data that could hold a picture. `lost` gets the names.
+
+    Its formats are unknown, so an uncompressed picture in it cannot be found.
     """
+    metadata = _without_maker_note(dict(metadata), lost)
+    for key in PRIVATE_BLOCKS.keys() & metadata.keys():
+        hiding = _hiding([(block[0], block[-1]) for block in metadata[key]])
+        metadata[key] = [block for block in metadata[key] if block[0] not in hiding]
+        lost += [f"{PRIVATE_BLOCKS[key]} {name}" for name in hiding]
+    if tags := metadata.get("tiff", {}).get("tags"):
+        hiding = _hiding([(tag[0], tag[3]) for tag in tags if tag[1] in (BYTE, UNDEFINED)])
+        metadata["tiff"] = metadata["tiff"] | {"tags": [t for t in tags if t[0] not in hiding]}
+        lost += [f"tag {code}" for code in hiding]
+    return metadata
+
+
+def _hiding(blocks: list[tuple[Any, bytes]]) -> list[Any]:
+    """The names under which there is a JPEG, or enough that is not text for a small picture."""
+    joined: dict[Any, bytes] = defaultdict(bytes)
+    for name, contents in blocks:
+        joined[name] += contents
+    return [
+        name
+        for name, contents in joined.items()
+        if name not in KNOWN_BLOCKS
+        and (any(_embedded_jpegs(contents)) or (_is_large(contents) and not _is_text(contents)))
+    ]
+
+
+def _is_large(contents: bytes | bytearray) -> bool:
+    return len(contents) - contents.count(0) >= SMALLEST_PREVIEW_BYTES
+
+
+def _is_text(contents: bytes) -> bool:
+    """Lines, XML or JSON, in any encoding. Pixels would have control characters among them."""
+    structured = b"\n" in contents or contents.rstrip(b"\0").endswith((b">", b"}"))
+    return structured and bool(_TEXT.fullmatch(contents))
+
+
+def _without_maker_note(metadata: dict[str, Any], lost: list[str]) -> dict[str, Any]:
     exif = ExifBlock(metadata.get("exif", b""))
     with suppress(struct.error, KeyError):
         entry = exif.entries(exif.number(exif.entries(exif.first)[EXIF]))[MAKER_NOTE]
         length, start = exif.read("II", entry + 4)
         note = exif.data[start : start + length]
-        if len(note) - note.count(0) >= SMALLEST_PREVIEW_BYTES:
+        if _is_large(note):
             exif.data[start : start + length] = bytes(len(note))
-            return metadata | {"exif": bytes(exif.data)}
+            metadata["exif"] = bytes(exif.data)
+            lost.append("maker's notes")
     return metadata
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 XMP_KEYWORD = b"XML:com.adobe.xmp"
 RAW_PROFILE = b"Raw profile type "
-# Photoshop's block, `8bim`, is left out: it holds a thumbnail.
 KEY_OF_PROFILE = {b"exif": "exif", b"app1": "exif", b"xmp": "xmp", b"icc": "icc", b"icm": "icc"}
+KEY_OF_PROFILE[b"8bim"] = "photoshop"
 MAX_BYTES = 2**24  # a round figure above real profiles; it stops a decompression bomb
 
 
@@ -16,18 +16,21 @@ def with_profiles_decoded(metadata: dict[str, Any]) -> dict[str, Any]:
     decoded, others = {}, []
     for kind, contents in metadata.get("png_chunks", []):
         keyword, _, rest = contents.partition(b"\0")
-        is_iptc = keyword == RAW_PROFILE + b"iptc"
-        if is_iptc or not (keyword == XMP_KEYWORD or keyword.startswith(RAW_PROFILE)):
+        profile = keyword.removeprefix(RAW_PROFILE).lower()
+        if keyword != XMP_KEYWORD and not (
+            keyword.startswith(RAW_PROFILE) and profile in KEY_OF_PROFILE
+        ):
             others.append([kind, contents])
             continue
-        with suppress(zlib.error, ValueError, KeyError, IndexError):
+        with suppress(zlib.error, ValueError, IndexError):
             text = _text(kind, rest)
             if keyword == XMP_KEYWORD:
                 decoded["xmp"] = text
                 continue
             _name, _length, digits = text.split(None, 2)
-            key = KEY_OF_PROFILE[keyword.removeprefix(RAW_PROFILE).lower()]
-            decoded[key] = bytes.fromhex(digits.decode()).removeprefix(b"Exif\0\0")
+            decoded[KEY_OF_PROFILE[profile]] = bytes.fromhex(digits.decode()).removeprefix(
+                b"Exif\0\0"
+            )
     return decoded | metadata | ({"png_chunks": others} if "png_chunks" in metadata else {})
 
 

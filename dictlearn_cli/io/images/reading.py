@@ -65,6 +65,15 @@ class ImageSource:
         """A frame `(H, W, S)` as the file orders them, with its alpha."""
         return self._read(np.array([number]), region)
 
+    def mask(self, index: int, region: Region | None = None) -> np.ndarray:
+        """Which pixels `(H, W, 1 or C)` of a plane its `internal_mask` marks as without data."""
+        numbers = self.layout.frames_of(index).tolist()
+        return np.dstack([self.frame_mask(number, region) for number in numbers])
+
+    def frame_mask(self, number: int, region: Region | None = None) -> np.ndarray:
+        with self._reading, reporting_damage(self.path):
+            return self._frames.read_mask(number, self.layout.clip(region))
+
     def rasters(self) -> Iterator[Raster]:
         """Every plane, in the order that `write_image` takes them."""
         return map(self.plane, range(self.layout.plane_count))

@@ -13,7 +13,16 @@ from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.files import ReadSettings
 
 # What stays true of the whole when it is true of the first file.
-SHARED_METADATA = ("icc", "dpi", "white", "premultiplied", "nodata", "calibration", "channel_names")
+SHARED_METADATA = (
+    "icc",
+    "dpi",
+    "white",
+    "premultiplied",
+    "nodata",
+    "calibration",
+    "channel_names",
+    "internal_mask",
+)
 
 
 def open_sequence(paths: Sequence[Path | str], settings: ReadSettings | None = None) -> ImageSource:
@@ -46,6 +55,13 @@ class _Files(FrameReader):
 
     def read_region(self, index: int, region: Region) -> np.ndarray:
         number, frame = divmod(index, self._first.frame_count)
+        return self._file(number).frame(frame, region)
+
+    def read_mask(self, index: int, region: Region) -> np.ndarray:
+        number, frame = divmod(index, self._first.frame_count)
+        return self._file(number).frame_mask(frame, region)
+
+    def _file(self, number: int) -> ImageSource:
         if number != self._number:
             image = open_image(self._paths[number], self._settings)
             if (kind := _kind(image.layout)) != _kind(self._first):
@@ -56,7 +72,7 @@ class _Files(FrameReader):
                 )
             self._image.close()
             self._number, self._image = number, image
-        return self._image.frame(frame, region)
+        return self._image
 
     def close(self) -> None:
         self._image.close()
@@ -64,4 +80,5 @@ class _Files(FrameReader):
 
 def _kind(layout: Layout) -> str:
     """All that the frames must have in common."""
-    return layout.describe() + ("" if layout.nodata is None else f", with nodata {layout.nodata}")
+    nodata = "" if layout.nodata is None else f", with nodata {layout.nodata}"
+    return layout.describe() + nodata + ", with a mask" * ("internal_mask" in layout.metadata)

@@ -5,14 +5,10 @@ The copy differs from the original only in its provenance, which `add_provenance
 
 import re
 import shutil
-import struct
 from pathlib import Path
 
-from dictlearn_cli.io.stored_provenance import (
-    MARK,
-    PNG_KEYWORD,
-    provenance_line,
-)
+from dictlearn_cli.io.images.directories import ASCII, Directories, Tag
+from dictlearn_cli.io.stored_provenance import MARK, PNG_KEYWORD, provenance_line
 from dictlearn_cli.io.truncation import SOFTWARE_TAG
 
 _LINE = re.escape(MARK) + rb"[ -~]*\n"
@@ -29,14 +25,13 @@ OLD_PROVENANCE = {
     "npy": _LINE + rb"\Z",
 }
 PNG_END, GIF_END = b"IEND\xaeB`\x82", b";"
-TIFF_ASCII = 2
 
 
 def copy_verbatim(source: Path, target: Path, format: str, provenance: str | None) -> None:
     """A TIFF gets its provenance here, as it does from its writer."""
     if format == "tiff":
         shutil.copyfile(source, target)
-        _set_software_tag(target, provenance_line(provenance) + b"\0")
+        _set_software_tag(target, provenance_line(provenance))
         return
     contents = source.read_bytes()
     if format == "png":
@@ -54,25 +49,15 @@ def copy_verbatim(source: Path, target: Path, format: str, provenance: str | Non
     target.write_bytes(contents)
 
 
-def _set_software_tag(path: Path, text: bytes) -> None:
-    """Append the text and a new directory of the first page, so that no offset has to change."""
-    with path.open("r+b") as file:
-        header = file.read(16)
-        order, big = "<" if header.startswith(b"II") else ">", b"+" in header[2:4]
-        offset, count = (struct.Struct(order + code) for code in ("QQ" if big else "IH"))
-        entry = struct.Struct(order + ("HHQQ" if big else "HHII"))  # tag, type, length, value
-        file.seek(*offset.unpack_from(header, offset.size))
-        (n_entries,) = count.unpack(file.read(count.size))
-        entries = {one[0]: one for one in entry.iter_unpack(file.read(n_entries * entry.size))}
-        next_page = file.read(offset.size)
+def _set_software_tag(path: Path, line: bytes) -> None:
+    """Put `line` before the name of the input's program, in a new directory of the first page."""
+    from dictlearn_cli.io.images.tiff.page_tags import OWN_SOFTWARE
 
-        def append(contents: bytes) -> int:
-            start = file.seek(file.seek(0, 2) % 2, 2)  # Offsets have to be even.
-            file.write(contents)
-            return start
-
-        entries[SOFTWARE_TAG] = SOFTWARE_TAG, TIFF_ASCII, len(text), append(text)
-        packed = b"".join(entry.pack(*one) for one in sorted(entries.values()))
-        directory = append(count.pack(len(entries)) + packed + next_page)
-        file.seek(offset.size)
-        file.write(offset.pack(directory))
+    with path.open("r+b") as stream:
+        file = Directories(stream)
+        first, *others = (offset for offset, _ in file.pages())
+        entries = file.entries(first)
+        old = b"".join(file.value(entry) for entry in entries if entry.code == SOFTWARE_TAG)
+        text = line + OWN_SOFTWARE.sub(b"", old).rstrip(b"\0") + b"\0"
+        kept = [entry for entry in entries if entry.code != SOFTWARE_TAG]
+        file.set_pages([file.append([Tag(SOFTWARE_TAG, ASCII, len(text), text)], kept), *others])

@@ -22,8 +22,8 @@ from dictlearn_cli.io.images.layout import (
     picture_layout,
     region_shape,
 )
+from dictlearn_cli.io.images.losses import lasting_metadata, name_as_lost
 from dictlearn_cli.io.images.output_layout import format_name, output_layout
-from dictlearn_cli.io.images.previews import without_previews
 from dictlearn_cli.io.images.reading import ImageSource, open_image
 from dictlearn_cli.io.images.samples import convert_samples, keep_nodata_apart
 from dictlearn_cli.io.images.spool import Spool, SpooledFrame
@@ -35,7 +35,10 @@ from dictlearn_cli.settings.warning import warn
 
 ICC_COLOUR_SPACE = slice(16, 20)  # where the header of an ICC profile has it
 # The formats that can store one bit a pixel: for pictures of 0 and 255, and for arrays of 0 and 1.
-ONE_BIT_FORMATS = {"bilevel": ("png", "tiff", "bmp", "pnm"), "boolean": ("zarr", "hdf5_dataset")}
+ONE_BIT_FORMATS = {
+    "bilevel": ("png", "tiff", "bmp", "pnm"),
+    "boolean": ("npy", "zarr", "hdf5_dataset"),
+}
 # Suffixes that ask for one variant of a format, which the input may not be.
 VARIANT = re.compile(r"(\.ome\.\w+|\.p[bgp]m)?\Z")
 
@@ -50,6 +53,7 @@ def write_image(
     *,
     provenance: str | None = None,
     source: ImageSource | None = None,
+    erases: bool = False,
 ) -> None:
     """Write all of `layout`, holding one raster at a time.
 
@@ -59,20 +63,23 @@ def write_image(
     that cannot hold the image is refused before the first raster is asked for.
 
     `source` is the image that the rasters came from. What they leave unchanged is not degraded.
+    `erases` says that they fill in what was painted out, which no metadata may then show.
     """
     settings = settings or WriteSettings()
-    output = _with_true_metadata(output_layout(path, layout, settings))
+    output = _with_true_metadata(output_layout(path, layout, settings), erases)
     name = format_name(path, layout, settings).lower()
-    writing = Writing(str(path), name, settings, provenance)
+    writing = Writing(str(path), name, settings, provenance, erases=erases)
     if source and source.layout.format == output.format:
         file = Path(source.path) if part_of(source.path) else readable_path(source.path)
-        writing = writing._replace(source=file)
+        writing = writing._replace(source=file, reading=source.settings)
     frames = _converted_frames(rasters, layout, output, writing, source)
     module, comparison = format_module(output.format), None
     with getattr(module, "atomic_output", atomic_output)(path) as temporary, ExitStack() as stack:
         if source and source.converted and _keeps_encoding(layout, output, settings):
             # A reader of its own, since sharing one would keep rewinding an animation.
             comparison = _Comparison(stack.enter_context(open_image(source.path, source.settings)))
+            if erases and _fits_one_bit(output):  # What is filled in is black or white too.
+                frames, writing = _thresholded(frames, output), writing._replace(one_bit=True)
             frames = comparison.watch(frames, output)
             if writing.source and writing.source.is_file():
                 writing = writing._replace(original=writing.source)
@@ -82,11 +89,11 @@ def write_image(
         if unchanged and writing.original and _is_same_variant(writing.original, writing):
             copy_verbatim(writing.original, temporary, output.format, provenance)
         else:
-            if unchanged and _fits_one_bit(output):
+            if unchanged and _fits_one_bit(output) and not writing.one_bit:
                 frames = _converted_frames(unchanged.rasters(), layout, output, writing)
                 _write_frames(temporary, output, frames, writing._replace(one_bit=True))
-            if dropped := " and ".join(output.metadata.get("dropped", ())):
-                warn(f"the input's {dropped} cannot be kept", path, kind="metadata lost")
+            if dropped := "; ".join(output.metadata.get("dropped", ())):
+                warn(f"it cannot keep the input's {dropped}", path, kind="metadata lost")
         if provenance is not None and (_has_capacity(output) or output.format == "npy"):
             add_provenance(temporary, output.format, provenance)
 
@@ -140,6 +147,11 @@ def _fits_one_bit(output: Layout) -> bool:
     )
 
 
+def _thresholded(numbered: Iterable[NumberedFrame], output: Layout) -> Iterator[NumberedFrame]:
+    white = np.uint8(255 if "bilevel" in output.metadata else 1)
+    return ((number, region, white * (pixels > white // 2)) for number, region, pixels in numbered)
+
+
 def _is_same_variant(original: Path, writing: Writing) -> bool:
     asked, given = (VARIANT.findall(name)[0] for name in (writing.name, original.name.lower()))
     return asked in ("", given) and writing.settings.format != "ome-tiff"
@@ -153,16 +165,14 @@ def _as_tiles(rasters: Iterable[Raster | RasterTile], layout: Layout) -> Iterato
         del raster
 
 
-def _with_true_metadata(output: Layout) -> Layout:
+def _with_true_metadata(output: Layout, erases: bool) -> Layout:
     """Without what shows the old pixels or would misdescribe the new ones; `dropped` names it."""
-    metadata = without_previews(output.metadata)
-    declares_nodata = IMAGE_FORMATS[output.format].nodata
-    if output.nodata is not None and math.isfinite(output.nodata) and not declares_nodata:
-        metadata["dropped"] = [*metadata.get("dropped", ()), "nodata tag"]
+    metadata = lasting_metadata(output.metadata, output.format, erases=erases)
     colour_space = metadata.get("icc", b"")[ICC_COLOUR_SPACE]
     stored_as_grey = output.channels == 1 and output.format != "webp"
     if colour_space == (b"RGB " if stored_as_grey else b"GRAY") and output.format != "tiff":
         del metadata["icc"]
+        name_as_lost(metadata, "ICC profile")
     return replace(output, metadata=metadata)
 
 

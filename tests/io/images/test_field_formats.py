@@ -105,7 +105,7 @@ def test_a_plain_array_and_a_collection(folder, plane, noise, zarr):
     write_zarr(zarr, "set.zarr/0", noise((1, 1, 2, 8, 8)), "0.5")
     assert read_layout("set.zarr").plane_count == 2
     write_zarr(zarr, "set.zarr/1", noise((1, 1, 2, 8, 8)), "0.5")
-    with pytest.raises(InputError, match=r"2 images.*set\.zarr/0"):
+    with pytest.raises(InputError, match=r"2 images.*set\.zarr:/0"):
         read_layout("set.zarr")
 
 

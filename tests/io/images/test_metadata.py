@@ -97,13 +97,13 @@ def test_nor_one_in_the_text_of_a_png(rewrite, photograph, thumbnail):
 
 
 @pytest.mark.parametrize("declared", [False, True])
-def test_a_gain_map_is_dropped_aloud(rewrite, photograph, declared):
+def test_another_format_drops_a_gain_map_aloud(rewrite, photograph, declared):
     directory = "<Container:Directory><Container:Item a='GainMap'/></Container:Directory>"
     xmp = XMP.format(' hdrgm:Version="1.0"' * declared, directory * declared).encode()
     photograph.save("a.jpg", "MPO", save_all=True, append_images=[photograph], xmp=xmp)
-    with pytest.warns(match=r"b\.jpg.*gain map"):
-        rewrite("a.jpg", "b.jpg")
-    with Image.open("b.jpg") as image:
+    with pytest.warns(match=r"b\.webp.*gain map"):
+        rewrite("a.jpg", "b.webp")
+    with Image.open("b.webp") as image:
         kept = image.info["xmp"]
     assert b"hdrgm" not in kept and b"GainMap" not in kept
     assert ElementTree.fromstring(kept)[0][0].attrib == {"{a}Rating": "4"}
@@ -182,7 +182,8 @@ def test_a_file_without_its_end_is_refused(rewrite, noise, name, options, fill, 
     "suffix", ["png", "jpg", "tif", "ome.tif", "webp", "gif", "bmp", "ppm", "npy", "h5:/a/b"]
 )
 def test_provenance_is_found_again_and_never_inherited(rewrite, photograph, suffix, length):
-    photograph.quantize(99).save("a.png", exif=exif_with(b"", "notes"))
+    holds_exif = suffix in ("png", "jpg", "tif", "ome.tif", "webp")
+    photograph.quantize(99).save("a.png", exif=exif_with(b"", "notes") if holds_exif else b"")
     text, plain, marked = json.dumps({"x": "é" + "y" * length}), f"b.{suffix}", f"c.{suffix}"
     with open_image("a.png") as image, warnings.catch_warnings(action="error"):
         write_image(plain, image.layout, image.rasters())

@@ -161,13 +161,13 @@ def test_one_file_of_an_ome_set_is_read_alone(rewrite, noise):
         assert_array_equal([page.asarray() for page in file.pages], stored)
 
 
-def test_unlike_pages_are_refused_but_a_thumbnail_is_not(folder, noise):
+def test_unlike_pages_are_two_images_but_a_thumbnail_is_none(folder, noise):
     for name, kind in (("pages.tif", 0), ("preview.tif", 1)):
         with tifffile.TiffWriter(name) as writer:
             writer.write(noise((9, 11)), metadata=None)
             writer.write(noise((4, 4)), subfiletype=kind, metadata=None)
     assert read_layout("preview.tif").shape == (9, 11)
-    with pytest.raises(InputError, match="pages differ"):
+    with pytest.raises(InputError, match="2 images that differ"):
         read_layout("pages.tif")
 
 

@@ -7,13 +7,16 @@ or of others. Whatever else a description says, of instruments and channels and 
 import itertools
 import math
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 import numpy as np
+from tifffile import TiffFile
 
+from dictlearn_cli.io.formats import format_of_contents
 from dictlearn_cli.io.images.calibration import UNITS, calibration_of
 from dictlearn_cli.io.images.layout import Layout
 
@@ -38,7 +41,7 @@ class Placed(NamedTuple):
         return self.image.findall("Pixels")[0]
 
 
-def parse(xml: str) -> Element:
+def parse(xml: str | bytes) -> Element:
     """The tree, with OME's own namespace as the default, so that it is written without prefixes."""
     root = ElementTree.fromstring(xml.strip())
     if root.tag.startswith("{"):
@@ -49,6 +52,20 @@ def parse(xml: str) -> Element:
             element.tag = element.tag.removeprefix(own)
         root.set("xmlns", own[1:-1])
     return root
+
+
+def with_metadata_of_set(root: Element, folder: Path) -> Element:
+    """A member of a set may only name the file that describes them all: a TIFF, or plain XML."""
+    if (pointer := root.find("BinaryOnly")) is None:
+        return root
+    path = folder / PureWindowsPath(pointer.attrib["MetadataFile"]).name  # of either system
+    if format_of_contents(path) == "tiff":
+        with TiffFile(path, is_mmstack=False) as file:
+            whole = parse(file.pages.first.description)
+    else:
+        whole = parse(path.read_bytes())
+    whole.set("UUID", root.get("UUID", ""))
+    return whole
 
 
 def place_planes(root: Element, file_name: str, page_count: int) -> list[Placed]:
@@ -202,6 +219,8 @@ def _fresh(layout: Layout) -> Element:
     root = Element("OME", xmlns=NAMESPACE, Creator="dictlearn")
     for number, planes in enumerate(pages.reshape(-1, *pages.shape[-3:])):
         image = SubElement(root, "Image", ID=f"Image:{number}")
+        if name := _entry(layout, "image_names", number):
+            image.set("Name", _as_xml_allows(name))
         if description := layout.metadata.get("description"):
             SubElement(image, "Description").text = _as_xml_allows(description)
         image.append(_fresh_pixels(layout, number, axes, planes))
@@ -225,7 +244,26 @@ def _fresh_pixels(layout: Layout, number: int, axes: str, pages: np.ndarray) -> 
             pixels, "Channel", named, ID=f"Channel:{number}:{at}", SamplesPerPixel=str(samples)
         )
     pixels.extend(_tiff_data(axes, pages))
+    position = zip("XYZ", _entry(layout, "positions", number) or (), strict=False)
+    if known := {axis: float(at) for axis, at in position if at is not None}:
+        pixels.extend(_planes_at(known, axes, pages.shape))
     return pixels
+
+
+def _entry(layout: Layout, key: str, number: int) -> Any:
+    """From a list in the metadata that has an entry for each `Image`."""
+    entries = layout.metadata.get(key, [])
+    return entries[number] if number < len(entries) else None
+
+
+def _planes_at(position: dict[str, float], axes: str, shape: tuple[int, ...]) -> Iterator[Element]:
+    """`position` is that of the first plane, in µm. The others' Z is not known, as it may fall."""
+    for index in np.ndindex(shape):
+        plane = Element("Plane", {f"The{a}": str(at) for a, at in zip(axes, index, strict=True)})
+        for axis, at in position.items():
+            if axis != "Z" or plane.get("TheZ") == "0":
+                plane.attrib |= {f"Position{axis}": repr(at), f"Position{axis}Unit": "µm"}
+        yield plane
 
 
 def _as_xml_allows(text: str) -> str:

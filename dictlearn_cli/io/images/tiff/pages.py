@@ -9,6 +9,7 @@ import numpy as np
 from tifffile import COMPRESSION, TiffFile
 
 from dictlearn_cli.io.images.layout import Region, region_shape
+from dictlearn_cli.io.images.orientation import ORIENTATION_TAG
 
 # Both are round figures, which trade memory against decoding a strip twice.
 # With larger strips or tiles than this, reading by region saves no memory.
@@ -16,6 +17,13 @@ MAX_SEGMENT_BYTES = 2**25
 # A strip spans the page, so regions that lie side by side share it through a cache.
 STRIP_CACHE_BYTES = 2**27
 JPEG_END = b"\xff\xd9"
+MAP_TAGS = (33922, 34264, 50844)  # GeoTIFF's tie points and transformation; RPC coefficients
+
+
+def orientation_of(page: Any) -> int:
+    """Maps are not turned, since their coordinates refer to the pixels as they are stored."""
+    is_map = any(code in page.tags for code in MAP_TAGS)
+    return 1 if is_map else int(page.tags.valueof(ORIENTATION_TAG, 1))
 
 
 class PageReader:

@@ -3,23 +3,26 @@
 import io
 import math
 import re
-import sys
 from collections.abc import Iterator
+from contextlib import closing, nullcontext
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tifffile import DATATYPE, TiffWriter
+from tifffile import DATATYPE, FILETYPE, TiffWriter
 
 from dictlearn_cli.io.images.arrays import frames_are_contiguous, in_array_order
 from dictlearn_cli.io.images.frames import Frame, Writing, bands
 from dictlearn_cli.io.images.layout import Layout
 from dictlearn_cli.io.images.pyramid import each_level
 from dictlearn_cli.io.images.tiff import ome
-from dictlearn_cli.io.images.tiff.tags import GDAL_NODATA, IMAGEJ_TAGS, IPTC, XMP
-from dictlearn_cli.io.stored_provenance import provenance_line
+from dictlearn_cli.io.images.tiff.carried import CarriedTags
+from dictlearn_cli.io.images.tiff.internal_masks import mask_frames
+from dictlearn_cli.io.images.tiff.page_tags import GDAL_NODATA
+from dictlearn_cli.io.images.tiff.reading import TiffFrames, open_frames
 from dictlearn_cli.settings.errors import InputError
+from dictlearn_cli.settings.files import ReadSettings
 
 # Offsets in a classic TIFF have 32 bits; this leaves room for tags and for LZW's worst case.
 CLASSIC_BYTES = 2**32 - 2**26
@@ -38,29 +41,46 @@ class _CheckedFile(io.BufferedWriter):
 
 
 def write_frames(path: Path, layout: Layout, frames: Iterator[Frame], writing: Writing) -> None:
+    """tifffile writes the pixels, and then each page gets the tags of the page it came from."""
+    source = (
+        open_frames(writing.source, writing.reading or ReadSettings()) if writing.source else None
+    )
+    with closing(source) if source else nullcontext():
+        as_ome = _is_ome(layout, writing)
+        tags = CarriedTags(layout, source, writing, as_ome=as_ome)
+        _write_pages(path, layout, frames, writing, tags, source)
+        tags.add_to(path)
+
+
+def _write_pages(
+    path: Path,
+    layout: Layout,
+    frames: Iterator[Frame],
+    writing: Writing,
+    tags: CarriedTags,
+    source: TiffFrames | None,
+) -> None:
     tiff, levels = layout.metadata.get("tiff", {}), len(layout.metadata.get("levels", []))
     as_ome = _is_ome(layout, writing)
     by_frame = as_ome or bool(levels) or frames_are_contiguous(layout)
     options = _storage_options(layout, by_frame)
-    level_options = _description_options(layout, writing, as_ome)
-    level_options |= _resolution_options(layout.metadata)
+    level_options = _description_options(layout, writing, as_ome, tags)
+    level_options |= _resolution_options(layout.metadata) | {"software": tags.software}
     # GDAL and OpenSlide look for levels among the pages; OME has them below each page.
     if levels and (as_ome or tiff.get("subifds", True) or layout.frame_count > 1):
         level_options["subifds"] = levels
-    big = _max_file_bytes(layout, options, level_options["description"]) > CLASSIC_BYTES
-    tags, exif = _tags(layout, as_ome), None
-    if "exif" in layout.metadata:
-        from dictlearn_cli.io.images.tiff.exif import ExifWriter
+    if layout.nodata is not None:
+        nodata = GDAL_NODATA, DATATYPE.ASCII, 0, f"{layout.nodata:.17g}", False
+        level_options["extratags"] = [nodata]
+    size = _max_file_bytes(layout, options) + len(level_options["description"] or b"") + tags.size
+    is_shaped, levels_are_pages = (
+        level_options["metadata"] is not None,
+        "subifds" not in level_options,
+    )
 
-        exif = ExifWriter(layout.metadata["exif"])
-        tags = {tag[0]: tag for tag in exif.tags} | tags
-    level_options["software"] = provenance_line(writing.provenance).decode()
-    level_options |= {"extratags": list(tags.values()), "iccprofile": layout.metadata.get("icc")}
-
-    # The byte order is kept because copied tags are in it.
     with (
         _CheckedFile(io.FileIO(path, "w")) as file,
-        TiffWriter(file, bigtiff=big, byteorder=tiff.get("byte_order"), ome=False) as writer,
+        TiffWriter(file, bigtiff=size > CLASSIC_BYTES, byteorder=tags.order, ome=False) as writer,
     ):
         for level, its_frames in each_level(layout, frames, path.parent):
             if by_frame:
@@ -79,8 +99,26 @@ def write_frames(path: Path, layout: Layout, frames: Iterator[Frame], writing: W
                 segments, shape=shape, dtype=dtype, maxworkers=1, **options, **level_options
             )
             level_options = {"subfiletype": 1, "metadata": None, "software": False}
-    if exif is not None:
-        exif.finish(path)
+        if source and "internal_mask" in layout.metadata:
+            masks = mask_frames(source, with_levels=levels_are_pages)
+            _write_masks(writer, each_level(*masks, path.parent), options.get("tile"), is_shaped)
+
+
+def _write_masks(
+    writer: TiffWriter, levels: Iterator[tuple[Layout, Iterator[Frame]]], tile: Any, is_shaped: bool
+) -> None:
+    """As GDAL has them: pages of one bit, which is set where pixels are valid."""
+    options = {"compression": "zlib", "tile": tile, "photometric": "mask", "software": False}
+    for number, (level, frames) in enumerate(levels):
+        writer.write(
+            (segment[..., 0] > 0 for segment in _segments(level, frames, options)),
+            shape=level.shape,
+            dtype=bool,
+            subfiletype=FILETYPE.MASK | (FILETYPE.REDUCEDIMAGE if number else 0),
+            metadata={} if is_shaped else None,  # or tifffile would doubt the image's shape too
+            maxworkers=1,
+            **options,
+        )
 
 
 def _is_ome(layout: Layout, writing: Writing) -> bool:
@@ -133,25 +171,14 @@ def _storage_options(layout: Layout, by_frame: bool) -> dict[str, Any]:
     return options
 
 
-def _max_file_bytes(layout: Layout, options: dict[str, Any], description: bytes | None) -> int:
+def _max_file_bytes(layout: Layout, options: dict[str, Any]) -> int:
     high, wide = options.get("tile", (1, 1))
     sizes = [(layout.height, layout.width), *layout.metadata.get("levels", [])]
     pixels = sum(math.ceil(h / high) * high * math.ceil(w / wide) * wide for h, w in sizes)
     frame = pixels * layout.frame_shape[2] * np.dtype(layout.dtype).itemsize
     frame += frame // 2 * (options["compression"] == "lzw") + PAGE_OVERHEAD_BYTES * len(sizes)
-    return frame * layout.frame_count + len(description or b"")
-
-
-def _tags(layout: Layout, as_ome: bool) -> dict[int, Any]:
-    metadata = layout.metadata
-    copied = metadata.get("tiff", {}).get("tags", [])
-    tags = {tag[0]: (*tag, True) for tag in copied if not (as_ome and tag[0] in IMAGEJ_TAGS)}
-    for key, code, kind in (("xmp", XMP, DATATYPE.BYTE), ("iptc", IPTC, DATATYPE.UNDEFINED)):
-        if metadata.get(key):
-            tags[code] = (code, kind, len(metadata[key]), metadata[key], True)
-    if layout.nodata is not None:
-        tags[GDAL_NODATA] = (GDAL_NODATA, DATATYPE.ASCII, 0, f"{layout.nodata:.17g}", False)
-    return tags
+    frame += pixels // 8 * ("internal_mask" in layout.metadata)
+    return frame * layout.frame_count
 
 
 def _sample_options(layout: Layout) -> dict[str, Any]:
@@ -173,12 +200,14 @@ def _sample_options(layout: Layout) -> dict[str, Any]:
     }
 
 
-def _description_options(layout: Layout, writing: Writing, as_ome: bool) -> dict[str, Any]:
+def _description_options(
+    layout: Layout, writing: Writing, as_ome: bool, tags: CarriedTags
+) -> dict[str, Any]:
     """tifffile's own JSON description records the shape, where nothing else does."""
     metadata = layout.metadata
     tiff = metadata.get("tiff", {})
     if as_ome:
-        big_endian = tiff.get("byte_order", "<" if sys.byteorder == "little" else ">") == ">"
+        big_endian = tags.order == ">"
         xml = ome.describe(
             layout, planar=_is_planar(layout), big_endian=big_endian, provenance=writing.provenance
         )
@@ -190,8 +219,7 @@ def _description_options(layout: Layout, writing: Writing, as_ome: bool) -> dict
         shaped = {key: value for key, value in (shaped or {}).items() if key != "axes"}
         if not metadata.get("guessed_axes"):
             shaped["axes"] = layout.axes
-    description = metadata.get("imagej", metadata.get("description"))
-    return {"metadata": shaped, "description": description.encode() if description else None}
+    return {"metadata": shaped, "description": tags.description}
 
 
 def _resolution_options(metadata: dict[str, Any]) -> dict[str, Any]:

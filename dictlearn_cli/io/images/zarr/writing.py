@@ -1,5 +1,6 @@
-"""Writing a multiscale image. Version 0.4 lies in a store of Zarr 2, and 0.5 in one of Zarr 3."""
+"""Writing a multiscale image. Version 0.4 lies in a store of Zarr 2, and later ones in Zarr 3."""
 
+import shutil
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, suppress
@@ -10,11 +11,13 @@ import numpy as np
 import zarr
 
 from dictlearn_cli.io import atomic
-from dictlearn_cli.io.formats import is_zarr
+from dictlearn_cli.io.formats import is_zarr, split_dataset
 from dictlearn_cli.io.images.arrays import put_frames
 from dictlearn_cli.io.images.frames import Frame, Writing
 from dictlearn_cli.io.images.layout import Layout
-from dictlearn_cli.io.images.pyramid import block_shape, each_level
+from dictlearn_cli.io.images.losses import name_as_lost
+from dictlearn_cli.io.images.pyramid import each_level
+from dictlearn_cli.io.images.zarr.multiscales import describe
 from dictlearn_cli.io.images.zarr.reading import COLOUR_NAMES
 from dictlearn_cli.io.ownership import state_of
 from dictlearn_cli.io.seal import State
@@ -23,7 +26,6 @@ from dictlearn_cli.io.streams import is_standard_stream
 from dictlearn_cli.settings.errors import InputError, SettingsError
 
 CHUNK_SIDE = 1024  # as bioformats2raw has by default
-TYPES = {"T": "time", "C": "channel", "Z": "space", "Y": "space", "X": "space"}
 # Blosc is the one compressor that all readers of OME-Zarr have.
 COMPRESSORS = {
     2: {"id": "blosc", "cname": "zstd", "clevel": 1, "shuffle": 1},
@@ -45,7 +47,7 @@ def atomic_output(path: Path | str) -> AbstractContextManager[Path]:
 
 
 def _is_one_image(target: Path) -> bool:
-    """An empty folder, an array, or a group of arrays. Labels and other images are groups."""
+    """An empty folder, an array, or a group of arrays. Only our output may have labels too."""
     if not is_zarr(target):
         return not any(target.iterdir())
     with suppress(ValueError):  # Its attributes are damaged.
@@ -53,7 +55,9 @@ def _is_one_image(target: Path) -> bool:
         if isinstance(node, zarr.Array):
             return True
         is_image = "multiscales" in node.attrs.get("ome", node.attrs)
-        return is_image and not any(node.group_keys())
+        if is_image and any(node.group_keys()):
+            return KEY in node.attrs and state_of(target) in (State.UNCHANGED, State.CUT_SHORT)
+        return is_image
     return state_of(target) is State.CUT_SHORT
 
 
@@ -62,20 +66,18 @@ def write_frames(path: Path, layout: Layout, frames: Iterator[Frame], writing: W
     version = (writing.settings.format or "").partition("-")[2] or kept.get("version", "0.5")
     store_format = 2 if version == "0.4" else 3
     order = layout.axes if kept.get("letters") == layout.axes else _standard_order(layout, writing)
-    multiscale = _multiscale(layout, order)
-    ome: dict[str, Any] = {"multiscales": [multiscale]}
+    multiscale, names = describe(layout, order, version)
+    ome: dict[str, Any] = kept.get("ome", {}) | {"multiscales": [multiscale]}
     if omero := kept.get("omero") or _omero(layout):
         ome["omero"] = omero
-    if version == "0.4":
-        multiscale["version"] = version
-    else:
+    if version != "0.4":
         ome = {"ome": {"version": version} | ome}
+    filled_type, fill_value = kept.get("fill_value", (None, 0))
     attributes = kept.get("attributes", {}) | ome | {KEY: with_seal(writing.provenance)}
     store = zarr.storage.LocalStore(path)
     group = _to_its_end(
         zarr.open_group, store, mode="a", zarr_format=store_format, attributes=attributes
     )
-    names = [axis["name"] for axis in multiscale["axes"]]
     for number, (level, its_frames) in enumerate(each_level(layout, frames, path.parent)):
         array = _to_its_end(
             group.create_array,
@@ -87,11 +89,28 @@ def write_frames(path: Path, layout: Layout, frames: Iterator[Frame], writing: W
                 min(level.size(axis), CHUNK_SIDE) if axis in "YX" else 1 for axis in order
             ),
             compressors=COMPRESSORS[store_format],
-            fill_value=0,
+            fill_value=fill_value if filled_type == level.dtype else 0,
+            attributes=None if number else kept.get("array_attributes"),
             chunk_key_encoding={"name": "v2" if store_format == 2 else "default", "separator": "/"},
             dimension_names=None if store_format == 2 else names,
         )
         put_frames(_WholeWrites(array), order, level, its_frames, CHUNK_SIDE)
+    _copy_members(path, layout, writing, same_version=version == kept.get("version"))
+
+
+def _copy_members(path: Path, layout: Layout, writing: Writing, *, same_version: bool) -> None:
+    """Labels and tables stay true. After `inpaint`, all but labels might show the old pixels."""
+    for member in layout.metadata.get("zarr", {}).get("members", []):
+        name = member.rpartition("/")[2]
+        if writing.source and same_version and (name in ("labels", "OME") or not writing.erases):
+            source = split_dataset(writing.source)[0] / member
+            # Permissions are not copied, since a read-only output could not be replaced.
+            for file in filter(Path.is_file, [source, *source.rglob("*")]):
+                target = path / name / file.relative_to(source)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(file, target)
+        else:
+            name_as_lost(layout.metadata, name)
 
 
 def _to_its_end(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
@@ -120,33 +139,6 @@ def _standard_order(layout: Layout, writing: Writing) -> str:
             f"{writing.shown}: OME-Zarr cannot hold the axes {layout.axes}; name a .ome.tif output"
         )
     return "".join(axis for axis in f"T{others}ZYX" if axis in layout.axes)
-
-
-def _multiscale(layout: Layout, order: str) -> dict[str, Any]:
-    kept, calibration = layout.metadata.get("zarr", {}), layout.metadata.get("calibration", {})
-    if kept.get("letters") == order and kept["axes"]:
-        axes, scale, shift = kept["axes"], np.array(kept["scale"]), np.array(kept["translation"])
-    else:
-        sizes, units = zip(*(calibration.get(axis, (1.0, None)) for axis in order), strict=True)
-        axes = [
-            _axis(letter.replace("S", "C"), unit) for letter, unit in zip(order, units, strict=True)
-        ]
-        scale, shift = np.array(sizes), np.zeros(len(order))
-    size, datasets = [layout.height, layout.width], []
-    for number, smaller in enumerate([size, *layout.metadata.get("levels", [])]):
-        block = dict(zip("YX", block_shape(size, smaller), strict=True))
-        coarser = scale * [block.get(axis, 1) for axis in order]
-        # A coordinate is that of a pixel's centre, which moves to the middle of its block.
-        scale, shift, size = coarser, shift + (coarser - scale) / 2, smaller
-        steps = [{"type": "scale", "scale": scale.tolist()}]
-        steps += [{"type": "translation", "translation": shift.tolist()}] * bool(shift.any())
-        datasets.append({"path": str(number), "coordinateTransformations": steps})
-    return {"name": kept.get("name") or "image", "axes": axes, "datasets": datasets}
-
-
-def _axis(letter: str, unit: str | None) -> dict[str, str]:
-    fields = {"name": letter.lower(), "type": TYPES.get(letter), "unit": unit}
-    return {key: value for key, value in fields.items() if value}
 
 
 def _omero(layout: Layout) -> dict[str, Any] | None:
