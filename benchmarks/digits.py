@@ -29,7 +29,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.processes import measure
 from benchmarks.workload import BATCH_SIZE, N_ATOMS, SPARSITY, THREADS
 from dictlearn_cli import learn_atoms, sparse_encode
-from dictlearn_cli.sklearn import DictionaryLearning
+from dictlearn_cli.sklearn import MiniBatchDictionaryLearning as Ours
 
 TRAINING = 4000
 LAMBDA = 0.1
@@ -82,7 +82,7 @@ def race(signals: np.ndarray, labels: np.ndarray, quick: bool) -> None:
             learners[f"dictlearn, {run}"] = partial(with_dictlearn, batches=batches, **penalty)
             learners[f"SPAMS, {run}"] = partial(with_spams, batches=batches, mode=mode)
     sparse_encode(signals[:9], signals[:9], solver="active-set")
-    estimators = {"`dictlearn_cli.sklearn`, l1": (DictionaryLearning, {"n_jobs": THREADS})}
+    estimators = {"`dictlearn_cli.sklearn`, l1": (Ours, {"n_jobs": THREADS})}
     if not quick:
         estimators["scikit-learn, l1"] = decomposition.MiniBatchDictionaryLearning, {}
     for name, (kind, options) in estimators.items():

@@ -1,13 +1,14 @@
-"""scikit-learn's `MiniBatchDictionaryLearning` and `SparseCoder`, on the solvers of this package.
+"""scikit-learn's two dictionary learners and its `SparseCoder`, on the solvers of this package.
 
 The parameters keep their names, defaults and meanings; `docs/guides/research.md` lists what
-differs. Both classes add `ridge`, `group_size` and `refit`, as `sparse_encode` has them.
+differs. All add `ridge`, `group_size` and `refit`, as `sparse_encode` has them.
 """
 
 import math
 import warnings
 from collections.abc import Callable
 from itertools import cycle, islice
+from statistics import fmean
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -24,12 +25,15 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from dictlearn_cli.api.arrays import checked_matrix
 from dictlearn_cli.api.coding import sparse_encode
+from dictlearn_cli.api.loading import atoms_named
 from dictlearn_cli.arrays.preprocessing import row_norms
 from dictlearn_cli.compute.parallel import single_threaded_blas
+from dictlearn_cli.io.cosines import ATOMS_PER_VALUE
 from dictlearn_cli.models.dictionary.initialisation import padded_with
 from dictlearn_cli.models.dictionary.online import Convergence, OnlineLearner
 from dictlearn_cli.settings.coding import CodingSettings
 from dictlearn_cli.settings.errors import InputError, SettingsError
+from dictlearn_cli.settings.fields import names_dct
 
 __all__ = ["DictionaryLearning", "MiniBatchDictionaryLearning", "SparseCoder"]
 
@@ -43,16 +47,17 @@ _ADDED_PARAMETERS = (*_FIT_PARAMETERS, "refit")
 class SparseCoder(decomposition.SparseCoder):
     """Codes samples with a fixed `dictionary`, (n_components, n_features).
 
+    It may also be a file's name or "dct", as in `sparse_encode`.
     Without one the atoms are the unit vectors, so the features themselves are thresholded.
     """
 
     _parameter_constraints: ClassVar[dict] = decomposition.SparseCoder._parameter_constraints | {
-        "dictionary": ["array-like", None]
+        "dictionary": ["array-like", str, None]
     }
 
     def __init__(
         self,
-        dictionary: ArrayLike | None = None,
+        dictionary: ArrayLike | str | None = None,
         *,
         transform_algorithm: str = "omp",
         transform_n_nonzero_coefs: int | None = None,
@@ -80,12 +85,15 @@ class SparseCoder(decomposition.SparseCoder):
 
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:
         """The samples that the codes `X` stand for."""
-        atoms = self._atoms(check_array(X).shape[1] // (1 + self.split_sign))
+        n_atoms = check_array(X).shape[1] // (1 + self.split_sign)
+        atoms = self._atoms(n_atoms // ATOMS_PER_VALUE if names_dct(self.dictionary) else n_atoms)
         return decomposition.SparseCoder(atoms, split_sign=self.split_sign).inverse_transform(X)
 
     def _atoms(self, n_features: int) -> np.ndarray:
         if self.dictionary is None:
             return np.eye(n_features, dtype=np.float32)
+        if isinstance(self.dictionary, str):
+            return atoms_named(self.dictionary, n_features)
         return check_array(self.dictionary, dtype=_FLOATS, input_name="dictionary")
 
     def _atoms_for(self, samples: np.ndarray) -> np.ndarray:
@@ -98,10 +106,11 @@ class SparseCoder(decomposition.SparseCoder):
         return atoms
 
 
-class DictionaryLearning(decomposition.MiniBatchDictionaryLearning):
+class MiniBatchDictionaryLearning(decomposition.MiniBatchDictionaryLearning):
     """Learns `components_` of unit norm from mini-batches, by `fit` or by `partial_fit`."""
 
     components_: np.ndarray
+    error_: list[float]  # the objective in each pass of `fit`, as a sum over the samples
     n_steps_: int
     _learner: OnlineLearner
 
@@ -144,10 +153,12 @@ class DictionaryLearning(decomposition.MiniBatchDictionaryLearning):
         batches = [order[rows] for rows in gen_batches(len(signals), self.batch_size)]
         convergence = Convergence(len(signals), self.tol, self.max_no_improvement)
         n_steps = self.max_iter * len(batches)
+        costs: list[float] = []
         with single_threaded_blas():
             for step, rows in enumerate(islice(cycle(batches), n_steps)):
                 before = self._learner.atoms
                 cost = self._step(signals[rows])
+                costs.append(cost)
                 if self.verbose:
                     print(f"step {step + 1} of at most {n_steps}: objective {cost:.6g}")
                 if convergence.is_reached(len(rows), cost, self._learner.atoms - before):
@@ -155,7 +166,12 @@ class DictionaryLearning(decomposition.MiniBatchDictionaryLearning):
                 if self.callback is not None:
                     state = {"dictionary": self.components_, "i": step, "batch_cost": cost}
                     self.callback(state | {"self": self, "X": samples, "n_steps": n_steps})
-        self.n_iter_ = math.ceil(self.n_steps_ / len(batches))
+        self._learner.drop_signals()
+        epochs = [
+            costs[first : first + len(batches)] for first in range(0, len(costs), len(batches))
+        ]
+        self.error_ = [fmean(epoch) * len(signals) for epoch in epochs]
+        self.n_iter_ = len(epochs)
         return self
 
     def partial_fit(self, X: ArrayLike, y: object = None) -> Self:
@@ -216,7 +232,46 @@ class DictionaryLearning(decomposition.MiniBatchDictionaryLearning):
         return settings.resolved(n_atoms, n_features, 0)
 
 
-MiniBatchDictionaryLearning = DictionaryLearning
+class DictionaryLearning(MiniBatchDictionaryLearning):
+    """The same learner, which also takes the parameters of scikit-learn's full-batch class.
+
+    `code_init` changes nothing: the codes of given atoms solve a convex problem from any start.
+    """
+
+    _parameter_constraints: ClassVar[dict] = MiniBatchDictionaryLearning._parameter_constraints | {
+        "code_init": [np.ndarray, None]
+    }
+    code_init: np.ndarray | None = None  # for a model that an earlier release pickled
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        alpha: float = 1,
+        max_iter: int = 1000,
+        fit_algorithm: str = "lars",
+        n_jobs: int | None = None,
+        batch_size: int = 256,
+        shuffle: bool = True,
+        code_init: np.ndarray | None = None,
+        dict_init: np.ndarray | None = None,
+        transform_algorithm: str = "omp",
+        transform_n_nonzero_coefs: int | None = None,
+        transform_alpha: float | None = None,
+        verbose: bool | int = False,
+        split_sign: bool = False,
+        random_state: int | np.random.RandomState | None = None,
+        positive_code: bool = False,
+        positive_dict: bool = False,
+        transform_max_iter: int = 1000,
+        callback: Callable[[dict[str, Any]], object] | None = None,
+        tol: float = 1e-8,
+        max_no_improvement: int | None = 10,
+        ridge: float = 0,
+        group_size: int | None = None,
+        refit: bool = False,
+    ) -> None:
+        _store_parameters(**locals())
 
 
 def _store_parameters(self: object, **parameters: object) -> None:

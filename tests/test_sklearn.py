@@ -13,7 +13,7 @@ from sklearn.datasets import load_digits
 from sklearn.utils.estimator_checks import check_estimator
 
 from dictlearn_cli import sparse_encode
-from dictlearn_cli.sklearn import DictionaryLearning, SparseCoder
+from dictlearn_cli.sklearn import DictionaryLearning, MiniBatchDictionaryLearning, SparseCoder
 
 
 @pytest.fixture
@@ -35,10 +35,10 @@ def test_check_estimator(estimator):
     assert statuses.count("passed") > 40
 
 
-@pytest.mark.parametrize("ours", [DictionaryLearning, SparseCoder])
+@pytest.mark.parametrize("ours", [DictionaryLearning, MiniBatchDictionaryLearning, SparseCoder])
 def test_the_parameters_and_defaults_are_scikit_learns(ours):
     offered = inspect.signature(ours).parameters
-    for name, theirs in inspect.signature(ours.__base__).parameters.items():
+    for name, theirs in inspect.signature(getattr(decomposition, ours.__name__)).parameters.items():
         assert offered[name].kind == theirs.kind
         assert theirs.default in (theirs.empty, offered[name].default)
 
@@ -77,6 +77,32 @@ def test_partial_fit_is_fit_a_batch_at_a_time_and_survives_pickling(planted):
         stepped = pickle.loads(pickle.dumps(stepped.partial_fit(batch)))
     assert_array_equal(stepped.components_, whole.fit(samples).components_)
     assert recovered(stepped, atoms) >= 0.9
+
+
+def test_small_batches_learn_as_much_as_large_ones(planted):
+    samples, atoms = planted
+    scores = []
+    for size in (8, 200):
+        model = MiniBatchDictionaryLearning(24, alpha=0.3, random_state=0)
+        for batch in np.split(samples, len(samples) // size):
+            model.partial_fit(batch)
+        scores.append(np.abs(atoms @ model.components_.T).max(axis=1).mean())
+    assert scores[0] >= max(scores[1], 0.97)
+
+
+def test_the_full_batch_class_takes_its_start_and_reports_its_objective(planted):
+    samples, atoms = planted[0][:300], planted[1]
+    start = {"dict_init": atoms, "code_init": np.zeros((300, 24))}
+    model = DictionaryLearning(24, alpha=0.3, max_iter=4, transform_algorithm="lasso_cd", **start)
+    codes = model.fit(samples).transform(samples)
+    objective = np.square(samples - codes @ model.components_).sum() / 2 + 0.3 * abs(codes).sum()
+    assert len(model.error_) == model.n_iter_ == 4
+    assert model.error_[-1] == pytest.approx(objective, rel=0.1)
+
+
+def test_the_coder_takes_cosines(rng):
+    samples, coder = rng.random((3, 10)), SparseCoder("dct", transform_n_nonzero_coefs=10)
+    assert_allclose(coder.inverse_transform(coder.transform(samples)), samples, atol=1e-2)
 
 
 def test_partial_fit_takes_zeros_and_atoms_set_by_hand(planted):
