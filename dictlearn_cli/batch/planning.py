@@ -13,6 +13,7 @@ from dictlearn_cli.io.formats import format_of_name, is_zarr, output_name, with_
 from dictlearn_cli.io.side_files import SideFile, can_have_side_files
 from dictlearn_cli.io.streams import is_standard_stream
 from dictlearn_cli.settings.errors import SettingsError
+from dictlearn_cli.settings.warning import warn
 
 Item = TypeVar("Item")
 
@@ -114,6 +115,9 @@ def plan_jobs(inputs: Sequence[Input], output: str, *, mirror: bool) -> list[Job
     folder = Path(output)
     if not mirror:
         if len(inputs) > 1 and of_one_container(inputs) and not is_standard_stream(output):
+            first = with_part(output, part_of(inputs[0].name))
+            words = f"it holds {len(inputs)} images, so {output} is written as {first} and so on"
+            warn(words, file_of(inputs[0].path), kind="numbered outputs")
             return [
                 Job(path, Path(with_part(output, part_of(name))), name) for path, name in inputs
             ]

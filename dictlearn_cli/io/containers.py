@@ -36,4 +36,4 @@ def image_names(path: Path) -> list[str]:
 def _has_one_page(tiff: Path) -> bool:
     """It spares `--skip-existing` the work of tifffile on thousands of plain pictures."""
     with tiff.open("rb") as file:
-        return not FirstTiffPage(file).next_page
+        return FirstTiffPage(file).is_alone

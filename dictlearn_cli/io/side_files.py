@@ -21,13 +21,13 @@ from dictlearn_cli.io.seal import State
 from dictlearn_cli.settings.errors import DictlearnError
 
 KEY = "side_files"  # in the provenance
-# The names that GDAL looks for: a world file in three spellings, a projection, its own notes, and
-# a satellite's RPC coefficients. `.tif` has the `short` form `.tf`.
+# The names that GDAL looks for: a world file in three spellings, MapInfo's, a projection, its own
+# notes and mask, and a satellite's RPC coefficients and data. `.tif` has the `short` form `.tf`.
 PATTERNS = (
-    *("{stem}{short}w", "{name}w", "{stem}.wld", "{stem}.prj", "{name}.aux.xml"),
-    *("{stem}.rpb", "{stem}_rpc.txt"),
+    *("{stem}{short}w", "{name}w", "{stem}.wld", "{stem}.tab", "{stem}.prj"),
+    *("{name}.aux.xml", "{name}.msk", "{stem}.rpb", "{stem}_rpc.txt", "{stem}.imd"),
 )
-_ENDINGS = ("w", ".wld", ".prj", ".aux.xml", ".rpb", "_rpc.txt")
+_ENDINGS = tuple(pattern.rpartition("}")[2] for pattern in PATTERNS)
 _STATISTICS = re.compile(
     rb'\s*(<MDI key="STATISTICS_[^>]*>[^<]*</MDI>|<Histograms>.*?</Histograms>)', re.DOTALL
 )
@@ -122,7 +122,7 @@ def _listed(image: Path) -> dict[Path, str]:
 
 
 def _named(pattern: str, image: Path) -> Path:
-    short = image.suffix[:2] + image.suffix[-1:]
+    short = (image.suffix[:2] + image.suffix[-1:]).lower()
     return image.with_name(pattern.format(stem=image.stem, name=image.name, short=short))
 
 

@@ -22,8 +22,8 @@ MRC_HEADER_BYTES = 1024
 # The tags of DICOM's PixelData, and of its two kinds for floats. A delimiter ends compressed ones.
 DICOM_PIXELS = (b"\xe0\x7f\x10\0", b"\xe0\x7f\x08\0", b"\xe0\x7f\x09\0")
 DICOM_UNDEFINED_LENGTH, DICOM_DELIMITER = 2**32 - 1, b"\xfe\xff\xdd\xe0\0\0\0\0"
-# By the TIFF standard: Software; the offsets and lengths of strips, and of tiles; SHORT and LONG8.
-SOFTWARE_TAG = 305
+# By the TIFF standard: Software, SubIFDs; offsets and lengths of strips and tiles; SHORT and LONG8.
+SOFTWARE_TAG, SUB_PAGES_TAG = 305, 330
 TIFF_DATA_TAGS = ((273, 279), (324, 325))
 TIFF_NUMBERS = {3: "H", 16: "Q"}
 MAX_TIFF_TAGS = 2**16  # Their codes have 16 bits.
@@ -167,7 +167,12 @@ class FirstTiffPage:
         directory = file.read(length + offset.size)
         self._file, self._order, self._offset = file, order, offset
         self._tags = {code: rest for code, *rest in entry.iter_unpack(directory[:length])}
-        (self.next_page,) = offset.unpack(directory[length:])
+        (self._next_page,) = offset.unpack(directory[length:])
+
+    @property
+    def is_alone(self) -> bool:
+        """Whether no page follows it or lies below it."""
+        return not self._next_page and SUB_PAGES_TAG not in self._tags
 
     def software(self, most_bytes: int) -> bytes:
         """The text of the Software tag, unless it is so short as to lie in the directory."""
@@ -180,7 +185,7 @@ class FirstTiffPage:
     def end(self) -> int:
         """The least length of the file: past the last strip or tile, and the next page's start."""
         ends = (self._last(offsets) + self._last(lengths) for offsets, lengths in TIFF_DATA_TAGS)
-        return max(self.next_page + 1, *ends)
+        return max(self._next_page + 1, *ends)
 
     def _last(self, code: int) -> int:
         if code not in self._tags:

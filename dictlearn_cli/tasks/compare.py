@@ -10,7 +10,9 @@ import numpy as np
 from dictlearn_cli.batch.planning import refuse_overwriting
 from dictlearn_cli.batch.run import Run
 from dictlearn_cli.io.atomic import write_bytes
+from dictlearn_cli.io.containers import image_names
 from dictlearn_cli.io.discovery import Input, find_inputs
+from dictlearn_cli.io.fingerprints import part_of
 from dictlearn_cli.io.formats import stem_of
 from dictlearn_cli.io.images import write_picture
 from dictlearn_cli.io.provenance import stored_record
@@ -54,6 +56,8 @@ def compare_images(run: Run, how: Comparison, reference: str, image: str) -> Non
 def compare_folders(run: Run, how: Comparison, references: str, images: str) -> None:
     """An image belongs to the reference of its name, or else of that name in another format."""
     wanted, offered = _images_in(references, images), _images_in(images, references)
+    if all(map(image_names, (Path(references), Path(images)))):  # Two containers, of any names.
+        offered = [Input(path, f"{Path(references).name}:{part_of(path)}") for path, _ in offered]
     if how.output:
         refuse_overwriting([how.output], inputs := [found.path for found in wanted + offered])
         run.claim([how.output], inputs)

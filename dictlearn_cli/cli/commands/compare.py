@@ -4,6 +4,7 @@ from pathlib import Path
 
 from dictlearn_cli.cli.call import Call
 from dictlearn_cli.cli.command import File, command
+from dictlearn_cli.io.containers import image_names
 from dictlearn_cli.io.formats import is_zarr
 from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.files import ReadSettings
@@ -34,7 +35,11 @@ def compare(call: Call) -> None:
     """
     reference, image = call.arguments["reference"], call.arguments["image"]
     output = call.file("output")
-    folders = [Path(path).is_dir() and not is_zarr(Path(path)) for path in (reference, image)]
+    paths = [Path(reference), Path(image)]
+    folders = [path.is_dir() and not is_zarr(path) for path in paths]
+    # A container of images that differ counts as a folder of them.
+    if all(is_folder or image_names(path) for is_folder, path in zip(folders, paths, strict=True)):
+        folders = [True, True]
     if any(folders) and not all(folders):
         raise SettingsError("one of the two is a folder; compare two images, or two folders")
     is_page = output is not None and (all(folders) or output.lower().endswith(PAGE_SUFFIXES))

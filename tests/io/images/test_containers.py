@@ -70,7 +70,10 @@ def test_each_image_has_an_output_of_its_own(dictlearn, degrade, suffix, save):
     Path(outputs[0]).rename("moved")
     assert degrade(*line).stdout.split() == outputs[:1]
     assert len(dictlearn("info", "in", "--json").records) == len(images)
-    assert dictlearn("compare", "in", "out", "--json").records[-1]["images"] == len(images)
+    Path(f"in/a{suffix}").rename(f"a{suffix}"), save(f"b{suffix}")
+    for other in ("out", f"b{suffix}"):
+        mean = dictlearn("compare", f"a{suffix}", other, "--json").records[-1]
+        assert mean["images"] == len(images)
 
 
 def test_one_output_name_is_numbered_and_spares_a_users_file(degrade):

@@ -320,6 +320,15 @@ def test_a_grey_palette_is_grey(folder, plane, name):
     assert_array_equal(plane(name).pixels, PIXELS[..., None])
 
 
+@pytest.mark.parametrize("is_zeiss", [False, True])
+def test_one_colour_makes_a_palette_coloured_unless_it_is_for_zeiss_annotations(folder, is_zeiss):
+    table = np.tile(np.arange(256, dtype="u2") * 257, (3, 1))
+    table[:, 18] = 0, 65535, 0
+    tags = [(34118, "s", 0, "AP_MAG\r\nMag = 5 K X")] * is_zeiss
+    tifffile.imwrite("a.tif", PIXELS, photometric="palette", colormap=table, extratags=tags)
+    assert read_layout("a.tif").channels == (1 if is_zeiss else 3)
+
+
 @pytest.mark.parametrize("name", ["a.png", "a.tif"])
 def test_one_bit_stays_one_bit_when_it_is_inpainted(folder, name):
     Image.fromarray(PIXELS > 128).save(name)

@@ -26,10 +26,16 @@ def holds_intensities(file: TiffFile) -> bool:
     return file.is_imagej or file.is_ome or file.is_lsm or file.is_stk
 
 
+def has_annotation_colours(page: Any) -> bool:
+    """Zeiss's electron microscopes store grey levels, and lend a few of them to annotations."""
+    table = page.colormap if page.is_sem and page.photometric == PHOTOMETRIC.PALETTE else None
+    return table is not None and 0.5 < np.mean(table >> 8 == np.arange(table.shape[1])) < 1
+
+
 def has_colour_palette(page: Any) -> bool:
     """A palette of greys is no colour."""
     table = page.colormap if page.photometric == PHOTOMETRIC.PALETTE else None
-    return table is not None and bool((table != table[0]).any())
+    return table is not None and (table != table[0]).any() and not has_annotation_colours(page)
 
 
 class Colours:
@@ -60,6 +66,8 @@ class Colours:
 
     def shown(self, stored: np.ndarray) -> np.ndarray:
         """Convert a frame `(H, W, S)`."""
+        if self.palette and not self.rgb and has_annotation_colours(self._page):
+            return stored
         if self.palette:
             table = self._page.colormap.T[:, : 3 if self.rgb else 1]
             # Entries have 16 bits, though some programs store 8-bit values in them.

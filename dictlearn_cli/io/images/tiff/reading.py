@@ -21,7 +21,7 @@ from dictlearn_cli.io.images.tiff.links import take_tags
 from dictlearn_cli.io.images.tiff.page_tags import page_metadata
 from dictlearn_cli.io.images.tiff.pages import PageReader, orientation_of
 from dictlearn_cli.io.images.tiff.structure import Structure, find_images, with_levels
-from dictlearn_cli.io.images.tiff.tags import read_metadata
+from dictlearn_cli.io.images.tiff.tags import left_out, read_metadata
 from dictlearn_cli.settings.files import ReadSettings
 
 UNKNOWN_AXES = frozenset("QI")
@@ -83,8 +83,7 @@ class TiffFrames(FrameReader):
             name_as_lost(metadata, "internal mask")
         elif self._masks:
             metadata["internal_mask"] = True
-        if file.is_micromanager:
-            name_as_lost(metadata, "Micro-Manager summary, comments and display settings")
+        name_as_lost(metadata, *left_out(file, page))
 
     @property
     def page_count(self) -> int:

@@ -1,15 +1,24 @@
 """What the first page of a TIFF's image says of the whole of it."""
 
 import json
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile
 
-from dictlearn_cli.io.images.tiff.colours import JPEG, Colours, holds_intensities
+from dictlearn_cli.io.images.tiff.colours import (
+    JPEG,
+    Colours,
+    has_annotation_colours,
+    holds_intensities,
+)
 from dictlearn_cli.io.images.tiff.dialects import read_dialect
 from dictlearn_cli.io.images.tiff.page_tags import GDAL_NODATA
+
+# By Micro-Manager's description of its files, this number follows the TIFF header.
+MICRO_MANAGER_HEADER = (54773648).to_bytes(4, "little")
 
 
 def read_metadata(file: TiffFile, page: Any, colours: Colours) -> dict[str, Any]:
@@ -44,6 +53,17 @@ def read_metadata(file: TiffFile, page: Any, colours: Colours) -> dict[str, Any]
             metadata["nodata"] = nodata
     _read_description(file, page, metadata)
     return metadata if file.is_ome else metadata | read_dialect(file, page)
+
+
+def left_out(file: TiffFile, page: Any) -> Iterator[str]:
+    """Words for what a file holds outside the tags of its pages, which no output keeps."""
+    file.filehandle.seek(8)
+    if file.is_micromanager and file.filehandle.read(4) == MICRO_MANAGER_HEADER:
+        yield "Micro-Manager summary, comments and display settings"
+    if has_annotation_colours(page):
+        yield "colours of annotations"
+    if file.is_svs and any(series.name in ("Label", "Macro") for series in file.series):
+        yield "label and overview"
 
 
 def _read_description(file: TiffFile, page: Any, metadata: dict[str, Any]) -> None:
