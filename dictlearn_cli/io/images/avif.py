@@ -3,15 +3,15 @@
 import re
 import struct
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import imagecodecs
 import numpy as np
 
 from dictlearn_cli.io.images import heif
 from dictlearn_cli.io.images.frames import Writing
-from dictlearn_cli.io.images.layout import Layout
+from dictlearn_cli.io.images.layout import Layout, picture_layout
 from dictlearn_cli.io.images.orientation import upright
 from dictlearn_cli.io.images.pillow import PillowFrames, save, to_pillow
 from dictlearn_cli.settings.files import ReadSettings
@@ -19,7 +19,9 @@ from dictlearn_cli.settings.files import ReadSettings
 LOSSLESS = 100  # as libavif's quality
 SPEED = 9  # Of 0 to 10. Without loss, slower ones save little room.
 # In the third byte of the box av1C, by the AV1 binding for ISOBMFF.
-HIGH_BIT_DEPTH, TWELVE_BITS = 0x40, 0x20
+HIGH_BIT_DEPTH, TWELVE_BITS, MONOCHROME = 0x40, 0x20, 0x10
+# With their lengths: how bright an HDR picture is, the screen it was made on, and a pixel's shape.
+PROPERTIES = re.compile(rb"\0\0\0(?:\x0cclli.{4}|\x20mdcv.{24}|\x10pasp.{8})", re.DOTALL)
 # How the items of metadata are declared: their types, and what precedes their contents.
 ITEMS = {"exif": (b"ExifExif\0", bytes(4)), "xmp": (b"mimeXMP\0application/rdf+xml\0", b"")}
 ILOC_ENTRY = struct.Struct(">HHHII")  # item, data reference, count of extents, offset, length
@@ -34,23 +36,29 @@ class AvifFrames(PillowFrames):
         meta = _boxes(self._contents).get(b"meta", b"")
         flags = meta.partition(b"av1C")[2][2:3] or b"\0"
         self._bits = 12 if flags[0] & TWELVE_BITS else 10 if flags[0] & HIGH_BIT_DEPTH else 8
-        said = {"bits": self._bits}
+        said: dict[str, Any] = {"bits": self._bits}
+        if boxes := PROPERTIES.findall(meta):
+            said["properties"] = boxes
         if codes := meta.partition(b"colrnclx")[2]:
             said["primaries"], said["transfer"] = struct.unpack_from(">HH", codes)
         metadata = self.layout.metadata | {"lossy": True, "heif": said}
         if b"tmap" in meta:
             metadata["dropped"] = [heif.AUXILIARY["gainmap"]]
         dtype = "uint16" if self._bits > 8 else "uint8"
-        self.layout = replace(self.layout, dtype=dtype, metadata=metadata)
+        layout = self.layout
+        if flags[0] & MONOCHROME:  # Pillow may have it as RGB.
+            self._mode = "L" + "A" * layout.alpha
+        shape, count = (layout.height, layout.width, len(self._mode)), layout.frame_count
+        self.layout = picture_layout(
+            shape, dtype, "avif", alpha=layout.alpha, frames=count, metadata=metadata
+        )
 
     def play(self) -> Iterator[np.ndarray]:
         if self._bits == 8:
             yield from super().play()
             return
         for index in range(self.layout.frame_count):
-            pixels = np.atleast_3d(imagecodecs.avif_decode(self._contents, index, numthreads=1))
-            if pixels.shape[2] < self.layout.frame_shape[2]:  # Pillow has grey as RGB.
-                pixels = pixels[..., [0, 0, *range(pixels.shape[2])]]
+            pixels = imagecodecs.avif_decode(self._contents, index, numthreads=1)
             yield upright(heif.stretched(pixels, self._bits), self._orientation)
 
 
@@ -94,8 +102,8 @@ def _joined(boxes: dict[bytes, bytes]) -> bytes:
     return b"".join((len(body) + 8).to_bytes(4) + kind + body for kind, body in boxes.items())
 
 
-def _with_metadata(encoded: bytes, metadata: dict) -> bytes:
-    """Add the ICC profile, EXIF and XMP to a still picture as libavif writes it.
+def _with_metadata(encoded: bytes, metadata: dict[str, Any]) -> bytes:
+    """Add EXIF, XMP, the ICC profile and PROPERTIES to a still picture as libavif writes it.
 
     Its item 1 is the picture, all its boxes have version 0, and each item is one extent of `mdat`.
     """
@@ -112,8 +120,9 @@ def _with_metadata(encoded: bytes, metadata: dict) -> bytes:
             describes_picture = _joined({b"cdsc": struct.pack(">HHH", item, 1, 1)})
             meta[b"iref"] = meta.get(b"iref", bytes(4)) + describes_picture
     meta[b"iinf"] = bytes(4) + len(entries).to_bytes(2) + declared
-    if "icc" in metadata:
-        meta[b"iprp"] = _with_property(meta[b"iprp"], _joined({b"colr": b"prof" + metadata["icc"]}))
+    profile = [_joined({b"colr": b"prof" + metadata["icc"]})] if "icc" in metadata else []
+    for box in [*profile, *metadata.get("heif", {}).get("properties", [])]:
+        meta[b"iprp"] = _with_property(meta[b"iprp"], box)
 
     def assembled(shift: int) -> bytes:
         moved = (ILOC_ENTRY.pack(*entry[:3], entry[3] + shift, entry[4]) for entry in entries)

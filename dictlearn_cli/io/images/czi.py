@@ -62,7 +62,8 @@ def _read_scenes(path: Path, stack: ExitStack) -> list[Scene]:
     if (text := file.metadata()) is None or file.header.directory_position >= path.stat().st_size:
         raise ValueError("it is cut short")
     xml, scenes = ElementTree.fromstring(text.rstrip("\0")), _planes_by_scene(file)
-    return [_scene(file, xml, key[0], scenes[key]) for key in sorted(scenes, key=lambda at: at[0])]
+    in_order = sorted(scenes, key=lambda key: key[0])
+    return [_scene(file, text, xml, key[0], scenes[key]) for key in in_order]
 
 
 def _dimensions(entry: Any) -> dict[str, Any]:
@@ -90,7 +91,7 @@ def _planes_by_scene(file: Any) -> dict[tuple[Any, ...], Planes]:
     return scenes
 
 
-def _scene(file: Any, xml: Any, number: int, planes: Planes) -> Scene:
+def _scene(file: Any, text: str, xml: Any, number: int, planes: Planes) -> Scene:
     indices = [sorted(set(along)) for along in zip(*planes, strict=True)]
     first, _ = planes[min(planes)]
     dtype, dimensions = np.dtype(first.dtype), _dimensions(first)
@@ -116,6 +117,7 @@ def _scene(file: Any, xml: Any, number: int, planes: Planes) -> Scene:
         dtype.base,
         "czi",
         [names[at] if at < len(names) else "" for at in indices[AXES.index("C")]],
+        text,
         **calibration_of(**lengths, T=(_interval(file, xml, planes, indices[TIME]), "s")),
     )
     images = {key[:TIME]: planes[key][0] for key in sorted(planes, reverse=True)}

@@ -12,6 +12,7 @@ from dictlearn_cli.io.formats import split_dataset
 from dictlearn_cli.io.images import heif
 from dictlearn_cli.io.images.frames import FrameReader, Writing, chosen_image, numbered
 from dictlearn_cli.io.images.layout import Layout, picture_layout
+from dictlearn_cli.io.images.losses import name_as_lost
 from dictlearn_cli.io.images.orientation import take_orientation
 from dictlearn_cli.io.images.pillow import metadata_of, pillow_options
 from dictlearn_cli.settings.files import ReadSettings
@@ -41,6 +42,8 @@ class HeicFrames(FrameReader):
         if codes := info.get("nclx_profile"):
             metadata["heif"]["primaries"] = codes["color_primaries"]
             metadata["heif"]["transfer"] = codes["transfer_characteristics"]
+        if items := info["metadata"]:  # such as IPTC, and Apple's photographic styles
+            metadata["heic_items"] = items
         if mode.endswith("a"):
             metadata["premultiplied"] = True
         beside = " ".join([*info.get("aux", ()), *("depth" for _ in info["depth_images"])])
@@ -70,6 +73,8 @@ def write_frames(
     pixels, bits = heif.as_coded(frame, layout)
     mode = ("L" if layout.channels == 1 else "RGB") + "A" * layout.alpha
     mode += f";{bits}" * (bits > 8)
+    if writing.erases and "heic_items" in layout.metadata:  # They could hold a second picture.
+        name_as_lost(layout.metadata, "private HEIC items")
     primaries, transfer = heif.colour_codes(layout)
     options = {
         key: value for key, value in layout.metadata.get("heif", {}).items() if key in PROPERTIES
@@ -88,6 +93,7 @@ def write_frames(
         full_range_flag=1,
         tile_size=TILE_SIDE if max(pixels.shape) > MAX_UNTILED_SIDE else 0,
         enc_params={"preset": "ultrafast", "x265:pools": "none", "x265:frame-threads": "1"},
+        metadata=[] if writing.erases else layout.metadata.get("heic_items", []),
         **options,
         **pillow_options(layout.metadata),
     )

@@ -7,6 +7,7 @@ our Y, with the step of the scan's Z.
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import liffile
 import numpy as np
@@ -50,6 +51,7 @@ def _scene(image: Any, metadata: dict[str, Any]) -> Scene:
         image.dtype,
         "lif",
         _channel_names(image, letters),
+        ElementTree.tostring(image.xml_element.find("Data"), "unicode"),
         **calibration_of(**{axis: step for axis, step in steps.items() if _fits(axis, step)}),
         **metadata,
     )

@@ -70,6 +70,12 @@ def _imagej_words(description: str) -> str | None:
     return _listed("ImageJ note", (key for key in keys if key not in IMAGEJ_KEYS))
 
 
+def _colour_space_words(heif: dict[str, Any]) -> str | None:
+    """By ITU-T H.273, these codes are sRGB's or BT.709's, or say nothing."""
+    usual = heif.get("primaries", 1) in (1, 2) and heif.get("transfer", 1) in (1, 2, 6, 13)
+    return None if usual else "wide or HDR colour space"
+
+
 _PICTURES = ("png", "jpeg", "tiff", "webp", "avif", "heic")
 KEPT_IN = {
     "icc": Kept("ICC profile", _PICTURES),
@@ -86,6 +92,7 @@ KEPT_IN = {
     "calibration": Kept("calibration", ("tiff", "zarr", "nifti", "hdf5_dataset", "mrc", "dicom")),
     "channel_names": Kept("channel names", ("tiff", "zarr")),
     "positions": Kept("stage positions", ("tiff",)),
+    "vendor_notes": Kept("microscope's settings", ("tiff",)),
     "durations": Kept("frame durations", ("png", "webp", "gif", "avif")),
     "nodata": Kept(
         lambda value: "nodata tag" if math.isfinite(value) else None,
@@ -99,6 +106,10 @@ KEPT_IN = {
     "png_chunks": _private_blocks("png_chunks", "png"),
     "webp_chunks": _private_blocks("webp_chunks", "webp"),
     "gif_extensions": _private_blocks("gif_extensions", "gif"),
+    "heif": Kept(_colour_space_words, ("avif", "heic")),
+    "heic_items": Kept(
+        lambda items: _listed("HEIC item", (one["type"] for one in items)), ("heic",)
+    ),
     "zarr": Kept(_zarr_words, ("zarr",)),
     "hdf5": Kept(
         lambda names: _listed(

@@ -61,9 +61,10 @@ def _read_scenes(path: Path, stack: ExitStack) -> list[Scene]:
         return file.frame_metadata(number({"T": time})).channels[0].time.relativeTimeMs
 
     interval = _planned_interval(file)
-    if not file.is_legacy:
+    if loops.get("T", 1) > 1 and not file.is_legacy:
         with suppress(IndexError):  # The file lacks its time stamps.
-            interval = measured_interval(loops.get("T", 1), milliseconds_at)
+            if milliseconds_at(0) < milliseconds_at(1):
+                interval = measured_interval(loops["T"], milliseconds_at)
     channels = file.metadata.channels or []
     sizes = {axis: size for axis, size in loops.items() if axis != "P"}
     layout = scene_layout(
@@ -71,6 +72,7 @@ def _read_scenes(path: Path, stack: ExitStack) -> list[Scene]:
         file.dtype,
         "nd2",
         [channel.channel.name for channel in channels],
+        "\n".join(f"{key}: {text}" for key, text in file.text_info.items()),
         **calibration_of(**_lengths(file), T=(interval and interval / 1000, "s")),
     )
     stops = _stage_stops(file)

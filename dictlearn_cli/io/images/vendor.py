@@ -15,6 +15,7 @@ import numpy as np
 from dictlearn_cli.io.formats import split_dataset
 from dictlearn_cli.io.images.frames import FrameReader, chosen_image, numbered
 from dictlearn_cli.io.images.layout import Layout
+from dictlearn_cli.io.images.losses import name_as_lost
 from dictlearn_cli.settings.errors import InputError
 
 # Round guesses. Scenes whose steps differ by less than these shares have one calibration.
@@ -67,11 +68,22 @@ def list_scenes(file: Path, read_scenes: SceneReader) -> list[str]:
 
 
 def scene_layout(
-    sizes: dict[str, int], dtype: np.dtype, format: str, names: Sequence[str], **metadata: Any
+    sizes: dict[str, int],
+    dtype: np.dtype,
+    format: str,
+    names: Sequence[str],
+    notes: str,
+    **metadata: Any,
 ) -> Layout:
-    """Without the axes of length one. `names` are those of the channels."""
+    """Without the axes of length one. `names` are those of the channels.
+
+    `notes` are the microscope's settings in the maker's own words, which OME-XML can hold as text.
+    """
     sizes = {axis: int(size) for axis, size in sizes.items() if size > 1 or axis in "YX"}
     metadata |= {"colour": "S" in sizes} | ({"channel_names": list(names)} if any(names) else {})
+    metadata |= {"vendor_notes": [notes]} if notes else {}
+    if "T" in sizes and "T" not in metadata.get("calibration", {}):
+        name_as_lost(metadata, "times of the frames")
     shape, alpha = tuple(sizes.values()), sizes.get("S") == 4
     return Layout(shape, "".join(sizes), dtype.name, format, alpha, metadata)
 
@@ -108,7 +120,9 @@ def _is_like(first: Layout, other: Layout) -> bool:
 def _stacked(scenes: list[Scene]) -> Layout:
     first = scenes[0].layout
     images = math.prod(first.size(axis) for axis in first.frame_axes if axis not in "TZC")
+    notes = (text for scene in scenes for text in scene.layout.metadata.get("vendor_notes", ()))
     listed: dict[str, list[Any]] = {
+        "vendor_notes": list(dict.fromkeys(notes)),
         "image_names": [scene.name for scene in scenes for _ in range(images)],
         "positions": [at for scene in scenes for at in scene.positions or [None] * images],
     }

@@ -123,6 +123,7 @@ def test_mrc_keeps_its_headers_and_gets_true_statistics(degrade, noise, dtype):
         assert_allclose(statistics, [values.min(), values.max(), values.mean(), values.std()], 1e-5)
 
 
+@pytest.mark.filterwarnings("ignore:Map ID")
 def test_old_bytes_are_unsigned_and_particles_are_no_volume(degrade, noise):
     with mrcfile.new("a.mrcs", (stored := noise((4, 9, 11))).view("int8")) as file:
         file.header.dmax, file.header.map, file.voxel_size = 255, b"", 1

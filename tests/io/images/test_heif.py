@@ -73,6 +73,13 @@ def test_grey_of_an_odd_size_is_exact(folder, plane, noise, name):
     assert_array_equal(plane(name).pixels, stored)
 
 
+def test_heic_keeps_its_other_items(rewrite, noise):
+    items = [{"type": "iptc", "content_type": "", "data": b"\x1c\x02\x05\0\2Hi"}]
+    save("a.heic", noise((16, 16, 3)), metadata=items)
+    rewrite("a.heic", "b.heic")
+    assert pillow_heif.open_heif("b.heic").info["metadata"] == items
+
+
 def test_an_animation_keeps_its_durations_and_holds_no_time(rewrite, noise):
     first, second = map(Image.fromarray, noise((2, 16, 16, 3)))
     first.save("a.avif", save_all=True, append_images=[second], duration=[40, 90])

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import imagecodecs
 import numpy as np
+import ome_types
 import pytest
 import tifffile
 from numpy.testing import assert_array_equal
@@ -108,6 +109,7 @@ def test_a_stopped_and_irregular_time_lapse_has_its_own_frames_and_no_interval(f
     write_nd2("a.nd2", noise((4, 8, 8, 1, 1)), [time_loop(100, 50.0)], [0, 50, 100, 9000])
     layout = read_layout("a.nd2")
     assert layout.shape == (4, 8, 8) and not steps_of(layout)
+    assert layout.metadata["dropped"] == ["times of the frames"]
 
 
 def test_an_nd2_is_opened_once_for_all_its_frames(folder, noise, monkeypatch):
@@ -216,6 +218,9 @@ def test_every_series_of_a_lif_gets_an_output_though_they_share_a_name(dictlearn
     dictlearn("degrade", "a.lif", "-o", "out/", "--sigma", 0.01)
     assert_array_equal(tifffile.imread("out/a-0.ome.tif"), scenes[0][1])
     assert_array_equal(tifffile.imread("out/a-1.ome.tif", series=1), scenes[1][1][1])
+    described = ome_types.from_tiff("out/a-1.ome.tif", validate=False)
+    assert described.images[1].pixels.planes[0].position_x == pytest.approx(3000)
+    assert "TileScanInfo" in described.structured_annotations.comment_annotations[0].value
     positions = read_layout("a.lif:/1").metadata["positions"]
     assert [at[:2] for at in positions] == [pytest.approx([x, 2000]) for x in (1000, 3000)]
     with pytest.raises(InputError, match="name one"):

@@ -224,6 +224,11 @@ def _fresh(layout: Layout) -> Element:
         if description := layout.metadata.get("description"):
             SubElement(image, "Description").text = _as_xml_allows(description)
         image.append(_fresh_pixels(layout, number, axes, planes))
+    if notes := layout.metadata.get("vendor_notes"):
+        annotations = SubElement(root, "StructuredAnnotations")
+        for number, text in enumerate(notes):
+            annotation = SubElement(annotations, "CommentAnnotation", ID=f"Annotation:{number}")
+            SubElement(annotation, "Value").text = _as_xml_allows(text)
     return root
 
 
