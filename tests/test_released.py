@@ -20,6 +20,8 @@ FOLDERS = sorted((Path(__file__).parent / "fixtures").glob("release-*"))
 every_release = pytest.mark.parametrize("release", FOLDERS, ids=lambda path: path.name)
 # The only breaks: a flag's old word, and its new one. Each has its upgrade step in CHANGELOG.md.
 RENAMED_WORDS = {("optimizer", "adam"): "soap"}
+# So it is for a keyword whose default has changed: the old one, and the new.
+NEW_DEFAULTS = {("hot_pixels", "'keep'"): "'auto'", ("destripe", "False"): "None"}
 
 
 def interface(release):
@@ -40,6 +42,8 @@ def test_each_break_has_its_upgrade_step():
     changelog = (Path(__file__).parents[1] / "CHANGELOG.md").read_text("utf-8")
     for (flag, old), new in RENAMED_WORDS.items():
         assert f"--{flag} {old}" in changelog and f"--{flag} {new}" in changelog
+    for keyword, old in NEW_DEFAULTS:
+        assert f"{keyword}={old}" in changelog.replace('"', "'")
 
 
 @every_release
@@ -79,7 +83,7 @@ def test_functions_take_the_same_arguments(release):
         for place, (parameter, (kind, default)) in enumerate(pinned.items()):
             assert (offered[parameter].kind.name, repr(offered[parameter].default)) == (
                 kind,
-                default,
+                NEW_DEFAULTS.get((parameter, default), default),
             )
             assert kind == "KEYWORD_ONLY" or list(offered)[place] == parameter
         added = [offered[parameter] for parameter in offered.keys() - pinned.keys()]

@@ -35,7 +35,7 @@ def denoise(
     nodata: float | None = None,
     mask: ArrayLike | None = None,
     hot_pixels: str = DenoiseSettings.hot_pixels,
-    destripe: bool = False,
+    destripe: bool | None = None,
     device: str = DeviceSettings.device,
 ) -> np.ndarray:
     """Remove noise from a picture or a stack. It warns if the result is uncertain.
@@ -57,8 +57,9 @@ def denoise(
         gain, offset: of a calibrated camera, whose pixels are offset + gain × photons.
         nodata: a value that marks invalid pixels.
         mask: non-zero marks invalid pixels. It has the image's shape, or a plane's.
-        hot_pixels: "keep" or "mend".
-        destripe: remove the offsets of whole rows and columns.
+        hot_pixels: "mend" replaces every lone pixel, "keep" none, and "auto" the sure defects.
+        destripe: True removes the offsets of rows and columns, False no stripes, and None those
+            that are surely not the scene's.
         device: "cpu" or "cuda".
 
     Returns:

@@ -60,7 +60,7 @@ def help_row(entry: Field[Any], default: Any) -> tuple[str, str]:
     if entry.metadata["parse"] is switch:
         if default:
             return f"{flag} / --no-{name}", f"{text} [default: on]"
-        return flag, text
+        return f"{flag} / --no-{name}" if default is None else flag, text
     if isinstance(default, tuple):
         default = "x".join(map(str, default))
     return f"{flag} {_metavar(entry)}", text if default is None else f"{text} [default: {default}]"

@@ -13,11 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dictlearn_cli.noise.cfa import detect_cfa, split_cfa
-from dictlearn_cli.noise.defects import stripe_level
 from dictlearn_cli.noise.estimator import estimate_group
 from dictlearn_cli.noise.model import Noise
 from dictlearn_cli.noise.sample import MAX_CELLS, Sample
-from dictlearn_cli.noise.validity import invalid_pixels
 from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.restoration import DenoiseSettings
 
@@ -28,10 +26,6 @@ _UNSURE = 0.25
 _UNSURE_IF_HARD, _SMALL_AREA = 0.15, 64**2
 # Levels that differ by this share give the same result to about a tenth of a decibel.
 _ALIKE = 0.1
-# In σ. Stripes this strong are plain to see once the noise is gone. A round guess.
-_PLAIN_STRIPES = 0.3
-# The lines, and the pixels of each, that are read for stripes. A round guess that bounds the time.
-_STRIPE_WINDOW = 128
 # With σ given, the sample need only show a CFA, and which channels are colour. A round guess.
 _CELLS_FOR_LAYOUT = 96
 UNSURE = (
@@ -43,7 +37,6 @@ UNLIKE = (
     "tune on pictures like it, or leave out -d"
 )
 ALL_INVALID = "it has no valid pixel, so it is left as it is; check its --mask and --nodata"
-STRIPED = "its rows or columns seem to have offsets of their own; --destripe removes them"
 
 
 class ChannelGroup(NamedTuple):
@@ -166,9 +159,6 @@ def estimate_noise(
         groups.append(ChannelGroup(channels, noise and replace(noise, frame=frame)))
         if noise and error > _tolerated_error(noise, own):
             warnings.append(UNSURE)
-        check_stripes = settings.sigma is None and not settings.destripe
-        if noise and check_stripes and _is_striped(planes[0], invalid, channels, noise):
-            warnings.append(STRIPED)
 
     unchanged = None
     if not sample.valid.any():
@@ -233,20 +223,3 @@ def _bayer_groups(sample: Sample) -> list[list[int]]:
     means = sample.typical + sample.scale * np.median(sample.cells, axis=(1, 2))
     falling, rising = np.abs(means[:, :2] - means[:, :1:-1]).mean(axis=0)
     return [[1, 0, 2], [1, 3, 2]] if falling < rising else [[0, 1, 3], [0, 2, 3]]
-
-
-def _is_striped(
-    plane: np.ndarray, invalid: np.ndarray | None, channels: list[int], noise: Noise
-) -> bool:
-    """Tests the middle rows, at pixels spread over their whole length; then the columns."""
-    for axis in 0, 1:
-        window = [slice(None, None, side // _STRIPE_WINDOW or 1) for side in plane.shape[:2]]
-        first = max(plane.shape[axis] - _STRIPE_WINDOW, 0) // 2
-        window[axis] = slice(first, first + _STRIPE_WINDOW)
-        pixels = plane[tuple(window)][..., channels]
-        given = None if invalid is None else invalid[0][tuple(window)][..., channels]
-        gaps = invalid_pixels(pixels, given)
-        stabilised = replace(noise, field=None).stabilise(np.where(gaps, np.nan, pixels))
-        if stripe_level(stabilised[..., len(channels) // 2].swapaxes(0, axis)) > _PLAIN_STRIPES:
-            return True
-    return False

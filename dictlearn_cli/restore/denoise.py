@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,20 +15,17 @@ from dictlearn_cli.compute.parallel import single_threaded_blas
 from dictlearn_cli.models.prior import Effort, Prior
 from dictlearn_cli.noise.estimate import NoiseEstimate
 from dictlearn_cli.noise.spectrum import BLOCK
-from dictlearn_cli.restore.channels import as_floats, check_fit, estimate_noise_for
+from dictlearn_cli.restore.channels import check_fit, estimate_noise_for
 from dictlearn_cli.restore.denoisers.base import HotPixels, masked
 from dictlearn_cli.restore.denoisers.compose import compose
 from dictlearn_cli.restore.pipeline import Report, Restored, Step
-from dictlearn_cli.restore.stripes import destriped
+from dictlearn_cli.restore.repairs import repaired
 from dictlearn_cli.settings.restoration import DenoiseSettings
 from dictlearn_cli.settings.stacks import StackSettings
 
 # The noise of a plane that is too large to hold is estimated from 8 × 8 squares of 128 × 128
 # pixels. That is a megapixel, which is more than the estimator looks at in any picture.
 _SQUARES_PER_SIDE, _SQUARE = 8, 128
-# A larger share of hot pixels is taken for salt-and-pepper noise. A round guess.
-_MANY_HOT = 0.005
-SPECKLED = "it has many hot or dead pixels, which are kept; --hot-pixels mend replaces them"
 
 
 @dataclass(frozen=True)
@@ -57,43 +55,43 @@ class Denoise:
         self.prior.check(effort)
         namespace_for(self.device)
         stack = context if chunk.weights else None
-        hot, values = HotPixels(settings.hot_pixels == "mend"), pixels.values
-        shares: list[float] = []
-        # Masked pixels are interpolated by the denoiser, and then put back as they were.
-        left_out = put_back = pixels.invalid
-        if stack and stack.stripes is not None:
-            values = as_floats(values)
-            np.subtract(values, stack.stripes, out=values, where=~pixels.unknown)
-        if always_hot := len(stack.hot[0]) if stack else 0:
-            # These are masked too, and mended by not being put back.
-            left_out = pixels.unknown
-            put_back = left_out.copy() if hot.mend else left_out
-            left_out[:, *context.hot] = True
+        hot, shares, invalid = HotPixels(), list[float](), pixels.invalid
+        if stack:
+            pixels = stack.without_fixed_defects(pixels)
+        known = stack.noise if stack else context
+        estimate = partial(estimate_noise_for, self.prior, settings=settings, colour=image.colour)
         with single_threaded_blas():
-            noise = stack.noise if stack else context or self.estimate_noise(pixels, image.colour)
-            if settings.destripe:
-                values = destriped(values, left_out, noise.period)
-            denoiser = compose(self.prior, effort, chunk, noise, settings, hot, shares)
-            out = denoiser(masked(values, left_out))
-        if put_back is not None:
-            np.copyto(out, values, where=put_back)
+            ready = repaired(pixels, settings, (lambda _: known) if known else estimate)
+            denoiser = compose(self.prior, effort, chunk, ready.noise, settings, hot, shares)
+            # Masked pixels are interpolated. Those that are put back afterwards are not mended.
+            out = denoiser(masked(*ready.pixels[:2]))
+        if invalid is not None:
+            np.copyto(out, pixels.values, where=invalid)
+        if stack and settings.mending == "keep":
+            out[:, *stack.hot] = pixels.values[:, *stack.hot]
 
-        is_speckled = not hot.mend and hot.count > _MANY_HOT * out[..., 0].size
-        warnings = noise.warnings + (SPECKLED,) * is_speckled
-        # A window reports on each of its planes, so it gives their mean count.
-        count = always_hot + math.ceil(hot.count / len(chunk.units))
+        # A window reports on each of its planes, so it gives their mean counts. There, a pixel
+        # that stands out in one plane is an event, and is not hot.
+        always = len(stack.hot[0]) if stack else 0
+        found, mended = (
+            math.ceil((count + ready.impulses) / len(chunk.units)) + always
+            for count in (hot.mended if stack else hot.found, hot.mended)
+        )
         report = Report(
-            noise, count, bool(stack), dictionary_shares=tuple(shares), warnings=warnings
+            ready.noise,
+            hot_pixels=found,
+            mended_pixels=0 if settings.mending == "keep" else mended,
+            stripes=math.hypot(ready.stripes, stack.stripe_level if stack else 0),
+            with_neighbours=bool(stack),
+            dictionary_shares=tuple(shares),
+            warnings=ready.noise.warnings,
         )
         return Restored(out, report)
 
     def estimate_noise(self, pixels: Pixels, colour: bool, **where: Any) -> NoiseEstimate:
-        """Of a plane or a volume, or of samples of one, once any stripes are removed."""
-        noise = estimate_noise_for(self.prior, pixels, self.settings, colour, **where)
-        if not self.settings.destripe:
-            return noise
-        pixels = Pixels(destriped(pixels.values, pixels.invalid, noise.period), pixels.invalid)
-        return estimate_noise_for(self.prior, pixels, self.settings, colour, **where)
+        """Of a plane or a volume, or of samples of one, once it is repaired."""
+        estimate = partial(estimate_noise_for, self.prior, settings=self.settings, colour=colour)
+        return repaired(pixels, self.settings, partial(estimate, **where)).noise
 
     def _plan_stack(self, image: Image, stack: np.ndarray) -> list[Step]:
         is_huge = len(chunks_of_plane(0, image.shape)) > 1

@@ -32,6 +32,8 @@ class Report:
 
     noise: NoiseEstimate | None = None
     hot_pixels: int = 0
+    mended_pixels: int = 0  # those of them that were replaced
+    stripes: float = 0  # the RMS of those that were removed, in the image's units
     with_neighbours: bool = False  # whether the planes beside it in a stack were used
     missing: int = 0  # pixels that were filled or dropped
     dust: int = 0  # pixels in which dust was found
@@ -45,6 +47,8 @@ class Report:
         return replace(
             self,
             hot_pixels=self.hot_pixels + other.hot_pixels,
+            mended_pixels=self.mended_pixels + other.mended_pixels,
+            stripes=max(self.stripes, other.stripes),
             missing=self.missing + other.missing,
             dust=self.dust + other.dust,
             searched=self.searched + other.searched,

@@ -17,6 +17,10 @@ from dictlearn_cli.restore.flux import block_sums
 
 # The share of the flux that plain rounding may move between areas; about what photometry resolves.
 _MAX_FLUX_ERROR = 0.01
+# Dither is a visible pattern, so it is not used where rounding moves the areas by less than this
+# share of both the picture's contrast and its mean, as on the ground of a few bright cells. A round
+# guess, which trades the pattern against the error of such a ground.
+_MIN_VISIBLE_ERROR = 0.05
 # The side of those areas: about the extent of a cell or a spot.
 _AREA = 16
 # Work goes in bands of about this many samples, so that no copy of a large plane is needed. A round
@@ -78,7 +82,7 @@ def dither(result: np.ndarray, given: np.ndarray, origin: tuple[int, int, int] =
 
 def _rounding_moves_flux(result: np.ndarray, given: np.ndarray) -> bool:
     """Of planes (N, H, W). Flux is counted from the darkest pixel that was changed."""
-    moved, total, count, darkest = 0.0, 0.0, 0, np.inf
+    moved, total, squares, count, darkest = 0.0, 0.0, 0.0, 0, np.inf
     for rows in _bands(result):
         after, before = result[:, rows], given[:, rows]
         if (changed := (after != before) & np.isfinite(after)).any():
@@ -86,9 +90,19 @@ def _rounding_moves_flux(result: np.ndarray, given: np.ndarray) -> bool:
             # An area's error of one level or less does not count, since dithering leaves that too.
             areas = np.abs(block_sums(np.moveaxis(errors, 0, 2), _AREA))
             moved += areas.sum(dtype=float, where=areas > 1)
-            total, count = total + after[changed].sum(dtype=float), count + changed.sum()
-            darkest = min(darkest, float(before[changed].min()), float(after[changed].min()))
-    return bool(count and moved > _MAX_FLUX_ERROR * (total - count * darkest))
+            values = after[changed].astype(float)
+            total, squares, count = (
+                total + values.sum(),
+                squares + values @ values,
+                count + len(values),
+            )
+            darkest = min(darkest, float(before[changed].min()), float(values.min()))
+    if not count:
+        return False
+    error, mean = moved / count, total / count
+    contrast = max(squares / count - mean**2, 0) ** 0.5
+    is_visible = error > _MIN_VISIBLE_ERROR * min(contrast, abs(mean))
+    return bool(is_visible and error > _MAX_FLUX_ERROR * (mean - darkest))
 
 
 def _bands(planes: np.ndarray) -> list[slice]:

@@ -1,7 +1,8 @@
 """The variance-stabilising transform (VST) and its inverse, for pixels of which some are bad.
 
 On the way in, invalid pixels, constant borders and hot pixels are interpolated, so that they affect
-nothing. On the way back, lost flux is returned, and those pixels are put back as they were.
+nothing. On the way back, lost flux is returned, and those pixels are put back as they were,
+except for the hot ones that are to be mended.
 """
 
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dictlearn_cli.noise.curves import PoissonGaussian
-from dictlearn_cli.noise.defects import defective_pixels
+from dictlearn_cli.noise.defects import defective_pixels, sure_defects
 from dictlearn_cli.noise.model import FARTHEST, Noise
 from dictlearn_cli.noise.validity import constant_regions, invalid_pixels
 from dictlearn_cli.restore.flux import conserve_flux
@@ -40,9 +41,9 @@ class Stabilised:
         noise: Noise,
         invalid: np.ndarray | None = None,
         corner: tuple[int, int] = (0, 0),
-        mend: bool = False,
+        mending: str = "keep",
     ) -> "Stabilised":
-        """The pixels begin at `corner`. With `mend`, hot pixels are not put back."""
+        """The pixels begin at `corner`. `mending` is a choice of `--hot-pixels`."""
         noise = noise.at(corner)
         centred = noise.centred(pixels)
         gaps = np.zeros_like(centred, bool)
@@ -55,18 +56,22 @@ class Stabilised:
         if has_gaps:
             centred[gaps] = 0
         stable, strength = noise.vst(centred), float(np.sqrt(noise.powers.mean()))
-        hot = defective_pixels(stable if strength == 1 else stable / strength)
+        in_sigmas = stable if strength == 1 else stable / strength
+        hot = defective_pixels(in_sigmas)
+        gaps |= constant
+        sure = np.zeros_like(hot) if mending == "keep" else sure_defects(in_sigmas, hot & ~gaps)
         # The VST clips what lies below zero photons, so those dead pixels are found here.
         for at, counts, size in _photon_counts(centred, noise):
-            hot[..., at] |= counts < -_DEAD_BELOW * max(1, 1 / size)
-        gaps |= constant
-        hot &= ~gaps
+            sure[..., at] |= counts < -_DEAD_BELOW * max(1, 1 / size)
+        hot = (hot | sure) & ~gaps
         if has_gaps:
             gaps |= (np.abs(centred) >= FARTHEST) & ~hot
         if (unknown := gaps | hot).any():
             _fill(centred, unknown)
             stable = noise.vst(centred)
-        kept = gaps if mend else unknown
+        kept = gaps if mending == "mend" else unknown
+        if mending == "auto" and sure.any():
+            kept = gaps | (hot & ~sure)
         return cls(noise.to_opponent(stable), noise, pixels, centred, hot, unknown, kept)
 
     @property

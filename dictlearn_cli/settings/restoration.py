@@ -43,12 +43,23 @@ class DenoiseSettings(Settings):
         None, Number(-math.inf), "That camera's pixel value with no light; needs --gain."
     )
     hot_pixels: str = setting(
-        "keep",
-        Choice(("keep", "mend")),
-        "keep leaves hot and dead pixels as they are, and mend replaces them. Either way, they do "
-        "not affect their neighbours.",
+        "auto",
+        Choice(("auto", "keep", "mend")),
+        "auto replaces salt and pepper, and the hot and dead pixels that are surely no stars. mend "
+        "replaces every lone pixel, and keep none.",
     )
-    destripe: bool = setting(False, switch, "Remove the offsets of whole rows and columns.")
+    destripe: bool | None = setting(
+        None,
+        switch,
+        "Remove the offsets of whole rows and columns, or leave all stripes. By default, those are "
+        "removed that are surely not the scene's.",
+    )
+
+    @property
+    def mending(self) -> str:
+        """`hot_pixels`, except that a run which is told to remove no noise mends none unasked."""
+        is_idle = self.hot_pixels == "auto" and 0 in (self.strength, self.sigma)
+        return "keep" if is_idle else self.hot_pixels
 
     def check(self) -> None:
         if self.offset is not None and self.gain is None:

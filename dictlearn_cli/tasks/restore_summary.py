@@ -19,6 +19,10 @@ def announce_restored(run: Run, job: Job, layout: Layout, reports: dict[int, Rep
     run.report.detail(f"{job.source}: {layout.describe()}; {_words(fields)}")
     if (share := fields.get("dictionary_share")) is not None:
         run.report.aside(f"{job.source}: the dictionary's share of the result is {share:.0%}")
+    if mended := fields.get("mended_pixels"):
+        run.report.aside(f"{job.source}: mended {mended:,} hot or dead pixels")
+    if stripes := fields.get("stripes"):
+        run.report.aside(f"{job.source}: removed stripes with an RMS of {stripes:.3g}")
     if "dust_pixels" in fields:
         found = f"{fields['dust_pixels']:,} pixels ({fields['dust_share']:.2%})"
         run.report.note(f"{job.source}: found dust and scratches on {found}")
@@ -34,13 +38,13 @@ def announce_restored(run: Run, job: Job, layout: Layout, reports: dict[int, Rep
 
 def recorded_findings(report: Report) -> dict[str, Any]:
     """For an output's provenance, from which the review page of `compare` shows them."""
-    noise = {"noise": report.noise.describe()} if report.noise else {}
+    noise = {"noise": report.noise.describe() | _repairs([report])} if report.noise else {}
     return noise | ({"warnings": list(report.warnings)} if report.warnings else {})
 
 
 def _fields(reports: list[Report]) -> dict[str, Any]:
     """Of noise: the commonest model and each channel's median level, and what each plane showed."""
-    fields: dict[str, Any] = {"warnings": warnings_of(reports)}
+    fields: dict[str, Any] = {"warnings": warnings_of(reports)} | _repairs(reports)
     if shares := [share for report in reports for share in report.dictionary_shares]:
         fields["dictionary_share"] = fmean(shares)
     if searched := sum(report.searched for report in reports):
@@ -57,6 +61,15 @@ def _fields(reports: list[Report]) -> dict[str, Any]:
     } | fields
 
 
+def _repairs(reports: list[Report]) -> dict[str, Any]:
+    """The pixels that were mended in all planes, and the strongest stripes that were removed."""
+    fields = {
+        "mended_pixels": sum(report.mended_pixels for report in reports),
+        "stripes": max(report.stripes for report in reports),
+    }
+    return {key: value for key, value in fields.items() if value}
+
+
 def _noise_of(report: Report) -> dict[str, Any]:
     assert report.noise is not None
     fields = report.noise.describe() | {
@@ -64,7 +77,7 @@ def _noise_of(report: Report) -> dict[str, Any]:
         "hot_pixels": report.hot_pixels,
         "stack": report.with_neighbours,
     }
-    return {key: value for key, value in fields.items() if value}
+    return {key: value for key, value in fields.items() if value} | _repairs([report])
 
 
 def _words(fields: dict[str, Any]) -> str:

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFont
-from scipy.ndimage import gaussian_filter, zoom
+from scipy.ndimage import gaussian_filter, median_filter, zoom
 
 from dictlearn_cli.arrays.chunks import WHOLE, Chunk
 from dictlearn_cli.arrays.image import ArrayImage, Pixels
@@ -101,11 +101,13 @@ def test_a_picture_with_no_valid_pixel_is_returned(sigma):
 @pytest.mark.parametrize("value", [60000, -1000, 1e30])
 def test_hot_and_dead_pixels_are_kept_or_mended_and_spoil_nothing(clean, noisy, plain, rng, value):
     hot = rng.random(noisy.shape) < 0.003
-    kept, report = denoised(np.where(hot, value, noisy))
+    kept, report = denoised(np.where(hot, value, noisy), hot_pixels="keep")
     assert (kept[hot] == value).all()
     assert report.hot_pixels == hot.sum()
     assert gain(kept, noisy, clean, ~hot) > gain(plain, noisy, clean, ~hot) - 0.1
-    mended, _ = denoised(np.where(hot, value, noisy), hot_pixels="mend")
+    assert report.mended_pixels == 0
+    mended, report = denoised(np.where(hot, value, noisy))
+    assert report.mended_pixels >= hot.sum()
     assert gain(mended, noisy, clean) > gain(plain, noisy, clean) - 0.1
 
 
@@ -119,14 +121,14 @@ def test_stars_survive_the_mending_of_hot_pixels(rng, sigma):
     np.testing.assert_allclose(mended[sky > 1000], sky[sky > 1000], rtol=0.15)
 
 
-def test_stripes_are_named_and_removed_and_a_horizon_is_not(clean, rng):
+def test_stripes_are_reported_and_removed_and_a_horizon_is_not(clean, rng):
     clean = clean + 80 * (ROWS > 70)
     noisy = clean + rng.normal(0, 8, clean.shape)
     striped = noisy + rng.normal(0, 12, (SIDE, 1, 1)) + rng.normal(0, 12, (SIDE, 1))
-    kept, report = denoised(striped)
-    assert "--destripe" in " ".join(report.warnings)
-    removed, report = denoised(striped, destripe=True)
-    assert not report.warnings
+    kept, report = denoised(striped, destripe=False)
+    assert report.stripes == 0
+    removed, report = denoised(striped)
+    assert report.stripes == pytest.approx(12 * 2**0.5, rel=0.25)
     assert gain(removed, kept, clean) > 2
     assert gain(denoised(noisy, destripe=True)[0], denoised(noisy)[0], clean) > -0.3
 
@@ -178,14 +180,27 @@ def test_a_mosaic_stored_as_rgb_is_the_same_mosaic(scene, rng, layout):
     )
 
 
-def test_salt_and_pepper_is_named_and_mended(clean, noisy, rng):
-    speckled = np.where(
-        rng.random(clean.shape) < 0.02, 500 * (rng.random(clean.shape) < 0.5), noisy
-    )
-    assert "--hot-pixels mend" in " ".join(denoised(speckled)[1].warnings)
-    mended, report = denoised(speckled, hot_pixels="mend")
-    assert not report.warnings
-    assert gain(mended, speckled, clean) > 7
+@pytest.mark.parametrize(("share", "sigma"), [(0.02, 15), (0.2, 15), (0.05, 0)])
+def test_salt_and_pepper_is_noise(clean, rng, share, sigma):
+    noisy, hit = rng.normal(clean, sigma).clip(1, 254), rng.random(clean.shape) < share
+    speckled = np.where(hit, 255 * (rng.random(clean.shape) < 0.5), noisy)
+    result, report = denoised(speckled)
+    assert report.mended_pixels == pytest.approx(hit.sum(), rel=0.05)
+    assert gain(result, median_filter(speckled, (3, 3, 1)), clean) > 2
+    assert not denoised(speckled, hot_pixels="keep")[1].mended_pixels
+
+
+@pytest.mark.parametrize("height", [10, 300])
+def test_stars_smaller_than_a_pixel_are_not_mended(rng, height):
+    sky = np.zeros((SIDE, SIDE, 1))
+    sky[8::16, 8::16] = 1
+    sky = gaussian_filter(sky, 0.5, axes=(0, 1))
+    seen = rng.normal(height * sky / sky.max())
+    seen[::32, 30] += 80
+    result, _ = denoised(seen, sigma=1)
+    assert abs(result[::32, 30]).max() < 3
+    kept, _ = denoised(seen, sigma=1, hot_pixels="keep")
+    assert result[sky > 0.01].sum() == pytest.approx(kept[sky > 0.01].sum(), rel=0.02)
 
 
 def test_few_photons_behind_a_gamma_curve_are_no_drawing(clean, rng):
@@ -201,12 +216,15 @@ def test_a_region_of_a_wide_mosaic_takes_the_layout_of_the_whole(scene, rng):
     assert gain(result, counts[part], raw[part]) > 4
 
 
-def test_stars_survive_the_mending_of_a_wide_mosaic(rng):
-    sky = through(X_TRANS, 400 + 5000 * spots(rng, 12, 1.2))
+@pytest.mark.parametrize(
+    ("layout", "mending"), [(X_TRANS, "mend"), (X_TRANS, "auto"), (QUAD_BAYER[1:3, 1:3], "auto")]
+)
+def test_stars_survive_the_mending_of_a_mosaic(rng, layout, mending):
+    sky = through(layout, 400 + 5000 * spots(rng, 12, 1.2))
     seen = rng.poisson(sky).astype(float)
     seen[40, 70] = 9000
-    assert denoised(seen)[0][40, 70] == 9000
-    mended, _ = denoised(seen, hot_pixels="mend")
+    assert denoised(seen, hot_pixels="keep")[0][40, 70] == 9000
+    mended, _ = denoised(seen, hot_pixels=mending, gain=1)
     assert mended[40, 70] == pytest.approx(sky[40, 70], rel=0.3)
     np.testing.assert_allclose(mended[sky > 1000], sky[sky > 1000], rtol=0.15)
 
@@ -257,7 +275,7 @@ def test_a_constant_border_and_dead_pixels_below_darkness_take_no_flux_from_coun
     intensity = 500 + clean / 4
     spoiled = (ROWS < 25) | (rng.random(intensity.shape) < 0.002)
     counts = np.where(spoiled, value, 500 + 2 * rng.poisson(clean / 8))
-    result, _ = denoised(counts)
+    result, _ = denoised(counts, hot_pixels="keep")
     assert (result[spoiled] == value).all()
     assert result[~spoiled].mean() == pytest.approx(counts[~spoiled].mean(), abs=0.05)
     assert gain(result, counts, intensity, ~spoiled) > 5
@@ -346,6 +364,11 @@ def test_a_far_border_does_not_hide_sparse_counts(border, rng, psnr):
 def test_a_noisy_picture_enlarged_by_repeating_its_pixels_is_no_drawing(grey, rng, psnr):
     clean, noisy = (one[:64, :64].repeat(3, 0).repeat(3, 1) for one in (grey, rng.normal(grey, 25)))
     assert psnr(denoised(noisy[..., None])[0][..., 0], clean) > psnr(noisy, clean) + 2
+
+
+def test_the_ground_of_bright_cells_is_not_dithered(rng):
+    cells = 9.6 + 200 * spots(rng, 3, 3)
+    assert not dither(cells[None], rng.normal(cells, 0.7).round()[None])
 
 
 def test_a_few_mended_pixels_are_no_reason_to_dither(rng):

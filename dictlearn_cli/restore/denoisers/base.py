@@ -50,10 +50,10 @@ class ApplyPrior(Denoiser[Noise]):
 
 @dataclass
 class HotPixels:
-    """Whether to replace hot and dead pixels, and how many the denoisers of a chunk have found."""
+    """How many hot and dead pixels the denoisers of a chunk have found, and have replaced."""
 
-    mend: bool = False
-    count: int = 0
+    found: int = 0
+    mended: int = 0
 
 
 def unmasked(noisy: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:

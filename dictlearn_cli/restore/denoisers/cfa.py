@@ -22,7 +22,7 @@ import numpy as np
 
 from dictlearn_cli.arrays.tiles import MARGIN, SIDE, Tile, tiles
 from dictlearn_cli.noise.cfa import join_cfa, split_cfa
-from dictlearn_cli.noise.defects import defective_pixels
+from dictlearn_cli.noise.defects import defective_pixels, sure_defects
 from dictlearn_cli.noise.estimate import NoiseEstimate
 from dictlearn_cli.noise.model import Noise
 from dictlearn_cli.restore.channels import float_type
@@ -48,7 +48,8 @@ class Bayer(Denoiser[NoiseEstimate]):
 
     half_size: Denoiser[NoiseEstimate]
     full_size: ApplyPrior | None  # None keeps the first estimate
-    mend: bool
+    mending: str
+    hot: HotPixels
 
     def __call__(self, noisy: np.ndarray, noise: NoiseEstimate) -> np.ndarray:
         sites = _split(noisy, 2)
@@ -61,9 +62,9 @@ class Bayer(Denoiser[NoiseEstimate]):
             lacking = np.ma.filled(estimate == sites, True) | np.isnan(estimate)
             first = _FirstEstimate(estimate, lacking, site_noise.corner)
             inner = _FullSize(self.full_size, layout.reshape(2, 2), first)
-            estimate = _SiteVST(inner, self.full_size.effort, HotPixels(self.mend))(
-                sites, site_noise
-            )
+            self.hot.found = self.hot.mended = 0  # They are counted again, and better.
+            vst = _SiteVST(inner, self.full_size.effort, self.mending, self.hot)
+            estimate = vst(sites, site_noise)
         return _joined_like(noisy, estimate)
 
 
@@ -73,6 +74,7 @@ class WideCFA(Denoiser[Noise]):
 
     full_size: ApplyPrior
     layout: np.ndarray  # (period, period): the colour of each site
+    mending: str
     hot: HotPixels
 
     def __call__(self, noisy: np.ndarray, noise: Noise) -> np.ndarray:
@@ -85,7 +87,7 @@ class WideCFA(Denoiser[Noise]):
             corner=noise.corner,
         ).scaled(float(noise.levels[0, -1]))
         inner = _FullSize(self.full_size, self.layout)
-        vst = _SiteVST(inner, self.full_size.effort, self.hot, wide_layout=self.layout)
+        vst = _SiteVST(inner, self.full_size.effort, self.mending, self.hot)
         return _joined_like(noisy, vst(_split(noisy, period), site_noise))
 
 
@@ -93,7 +95,7 @@ class WideCFA(Denoiser[Noise]):
 class _SiteVST(VST):
     """For one mosaic with a channel for each site. Its tiles are those of the full-size picture."""
 
-    wide_layout: np.ndarray | None = None
+    inner: "_FullSize"
 
     def _fit(self, noisy: np.ndarray, noise: Noise) -> tuple[Denoiser[Noise], None]:
         return self.inner, None
@@ -103,15 +105,19 @@ class _SiteVST(VST):
         return tiles(shape, SIDE // period, 2 * MARGIN // period)
 
     def _stabilise(self, pixels: np.ndarray, noise: Noise, number: int) -> Stabilised:
-        work = super()._stabilise(pixels, noise, number)
-        if self.wide_layout is None or not work.hot.any():
+        mending, layout = "mend" if self.mending == "mend" else "keep", self.inner.layout
+        work = VST._stabilise(replace(self, mending=mending), pixels, noise, number)
+        if not work.hot.any():
             return work
         # Among sites this far apart a star looks hot too, so the true neighbours must confirm it.
         given = np.where(work.hot, noise.normalise(work.pixels), work.noisy)
         filled = _joined(work.noisy)
-        grey = _joined(given) - _Filters.of(self.wide_layout, filled.shape).chrominance(filled)
-        hot = work.hot & split_cfa(defective_pixels(grey), len(self.wide_layout))
+        grey = _joined(given) - _Filters.of(layout, filled.shape).chrominance(filled)
+        lone = defective_pixels(grey)
+        hot = work.hot & split_cfa(lone, len(layout))
         noisy, kept = np.where(hot, work.noisy, given), work.kept | (work.hot & ~hot)
+        if self.mending == "auto":
+            kept &= ~(hot & split_cfa(sure_defects(grey, lone), len(layout)))
         return replace(work, noisy=noisy, hot=hot, kept=kept)
 
     def _count(self, hot: np.ndarray) -> int:

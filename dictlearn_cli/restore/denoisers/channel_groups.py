@@ -21,6 +21,7 @@ class ChannelGroups(Denoiser[NoiseEstimate]):
     """A group without noise is left as it is, except that its hot pixels may be mended."""
 
     inner: Denoiser[Noise] | None  # None denoises no group
+    mend: bool  # whether to replace hot pixels even in a group without noise
     hot: HotPixels
 
     def __call__(self, noisy: np.ndarray, noise: NoiseEstimate) -> np.ndarray:
@@ -47,11 +48,12 @@ class ChannelGroups(Denoiser[NoiseEstimate]):
     def _without_denoising(self, group: np.ndarray, noise: Noise | None) -> np.ndarray:
         values, invalid = unmasked(group)
         out = as_floats(values)
-        if self.hot.mend and (noise := noise or _nominal_noise(values, invalid)):
+        if self.mend and (noise := noise or _nominal_noise(values, invalid)):
             work = Stabilised.of(values, noise, invalid)
             replaced = work.hot if invalid is None else work.hot | invalid
             np.copyto(out, work.filled, where=replaced, casting="same_kind")
-            self.hot.count += int(work.hot.any(axis=-1).sum())
+            count = int(work.hot.any(axis=-1).sum())
+            self.hot.found, self.hot.mended = self.hot.found + count, self.hot.mended + count
         return out
 
 

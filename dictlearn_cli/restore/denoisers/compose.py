@@ -45,19 +45,23 @@ def compose(
         # The rival is 2-D, so it takes the volume of a 3-D prior as a stack.
         rival = _for_unit_noise(picture, is_window or prior.axes == 3, settings)
         inner = SureBlend(_for_unit_noise(alone, is_window, settings), rival, shares)
-    vst = VST(inner, effort, hot, is_window) if settings.strength else None
+    # One plane of a stack, or one site of a mosaic, cannot show that a pixel is surely a defect.
+    mending, is_forced = settings.mending, settings.hot_pixels == "mend"
+    by_plane = "keep" if (is_window or noise.period > 1) and not is_forced else mending
+    vst = VST(inner, effort, by_plane, hot, is_window) if settings.strength else None
+    groups = ChannelGroups(vst, is_forced, hot)
 
     noise = _for_chunk(noise, chunk, settings.strength or 1)
     # Only a single picture of a mosaic is denoised at its full size.
     full_size = picture if vst and not is_window and prior.axes == 2 else None
     if noise.bayer:
-        return partial(Bayer(ChannelGroups(vst, hot), full_size, hot.mend), noise=noise)
+        return partial(Bayer(groups, full_size, mending, hot), noise=noise)
     if vst and len(noise.groups) == 1 and (only := noise.groups[0].noise):
         if full_size and noise.cfa_layout is not None:
             layout = np.roll(noise.cfa_layout, np.negative(chunk.corner), (0, 1))
-            return partial(WideCFA(full_size, layout, hot), noise=only)
+            return partial(WideCFA(full_size, layout, mending, hot), noise=only)
         return partial(vst, noise=only)
-    return partial(ChannelGroups(vst, hot), noise=noise)
+    return partial(groups, noise=noise)
 
 
 def _for_unit_noise(

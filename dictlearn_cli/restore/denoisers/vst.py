@@ -39,6 +39,7 @@ Planes = Callable[[int], Stabilised]
 class VST(Denoiser[Noise]):
     inner: Denoiser[Noise]
     effort: Effort
+    mending: str  # a choice of `--hot-pixels`
     hot: HotPixels
     is_window: bool = False  # of a stack, whose prior is 2-D; other planes are a volume
 
@@ -81,7 +82,7 @@ class VST(Denoiser[Noise]):
 
     def _stabilise(self, pixels: np.ndarray, noise: Noise, number: int) -> Stabilised:
         values, invalid = unmasked(pixels[number])
-        work = Stabilised.of(values, noise, invalid, mend=self.hot.mend)
+        work = Stabilised.of(values, noise, invalid, mending=self.mending)
         return work if invalid is None else replace(work, kept=work.kept & ~invalid)
 
     def _stack(
@@ -103,13 +104,18 @@ class VST(Denoiser[Noise]):
     ) -> None:
         """Write the core of a tile to `out`, and count its hot pixels."""
 
-        def invert(number: int) -> int:
+        def invert(number: int) -> tuple[int, int]:
             work = mix.rescaled(planes(number)) if mix else planes(number)
             out[number][tile.inner] = work.invert(denoised[number])[tile.core]
-            return self._count(work.hot[tile.core]) if work.hot.any() else 0
+            if not (hot := work.hot[tile.core]).any():
+                return 0, 0
+            return self._count(hot), self._count(hot & ~work.kept[tile.core])
 
-        threads = min(self.effort.threads, len(out))
-        self.hot.count += sum(map_in_order(invert, range(len(out)), threads))
+        for found, mended in map_in_order(
+            invert, range(len(out)), min(self.effort.threads, len(out))
+        ):
+            self.hot.found += found
+            self.hot.mended += mended
 
     def _count(self, hot: np.ndarray) -> int:
         """A pixel counts once, however many of its channels are hot."""

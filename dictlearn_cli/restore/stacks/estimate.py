@@ -1,16 +1,22 @@
 """What is estimated once for a whole stack: its noise, its fixed defects, and its steadier axis."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from dictlearn_cli.arrays.chunks import MAX_SAMPLES, Chunk
 from dictlearn_cli.arrays.image import Image, Pixels
 from dictlearn_cli.models.prior import Prior
 from dictlearn_cli.noise.cfa import split_cfa
-from dictlearn_cli.noise.defects import defective_pixels
-from dictlearn_cli.noise.estimate import NoiseEstimate
-from dictlearn_cli.restore.channels import estimate_noise_for
+from dictlearn_cli.noise.defects import defective_pixels, sure_defects
+from dictlearn_cli.noise.differences import RUN, measured_noise
+from dictlearn_cli.noise.estimate import UNSURE, ChannelGroup, NoiseEstimate
+from dictlearn_cli.noise.model import Noise
+from dictlearn_cli.restore.channels import as_floats, estimate_noise_for
+from dictlearn_cli.restore.repairs import removes_stripes, repaired
 from dictlearn_cli.restore.stacks.motion import links
 from dictlearn_cli.restore.stripes import destriped
 from dictlearn_cli.settings.restoration import DenoiseSettings
@@ -23,8 +29,8 @@ _SAMPLED_PLANES, _PAIRS, _SIDE = 16, 5, 256
 _MIN_RELATED = 1 / 3
 # Windows span both T and Z unless planes differ this much more along the outer one. Empirical.
 _MAX_CHANGE_RATIO = 1.2
-# Fixed defects are found in a mean without each pixel's extremes, which needs two planes more.
-_MIN_PLANES_FOR_DEFECTS = 4
+# With fewer planes, a pixel that stands out in all of them may be an event that lasts.
+_MIN_PLANES_FOR_DEFECTS = 3
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,22 @@ class StackEstimate:
     outer_is_closer: bool  # whether planes differ no more along the outer axis than the inner
     hot: tuple[np.ndarray, ...]  # the rows, columns and channels of pixels that are always hot
     stripes: np.ndarray | None  # (H, W, C): the offsets that every plane has
+    stripe_level: float  # their RMS
+
+    def without_fixed_defects(self, pixels: Pixels) -> Pixels:
+        """Whole planes with the stripes subtracted, and the hot pixels marked as invalid."""
+        invalid, (rows, columns, channels) = pixels.invalid, self.hot
+        if len(rows):
+            invalid = pixels.unknown
+            invalid[:, rows, columns, channels] = True
+        return Pixels(_without(self.stripes, pixels).values, invalid)
+
+
+class _Likeness(NamedTuple):
+    """Of neighbouring planes."""
+
+    related: float  # the share of pairs that show one scene
+    change: float  # the variance of their difference
 
 
 def estimate_stack(
@@ -43,66 +65,133 @@ def estimate_stack(
     They are if they have no noise, are unrelated, or are mosaics of a wider layout than Bayer's.
     """
     most = min(_SAMPLED_PLANES, MAX_SAMPLES // int(np.prod(image.shape)))
-    sample = image.read(Chunk(_evenly_spaced(stack.ravel(), most)))
-    noise, stripes = estimate_noise_for(prior, sample, settings, image.colour), None
-    if settings.destripe:
-        gaps = np.logical_or.reduce(sample.unknown)
-        mean = np.where(gaps, 0, sample.values).mean(axis=0, dtype=float)
-        stripes = mean - destriped(mean, gaps, noise.period)
-        sample = Pixels(sample.values - stripes, sample.invalid)
-        noise = estimate_noise_for(prior, sample, settings, image.colour)
+    given = image.read(Chunk(_evenly_spaced(stack.ravel(), most)))
+    estimate = partial(estimate_noise_for, prior, settings=settings, colour=image.colour)
+    sample, noise, *_ = repaired(given, settings, estimate)
+    stripes, stripe_level = None, 0.0
+    if removes_stripes(settings, noise):
+        stripes, stripe_level = _fixed_stripes(given.values, sample.unknown, noise, settings)
+    if stripes is not None:
+        sample, noise, *_ = repaired(_without(stripes, given), settings, estimate)
+    del given
     if noise.cfa_layout is not None or not any(group.noise for group in noise.groups):
         return None
-    related, changes = [], []
-    for firsts, seconds in (stack[:-1], stack[1:]), (stack[:, :-1], stack[:, 1:]):
-        pairs = zip(
-            *(_evenly_spaced(end.ravel(), _PAIRS) for end in (firsts, seconds)), strict=True
-        )
-        found = [_compare(image, pair, noise) for pair in pairs] or [(False, np.inf)]
-        related.append(np.mean([is_related for is_related, _ in found]))
-        changes.append(np.median([change for _, change in found]))
-    if max(related) < _MIN_RELATED:
+    outer, inner = (_compare_along(image, lines, noise) for lines in (stack.T, stack))
+    if max(outer.related, inner.related) < _MIN_RELATED:
         return None
-    closer = bool(changes[0] < _MAX_CHANGE_RATIO * changes[1])
-    return StackEstimate(noise, closer, _always_hot(sample, noise), stripes)
+    outer_is_closer = outer.change < _MAX_CHANGE_RATIO * inner.change
+    hot = _always_hot(sample, noise, settings.mending)
+    del sample
+    found = StackEstimate(noise, outer_is_closer, hot, stripes, stripe_level)
+    runs = _runs(stack.T if outer.change < inner.change else stack, RUN, most // RUN)
+    if not runs or settings.sigma is not None or prior.noise_met is not None:
+        return found
+    sample = found.without_fixed_defects(image.read(Chunk(np.ravel(runs).tolist())))
+    sample = repaired(sample, settings, lambda _: noise).pixels
+    return replace(found, noise=_measured(sample, noise, settings))
 
 
-def _evenly_spaced(numbers: np.ndarray, most: int) -> list[int]:
+def _fixed_stripes(
+    values: np.ndarray, gaps: np.ndarray, noise: NoiseEstimate, settings: DenoiseSettings
+) -> tuple[np.ndarray | None, float]:
+    """Those of the mean of the planes, and their RMS. A moving scene leaves streaks there."""
+    counts = (~gaps).sum(axis=0)
+    mean = values.sum(axis=0, dtype=float, where=~gaps) / counts.clip(1)
+    clean, level = destriped(
+        mean, counts == 0, noise.period, bool(settings.destripe), streaks=False
+    )
+    return mean - clean if level else None, level
+
+
+def _without(stripes: np.ndarray | None, pixels: Pixels) -> Pixels:
+    if stripes is None:
+        return pixels
+    values = as_floats(pixels.values)
+    return Pixels(np.subtract(values, stripes, out=values, where=~pixels.unknown), pixels.invalid)
+
+
+def _runs(lines: np.ndarray, length: int, most: int) -> list[list[int]]:
+    """Some runs of consecutive planes, spread over the rows of `lines`."""
+    if lines.shape[1] < length:
+        return []
+    return _evenly_spaced(sliding_window_view(lines, length, axis=1).reshape(-1, length), most)
+
+
+def _measured(runs: Pixels, guess: NoiseEstimate, settings: DenoiseSettings) -> NoiseEstimate:
+    """The `guess` from single planes, with the noise of each group measured in differences."""
+    values, gaps = (one.reshape(-1, RUN, *one.shape[1:]) for one in _sites(runs, guess))
+    groups, is_sure = [], True
+    for at, noise in guess.groups:
+        measured = None
+        if noise:
+            its_runs = values[..., at], gaps[..., at]
+            each = (_centres(*run, noise) for run in zip(*its_runs, strict=True))
+            shifts = [[link.shift for link in links(one, noise.relative_powers[0])] for one in each]
+            measured = measured_noise(*its_runs, np.array(shifts), noise, settings, guess.bayer)
+            is_sure &= bool(measured)
+        groups.append(ChannelGroup(at, measured or noise))
+    warnings = tuple(one for one in guess.warnings if not (is_sure and one == UNSURE))
+    return replace(guess, groups=tuple(groups), warnings=warnings)
+
+
+def _sites(pixels: Pixels, estimate: NoiseEstimate) -> tuple[np.ndarray, np.ndarray]:
+    """The values and the gaps, with the channels that the groups of the `estimate` count."""
+    if estimate.bayer:
+        return split_cfa(pixels.values), split_cfa(pixels.unknown)
+    return pixels.values, pixels.unknown
+
+
+def _centres(values: np.ndarray, gaps: np.ndarray, noise: Noise) -> np.ndarray:
+    """The central squares (N, h, w) of planes, in their first channel and with unit noise."""
+    top, left = (max(side - _SIDE, 0) // 2 for side in values.shape[1:3])
+    square = np.s_[:, top : top + _SIDE, left : left + _SIDE]
+    known = np.where(gaps[square], noise.typical, values[square])
+    return noise.at((top, left)).normalise(known)[..., 0]
+
+
+def _evenly_spaced(numbers: np.ndarray, most: int) -> list[Any]:
     positions = np.linspace(0, len(numbers) - 1, min(most, len(numbers)))
     return numbers[positions.round().astype(int)].tolist()
 
 
-def _compare(image: Image, pair: tuple[int, ...], estimate: NoiseEstimate) -> tuple[bool, float]:
-    """Whether two planes show one scene in any channel, and the variance of their difference."""
-    top, left = (max(side - _SIDE, 0) // 4 * 2 for side in image.shape[:2])
-    pixels = image.read(Chunk(pair, np.s_[top : top + _SIDE, left : left + _SIDE]))
-    values, gaps = pixels.values, pixels.unknown
-    if estimate.bayer:
-        values, gaps, top, left = split_cfa(values), split_cfa(gaps), top // 2, left // 2
-    related, change = False, 0.0
+def _compare_along(image: Image, lines: np.ndarray, estimate: NoiseEstimate) -> _Likeness:
+    """That of neighbours in the rows of `lines`, from a few pairs."""
+    found = [_compare(image.read(Chunk(pair)), estimate) for pair in _runs(lines, 2, _PAIRS)]
+    related, changes = np.transpose(found or [_Likeness(0, np.inf)])
+    return _Likeness(float(related.mean()), float(np.median(changes)))
+
+
+def _compare(pair: Pixels, estimate: NoiseEstimate) -> _Likeness:
+    """Two planes are related if they are in any channel."""
+    (values, gaps), related, change = _sites(pair, estimate), False, 0.0
     for at, noise in estimate.groups:
         if noise is not None:
-            known = np.where(gaps[..., at], noise.typical, values[..., at])
-            planes = noise.at((top, left)).normalise(known)[..., 0]
+            planes = _centres(values[..., at], gaps[..., at], noise)
             related |= links(planes, noise.relative_powers[0])[0].related
             change += float(np.var(planes[1] - planes[0]))
-    return related, change
+    return _Likeness(related, change)
 
 
-def _always_hot(sample: Pixels, estimate: NoiseEstimate) -> tuple[np.ndarray, ...]:
-    """Those that stand out in the mean of the planes, which has 1/√N of the noise."""
+def _always_hot(sample: Pixels, estimate: NoiseEstimate, mending: str) -> tuple[np.ndarray, ...]:
+    """Those that stand out in the median of the planes. With "auto", only the sure ones."""
     count, hot = len(sample.values), np.zeros(sample.values.shape[1:], bool)
+    if estimate.period > 1 or count < _MIN_PLANES_FOR_DEFECTS:
+        return np.nonzero(hot)
+    median = _median(sample)
     for at, noise in estimate.groups:
-        if noise is None or estimate.bayer or count < _MIN_PLANES_FOR_DEFECTS:
-            continue
-        total, low, high = (
-            np.full(hot[..., at].shape, start, "f4") for start in (0, np.inf, -np.inf)
-        )
-        for number, plane in enumerate(sample.values):
-            gaps = Pixels(plane, None if sample.invalid is None else sample.invalid[number]).unknown
-            stable = noise.stabilise(np.where(gaps[..., at], np.nan, plane[..., at]))
-            total, low, high = total + stable, np.minimum(low, stable), np.maximum(high, stable)
-        # Each pixel's extremes are left out, so that one cosmic ray does not count.
-        unit = np.sqrt((count - 2) * noise.powers.mean())
-        hot[..., at] = defective_pixels((total - low - high) / unit)
+        if noise is not None:
+            known = np.isfinite(median[..., at])
+            stable = noise.stabilise(np.where(known, median[..., at], noise.typical))
+            stable /= np.sqrt(noise.powers.mean() * np.pi / 2 / count)  # the σ of a median
+            lone = defective_pixels(stable) & known
+            sure = mending != "keep" and sure_defects(stable, lone) & known
+            hot[..., at] = sure if mending == "auto" else lone | sure
     return np.nonzero(hot)
+
+
+def _median(sample: Pixels) -> np.ndarray:
+    """That of the valid values of each pixel, or NaN. `np.nanmedian` is far slower."""
+    ranked, gaps = as_floats(sample.values), sample.unknown
+    ranked[gaps] = np.nan
+    ranked.sort(axis=0)  # NaN sorts last.
+    return np.take_along_axis(ranked, (~gaps).sum(axis=0, keepdims=True) // 2, axis=0)[0]

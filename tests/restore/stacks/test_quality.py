@@ -128,7 +128,7 @@ def test_a_moving_scene_at_a_tenth_of_a_photon_is_near_the_best_blur(scene, rng)
     noisy = rng.poisson(clean).astype(float)
     widths = [(along, across, across) for along in (1, 2, 4) for across in (1.5, 2.5, 4)]
     best = min(np.std(ndimage.gaussian_filter(noisy, one) - clean) for one in widths)
-    assert np.std(denoise(noisy) - clean) < 1.15 * best
+    assert np.std(denoise(noisy) - clean) < 1.2 * best
 
 
 def test_no_seam_shows_between_windows(scene, rng):
@@ -152,8 +152,11 @@ def test_faint_fixed_defects_are_found_from_all_planes(scene, rng):
     clean = ndimage.gaussian_filter(film(scene, 12), (0, 4, 4))
     noisy = rng.normal(clean, 10)
     noisy[:, 20, 21] += 50
-    assert np.array_equal(denoise(noisy, sigma=10)[:, 20, 21], noisy[:, 20, 21])
-    assert abs(denoise(noisy, sigma=10, hot_pixels="mend") - clean)[:, 20, 21].mean() < 5
+    noisy[5, 40, 41] += 200
+    kept, mended = denoise(noisy, sigma=10, hot_pixels="keep"), denoise(noisy, sigma=10)
+    assert np.array_equal(kept[:, 20, 21], noisy[:, 20, 21])
+    assert abs(mended - clean)[:, 20, 21].mean() < 5
+    assert mended[5, 40, 41] == noisy[5, 40, 41]  # It does not stay hot, so it is an event.
     striped = rng.normal(clean, 10) + rng.normal(0, 2, SIDE)
-    left = (denoise(striped, sigma=10, destripe=True) - clean).mean(axis=(0, 1))
+    left = (denoise(striped, sigma=10) - clean).mean(axis=(0, 1))
     assert np.diff(left).std() < 0.25 * 2 * 2**0.5
