@@ -14,10 +14,11 @@ from contextlib import suppress
 from typing import Any
 
 from dictlearn_cli.io.images import photoshop
-from dictlearn_cli.io.images.directories import BYTE, UNDEFINED
+from dictlearn_cli.io.images.directories import BYTE, SHORT, UNDEFINED
 from dictlearn_cli.io.images.exif_block import ExifBlock
 from dictlearn_cli.io.images.orientation import EXIF
 from dictlearn_cli.io.images.raw_profiles import with_profiles_decoded
+from dictlearn_cli.io.truncation import PNG_START
 
 # The tags for the place and the length of a thumbnail: as a JPEG, and in strips.
 THUMBNAIL_TAGS = ((513, 514), (273, 279))
@@ -45,7 +46,8 @@ PRIVATE_BLOCKS = {
     "webp_chunks": "WebP chunk",
     "gif_extensions": "GIF extension",
 }
-KNOWN_BLOCKS = ("zTXt", "iTXt", 50839)  # compressed text; ImageJ's labels and lookup tables
+# Compressed text; a TIFF's transfer function; ImageJ's labels and lookup tables.
+KNOWN_BLOCKS = ("zTXt", "iTXt", 301, 50839)
 _TEXT = re.compile(rb"[\0\t\n\r -\xff]*")
 
 
@@ -98,23 +100,23 @@ def without_hidden_pictures(metadata: dict[str, Any], lost: list[str]) -> dict[s
         metadata[key] = [block for block in metadata[key] if block[0] not in hiding]
         lost += [f"{PRIVATE_BLOCKS[key]} {name}" for name in hiding]
     if tags := metadata.get("tiff", {}).get("tags"):
-        hiding = _hiding([(tag[0], tag[3]) for tag in tags if tag[1] in (BYTE, UNDEFINED)])
+        hiding = _hiding([(tag[0], tag[3]) for tag in tags if tag[1] in (BYTE, SHORT, UNDEFINED)])
         metadata["tiff"] = metadata["tiff"] | {"tags": [t for t in tags if t[0] not in hiding]}
         lost += [f"tag {code}" for code in hiding]
     return metadata
 
 
 def _hiding(blocks: list[tuple[Any, bytes]]) -> list[Any]:
-    """The names under which there is a JPEG, or enough that is not text for a small picture."""
+    """The names under which there may be a picture. A block may be spread over several parts."""
     joined: dict[Any, bytes] = defaultdict(bytes)
     for name, contents in blocks:
         joined[name] += contents
-    return [
-        name
-        for name, contents in joined.items()
-        if name not in KNOWN_BLOCKS
-        and (any(_embedded_jpegs(contents)) or (_is_large(contents) and not _is_text(contents)))
-    ]
+    return [name for name in joined if name not in KNOWN_BLOCKS and _may_be_picture(joined[name])]
+
+
+def _may_be_picture(contents: bytes) -> bool:
+    compressed = PNG_START in contents or any(_embedded_jpegs(contents))
+    return compressed or (_is_large(contents) and not _is_text(contents))
 
 
 def _is_large(contents: bytes | bytearray) -> bool:

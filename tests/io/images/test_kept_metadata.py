@@ -4,6 +4,7 @@ Each row of `KEPT` saves a file, and reads what it says with the format's own li
 """
 
 import io
+import json
 import struct
 import zlib
 from pathlib import Path
@@ -12,6 +13,8 @@ import h5py
 import numpy as np
 import pytest
 import tifffile
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from PIL import Image, PngImagePlugin
 
@@ -296,6 +299,46 @@ def test_makers_notes_are_moved_intact_or_named(degrade, outside):
             assert (
                 note is None if outside else block.startswith(b"Lens", int.from_bytes(note[10:14]))
             )
+
+
+VALUES = {"B": st.integers(0, 255), "h": st.integers(-9, 9), "I": st.integers(0, 2**32 - 1)}
+VALUES["d"] = st.floats(-1e9, 1e9)
+TAG = st.sampled_from(list(VALUES)).flatmap(
+    lambda kind: st.tuples(st.just(kind), st.lists(VALUES[kind], min_size=1, max_size=9))
+)
+
+
+@given(
+    st.lists(st.dictionaries(st.integers(65000, 65009), TAG), min_size=1, max_size=3),
+    st.booleans(),
+    st.sampled_from("<>"),
+)
+@settings(max_examples=10)
+def test_any_private_tags_stay_on_their_pages(folder, pages, big, order):
+    def private_tags(name):
+        with tifffile.TiffFile(name) as file:
+            tags = [page.aspage().tags for page in file.pages]
+            return [[tag.astuple()[:4] for tag in page if tag.code >= 65000] for page in tags]
+
+    with tifffile.TiffWriter("a.tif", bigtiff=big, byteorder=order) as file:
+        for tags in pages:
+            extra = [(code, kind, len(values), values) for code, (kind, values) in tags.items()]
+            file.write(PIXELS, extratags=extra, **PAGES)
+    paint_out("a.tif", "b.tif")
+    assert private_tags("b.tif") == private_tags("a.tif")
+
+
+def test_each_of_tifffiles_series_keeps_its_notes(degrade):
+    with tifffile.TiffWriter("a.tif") as file:
+        for exposure in (10, 20):
+            file.write(PIXELS, metadata={"exposure": exposure})
+    degrade("a.tif", "-o", "b.tif")
+    with tifffile.TiffFile("b.tif") as file:
+        assert [json.loads(page.aspage().description)["exposure"] for page in file.pages] == [
+            10,
+            20,
+        ]
+        assert file.series[0].shape == (2, *PIXELS.shape)
 
 
 def test_each_page_is_read_by_its_own_tags(folder, plane):

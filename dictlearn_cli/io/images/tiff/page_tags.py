@@ -4,6 +4,7 @@ tifffile's `TIFF.TAGS` names each code.
 """
 
 import io
+import json
 import re
 import struct
 from contextlib import suppress
@@ -26,8 +27,8 @@ from dictlearn_cli.io.images.tiff.links import take_tags
 from dictlearn_cli.io.stored_provenance import MARK
 from dictlearn_cli.io.truncation import SOFTWARE_TAG
 
-DESCRIPTION, X_RESOLUTION, Y_RESOLUTION, RESOLUTION_UNIT, ICC = 270, 282, 283, 296, 34675
-GDAL_METADATA, GDAL_NODATA = 42112, 42113
+DESCRIPTION, ICC, GDAL_METADATA, GDAL_NODATA = 270, 34675, 42112, 42113
+RESOLUTION_TAGS = X_RESOLUTION, Y_RESOLUTION, RESOLUTION_UNIT = 282, 283, 296
 # How the old pixels were stored, and statistics of them. The output has its own.
 STORAGE_TAGS = frozenset(
     [
@@ -78,7 +79,7 @@ def page_metadata(file: Directories, entries: list[Entry], orientation: int) -> 
     }
     if in_exif := [tag for tag in by_code.values() if tag.code in (*DESCRIPTIVE_TAGS, EXIF, GPS)]:
         metadata["exif"] = as_exif(in_exif, file.order)
-    elsewhere = {*SHARED_TAGS, EXIF, GPS, X_RESOLUTION, Y_RESOLUTION, RESOLUTION_UNIT}
+    elsewhere = {*SHARED_TAGS, EXIF, GPS, *RESOLUTION_TAGS}
     # An orientation that was not applied is still true.
     tags = [
         tag
@@ -95,7 +96,7 @@ def tags_of(metadata: dict[str, Any], order: str) -> list[Tag]:
     """The tags that keep `metadata` in a file of this byte order, without its resolution."""
     tiff = metadata.get("tiff", {})
     tags = [_stored_tag(fields, order) for fields in tiff.get("tags", [])]
-    taken = {tag.code for tag in tags} | {*SHARED_TAGS, X_RESOLUTION, Y_RESOLUTION, RESOLUTION_UNIT}
+    taken = {tag.code for tag in tags} | {*SHARED_TAGS, *RESOLUTION_TAGS, ORIENTATION_TAG}
     with suppress(struct.error, StopIteration):  # Viewers show a picture whose EXIF is broken.
         exif, lost = Directories(io.BytesIO(metadata.get("exif", b""))), list[str]()
         in_exif = _lasting_tags(exif, next(exif.pages())[1], lost)
@@ -134,6 +135,12 @@ def _lasting_tags(file: Directories, entries: list[Entry], lost: list[str]) -> l
 
 def _describes_layout(text: bytes) -> bool:
     return bool(_LAYOUT_DESCRIPTION.match(text) or OME_START.match(text.lstrip()))
+
+
+def series_notes(description: str | None) -> dict[str, Any]:
+    """What tifffile's description of a series says beside its shape."""
+    stored = json.loads(description) if description and description.startswith("{") else {}
+    return {key: value for key, value in stored.items() if key not in ("shape", "truncated")}
 
 
 def _stored_tag(fields: Any, order: str) -> Tag:

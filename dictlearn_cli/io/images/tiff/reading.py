@@ -1,5 +1,6 @@
 """Reading a TIFF by frame or region."""
 
+import json
 import logging
 from functools import cache
 from pathlib import Path
@@ -10,7 +11,7 @@ from tifffile import TiffFile
 
 from dictlearn_cli.io.formats import split_dataset
 from dictlearn_cli.io.images.arrays import ArrayFrames, choose_axes
-from dictlearn_cli.io.images.directories import Directories
+from dictlearn_cli.io.images.directories import ASCII, Directories, Tag
 from dictlearn_cli.io.images.frames import FrameReader, chosen_image, numbered
 from dictlearn_cli.io.images.layout import Layout, Region, region_shape
 from dictlearn_cli.io.images.losses import name_as_lost
@@ -18,7 +19,7 @@ from dictlearn_cli.io.images.orientation import mark_upright, stored_region, upr
 from dictlearn_cli.io.images.tiff.colours import JPEG, Colours, holds_intensities
 from dictlearn_cli.io.images.tiff.internal_masks import masks_of
 from dictlearn_cli.io.images.tiff.links import take_tags
-from dictlearn_cli.io.images.tiff.page_tags import page_metadata
+from dictlearn_cli.io.images.tiff.page_tags import DESCRIPTION, page_metadata, series_notes
 from dictlearn_cli.io.images.tiff.pages import PageReader, orientation_of
 from dictlearn_cli.io.images.tiff.structure import Structure, find_images, with_levels
 from dictlearn_cli.io.images.tiff.tags import left_out, read_metadata
@@ -99,6 +100,10 @@ class TiffFrames(FrameReader):
         metadata = page_metadata(self._directories, entries, orientation)
         if "icc" in metadata and self._colours_of(page.keyframe).inks:
             del metadata["icc"]  # It has been applied.
+        # A series that became part of a stack keeps its notes, but no longer has that shape.
+        if number and page is page.keyframe and (notes := series_notes(page.shaped_description)):
+            text = json.dumps(notes).encode() + b"\0"
+            metadata["tiff"]["tags"].append(Tag(DESCRIPTION, ASCII, len(text), text))
         if holds_intensities(self._file) and self._page.samplesperpixel == 1 and number:
             shown_by = [one for one in entries if one.code in DISPLAY_TAGS]
             metadata["tiff"]["display"] = take_tags(self._directories, shown_by, [])

@@ -1,6 +1,5 @@
 """What the first page of a TIFF's image says of the whole of it."""
 
-import json
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -15,7 +14,7 @@ from dictlearn_cli.io.images.tiff.colours import (
     holds_intensities,
 )
 from dictlearn_cli.io.images.tiff.dialects import read_dialect
-from dictlearn_cli.io.images.tiff.page_tags import GDAL_NODATA
+from dictlearn_cli.io.images.tiff.page_tags import GDAL_NODATA, series_notes
 
 # By Micro-Manager's description of its files, this number follows the TIFF header.
 MICRO_MANAGER_HEADER = (54773648).to_bytes(4, "little")
@@ -71,9 +70,7 @@ def _read_description(file: TiffFile, page: Any, metadata: dict[str, Any]) -> No
     if file.is_imagej and not file.is_ome and page.imagej_description:
         metadata["imagej"] = page.imagej_description
     elif page.shaped_description:
-        is_json = page.shaped_description.startswith("{")  # It was once `shape=(...)`.
-        stored = json.loads(page.shaped_description) if is_json else {}
-        tiff["shaped"] = {key: stored[key] for key in stored if key not in ("shape", "truncated")}
+        tiff["shaped"] = series_notes(page.shaped_description)
     if not (file.is_ome or file.is_imagej) and page.description != page.shaped_description:
         # Readers take a description that begins with "Aperio" to mean that scanner's pages.
         metadata["description"] = "From " * file.is_svs + page.description
