@@ -33,7 +33,7 @@ PEAK_PHOTONS = 30, 300
 
 
 def kernel(psf: str) -> np.ndarray:
-    values = load_psf(psf)[..., 0]
+    values = load_psf(psf).values[..., 0]
     return values / values.sum()
 
 

@@ -14,6 +14,7 @@ from dictlearn_cli.api.images import (
     restore_array,
     values_of,
 )
+from dictlearn_cli.arrays.psf import GivenPsf
 from dictlearn_cli.io.psf_file import load_psf
 from dictlearn_cli.restore.deblur import Deblur
 from dictlearn_cli.settings.deblurring import DeblurSettings, PsfSettings
@@ -64,7 +65,7 @@ def deblur(
     return masked_like(arrangement.back(out), image)
 
 
-def _psf(psf: ArrayLike | str | os.PathLike[str]) -> np.ndarray:
+def _psf(psf: ArrayLike | str | os.PathLike[str]) -> GivenPsf:
     if isinstance(psf, str | os.PathLike):
         return load_psf(str(PsfSettings(os.fspath(psf)).psf))
     values = np.asarray(psf)
@@ -73,4 +74,4 @@ def _psf(psf: ArrayLike | str | os.PathLike[str]) -> np.ndarray:
             f"the PSF holds {values.dtype} values in the shape {values.shape}; "
             "pass real numbers as (h, w) or (d, h, w)"
         )
-    return values[..., None]
+    return GivenPsf(values[..., None], {})

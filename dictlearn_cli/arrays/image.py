@@ -1,7 +1,7 @@
 """An image as numbered planes that are read a chunk at a time, be it a file or an array."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
 from typing import NamedTuple, Protocol
 
@@ -48,6 +48,14 @@ class Image(Protocol):
     def colour(self) -> bool:
         """Whether three channels are R, G and B."""
 
+    @property
+    def spacing(self) -> dict[str, float]:
+        """The steps along Z, Y and X in micrometres, where they are known."""
+
+    @property
+    def white(self) -> float:
+        """The highest value that it can store."""
+
     def read(self, chunk: Chunk) -> Pixels: ...
 
 
@@ -59,6 +67,8 @@ class ArrayImage:
     sizes: dict[str, int]
     colour: bool
     name: str = "image"
+    spacing: dict[str, float] = field(default_factory=dict)
+    white: float = np.inf
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -5,6 +5,7 @@ its middle pixel, and each channel sums to one.
 """
 
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,13 @@ _SUBPIXELS = 16  # A disk is anti-aliased with this many samples per pixel and a
 _NEGLIGIBLE = 1e-4  # The share of the flux that may be trimmed from each end of an axis, for speed.
 _SYMMETRIC = 0.9  # A PSF that correlates this well with its point reflection counts as symmetric.
 _MIN_SIDE_FOR_BACKGROUND = 9  # A smaller PSF has no border from which to estimate a background.
+_SAME_STEP = 0.01  # Pixel sizes that differ by less than this share are the same, but for rounding.
+_MAX_ZOOM = 25  # Pixel sizes that differ by a larger factor are taken for a wrong unit.
+
+
+class GivenPsf(NamedTuple):
+    values: np.ndarray  # ([D,] h, w, C), as it was measured or drawn
+    spacing: dict[str, float]  # as for an `Image`
 
 
 def drawn_psf(shape: str, numbers: list[float]) -> np.ndarray:
@@ -58,21 +66,65 @@ def prepared_psf(psf: np.ndarray) -> np.ndarray:
     return _trimmed(_centred(psf)).astype(np.float32)
 
 
-def check_fit(psf: tuple[int, ...], image: tuple[int, ...]) -> None:
-    """Both are shapes ([D,] H, W, C), the PSF's as it was given."""
-    if len(psf) > len(image):
+def at_spacing(psf: np.ndarray, own: dict[str, float], wanted: dict[str, float]) -> np.ndarray:
+    """A prepared PSF at another pixel size and plane spacing, along the axes that both state."""
+    for axis, name in enumerate("ZYX"[4 - psf.ndim :]):
+        zoom = own[name] / wanted[name] if name in own and name in wanted else 1
+        if not 1 / _MAX_ZOOM < zoom < _MAX_ZOOM:
+            raise InputError(
+                f"the PSF's step along {name} is {own[name]:.4g} µm, but the image's is "
+                f"{wanted[name]:.4g} µm; correct the file whose calibration is wrong"
+            )
+        if abs(zoom - 1) > _SAME_STEP:
+            psf = _trimmed(_centred(_resampled(psf, axis, zoom, integrate=name != "Z")))
+    return psf.astype(np.float32)
+
+
+def fitted_to(psf: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """A prepared PSF for an image ([D,] H, W, C), cropped to the offsets between its pixels.
+
+    Only its core, which is above half of its peak, has to fit into the image.
+    """
+    if psf.ndim > len(shape):
         raise InputError(
             "the PSF is 3-D, but the image is not a stack; give a 2-D PSF, or name a Z axis in axes"
         )
-    if any(own > room for own, room in zip(psf[:-1], image[-len(psf) : -1], strict=True)):
-        own, room = ("x".join(map(str, shape[-len(psf) : -1])) for shape in (psf, image))
+    sides, core = shape[-psf.ndim : -1], np.ptp(np.nonzero(psf > psf.max() / 2), axis=1)[:-1] + 1
+    if (core > sides).any():
+        own, room = ("x".join(map(str, sizes)) for sizes in (core, sides))
         raise InputError(
-            f"the PSF is {own} pixels, which is larger than the image's {room}; give a smaller one"
+            f"the PSF's core is {own} pixels, which is larger than the image's {room}; "
+            "give a smaller one"
         )
-    if psf[-1] not in (1, image[-1]):
+    if psf.shape[-1] not in (1, shape[-1]):
         raise InputError(
-            f"the PSF has {psf[-1]} channels, but the image has {image[-1]}; give it one or as many"
+            f"the PSF has {psf.shape[-1]} channels, but the image has {shape[-1]}; "
+            "give it one or as many"
         )
+    spares = (max(own // 2 - side + 1, 0) for own, side in zip(psf.shape, sides, strict=False))
+    psf = psf[tuple(slice(spare, -spare or None) for spare in spares)]
+    return psf / psf.sum(axis=tuple(range(psf.ndim - 1)))
+
+
+def _resampled(psf: np.ndarray, axis: int, zoom: float, integrate: bool) -> np.ndarray:
+    """With `zoom` times as many samples along an axis, by cubic splines.
+
+    A pixel collects the light of its area, so the cumulative sum is interpolated at its edges. A
+    plane of a stack samples one depth, so without `integrate` the values themselves are.
+    """
+    from scipy.interpolate import CubicSpline
+
+    lines, reach = np.moveaxis(psf, axis, 0), psf.shape[axis] // 2 + 1
+    lines = np.pad(lines, [(1, 1)] + [(0, 0)] * (psf.ndim - 1))
+    old, new = _around(reach), _around(reach * zoom + 0.5)
+    if integrate:
+        sums = CubicSpline(old + 0.5, lines.cumsum(axis=0), bc_type="clamped")
+        edges = (np.r_[new[0] - 1, new] + 0.5) / zoom
+        lines = np.diff(sums(edges.clip(0.5 - reach, 0.5 + reach)), axis=0)
+    else:
+        lines = CubicSpline(old, lines, bc_type="clamped")((new / zoom).clip(-reach, reach))
+    lines = np.moveaxis(lines.clip(0), 0, axis)
+    return lines / lines.sum(axis=tuple(range(psf.ndim - 1)))
 
 
 def _around(reach: float) -> np.ndarray:

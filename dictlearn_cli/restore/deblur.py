@@ -1,4 +1,4 @@
-"""Deblurring a whole image: by plane, by region of a huge plane, or by volume for a 3-D PSF."""
+"""Deblurring a whole image: by plane, or by volume for a 3-D PSF; and by region if that is huge."""
 
 import math
 from dataclasses import dataclass
@@ -6,15 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dictlearn_cli.arrays.chunks import Chunk, chunks_of_plane
+from dictlearn_cli.arrays.chunks import MAX_SAMPLES, Chunk, chunks_of_plane
 from dictlearn_cli.arrays.image import Image, Pixels
-from dictlearn_cli.arrays.psf import check_fit, prepared_psf
+from dictlearn_cli.arrays.psf import GivenPsf, at_spacing, fitted_to, prepared_psf
+from dictlearn_cli.arrays.tiles import tiles
 from dictlearn_cli.arrays.windows import separate_stacks
 from dictlearn_cli.compute.parallel import single_threaded_blas
 from dictlearn_cli.models.prior import Prior
 from dictlearn_cli.noise.estimate import UNSURE, NoiseEstimate
 from dictlearn_cli.restore import channels
 from dictlearn_cli.restore.deblurring.levels import GroupLevels, measure_levels
+from dictlearn_cli.restore.deblurring.overflow import spread_overflow
 from dictlearn_cli.restore.deblurring.splitting import deblur_pixels, margin_for
 from dictlearn_cli.restore.denoise import sample_squares
 from dictlearn_cli.restore.pipeline import Report, Restored, Step
@@ -37,18 +39,22 @@ class Deblur:
     """A `Restorer`."""
 
     psf: np.ndarray  # centred, trimmed and of sum one
-    given_shape: tuple[int, ...]  # of the PSF before that
+    spacing: dict[str, float]  # that of the PSF
     settings: DeblurSettings
     stacks: StackSettings
     prior: Prior
+    dtype: str | None  # that of the output, if it is not the image's
 
     @classmethod
     def of(
-        cls, psf: np.ndarray, settings: DeblurSettings, stacks: StackSettings, prior: Prior
+        cls,
+        psf: GivenPsf,
+        settings: DeblurSettings,
+        stacks: StackSettings,
+        prior: Prior,
+        dtype: str | None = None,
     ) -> "Deblur":
-        """For a PSF ([D,] h, w, C) as it was measured or drawn."""
-        prepared = prepared_psf(psf)
-        return cls(prepared, psf.shape[-prepared.ndim :], settings, stacks, prior)
+        return cls(prepared_psf(psf.values), psf.spacing, settings, stacks, prior, dtype)
 
     @property
     def is_3d(self) -> bool:
@@ -58,61 +64,94 @@ class Deblur:
         # A volume runs along Z. Time then counts separate volumes, as any nameless axis does.
         sizes, has_depth = image.sizes, self.is_3d and image.sizes.get("Z", 1) > 1
         stacks = separate_stacks({"_" if has_depth and a == "T" else a: sizes[a] for a in sizes})
-        depth = stacks.shape[2:] if self.is_3d and stacks.shape[2] > 1 else ()
-        check_fit(self.given_shape, (*depth, *image.shape))
-        axes = self.prior.axes if self.is_3d else 2
-        channels.check_fit(self.prior, axes, image.shape[2])
+        depth = stacks.shape[2] if self.is_3d else 1
+        psf = self._psf_for(image, depth)
+        channels.check_fit(self.prior, self.prior.axes if self.is_3d else 2, image.shape[2])
+        plan_one = self._plan_volume if self.is_3d else self._plan_stack
+        units = stacks.reshape(-1, depth) if self.is_3d else stacks
         with single_threaded_blas():
-            if self.is_3d:
-                steps = [Step(Chunk(volume)) for volume in stacks.reshape(-1, *depth).tolist()]
-            else:
-                steps = [step for stack in stacks for step in self._plan_stack(image, stack)]
+            steps = [step for unit in units for step in plan_one(image, unit, psf)]
         return sorted(steps, key=lambda step: step.chunk.planes[0])
 
     def apply(self, pixels: Pixels, step: Step, image: Image, threads: int) -> Restored:
-        noise, groups = step.context or self._measure(pixels, image.colour)
+        psf = self._psf_for(image, len(pixels.values))
+        noise, groups = step.context or self._measure(pixels, image.colour, psf)
         at = slice(None) if self.is_3d else 0
+        given, unknown = pixels.values[at], pixels.unknown[at]
         out = deblur_pixels(
-            pixels.values[at],
-            self.psf,
+            given,
+            psf,
             groups,
             self.prior,
             threads=threads,
-            invalid=None if pixels.invalid is None else pixels.invalid[at],
+            invalid=unknown if unknown.any() else None,
             corner=step.chunk.corner,
         )
+        spread_overflow(out, given, unknown, self._white(image), psf)
         # The estimate's other warnings are about what only `denoise` can remove.
         warnings = tuple(warning for warning in noise.warnings if warning == UNSURE)
         return Restored(out.reshape(pixels.values.shape), Report(noise, warnings=warnings))
 
+    def _psf_for(self, image: Image, depth: int) -> np.ndarray:
+        shape = (depth, *image.shape) if depth > 1 else image.shape
+        return fitted_to(at_spacing(self.psf, self.spacing, image.spacing), shape)
+
+    def _white(self, image: Image) -> float:
+        """The highest value that the output can store."""
+        if self.dtype is None:
+            return image.white
+        return math.inf if np.dtype(self.dtype).kind == "f" else np.iinfo(self.dtype).max
+
     def _measure(
-        self, pixels: Pixels, colour: bool, noise: NoiseEstimate | None = None, **where: Any
+        self,
+        pixels: Pixels,
+        colour: bool,
+        psf: np.ndarray,
+        noise: NoiseEstimate | None = None,
+        **where: Any,
     ) -> Measured:
         settings = self.settings.for_noise_estimate()
         noise = noise or channels.estimate_noise_for(self.prior, pixels, settings, colour, **where)
-        return Measured(noise, measure_levels(*pixels[:2], noise, self.settings.strength))
+        return Measured(noise, measure_levels(pixels, noise, psf, self.settings.strength))
 
-    def _plan_stack(self, image: Image, stack: np.ndarray) -> list[Step]:
+    def _measure_squares(self, image: Image, numbers: list[int], psf: np.ndarray) -> Measured:
+        """From squares that are spread over some planes."""
+        squares, corners = zip(*(sample_squares(image, at) for at in numbers), strict=True)
+        values, unknown = zip(*((one.values, one.unknown) for one in squares), strict=True)
+        pixels = Pixels(np.concatenate(values), np.concatenate(unknown))
+        where: dict[str, Any] = {"corners": np.concatenate(corners), "frame": image.shape[:2]}
+        return self._measure(pixels, image.colour, psf[0] if self.is_3d else psf, **where)
+
+    def _plan_volume(self, image: Image, volume: np.ndarray, psf: np.ndarray) -> list[Step]:
+        numbers, shape = volume.tolist(), (len(volume), *image.shape)
+        if math.prod(shape) <= MAX_SAMPLES:
+            return [Step(Chunk(numbers))]
+        measured = self._measure_squares(image, _some_planes(volume), psf)
+        # Regions have the whole depth, and half of a chunk's samples, to leave room for margins.
+        regions = tiles(shape, math.isqrt(MAX_SAMPLES // 2 // shape[-1]), margin_for(psf))
+        return [Step(Chunk(numbers, at.outer[1:3], at.core[1:3]), measured) for at in regions]
+
+    def _plan_stack(self, image: Image, stack: np.ndarray, psf: np.ndarray) -> list[Step]:
         steps, numbers, measured = [], stack.ravel().tolist(), None
         for number in numbers:
-            chunks = chunks_of_plane(number, image.shape, margin_for(self.psf))
+            chunks = chunks_of_plane(number, image.shape, margin_for(psf))
             if len(chunks) > 1:
-                squares, corners = sample_squares(image, number)
-                frame = image.shape[:2]
-                measured = self._measure(squares, image.colour, corners=corners, frame=frame)
+                measured = self._measure_squares(image, [number], psf)
             elif number == numbers[0] and len(numbers) > 1 and self.stacks.stack == "auto":
-                measured = self._measure_stack(image, stack)
+                measured = self._measure_stack(image, stack, psf)
             steps += [Step(chunk, measured) for chunk in chunks]
         return steps
 
-    def _measure_stack(self, image: Image, stack: np.ndarray) -> Measured | None:
+    def _measure_stack(self, image: Image, stack: np.ndarray, psf: np.ndarray) -> Measured | None:
         """None if its planes are unrelated pictures."""
         from dictlearn_cli.restore.stacks.estimate import estimate_stack
 
         estimate = estimate_stack(image, stack, self.settings.for_noise_estimate(), self.prior)
-        some = stack.ravel()[:: math.ceil(stack.size / _SAMPLED_PLANES)].tolist()
-        return (
-            self._measure(image.read(Chunk(some)), image.colour, estimate.noise)
-            if estimate
-            else None
-        )
+        if not estimate:
+            return None
+        some = image.read(Chunk(_some_planes(stack)))
+        return self._measure(some, image.colour, psf, estimate.noise)
+
+
+def _some_planes(stack: np.ndarray) -> list[int]:
+    return stack.ravel()[:: math.ceil(stack.size / _SAMPLED_PLANES)].tolist()

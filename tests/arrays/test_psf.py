@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from dictlearn_cli.arrays.psf import drawn_psf, prepared_psf
+from dictlearn_cli.arrays.psf import at_spacing, drawn_psf, fitted_to, prepared_psf
 
 
 def prepared(psf):
@@ -59,3 +59,19 @@ def test_a_bead_loses_the_camera_s_offset(rng):
 def test_a_box_and_a_cut_gaussian_have_no_offset():
     for psf in np.ones((11, 11)), drawn_psf("gaussian", [4])[11:-11, 11:-11]:
         np.testing.assert_allclose(prepared(psf), psf / psf.sum(), rtol=1e-5)
+
+
+@pytest.mark.parametrize("zoom", [1 / 3, 0.7, 2])
+def test_resampling_scales_the_width(zoom):
+    psf = prepared_psf(drawn_psf("gaussian", [3, 3, 1])[..., None])
+    found = at_spacing(psf, {"Z": zoom, "Y": zoom, "X": 5}, {"Z": 1, "Y": 1})[..., 0]
+    # A plane samples one depth, but a pixel adds the variance of its width, 1/12.
+    for axis, variance in enumerate([9 * zoom**2, (9 - 1 / 12) * zoom**2 + 1 / 12, 1]):
+        flux = np.moveaxis(found, axis, 0).sum(axis=(1, 2))
+        places = np.arange(len(flux)) - len(flux) // 2
+        assert flux @ places == pytest.approx(0, abs=1e-3)
+        assert flux @ places**2 == pytest.approx(variance, rel=0.01)
+
+
+def test_only_the_core_has_to_fit():
+    assert fitted_to(GAUSSIAN[..., None], (4, 30, 1)).shape == (7, len(GAUSSIAN), 1)

@@ -70,11 +70,49 @@ def test_a_huge_plane_goes_by_region(dictlearn, folder, soft, monkeypatch):
     assert 0 < np.abs(np.load("b.npy") - whole).mean() < 0.2
 
 
+def test_a_huge_volume_goes_by_region(dictlearn, folder, soft, monkeypatch):
+    wide = np.hstack([soft, soft[:, ::-1]] * 3)[:12]
+    np.save("a.npy", volume := np.stack([wide, wide[::-1]]).astype("f4"))
+    whole = deblur(volume, "gaussian:0.3,1,1", sigma=2)
+    monkeypatch.setattr("dictlearn_cli.restore.deblur.MAX_SAMPLES", 1000)
+    line = "deblur", "a.npy", "--axes", "ZYX", "--psf", "gaussian:0.3,1,1", "--sigma", 2
+    assert len(dictlearn(*line, "-o", "b.npy", "--json").records[0]["noise"]) == 1
+    assert 0 < np.abs(np.load("b.npy") - whole).mean() < 0.5
+
+
+@pytest.mark.parametrize(
+    ("dtype", "bits", "flags"), [("u2", 16, []), ("u2", 12, []), ("f4", 16, ["--dtype", "uint16"])]
+)
+def test_a_star_that_outgrows_its_type_keeps_its_flux(dictlearn, folder, rng, dtype, bits, flags):
+    scene, flux = np.full((40, 40), 100.0), 6 * 2**bits
+    scene[20, 20] += flux
+    picture = rng.normal(ndimage.convolve(scene, PSF / PSF.sum()), 2).round().astype(dtype)
+    tifffile.imwrite("a.tif", picture, bitspersample=12 if bits == 12 else None)
+    np.save("psf.npy", PSF)
+    dictlearn("deblur", "a.tif", "--psf", "psf.npy", "-o", "b.tif", "--sigma", 2, *flags)
+    light = tifffile.imread("b.tif") - 100.0
+    assert light.sum() == pytest.approx(flux, rel=0.01)
+    assert light[19:22, 19:22].sum() > 0.85 * flux
+
+
+def test_a_psf_is_taken_at_the_image_s_pixel_size(dictlearn, folder, soft):
+    def save(name, pixels, micrometres):
+        dots = 1 / micrometres, 1 / micrometres
+        tifffile.imwrite(name, pixels, imagej=True, resolution=dots, metadata={"unit": "um"})
+
+    line, arguments = np.exp(-(np.arange(-40, 41) ** 2) / 18), ("deblur", "a.tif", "-o", "b.tif")
+    save("a.tif", soft.astype("f4"), 0.3), save("psf.tif", np.outer(line, line).astype("f4"), 0.1)
+    dictlearn(*arguments, "--psf", "psf.tif")
+    assert np.abs(tifffile.imread("b.tif") - deblur(soft, "gaussian:1.04")).mean() < 0.3
+    save("psf.tif", PSF, 300)
+    assert "calibration" in dictlearn(*arguments, "--psf", "psf.tif", status=1).stderr
+
+
 def test_refusals(dictlearn, folder, picture):
     picture("a.png"), picture("psf.png", (3, 3))
     line = "deblur", "a.png", "-o"
     assert "psf is missing" in dictlearn(*line, "b.png", status=2).stderr
     assert "motion:LENGTH" in dictlearn(*line, "b.png", "--psf", "motion:a", status=2).stderr
     assert "would overwrite" in dictlearn(*line, "psf.png", "--psf", "psf.png", status=2).stderr
-    assert "larger than" in dictlearn(*line, "b.png", "--psf", "disk:20", status=1).stderr
+    assert "larger than" in dictlearn(*line, "b.png", "--psf", "disk:40", status=1).stderr
     assert not Path("b.png").exists()

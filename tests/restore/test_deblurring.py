@@ -2,13 +2,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import ndimage, signal
+from scipy import ndimage, optimize, signal
 from skimage.restoration import richardson_lucy, wiener
 
 from dictlearn_cli import deblur
 from dictlearn_cli.arrays import tiles
 from dictlearn_cli.restore.deblurring import splitting
-from dictlearn_cli.restore.deblurring.blur import Blur, wrapping_axes
+from dictlearn_cli.restore.deblurring.blur import Blur
+from dictlearn_cli.restore.deblurring.data_step import Observation, data_step
 
 LINE = np.exp(-(np.arange(-6, 7) ** 2) / (2 * 1.5**2))
 GAUSSIAN = np.outer(LINE, LINE) / LINE.sum() ** 2
@@ -16,53 +17,79 @@ GAUSSIAN = np.outer(LINE, LINE) / LINE.sum() ** 2
 HOOK = np.pad(np.array([[3, 2, 2, 1, 1], *[[0, 0, 0, 0, 1]] * 4]), 1) / 13
 
 
-def blurred(clean, psf, rng, sigma=2, mode="reflect"):
+def blurred(clean, psf, rng, sigma=2):
     psf = psf.reshape(psf.shape + (1,) * (clean.ndim - psf.ndim))
-    return ndimage.convolve(clean, psf, mode=mode) + rng.normal(0, sigma, clean.shape)
+    return ndimage.convolve(clean, psf) + rng.normal(0, sigma, clean.shape)
 
 
-@given(st.integers(1, 20), st.integers(1, 20), st.integers(0, 3), st.booleans())
-def test_the_operator_is_convolution(height, width, reach, wraps):
+@given(st.integers(1, 20), st.integers(1, 20), st.integers(0, 3))
+def test_the_operator_is_convolution_and_has_its_adjoint(height, width, reach):
     rng = np.random.default_rng(0)
-    psf = rng.random((2 * reach + 1, 3))
-    blur = Blur(psf[..., None], (height, width, 1), [wraps] * 2)
-    sharp = blur.extend(rng.random((height, width, 1)))
-    if wraps:
-        expected = signal.convolve2d(
-            np.pad(sharp[..., 0], ((reach,) * 2, (1, 1)), "wrap"), psf, "valid"
-        )
-    else:
-        expected = signal.convolve2d(sharp[..., 0], psf, "valid")
-    np.testing.assert_allclose(blur.apply(sharp)[..., 0], expected, atol=1e-4)
+    psf, picture = rng.random((2 * reach + 1, 3)), rng.random((height, width, 1))
+    blur, sharp = Blur(psf[..., None], picture.shape), rng.random((height + 2 * reach, width + 2))
+    expected = signal.convolve2d(sharp, psf, "valid")
+    np.testing.assert_allclose(blur.apply(sharp[..., None])[..., 0], expected, atol=1e-4)
+    expected = signal.correlate2d(picture[..., 0], psf, "full")
+    np.testing.assert_allclose(blur.adjoint(picture)[..., 0], expected, atol=1e-4)
 
 
-@pytest.mark.parametrize("width", [8, 9])
-@pytest.mark.parametrize("varies", [False, True])
-def test_the_data_step_solves_its_least_squares(rng, width, varies):
-    blur, penalty = Blur(HOOK[1:-1, 1:-1, None], (6, width, 1), [False] * 2), 0.01
-    start, picture = rng.random((10, width + 4, 1)), rng.random((6, width, 1))
-    weights = 1.0 * (rng.random(picture.shape) < 0.9)
-    deviation = rng.uniform(0.9, 1.1, start.shape) if varies else np.ones(start.shape)
+def test_the_data_step_solves_its_bounded_least_squares(rng):
+    blur = Blur(HOOK[1:-1, 1:-1, None], (6, 8, 1))
+    start, picture = rng.random((10, 12, 1)), rng.random((6, 8, 1))
+    weights, floor = 1.0 * (rng.random(picture.shape) < 0.9), np.full(start.shape, 0.2)
+    penalties = 10 ** rng.uniform(-3, -1, start.shape)
     rows = np.array([blur.apply(one.reshape(start.shape)).ravel() for one in np.eye(start.size)]).T
-    rows *= weights.reshape(-1, 1) * deviation.ravel()
-    normal = rows.T @ rows + penalty * np.eye(start.size)
-    best = np.linalg.solve(normal, rows.T @ (picture - blur.apply(start)).ravel())
-    found = blur.data_step(start, picture, weights, penalty, deviation if varies else None)
-    assert np.linalg.norm(((found - start) / deviation).ravel() - best) < 0.1 * np.linalg.norm(best)
-
-
-def test_only_a_picture_that_wraps_is_taken_to(grey, rng):
-    for mode in "wrap", "reflect":
-        picture = blurred(grey, GAUSSIAN, rng, mode=mode)[..., None]
-        assert wrapping_axes(picture) == [mode == "wrap"] * 2
+    matrix = np.vstack([rows * weights.reshape(-1, 1), np.diag(penalties.ravel() ** 0.5)])
+    target = np.r_[(weights * picture).ravel(), (penalties**0.5 * start).ravel()]
+    best = optimize.lsq_linear(matrix, target, (0.2, np.inf), "bvls")
+    found = data_step(Observation(blur, picture, weights, picture > 1), start, penalties, floor)
+    assert found.min() == 0.2
+    assert np.sum((matrix @ found.ravel() - target) ** 2) / 2 < 1.01 * best.cost
 
 
 @pytest.mark.parametrize("psf", [GAUSSIAN, HOOK], ids=["gaussian", "hook"])
 def test_it_beats_the_best_wiener_filter(grey, rng, psnr, psf):
-    clean = grey[20:116, 20:116]
-    damaged = blurred(clean, psf, rng, mode="wrap")
-    peer = max(psnr(wiener(damaged, psf, b, clip=False), clean) for b in np.geomspace(1e-4, 1, 13))
-    assert psnr(deblur(damaged, psf), clean) > peer + 1
+    inside, damaged = np.s_[30:110, 30:110], blurred(grey, psf, rng)
+    # The filter has an advantage: it sees the picture beyond the crop.
+    peers = (wiener(damaged, psf, b, clip=False)[inside] for b in np.geomspace(1e-4, 1, 13))
+    peer = max(psnr(one, grey[inside]) for one in peers)
+    assert psnr(deblur(damaged[inside], psf), grey[inside]) > peer + 0.5
+
+
+def test_stars_stay_single_keep_their_flux_and_have_no_moat(rng):
+    places, scene = {(15, 17): 4e3, (16, 47): 3e4, (46, 15): 2e5, (48, 46): 1e6}, np.zeros((64, 64))
+    scene[*np.transpose(list(places))] = list(places.values())
+    light = deblur(rng.poisson(900 + ndimage.convolve(scene, GAUSSIAN)), GAUSSIAN) - 900
+    for place, flux in places.items():
+        radius = np.hypot(*(np.indices(scene.shape) - np.reshape(place, (2, 1, 1)))).round()
+        assert light[radius < 8].sum() == pytest.approx(flux, abs=500 + flux / 100)
+        assert min(light[radius == ring].mean() for ring in range(2, 12)) > -30
+        assert ndimage.label((light > light[place] / 10) & (radius < 12))[1] == 1
+        assert light[place] > 2 * flux * GAUSSIAN.max()
+
+
+def test_a_bright_spot_in_a_corner_leaves_the_rest_alone(grey, rng, psnr):
+    clean, far = grey[30:110, 40:120] + 20.0, np.s_[30:, 30:]
+    clean[4:10, 4:10] = 60000
+    damaged = blurred(clean, GAUSSIAN, rng)
+    assert psnr(deblur(damaged, GAUSSIAN)[far], clean[far]) > psnr(damaged[far], clean[far]) + 2
+
+
+def test_a_sharp_star_is_no_hot_pixel(rng):
+    psf, scene = np.outer([1, 12, 1], [1, 12, 1]) / 196, np.full((40, 40), 100.0)
+    scene[20, 20] = 5000
+    assert deblur(blurred(scene, psf, rng), psf, sigma=2)[20, 20] == pytest.approx(5000, rel=0.02)
+
+
+def test_a_bead_gets_back_the_light_that_left_its_volume(rng):
+    z, y, x = np.ogrid[-4:4, -8:8, -8:8]
+    psf = np.exp(-(y * y + x * x) / (2 + z * z)) / (2 + z * z)
+    psf, scene = psf / psf.sum(), np.zeros(psf.shape)
+    scene[2, 7:9, 5:7] = 1e4
+    light = signal.convolve(scene, psf)[4:12, 8:24, 8:24].clip(0)
+    assert light.sum() < 0.9 * scene.sum()
+    sharp = deblur(rng.poisson(light + 5), psf, gain=1)
+    assert (sharp - 5).sum() == pytest.approx(scene.sum(), rel=0.05)
 
 
 @pytest.mark.parametrize("kind", ["grey", "colour"])

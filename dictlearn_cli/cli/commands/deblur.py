@@ -63,10 +63,9 @@ def deblur(call: Call) -> None:
         from dictlearn_cli.tasks.restore import Task, restore_files
 
         prior = load_prior(call.file("dictionary"), call.settings(ImportSettings).patch_size)
+        settings = call.settings(DeblurSettings), call.settings(StackSettings)
         task = Task(
-            Deblur.of(
-                load_psf(psf), call.settings(DeblurSettings), call.settings(StackSettings), prior
-            ),
+            Deblur.of(load_psf(psf), *settings, prior, call.settings(WriteSettings).dtype),
             call.settings(ReadSettings),
             call.settings(WriteSettings),
             call.settings(NodataSettings).nodata,

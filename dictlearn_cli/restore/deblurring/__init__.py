@@ -1,1 +1,1 @@
-"""Undoing a known blur. Start with `scene.py`."""
+"""Undoing a known blur. Start with `splitting.py`."""

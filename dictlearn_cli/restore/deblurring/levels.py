@@ -3,14 +3,18 @@
 They are measured once for a whole image, so that its tiles and planes are treated alike.
 """
 
+import math
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import grey_opening
 
+from dictlearn_cli.arrays.image import Pixels
 from dictlearn_cli.noise.curves import Nonparametric, SignalIndependent
 from dictlearn_cli.noise.estimate import NoiseEstimate
 from dictlearn_cli.noise.model import Noise
-from dictlearn_cli.noise.validity import invalid_pixels
+from dictlearn_cli.restore.deblurring.sources import window_for
 from dictlearn_cli.restore.flux import block_sums
 from dictlearn_cli.settings.errors import InputError
 
@@ -23,6 +27,10 @@ _MAX_SPECTRAL_SLOPE = 5
 # Quantiles need no more pixels than this. They are taken in bands of rows, for the block means.
 # Both are round figures, which trade precision for time.
 _MAX_SAMPLED, _BAND_ROWS = 2**18, 8
+# The darkest and the brightest values are these quantiles. Round figures, which pass over outliers.
+_EXTREMES = 0.005, 0.995
+# An opening takes about a sixth off a photograph's contrast, which this factor restores. A guess.
+_OPENING_LOSS = 1.2
 
 
 @dataclass(frozen=True)
@@ -31,40 +39,48 @@ class GroupLevels:
 
     channels: list[int]
     noise: Noise  # white, with the level that the real noise has at low frequencies
-    contrast: float  # in units of that noise
+    contrast: float  # of the ground, without bright sources; in units of that noise
     darkest: np.ndarray  # (C,): the lower bound of the scene
 
 
+class _Overview(NamedTuple):
+    """A sample at a lower resolution."""
+
+    means: np.ndarray  # (N, h, w, C), of 2×2 pixels; NaN if none of them is known
+    window: tuple[int, ...]  # that of `sources`, at this resolution
+
+
 def measure_levels(
-    sample: np.ndarray, invalid: np.ndarray | None, estimate: NoiseEstimate, strength: float
+    pixels: Pixels, estimate: NoiseEstimate, psf: np.ndarray, strength: float
 ) -> list[GroupLevels]:
-    """From planes or regions (..., H, W, C) of an image.
+    """From planes or regions of an image, or from a volume if the PSF is 3-D.
 
     Constant channels are left out, since there is nothing to deblur.
     """
     if estimate.period > 1:
         raise InputError("it is a raw mosaic, whose pixels differ in colour; demosaic it first")
-    gaps = invalid_pixels(sample, invalid).reshape(-1, *sample.shape[-3:])
-    sample = sample.reshape(gaps.shape)
+    sample, gaps = pixels.values, pixels.unknown
     # Evenly spaced bands of rows, from all the planes as if they were one tall picture.
     bands = np.arange(gaps[..., 0, 0].size) // _BAND_ROWS % -(-gaps[..., 0].size // _MAX_SAMPLED)
     at = np.unravel_index(np.flatnonzero(bands == 0), gaps.shape[:2])
     rows = np.where(gaps[at], np.nan, sample[at].astype(float))
+    overview = _overview(sample, gaps, psf)
     groups = (
-        _measure_group(rows[..., own], own, noise, strength) for own, noise in estimate.groups
+        _measure_group(rows[..., own], overview, own, noise, strength)
+        for own, noise in estimate.groups
     )
     return [group for group in groups if group]
 
 
 def _measure_group(
-    rows: np.ndarray, channels: list[int], noise: Noise | None, strength: float
+    rows: np.ndarray, overview: _Overview, channels: list[int], noise: Noise | None, strength: float
 ) -> GroupLevels | None:
     if np.isnan(rows).all(axis=(0, 1)).any() or np.nanmin(rows) == np.nanmax(rows):
         return None
     noise = _without_tone_curve(noise, rows) if noise else _faint_noise(rows)
-    means = block_sums(rows, 2) / block_sums(np.ones_like(rows), 2)
-    stabilised = replace(noise, field=None).stabilise(rows if np.isnan(means).all() else means)
-    contrast = float(np.ptp(np.nanquantile(stabilised, [0.005, 0.995])))
+    contrast = _contrast(
+        replace(noise, field=None).stabilise(overview.means[..., channels]), overview.window
+    )
     low, _, high = noise.levels[0]
     level = max(strength * min(low, _MAX_SPECTRAL_SLOPE * high), _MIN_NOISE * contrast, _MIN_NOISE)
     powers = np.ones_like(noise.powers) * (level * noise.levels[:, :1] / low) ** 2
@@ -76,6 +92,31 @@ def _measure_group(
         zero_photons = noise.typical - noise.spread * (noise.spread / noise.gain)
         darkest = np.fmax(darkest, np.fmin(zero_photons, np.fmin.reduce(blocks, axis=(0, 1))))
     return GroupLevels(channels, replace(noise, powers=powers), max(contrast / level, 1), darkest)
+
+
+def _overview(sample: np.ndarray, gaps: np.ndarray, psf: np.ndarray) -> _Overview:
+    step = max(math.isqrt(gaps[..., 0].size // _MAX_SAMPLED), 2)
+    sums, counts = (np.zeros(sample[:, ::step, ::step].shape) for _ in range(2))
+    for top, left in np.ndindex(2, 2):
+        values, unknown = (array[:, top::step, left::step] for array in (sample, gaps))
+        at = np.s_[:, : values.shape[1], : values.shape[2]]
+        sums[at] += np.where(unknown, 0, values)
+        counts[at] += ~unknown
+    *depth, height, width, _ = window_for(psf)
+    window = *(depth or [1]), height // step | 1, width // step | 1, 1
+    return _Overview(sums / np.where(counts > 0, counts, np.nan), window)
+
+
+def _contrast(stabilised: np.ndarray, window: tuple[int, ...]) -> float:
+    """The range of the values, without the peaks that are narrower than the window."""
+    if not (known := np.isfinite(stabilised)).any():
+        return 0
+    ground = grey_opening(np.where(known, stabilised, np.inf), window)[known]
+    darkest, brightest = np.quantile(stabilised[known], _EXTREMES)
+    # A dense texture has no ground but its darkest spots. It reaches as far above its median.
+    texture = 2 * (np.median(stabilised[known]) - darkest)
+    of_ground = _OPENING_LOSS * np.ptp(np.quantile(ground, _EXTREMES))
+    return float(min(max(of_ground, texture), brightest - darkest))
 
 
 def _without_tone_curve(noise: Noise, rows: np.ndarray) -> Noise:

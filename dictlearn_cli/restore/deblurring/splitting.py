@@ -1,57 +1,55 @@
 """Deblurring by half-quadratic splitting, with a denoiser as the prior.
 
-    z = argmin Σ w (k ∗ x − y)² + ρ Σ (x − e)²        the data step, in `blur.py`
-    e = denoise(z, σ)
+    z = argmin Σ w (k ∗ x − y)² + ρ Σ ((x − e) / s)²,  x ≥ floor        `data_step.py`
+    e = denoise(z, σ s)                                                 `artefacts.py`
 
 σ falls and ρ ≈ 1 / 3σ² rises from round to round, as in DPIR (Zhang et al. 2021, "Plug-and-play
 image restoration with deep denoiser prior").
 
-Where the noise grows with brightness, bright pixels may move further in the data step, as they do
-in Richardson-Lucy. The denoiser then works after the variance-stabilising transform (VST). That is
-linearised around the last estimate, so that it distorts neither overshoots nor flux.
+The scale s is 1 in a photograph with white noise. It is larger at bright sources (`sources.py`) and
+where there is more noise, so those pixels may move further in the data step, as in Richardson-Lucy.
+The denoiser works after a transform whose slope is 1 / s. That is linearised around the last
+estimate, so that it distorts neither overshoots nor flux.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.ndimage import gaussian_filter
 
 from dictlearn_cli.arrays.tiles import MARGIN, tiles
-from dictlearn_cli.compute.parallel import map_in_order, single_threaded_blas
+from dictlearn_cli.compute.parallel import single_threaded_blas
 from dictlearn_cli.models.prior import Effort, Prior
-from dictlearn_cli.noise.colours import opponent_axes
-from dictlearn_cli.noise.model import Noise
-from dictlearn_cli.noise.spectrum import BAND
+from dictlearn_cli.noise.defects import defective_pixels
+from dictlearn_cli.noise.model import FARTHEST
 from dictlearn_cli.noise.validity import invalid_pixels
 from dictlearn_cli.restore.channels import as_floats
-from dictlearn_cli.restore.deblurring.blur import Blur, wrapping_axes
+from dictlearn_cli.restore.deblurring import sources
+from dictlearn_cli.restore.deblurring.artefacts import ArtefactDenoiser
+from dictlearn_cli.restore.deblurring.blur import Blur
+from dictlearn_cli.restore.deblurring.data_step import Observation, data_step
 from dictlearn_cli.restore.deblurring.levels import GroupLevels
 from dictlearn_cli.restore.flux import with_flux_of
 from dictlearn_cli.restore.plug_and_play import plug_and_play
 from dictlearn_cli.restore.stabilised import Stabilised
 
-# The values down to LAST_PENALTY come from a search on photographs with Gaussian, disk and motion
-# blur. The optimum is broad, and more rounds gain little. Check them when the shipped denoisers
-# change.
+# The values down to KNEE come from a search on photographs, micrographs, beads, stars and filaments
+# with Gaussian, disk and motion blur. The optimum is broad, and more rounds gain little. Check them
+# when the shipped denoisers change.
 ROUNDS = 7
 MOMENTUM = 0.3
 # The denoiser's first and last σ, in units of the noise, in a picture whose contrast is 85 such
-# units. They grow as the contrast to the power 0.65.
-SIGMAS, CONTRAST, GROWTH = (32, 3.2), 85, 0.65
+# units; and the powers of the contrast with which they grow.
+SIGMAS, CONTRAST, GROWTH = (32, 3), 85, (0.8, 0.65)
 # The first and last value of ρσ². At 1/4, the noise that the data step amplifies most has just the
 # level σ. Far below that, the denoiser leaves noise behind.
-PENALTIES = 0.45, 0.3
-# The denoiser is told the spectrum of the amplified noise, or it would take it for texture. The
-# last estimate has errors at all frequencies, so the low, middle and high bands are given at least
-# these shares of the power.
-MIN_BAND_POWERS = 1, 0.2, 0.02
+PENALTIES = 0.45, 0.27
 # ρ of one last data step, which brings back fine texture.
 LAST_PENALTY = 1
+# What rises above the ground by more than this share of the contrast is compressed.
+KNEE = 0.5
 # Added to the photon count, so that a black pixel has a variance too; about Anscombe's 3/8.
 _EXTRA_PHOTONS = 0.4
-# A volume with fewer planes, two patches' worth, is too thin to denoise in side view.
-_MIN_DEPTH = 16
 # A channel is saturated if its highest value is commoner than the next by over so many pixels.
 # A round guess: fewer could be chance.
 _MIN_SATURATED = 4
@@ -81,6 +79,7 @@ def deblur_pixels(
                     array[tile.outer][..., group.channels] for array in (pixels, gaps)
                 )
                 work = Stabilised.of(given, group.noise, unknown, origin)
+                work = _without_hot_pixels(work) if _is_as_sharp_as_a_hot_pixel(own) else work
                 sharp = _deblur_tile(work, own, group, prior, threads)
                 out[tile.inner][..., group.channels] = np.where(work.kept, given, sharp)[tile.core]
     return out
@@ -91,32 +90,48 @@ def margin_for(psf: np.ndarray) -> int:
     return MARGIN + max(psf.shape[-3:-1]) // 16 * 32
 
 
+def _is_as_sharp_as_a_hot_pixel(psf: np.ndarray) -> bool:
+    """Whether a point could pass for one. Squaring narrows the PSF, to allow for noise."""
+    point = np.pad((psf / psf.max()) ** 2, [(2, 2)] * (psf.ndim - 1) + [(0, 0)])
+    return bool(defective_pixels(FARTHEST * point).any())
+
+
+def _without_hot_pixels(work: Stabilised) -> Stabilised:
+    """With the pixels that are brighter than their surroundings taken for data again."""
+    given = work.noise.centred(work.pixels)
+    bright = work.hot & (given > work.centred)
+    centred = np.where(bright, given, work.centred)
+    return replace(work, centred=centred, unknown=work.unknown & ~bright, kept=work.kept & ~bright)
+
+
 def _deblur_tile(
     work: Stabilised, psf: np.ndarray, group: GroupLevels, prior: Prior, threads: int
 ) -> np.ndarray:
     noise = work.noise
     prior = prior.fitted(work.filled, replace(noise, field=None), Effort(threads=threads))
-    saturated = _saturated(work)
-    picture = ((work.filled - noise.typical) / noise.spread).astype(np.float32)
-    blur = Blur(psf, picture.shape, wrapping_axes(picture))
-    problem = _Problem(
-        blur, picture, ~(work.unknown | saturated), saturated, noise, group.darkest, prior, threads
-    )
-    levels = np.geomspace(*SIGMAS, ROUNDS) * (group.contrast / CONTRAST) ** GROWTH
-    penalties = np.geomspace(*PENALTIES, ROUNDS) / levels**2
+    problem = _Problem(work, psf, group, threads)
+    blur, picture, _, saturated = problem.observed
+    denoiser = ArtefactDenoiser(prior, noise, blur, threads)
+    first, last = SIGMAS * (group.contrast / CONTRAST) ** np.array(GROWTH)
+    levels = np.geomspace(first, last, ROUNDS)
+    penalties = (np.geomspace(*PENALTIES, ROUNDS) / levels**2).tolist()
+
+    def denoise(noisy: np.ndarray, number: int) -> np.ndarray:
+        level, penalty = float(levels[number]), penalties[number]
+        removed = denoiser.residual(problem.stabilised(noisy), level, penalty, ROUNDS - 1 - number)
+        problem.set_estimate(noisy - problem.scale * removed)
+        return problem.scene
+
     scene = plug_and_play(
         problem.scene,
-        lambda scene, number: problem.data_step(scene, float(penalties[number])),
-        lambda noisy, number: problem.denoise(
-            noisy, float(levels[number]), float(penalties[number]), number
-        ),
+        lambda scene, number: problem.data_step(scene, penalties[number]),
+        denoise,
         ROUNDS,
         momentum=MOMENTUM,
         memory=0,
     )
     scene = problem.data_step(scene, LAST_PENALTY * CONTRAST / group.contrast)
-    scene = np.maximum(scene, problem.darkest)
-    sharp = noise.typical + noise.spread * scene[blur.frame]
+    sharp = noise.uncentred(scene[blur.frame])
     # Flux that the result, blurred again, lacks against the picture is given back locally.
     with_residual = sharp + noise.spread * (picture - blur.apply(scene))
     for at in np.ndindex(sharp.shape[:-3]):
@@ -137,79 +152,39 @@ def _saturated(work: Stabilised) -> np.ndarray:
 
 
 class _Problem:
-    """The two steps of a round, on standardised values: (pixel − noise.typical) / noise.spread."""
+    """The last estimate, and what follows from it. Values are those of `noise.centred`."""
 
-    def __init__(
-        self,
-        blur: Blur,
-        picture: np.ndarray,
-        known: np.ndarray,
-        saturated: np.ndarray,
-        noise: Noise,
-        darkest: np.ndarray,
-        prior: Prior,
-        threads: int,
-    ) -> None:
-        self.blur, self.picture, self.known = blur, picture, known.astype(np.float32)
-        self.saturated, self.prior, self.threads = saturated, prior, threads
-        self.darkest = ((darkest - noise.typical) / noise.spread).astype(np.float32)
-        self.noise = noise.at((-blur.borders[-2], -blur.borders[-1]))
-        self.is_homoscedastic = "varies_with" not in noise.describe()
-        # From standardised channels to opponent colours whose noise has unit variance.
-        self.to_opponent = (opponent_axes(noise.spread).T / noise.levels[:, 0]).astype(np.float32)
-        self.white = Noise.white(np.ones(len(self.to_opponent)), np.zeros(len(self.to_opponent)))
-        self.deviation: np.ndarray | None = None
-        if not self.is_homoscedastic:  # Smooth it, so that the first variances are not noisy.
-            picture = gaussian_filter(picture, 1, axes=range(picture.ndim - 1))
-        self._set_estimate(blur.extend(picture))
+    def __init__(self, work: Stabilised, psf: np.ndarray, group: GroupLevels, threads: int) -> None:
+        picture = np.ascontiguousarray(work.centred)
+        blur = Blur(psf, picture.shape, threads)
+        self.known = (~work.unknown).astype(np.float32)
+        self.observed = Observation(blur, picture, self.known, _saturated(work))
+        self.noise = work.noise.at((-blur.borders[-2], -blur.borders[-1]))
+        self.window, level = sources.window_for(psf), float(self.noise.levels[0, 0])
+        self.knee = KNEE * group.contrast * level
+        smooth = blur.extend(sources.smoothed(picture))
+        floor = sources.floor_near_sources(smooth, level * self._deviation(smooth), self.window)
+        self.floor = np.maximum(floor, self.noise.centred(group.darkest[None]))
+        # With photon noise the start is smooth, so that the first variances are not noisy.
+        self.set_estimate(smooth if self.noise.gain.any() else blur.extend(picture))
+
+    def set_estimate(self, scene: np.ndarray) -> None:
+        self.scene = np.maximum(scene, self.floor)
+        compressed, factor = sources.compress(self.scene, self.window, self.knee)
+        self.transformed = self.noise.vst(compressed)
+        self.scale = factor * self._deviation(compressed)
 
     def data_step(self, scene: np.ndarray, penalty: float) -> np.ndarray:
-        if self.saturated.any():  # A saturated pixel is only a lower bound on the blurred scene.
-            lacking = np.maximum(self.picture - self.blur.apply(scene), 0)
-            scene = scene + self.blur.extend(lacking * self.saturated)
-        weights = self.known
-        if self.deviation is not None:
-            variances = self.deviation**2
-            weights = weights / np.maximum(self.blur.apply(variances), variances.min())
-        return self.blur.data_step(scene, self.picture, weights, penalty, self.deviation)
+        variances = self._deviation(self.scene) ** 2
+        weights = self.known / np.maximum(self.observed.blur.apply(variances), variances.min())
+        observed = self.observed._replace(weights=weights)
+        return data_step(observed, scene, penalty / self.scale**2, self.floor)
 
-    def denoise(self, noisy: np.ndarray, level: float, penalty: float, number: int) -> np.ndarray:
-        shares = np.maximum(self.blur.noise_gain(penalty), MIN_BAND_POWERS)
-        artefacts = replace(self.white, powers=self.white.powers * shares[BAND.clip(0)])
-        if self.deviation is None:
-            removed = self._residual(noisy, level, artefacts, number)
-        else:
-            stabilised = (
-                self.noise.stabilise(self._pixels()) + (noisy - self.scene) / self.deviation
-            )
-            removed = self.deviation * self._residual(stabilised, level, artefacts, number)
-        self._set_estimate(noisy - removed)
-        return self.scene
+    def stabilised(self, scene: np.ndarray) -> np.ndarray:
+        """After `sources.compress` and the VST, both linearised around the last estimate."""
+        return self.transformed + (scene - self.scene) / self.scale
 
-    def _set_estimate(self, scene: np.ndarray) -> None:
-        self.scene = np.maximum(scene, self.darkest)
-        if not self.is_homoscedastic:
-            variances = (self.noise.deviation(self._pixels()) / self.noise.spread) ** 2
-            variances += _EXTRA_PHOTONS * (self.noise.gain / self.noise.spread) ** 2
-            self.deviation = np.sqrt(variances, dtype=np.float32)
-
-    def _pixels(self) -> np.ndarray:
-        return self.noise.typical + self.noise.spread * self.scene
-
-    def _residual(
-        self, stabilised: np.ndarray, level: float, noise: Noise, number: int
-    ) -> np.ndarray:
-        """What the prior removes from `stabilised` if it is told that the noise has this level."""
-        noisy = stabilised @ (self.to_opponent / level)
-        effort = Effort(threads=self.threads, view=number)
-        if noisy.ndim - 1 == self.prior.axes:
-            denoised = self.prior.denoise(noisy, noise, effort)
-        else:  # A 2-D prior sees a volume's depth by slicing it along another axis each round.
-            axis = (ROUNDS - 1 - number) % 3 if min(noisy.shape[:3]) >= _MIN_DEPTH else 0
-            planes = map_in_order(
-                lambda plane: self.prior.denoise(plane, noise, replace(effort, threads=1)),
-                np.moveaxis(noisy, axis, 0),
-                self.threads,
-            )
-            denoised = np.stack(list(planes), axis)
-        return (noisy - denoised) @ (level * np.linalg.inv(self.to_opponent))
+    def _deviation(self, scene: np.ndarray) -> np.ndarray:
+        variances = self.noise.relative_deviation(scene) ** 2
+        variances += _EXTRA_PHOTONS * (self.noise.gain / self.noise.spread) ** 2
+        return np.sqrt(variances, dtype=np.float32)
