@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from dictlearn_cli.api.inpainting import inpaint
     from dictlearn_cli.api.learning import learn_atoms
     from dictlearn_cli.api.loading import load_codes, load_dictionary
+    from dictlearn_cli.api.scoring import score
 
 __all__ = [
     "deblur",
@@ -18,6 +19,7 @@ __all__ = [
     "learn_atoms",
     "load_codes",
     "load_dictionary",
+    "score",
     "sparse_encode",
 ]
 
@@ -27,6 +29,7 @@ _MODULES = {
     "learn_atoms": "learning",
     "load_dictionary": "loading",
     "load_codes": "loading",
+    "score": "scoring",
     "denoise": "denoising",
     "deblur": "deblurring",
     "inpaint": "inpainting",

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from dictlearn_cli.api.loading import StoredDictionary
 from dictlearn_cli.arrays.chunks import FinishedPlane
+from dictlearn_cli.arrays.dictionary import Dictionary
 from dictlearn_cli.arrays.image import ArrayImage, Pixels, declared_invalid
 from dictlearn_cli.compute.parallel import thread_count
 from dictlearn_cli.io.foreign_atoms import dictionary_of
@@ -79,6 +80,12 @@ class Arrangement:
     def back(self, planes: np.ndarray) -> np.ndarray:
         turned = planes.reshape([self.shape[at] for at in self._order])
         return turned.transpose(np.argsort(self._order))
+
+    def map_of(self, planes: np.ndarray) -> np.ndarray:
+        """Planes of one channel, in the order of the image's axes but without that of channels."""
+        channels = [self.axes.index(axis) for axis in self._plane_axes[2:]]
+        shape = tuple(1 if at in channels else size for at, size in enumerate(self.shape))
+        return replace(self, shape=shape).back(planes).squeeze(tuple(channels))
 
     def marks(self, mask: ArrayLike) -> np.ndarray:
         """The non-zero pixels (n, H, W, C) of a mask of the image's shape, or of a plane's."""
@@ -164,6 +171,11 @@ def checked_image(array: ArrayLike, name: str) -> np.ndarray:
 def chosen_prior(dictionary: DictionaryLike) -> Prior:
     if dictionary is None or isinstance(dictionary, str | os.PathLike):
         return load_prior(None if dictionary is None else os.fspath(dictionary))
-    if isinstance(dictionary, StoredDictionary):
-        return prior_of(replace(dictionary._whole, atoms=dictionary.atoms))
-    return prior_of(dictionary_of(np.asarray(dictionary)))
+    return prior_of(given_dictionary(dictionary))
+
+
+def given_dictionary(atoms: ArrayLike) -> Dictionary:
+    """What `load_dictionary` gave, or an array of atoms."""
+    if isinstance(atoms, StoredDictionary):
+        return replace(atoms._whole, atoms=atoms.atoms)
+    return dictionary_of(np.asarray(atoms))

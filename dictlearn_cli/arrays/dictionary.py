@@ -84,5 +84,16 @@ class Dictionary:
         found, channels = patch_geometry(self.patch_size, size)
         return replace(self, patch_size=found, channels=channels)
 
+    def rows_of(self, patches: np.ndarray, channels: int) -> np.ndarray:
+        """Patches (n, m) as rows of the atoms' length.
+
+        Unless the channels match, each is a grey patch, repeated for a colour dictionary.
+        """
+        if patches.shape[1] == self.atoms.shape[1]:
+            return patches
+        apart = patches.reshape(len(patches), -1, channels).swapaxes(1, 2)
+        rows = apart.reshape(len(patches) * channels, -1)
+        return rows if self.channels == 1 else rows.repeat(self.channels, axis=1)
+
     def describe(self) -> str:
         return f"{len(self.atoms)} atoms for {describe_patches(self.patch_size, self.channels)}"

@@ -25,6 +25,11 @@ def restoring_jobs(names: InputNames, mask: str | None, stack: StackSettings) ->
     masks = match_masks(names.find(), mask)
     jobs = plan_jobs(list(masks), names.output, mirror=names.mirrored)
     jobs = [replace(job, mask_source=mask) for job, mask in zip(jobs, masks.values(), strict=True)]
+    return in_sequences(jobs, stack)
+
+
+def in_sequences(jobs: list[Job], stack: StackSettings) -> list[Job]:
+    """With `--sequence`, one job for each run of frames."""
     if not (jobs and stack.sequence):
         return jobs
     runs = list(numbered_runs(jobs))

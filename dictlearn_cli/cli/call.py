@@ -18,7 +18,6 @@ from dictlearn_cli.compute.parallel import thread_count
 from dictlearn_cli.io.discovery import find_inputs
 from dictlearn_cli.io.fingerprints import file_states, part_of, sha256
 from dictlearn_cli.settings.fields import Group, Settings, file_name, name_of, names_dct
-from dictlearn_cli.settings.files import WriteSettings
 from dictlearn_cli.settings.run import (
     BatchSettings,
     ClusterSettings,
@@ -107,7 +106,7 @@ class Call:
 
     def _provenance(self) -> Provenance:
         """The command and the settings that shape its outputs."""
-        left_out = NOT_RECORDED + (MASKS if WriteSettings in self.command.groups else ())
+        left_out = NOT_RECORDED + (MASKS if "format" in self.command.entries else ())
         shaping = {
             name: entry
             for group in self.command.groups

@@ -13,6 +13,7 @@ COMMANDS = (
     "tune",
     "encode",
     "reconstruct",
+    "score",
     "show-atoms",
     "info",
     "report",
@@ -30,6 +31,7 @@ FIRST_FLAGS = {
     "train": ("atoms", "patch-size", "penalty", "lambda", "sparsity", "resume"),
     "tune": ("noisy", "steps", "resume"),
     "encode": ("lambda", "sparsity", "stride"),
+    "score": ("lambda", "stride", "smooth"),
     "degrade": ("sigma", "missing"),
 }
 

@@ -102,16 +102,8 @@ class CodedInput:
         """The planes or volumes of an image. Any other input is one part."""
         return self.n_patches // self.grid.count if self.layout else 1
 
-    def to_rows(self, patches: np.ndarray, dictionary: Dictionary) -> np.ndarray:
-        """Unless the channels match, each is a grey patch, repeated for a colour dictionary."""
-        if self.patch_length == dictionary.atoms.shape[1]:
-            return patches
-        apart = patches.reshape(len(patches), -1, self.channels).swapaxes(1, 2)
-        rows = apart.reshape(len(patches) * self.channels, -1)
-        return rows if dictionary.channels == 1 else rows.repeat(dictionary.channels, axis=1)
-
     def to_patches(self, rows: np.ndarray, dictionary: Dictionary) -> np.ndarray:
-        """The inverse of `to_rows`."""
+        """The inverse of `Dictionary.rows_of`."""
         if self.patch_length == dictionary.atoms.shape[1]:
             return rows
         if (copies := dictionary.channels) > 1:

@@ -9,22 +9,28 @@ from dictlearn_cli.settings.patches import VectorSettings
 
 
 @dataclass(frozen=True)
-class EncodeSettings(Settings):
+class StrideSettings(Settings):
     """Patches"""
 
     stride: int | None = setting(
         None, COUNT, "Pixels between neighbouring patches. Half the patch size if left out."
     )
+
+    def strides(self, size: tuple[int, ...]) -> tuple[int, ...]:
+        """The stride along each axis of a patch of this size."""
+        return tuple(self.stride or max(side // 2, 1) for side in size)
+
+
+@dataclass(frozen=True)
+class EncodeSettings(StrideSettings):
+    """Patches"""
+
     pack: bool = setting(
         False,
         switch,
         "Let small images share groups in the codes file, as whole ones do. For thousands, this "
         "is quicker to write and to read.",
     )
-
-    def strides(self, size: tuple[int, ...]) -> tuple[int, ...]:
-        """The stride along each axis of a patch of this size."""
-        return tuple(self.stride or max(side // 2, 1) for side in size)
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ import numpy as np
 
 from dictlearn_cli.arrays.dictionary import Dictionary
 from dictlearn_cli.arrays.preprocessing import Preprocessing, whole_norms
+from dictlearn_cli.arrays.tally import Tally
 from dictlearn_cli.batch.choice import open_runner
 from dictlearn_cli.batch.masks import Masks
 from dictlearn_cli.batch.run import Run
@@ -28,7 +29,7 @@ from dictlearn_cli.io.images import read_layout
 from dictlearn_cli.settings.encoding import EncodingPlan
 from dictlearn_cli.settings.errors import AllFailed, InputError
 from dictlearn_cli.settings.files import ReadSettings
-from dictlearn_cli.tasks.encoder import Coded, Encoder, Energies, Task, code_task
+from dictlearn_cli.tasks.encoder import Coded, Encoder, Task, code_task
 from dictlearn_cli.tasks.vector_hint import warn_of_vectors
 
 # A round figure: a task's codes take a few megabytes, and it lasts far longer than its dispatch.
@@ -109,7 +110,7 @@ def _rms_norm(encoder: Encoder, tasks: Sequence[Task]) -> float:
 def _write(
     run: Run, paths: Sequence[Path], tasks: Sequence[Task], encoder: Encoder, provenance: str
 ) -> None:
-    dictionary, n_rows, nonzeros, energies = encoder.dictionary, 0, 0, Energies()
+    dictionary, n_rows, nonzeros, tally = encoder.dictionary, 0, 0, Tally()
     reads = [paths[task.number] for task in tasks if task.patches.start == 0]
     with (
         open_runner(run.threads, run.scheduler, reads=reads) as runner,
@@ -118,7 +119,7 @@ def _write(
     ):
         outcomes = runner.map(code_task, tasks, encoder)
         for number, of_input in groupby(outcomes, key=lambda outcome: outcome.item.number):
-            parts: list[Energies] = []
+            parts: list[Tally] = []
             results = _results(of_input, bar, parts)
             try:
                 entry, first, _ = next(results)
@@ -129,15 +130,15 @@ def _write(
                 continue
             its_rows = entry.n_patches * entry.rows_per_patch(dictionary)
             n_rows, nonzeros = n_rows + its_rows, nonzeros + its_nonzeros
-            its_energies = reduce(Energies.plus, parts)
-            energies = energies.plus(its_energies)
+            its_tally = reduce(Tally.plus, parts)
+            tally = tally.plus(its_tally)
             run.report.detail(
                 f"{paths[number]}: {entry.describe()}; {its_rows} codes with "
-                f"{its_nonzeros / its_rows:.1f} non-zeros each; {_error_in_words(its_energies)}"
+                f"{its_nonzeros / its_rows:.1f} non-zeros each; {_error_in_words(its_tally)}"
             )
         if not writer.count:
             raise AllFailed
-    run.report.aside(f"{nonzeros / n_rows:.1f} non-zeros a code; {_error_in_words(energies)}")
+    run.report.aside(f"{nonzeros / n_rows:.1f} non-zeros a code; {_error_in_words(tally)}")
     run.report.result(
         run.output,
         output=run.output,
@@ -145,21 +146,21 @@ def _write(
         n_images=writer.count,
         n_codes=n_rows,
         nonzeros=nonzeros / n_rows,
-        relative_error=energies.relative_error,
-        rms_error=energies.rms_error,
+        relative_error=tally.relative_error,
+        rms_error=tally.rms_error,
         settings=dictionary.settings,
     )
 
 
-def _error_in_words(energies: Energies) -> str:
-    return f"relative error {energies.relative_error:.3g}, RMS error {energies.rms_error:.3g}"
+def _error_in_words(tally: Tally) -> str:
+    return f"relative error {tally.relative_error:.3g}, RMS error {tally.rms_error:.3g}"
 
 
-def _results(outcomes: Iterable[Outcome], bar: Any, energies: list[Energies]) -> Iterator[Coded]:
-    """The results of one input's tasks, whose `energies` are collected. A failure ends them."""
+def _results(outcomes: Iterable[Outcome], bar: Any, tallies: list[Tally]) -> Iterator[Coded]:
+    """The results of one input's tasks, whose `tallies` are collected. A failure ends them."""
     for outcome in outcomes:
         bar.update(len(outcome.item.patches))
         if outcome.error is not None:
             raise InputError(outcome.error)
-        energies.append(outcome.value.energies)
+        tallies.append(outcome.value.tally)
         yield outcome.value

@@ -1,7 +1,5 @@
 """The unit of work of `encode`: read consecutive patches of a file, preprocess and code them."""
 
-import math
-import operator
 import threading
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,9 +8,9 @@ import numpy as np
 
 from dictlearn_cli.arrays.dictionary import Dictionary, describe_patches
 from dictlearn_cli.arrays.patches import require_full_cover
-from dictlearn_cli.arrays.preprocessing import row_norms
+from dictlearn_cli.arrays.tally import Tally
 from dictlearn_cli.coding.coder import Coder
-from dictlearn_cli.coding.patch_codes import PatchCodes, code_patches
+from dictlearn_cli.coding.patch_codes import code_patches
 from dictlearn_cli.io.coded_input import CodedInput, Rows
 from dictlearn_cli.io.codes_writing import CodedRun
 from dictlearn_cli.io.discovery import Input
@@ -36,34 +34,12 @@ class Task(NamedTuple):
     n_patches: int
 
 
-class Energies(NamedTuple):
-    """Sums of squares over the valid values of some rows, from which their error follows."""
-
-    signals: float = 0  # as the solver sees them
-    residuals: float = 0  # the same
-    errors: float = 0  # the residuals in the input's units
-    n_values: int = 0
-
-    def plus(self, other: "Energies") -> "Energies":
-        return Energies(*map(operator.add, self, other))
-
-    @property
-    def relative_error(self) -> float:
-        """‖X − AD‖ / ‖X‖, as `train` reports it."""
-        return math.sqrt(self.residuals / self.signals) if self.signals else 0.0
-
-    @property
-    def rms_error(self) -> float:
-        """Of a value in a patch. Averaging overlapping patches can only lower it."""
-        return math.sqrt(self.errors / max(self.n_values, 1))
-
-
 class Coded(NamedTuple):
     """The result of a task. The first task of an input also describes that input."""
 
     entry: CodedInput | None
     run: CodedRun
-    energies: Energies
+    tally: Tally
 
 
 class Encoder:
@@ -95,13 +71,13 @@ class Encoder:
 
     def signals(self, task: Task) -> np.ndarray:
         """The rows of a task as the solver sees them."""
-        rows = self._read(task, *self._open_for(task))
+        rows = self._read(task, self._open_for(task)[0])
         rows = np.where(np.isfinite(rows), rows, np.nan)
         return self.dictionary.preprocessing.apply(rows, self.dictionary.channels)[0]
 
     def code(self, task: Task, threads: int) -> Coded:
         dictionary, (source, entry) = self.dictionary, self._open_for(task)
-        rows = self._read(task, source, entry)
+        rows = self._read(task, source)
         with self._lock:
             self._coder = self._coder or Coder(
                 dictionary.atoms, dictionary.coding, self.plan.device
@@ -109,7 +85,7 @@ class Encoder:
         found = code_patches(rows, dictionary, self._coder, threads)
         coded = Rows(*found.codes.csr_arrays(threads), found.means, found.norms)
         run = CodedRun(coded, _alphas(source, task.patches), _as_bits(found.missing, rows.shape))
-        return Coded(None if task.patches.start else entry, run, _energies(found))
+        return Coded(None if task.patches.start else entry, run, found.tally())
 
     def _open_for(self, task: Task) -> tuple[Source, CodedInput]:
         """A file of many tasks stays open between them, so that a plane is decoded only once."""
@@ -120,12 +96,12 @@ class Encoder:
                 self._latest = {task.found.path: self.open(task.found, task.mask)}
             return self._latest[task.found.path]
 
-    def _read(self, task: Task, source: Source, entry: CodedInput) -> np.ndarray:
+    def _read(self, task: Task, source: Source) -> np.ndarray:
         """The rows of a task. Their invalid values are not finite."""
         if source.count != task.n_patches:
             raise InputError(f"{task.found.path}: it changed during the run; run again")
         patches = source.read(np.arange(task.patches.start, task.patches.stop))
-        return entry.to_rows(patches, self.dictionary)
+        return self.dictionary.rows_of(patches, source.channels)
 
     def _image_entry(self, found: Input, source: ImagePatches) -> CodedInput:
         dictionary, layout, name = self.dictionary, source.layout, input_name(found.path)
@@ -162,13 +138,6 @@ class Encoder:
 def code_task(task: Task, encoder: Encoder, threads: int) -> Coded:
     """What a runner calls, on a local thread or on a cluster."""
     return encoder.code(task, threads)
-
-
-def _energies(found: PatchCodes) -> Energies:
-    n_values = found.signals.size - (0 if found.missing is None else int(found.missing.sum()))
-    lengths, errors = (row_norms(rows).astype(float) for rows in (found.signals, found.residuals))
-    in_own_units = np.square(errors * found.norms).sum()
-    return Energies(lengths @ lengths, errors @ errors, in_own_units, n_values)
 
 
 def _as_bits(missing: np.ndarray | None, shape: tuple[int, ...]) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Files in, files out: `denoise`, `inpaint`, `deblur` and `degrade`, on threads or on a cluster."""
+"""Files in, files out: `denoise`, `inpaint`, `deblur`, `degrade` and `score`, on threads or Dask."""
 
 import math
 import threading
@@ -49,6 +49,9 @@ class Task:
     masks_mark_missing: bool = False  # rather than invalid pixels
     integers_need_mask: bool = False  # since they cannot mark missing pixels by NaN
     saves_2d_mask: bool = False  # one plane, which applies to every plane of the image
+    # For results that are maps: their layout, given the image's.
+    map_layout: Callable[[Layout], Layout] | None = None
+    writes: bool = True  # Otherwise only the reports are wanted.
 
 
 class _Shared(NamedTuple):
@@ -72,12 +75,18 @@ class _Written(NamedTuple):
     reports: dict[int, Report]
 
 
-def restore_files(run: Run, jobs: Sequence[Job], task: Task) -> None:
+def restore_files(
+    run: Run,
+    jobs: Sequence[Job],
+    task: Task,
+    announce: Callable[[Run, Job, Layout, dict[int, Report]], None] = announce_restored,
+) -> None:
     """Restore each job's file, or sequence of files, and report it. One failure stops no other."""
     shared = _Shared(task, run.provenance.begin, run.report)
     sources = [file.source for job in jobs for file in job.files]
+    output = Path(run.output) if task.writes else None
     with (
-        open_runner(run.threads, run.scheduler, reads=sources, writes=Path(run.output)) as runner,
+        open_runner(run.threads, run.scheduler, reads=sources, writes=output) as runner,
         run.report.progress(len(sources), "file") as bar,
     ):
         if run.scheduler:
@@ -86,7 +95,7 @@ def restore_files(run: Run, jobs: Sequence[Job], task: Task) -> None:
             outcomes = runner.map(restore_file, jobs, shared, size=partial(_sample_count, task))
         for job, outcome in zip(jobs, outcomes, strict=True):
             if outcome.error is None:
-                announce_restored(run, job, *outcome.value)
+                announce(run, job, *outcome.value)
             else:
                 run.report.failure(job.source, outcome.error)
                 for frame in job.frames[1:]:
@@ -96,7 +105,7 @@ def restore_files(run: Run, jobs: Sequence[Job], task: Task) -> None:
 
 def restore_file(job: Job, shared: _Shared, threads: int) -> _Written | _Planned:
     """Read, restore and write one image. A worker hands a large one back to be shared out."""
-    task, record = shared.task, shared.begin_record(job.reads)
+    task, record = shared.task, shared.begin_record(job.reads if shared.task.writes else [])
     with _opened(job, task) as image:
         _refuse_early(job, image, task)
         plan = task.restorer.plan(image)
@@ -121,8 +130,10 @@ def _opened(job: Job, task: Task) -> Iterator[FileImage]:
 
 def _refuse_early(job: Job, image: FileImage, task: Task) -> None:
     """Say what is wrong before the work, and not after it."""
+    if not task.writes:
+        return
     with _source_of_file(job, 0, image, task) as source:
-        layout = source.layout
+        layout = task.map_layout(source.layout) if task.map_layout else source.layout
     try:
         output_layout(job.target, layout, task.writing)
     except SettingsError as error:
@@ -147,7 +158,9 @@ def _source_of_file(
 def _rounding(image: FileImage, task: Task) -> Rounding | None:
     dtype = task.writing.dtype or image.source.layout.dtype
     is_float = np.dtype(dtype).kind == "f"
-    return None if is_float else Rounding(dtype, image.nodata_values, task.dither)
+    return (
+        None if is_float or task.map_layout else Rounding(dtype, image.nodata_values, task.dither)
+    )
 
 
 def _sample_count(task: Task, job: Job) -> int:
@@ -187,7 +200,9 @@ def _writing(
         # The mask goes first, so that no output appears without it.
         if masks and plane.missing is not None:
             mask_files.write(RasterTile(plane.number, plane.region, plane.missing * np.uint8(255)))
-        outputs.write(RasterTile(plane.number, plane.region, plane.values, plane.alpha))
+        if task.writes:
+            alpha = None if task.map_layout else plane.alpha
+            outputs.write(RasterTile(plane.number, plane.region, plane.values, alpha))
         advance()
 
     with (
@@ -209,6 +224,7 @@ def _write_file(
     """One output, with its side files. They would misplace a picture that was turned upright."""
     layout = replace(source.layout, metadata=dict(source.layout.metadata))
     turned = "turned_from" in layout.metadata
+    layout = task.map_layout(layout) if task.map_layout else layout
     if job.side_files and (turned or not can_have_side_files(job.target)):
         name_as_lost(layout.metadata, *(side.source.name for side in job.side_files))
     with writing_side_files(
@@ -220,7 +236,7 @@ def _write_file(
             tiles,
             task.writing,
             provenance=record(**listed),
-            source=source,
+            source=None if task.map_layout else source,
             erases=task.masks_mark_missing,
         )
 

@@ -25,6 +25,7 @@ LINES = [
     "extract-patches in.tif -o out.h5 --max-patches 2000",
     "train in.tif -o out.h5 --atoms 16 --steps 3",
     "encode in.tif -o out.h5 -d atoms.npy; reconstruct out.h5 -o out.tif",
+    "score in.tif -o out.tif -d atoms.npy --smooth 3",
     f"tune in.tif {TINY_DENOISER}",
     f"tune in.tif --noisy {TINY_DENOISER}",
 ]

@@ -1,5 +1,6 @@
 """Reading the mask of an image, and laying out one that is to be written."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -17,6 +18,10 @@ from dictlearn_cli.settings.warning import warn
 
 # Inpainting is commonly tried with up to 90% missing. A mask that marks more is probably inverted.
 SUSPICIOUS_SHARE = 0.92
+_PLACING_KEYS = ("calibration", "dpi", "guessed_axes")
+_PLACING_TIFF_KEYS = ("byte_order", "resolution", "unit")
+# The pixel scale, tie points, transformation, geo keys with their values, and RPC coefficients.
+_GEOTIFF_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 50844)
 
 
 def read_mask(
@@ -78,6 +83,22 @@ def mask_layout(sizes: dict[str, int], shape: tuple[int, ...], image: Layout | N
         keys = ("durations", "loop", "nifti") if image.channels == 1 else ("durations", "loop")
         metadata |= {key: image.metadata[key] for key in keys if key in image.metadata}
     return Layout(tuple(sizes.values()), "".join(sizes), "uint8", "tiff", False, metadata)
+
+
+def map_layout(image: Layout, dtype: str) -> Layout:
+    """For a map with one value for each pixel of an `image`. It lies where that does, on Earth too.
+
+    If the image declares a nodata value, so does the map: NaN, or for labels 0.
+    """
+    sizes = {axis: image.size(axis) for axis in image.stack_axes}
+    layout, own = mask_layout(sizes, (image.height, image.width), image), image.metadata
+    metadata = layout.metadata | {key: own[key] for key in _PLACING_KEYS if key in own}
+    tiff = own.get("tiff", {})
+    metadata["tiff"] |= {key: tiff[key] for key in _PLACING_TIFF_KEYS if key in tiff}
+    metadata["tiff"]["tags"] = [tag for tag in tiff.get("tags", ()) if tag[0] in _GEOTIFF_TAGS]
+    if image.nodata is not None:
+        metadata["nodata"] = 0 if dtype == "uint8" else math.nan
+    return replace(layout, dtype=dtype, metadata=metadata)
 
 
 def _is_painted(mask: Layout, image: Layout) -> bool:
