@@ -1,4 +1,4 @@
-"""Files in, files out: `denoise`, `inpaint`, `deblur`, `degrade` and `score`, on threads or Dask."""
+"""Files in, files out: `denoise`, `inpaint`, `deblur`, `degrade` and `score`, here or on Dask."""
 
 import math
 import threading
