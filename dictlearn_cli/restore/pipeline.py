@@ -14,6 +14,7 @@ import numpy as np
 
 from dictlearn_cli.arrays.chunks import SAMPLES_PER_THREAD, WHOLE, Chunk, FinishedPlane, Stitcher
 from dictlearn_cli.arrays.image import Image, Pixels
+from dictlearn_cli.arrays.tally import Tally
 from dictlearn_cli.compute.parallel import map_in_order, single_threaded_blas
 from dictlearn_cli.noise.estimate import NoiseEstimate
 from dictlearn_cli.restore.rounding import DITHERED, Rounding
@@ -40,6 +41,7 @@ class Report:
     searched: int = 0  # pixels in which it was looked for
     # Its weight against the shipped denoiser, in each region or channel where they were weighed.
     dictionary_shares: tuple[float, ...] = ()
+    tallies: tuple[Tally, ...] = ()  # of the codes of each dictionary that was scored
     warnings: tuple[str, ...] = ()
 
     def __add__(self, other: "Report") -> "Report":
@@ -53,6 +55,7 @@ class Report:
             dust=self.dust + other.dust,
             searched=self.searched + other.searched,
             dictionary_shares=self.dictionary_shares + other.dictionary_shares,
+            tallies=tuple(map(Tally.plus, self.tallies, other.tallies)),
             warnings=tuple(dict.fromkeys(self.warnings + other.warnings)),
         )
 
