@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -74,7 +75,9 @@ def score(
         ValueError: for an array, a file or a setting that cannot be used.
     """
     typed, settings = CodingSettings.picked_from(locals()), ScoreSettings(stride, smooth)
-    given = dictionaries if isinstance(dictionaries, list | tuple) else [dictionaries]
+    given: Sequence[Any] = (
+        dictionaries if isinstance(dictionaries, list | tuple) else [dictionaries]
+    )
     sources = [
         os.fspath(one) if isinstance(one, str | os.PathLike) else given_dictionary(one)
         for one in given

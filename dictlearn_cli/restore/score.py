@@ -194,7 +194,9 @@ class Score:
 
         if len(objectives) == 1:
             with np.errstate(invalid="ignore"):  # No patch weighs on some invalid pixels.
-                return spread(smoothed(objectives, weights, widths)[0]) / spread(np.float32(1))
+                return spread(smoothed(objectives, weights, widths)[0]) / spread(
+                    np.ones(1, np.float32)
+                )
         labels, lowest = np.zeros(shape, np.uint8), np.full(shape, np.inf, np.float32)
         for label, energies in enumerate(label_energies(objectives, weights, widths), 1):
             energies = spread(energies)
