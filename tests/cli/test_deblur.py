@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import nibabel
 import numpy as np
 import pytest
 import tifffile
@@ -93,6 +94,17 @@ def test_a_star_that_outgrows_its_type_keeps_its_flux(dictlearn, folder, rng, dt
     light = tifffile.imread("b.tif") - 100.0
     assert light.sum() == pytest.approx(flux, rel=0.01)
     assert light[19:22, 19:22].sum() > 0.85 * flux
+
+
+def test_a_scaled_nifti_gets_a_new_slope(dictlearn, folder, rng):
+    scene = np.full((32, 32), 20.0)
+    scene[15:17, 15:17] = 1000
+    picture = rng.normal(ndimage.gaussian_filter(scene, 1.5), 1)[..., None]
+    nibabel.save(nibabel.Nifti1Image(picture, np.eye(4), dtype="i2"), "a.nii")
+    dictlearn("deblur", "a.nii", "--psf", "gaussian:1.5", "-o", "b.nii.gz", "--sigma", 1)
+    result = nibabel.load("b.nii.gz")
+    assert result.get_data_dtype() == "i2"
+    assert result.get_fdata()[15:17, 15:17].mean() == pytest.approx(1000, rel=0.15)
 
 
 def test_a_psf_is_taken_at_the_image_s_pixel_size(dictlearn, folder, soft):

@@ -21,7 +21,7 @@ from dictlearn_cli.io.images.calibration import calibration_of, step_in
 from dictlearn_cli.io.images.frames import Frame, Writing, bands
 from dictlearn_cli.io.images.gzipped import is_gzipped, open_output
 from dictlearn_cli.io.images.layout import Layout, Region
-from dictlearn_cli.io.images.samples import convert_samples
+from dictlearn_cli.io.images.samples import BAND_SAMPLES, convert_samples
 from dictlearn_cli.io.stored_provenance import MARK, provenance_line
 from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.files import ReadSettings
@@ -79,8 +79,15 @@ def open_frames(path: Path, settings: ReadSettings) -> NiftiFrames:
 def write_frames(path: Path, layout: Layout, frames: Iterator[Frame], writing: Writing) -> None:
     header = _header_for(layout, writing)
     with open_output(path, writing.name) as file:
-        header.write_to(file)
-        _write_voxels(file, header, layout, frames)
+        if _scaling(header) == (1, 0):
+            header.write_to(file)
+            _write_voxels(file, header.get_data_offset(), header.get_data_dtype(), layout, frames)
+            return
+        # The slope depends on the range of all the values, so they wait in a file.
+        with tempfile.TemporaryFile(dir=path.parent) as waiting:
+            _write_voxels(waiting, 0, np.dtype(layout.dtype), layout, frames)
+            waiting.flush()
+            _write_scaled(file, header, np.memmap(waiting, layout.dtype, "r"))
 
 
 def _sample_type(header: Any) -> np.dtype:
@@ -153,20 +160,39 @@ def _new_header(layout: Layout, writing: Writing) -> Any:
     return header
 
 
-def _write_voxels(file: IO[bytes], header: Any, layout: Layout, frames: Iterator[Frame]) -> None:
-    """Seek to each plane's place, since frames come in the axis order of the input."""
+def _write_scaled(file: IO[bytes], header: Any, values: np.ndarray) -> None:
+    """The header and the voxels. Values that outgrow the integers get a larger slope.
+
+    It grows by a power of two and the intercept stays, so that a background keeps its exact value.
+    """
     dtype, (slope, intercept) = _sample_type(header), _scaling(header)
-    together = len(header.get_data_dtype().names or [None])
+    if dtype.kind != "f":
+        limits = np.array([np.iinfo(dtype).min, np.iinfo(dtype).max], float)
+        extremes = np.array([np.fmin.reduce(values), np.fmax.reduce(values)], float)
+        stored = np.sort(np.rint((extremes - intercept) / slope))
+        growth = np.max(stored[limits != 0] / limits[limits != 0])
+        if 1 < growth < np.inf:
+            slope *= 2 ** np.ceil(np.log2(growth))
+            header.set_slope_inter(slope, intercept)
+    header.write_to(file)
+    file.seek(header.get_data_offset())
+    for start in range(0, len(values), BAND_SAMPLES):
+        band = (values[None, start : start + BAND_SAMPLES] - np.float64(intercept)) / slope
+        file.write(convert_samples(band, dtype.name).astype(dtype).data)
+
+
+def _write_voxels(
+    file: IO[bytes], offset: int, dtype: np.dtype, layout: Layout, frames: Iterator[Frame]
+) -> None:
+    """Seek to each plane's place, since frames come in the axis order of the input."""
+    together = len(dtype.names or [None])
+    dtype = np.dtype(np.uint8) if dtype.names else dtype
     row_bytes = layout.width * together * dtype.itemsize
     for number, frame in enumerate(frames):
         place = dict(zip(layout.axes, frame_index(layout, number, layout.whole), strict=True))
         time, depth, channel = (at if isinstance(at := place.get(a), int) else 0 for a in "TZC")
         for rows, band in bands(frame):
-            if (slope, intercept) != (1, 0):
-                band = convert_samples((band - np.float64(intercept)) / slope, dtype.name)
             for sample in range(0, band.shape[2], together):
                 plane = ((channel + sample) * layout.size("T") + time) * layout.size("Z") + depth
-                file.seek(
-                    header.get_data_offset() + (plane * layout.height + rows.start) * row_bytes
-                )
+                file.seek(offset + (plane * layout.height + rows.start) * row_bytes)
                 file.write(np.ascontiguousarray(band[..., sample : sample + together], dtype).data)
