@@ -14,7 +14,7 @@ from dictlearn_cli.io.formats import (
     is_zarr,
     split_dataset,
 )
-from dictlearn_cli.io.truncation import FirstTiffPage
+from dictlearn_cli.io.truncation import TIFF_STARTS, FirstTiffPage
 
 
 def image_names(path: Path) -> list[str]:
@@ -25,15 +25,16 @@ def image_names(path: Path) -> list[str]:
     with suppress(Exception):  # Whatever is wrong with the file is reported when it is opened.
         if not (os.path.isfile(path) or is_zarr(path)):  # noqa: PTH113  (quicker)
             return []
-        format = format_of_contents(path) or ""
-        if IMAGE_FORMATS[format].container and not (format == "tiff" and _has_one_page(path)):
+        if named == "tiff" and _is_one_page(path):
+            return []
+        if IMAGE_FORMATS[format := format_of_contents(path) or ""].container:
             from dictlearn_cli.io.images.frames import format_module  # This imports NumPy.
 
             return format_module(format).list_images(path)
     return []
 
 
-def _has_one_page(tiff: Path) -> bool:
+def _is_one_page(tiff: Path) -> bool:
     """It spares `--skip-existing` the work of tifffile on thousands of plain pictures."""
     with tiff.open("rb") as file:
-        return FirstTiffPage(file).is_alone
+        return file.read(4) in TIFF_STARTS and FirstTiffPage(file).is_alone

@@ -301,6 +301,28 @@ def test_makers_notes_are_moved_intact_or_named(degrade, outside):
             )
 
 
+@pytest.mark.parametrize("code", [33560, 37706])
+def test_a_structure_that_a_tag_points_to_moves_with_it(degrade, code):
+    def save(offset):
+        tifffile.imwrite("a.tif", PIXELS, extratags=[(code, "I", 1, offset)], **PAGES)
+        return Path("a.tif").stat().st_size
+
+    start = save(0)
+    if code == 33560:  # Olympus: a block with the pixel size, then the table that points to it.
+        block = struct.pack("<10xhdd", -9, 2.5, 2.5).ljust(112, b"\0")
+        structure = block + b"SIS0".ljust(58, b"\0") + struct.pack("<HhhI", 1, 1, 1, start)
+    else:
+        header = np.zeros(1, tifffile.TIFF.TVIPS_HEADER_V1)
+        header["Version"], header["CommentV1"] = 1, b"grid 2.5"
+        block, structure = b"", header.tobytes()
+    save(start + len(block))
+    Path("a.tif").write_bytes(Path("a.tif").read_bytes() + structure)
+    degrade("a.tif", "-o", "b.tif")
+    with tifffile.TiffFile("a.tif") as before, tifffile.TiffFile("b.tif") as after:
+        old, new = (file.pages.first.tags[code].value for file in (before, after))
+    assert new == old and "2.5" in str(new)
+
+
 VALUES = {"B": st.integers(0, 255), "h": st.integers(-9, 9), "I": st.integers(0, 2**32 - 1)}
 VALUES["d"] = st.floats(-1e9, 1e9)
 TAG = st.sampled_from(list(VALUES)).flatmap(
