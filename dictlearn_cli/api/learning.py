@@ -127,6 +127,7 @@ def learn_atoms(
     state = learner.start(first)
     after_step = None if callback is None else partial(_call_back, callback, learner.training.steps)
     learner.training.run(state, after_step)
+    learner.require_codes(state)
     return state.weights
 
 

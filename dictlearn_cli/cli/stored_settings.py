@@ -3,7 +3,7 @@
 This runs before it is known that there is work to do, so a file is opened only if one is named.
 """
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,11 +19,19 @@ from dictlearn_cli.settings.patches import (
     SamplingSettings,
     ShapeSettings,
     VectorSettings,
+    is_one_pixel,
+    size_text,
 )
+from dictlearn_cli.settings.training import UPDATE_STEPS, StoppingSettings
 from dictlearn_cli.settings.tuning import MBSGD_RATE_NEW, MBSGD_RATE_TRAINED
 
 if TYPE_CHECKING:
     from dictlearn_cli.arrays.dictionary import Dictionary
+
+FIXED_IN_UPDATES = (
+    *("atoms", "patch-size", "vectors", "remove-mean", "normalize", "positive-atoms", "penalty"),
+    *("lambda", "sparsity", "max-error", "positive-codes", "ridge", "group-size"),
+)
 
 
 def resumed_settings(call: Call, stored: dict[str, Any]) -> dict[str, Any]:
@@ -64,6 +72,44 @@ def inherit_training(
     return call.inheriting(_unless_overruled(call, stored)), earlier
 
 
+def inherit_update(call: Call, earlier: "Dictionary") -> Call:
+    """Take all defaults from the dictionary that is updated, but for the length of the run."""
+    stopping = StoppingSettings().as_config()
+    stored = {key: value for key, value in earlier.settings.items() if key not in stopping}
+    stored |= {"atoms": len(earlier.atoms)} | asdict(earlier.preprocessing)
+    _refuse_another_problem(call, earlier, stored)
+    stored |= {} if "epochs" in call.typed else {"steps": UPDATE_STEPS}
+    return call.inheriting(stored)
+
+
+def _refuse_another_problem(call: Call, earlier: "Dictionary", stored: dict[str, Any]) -> None:
+    """What an update remembers holds only for the same signals and the same objective."""
+    own, typed = earlier.coding, dict(call.typed)
+    if (
+        penalty := call.settings(CodingSettings).following(own).chosen_penalty
+    ) != own.chosen_penalty:
+        typed = {"penalty": penalty}  # It may be implied by another setting.
+    typed.pop("sparsity" if own.rules.weighted else "lambda", None)  # It has no effect.
+    held = {name: stored.get(name.replace("-", "_")) for name in FIXED_IN_UPDATES}
+    held["patch-size"] = WHOLE if earlier.whole else earlier.patch_size
+    held |= {
+        name: earlier.channels == n for name, n in (("gray", 1), ("color", 3)) if typed.get(name)
+    }
+    for name, value in held.items():
+        if name in typed and (typed[name] or None) != (value or None):
+            raise SettingsError(
+                f"{name} is {_as_typed(typed[name])}, but {call.output} was trained with "
+                f"{_as_typed(value)}, and an update cannot change that; leave it out, or train "
+                f"another dictionary with --init {call.output}"
+            )
+
+
+def _as_typed(value: Any) -> str:
+    if isinstance(value, bool) or value is None:
+        return "on" if value else "off"
+    return size_text(value) if isinstance(value, tuple) else str(value)
+
+
 def training_provenance(call: Call, resumed: Path | None) -> Provenance:
     """What `train` records. In a resumed run, a setting that was not typed again is as before."""
     provenance = call.run.provenance
@@ -102,6 +148,8 @@ def inherit_coding(call: Call) -> tuple[Call, "Dictionary"]:
     coding.check_fits(len(dictionary.atoms), call.settings(DeviceSettings).device)
     stored = coding.as_config() | {"vectors": dictionary.settings.get("vectors", False)}
     stored |= {"patch_size": WHOLE} if dictionary.whole else {}
+    if is_one_pixel(dictionary.patch_size):  # An array seldom says which axis is the spectrum.
+        stored["axes"] = dictionary.settings.get("axes")
     call = call.inheriting(_unless_overruled(call, stored))
     refuse_unused(call)
     if call.settings(VectorSettings).vectors and not (size or dictionary.settings):

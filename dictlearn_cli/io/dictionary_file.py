@@ -23,6 +23,7 @@ from dictlearn_cli.io.resume_group import (
     write_progress,
 )
 from dictlearn_cli.io.stored_paths import stored_settings
+from dictlearn_cli.io.update_group import Learned, read_learned, write_learned
 from dictlearn_cli.settings.coding import MAX_ATOMS
 from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.fields import names_dct
@@ -35,12 +36,15 @@ def save_dictionary(
     dictionary: Dictionary,
     progress: Progress | None = None,
     provenance: str | None = None,
+    learned: Learned | None = None,
 ) -> None:
-    """Write a dictionary and, with `progress`, what is needed to train it further."""
+    """Write a dictionary. `progress` lets its run be resumed, and `learned` lets it be updated."""
     with create_hdf5(path, KIND, VERSION, provenance) as file:
         write_dictionary(file, dictionary)
         if progress is not None:
             write_progress(file, progress)
+        if learned is not None:
+            write_learned(file, learned)
 
 
 def load_dictionary(path: Path | str, patch_size: tuple[int, ...] | None = None) -> Dictionary:
@@ -51,12 +55,21 @@ def load_dictionary(path: Path | str, patch_size: tuple[int, ...] | None = None)
     if format in READERS:
         return import_atoms(path, format, patch_size)
     with open_hdf5(path, KIND, VERSION) as file:
-        dictionary, version = read_dictionary(file), file.attrs["format_version"]
-    return _with_refit_left_open(dictionary, path) if version == 1 else dictionary
+        return _read_any_version(file, path)
 
 
-def _with_refit_left_open(dictionary: Dictionary, path: Path | str) -> Dictionary:
-    """Version 1 stored `refit: false` also when nobody chose it. Its record tells which it was."""
+def load_learned(path: Path | str) -> tuple[Dictionary, Learned | None]:
+    """Our HDF5 file, with what it has learned from, if it says so."""
+    with open_hdf5(path, KIND, VERSION) as file:
+        dictionary = _read_any_version(file, path)
+        return dictionary, read_learned(file, dictionary) if "update" in file else None
+
+
+def _read_any_version(file: h5py.File, path: Path | str) -> Dictionary:
+    dictionary = read_dictionary(file)
+    if file.attrs["format_version"] > 1:
+        return dictionary
+    # Version 1 stored `refit: false` also when nobody chose it. Its record tells which it was.
     typed = (stored_record(path) or {}).get("settings")
     if dictionary.coding.refit or (isinstance(typed, dict) and typed.get("refit") is False):
         return dictionary

@@ -15,7 +15,7 @@ from dictlearn_cli.io.formats import (
 )
 from dictlearn_cli.io.passed_over import format_to_take, reason_to_name
 from dictlearn_cli.io.streams import input_name, is_standard_stream, readable_path, unreadable
-from dictlearn_cli.settings.errors import InputError, SettingsError
+from dictlearn_cli.settings.errors import NoInputs, SettingsError
 from dictlearn_cli.settings.warning import PassedOver, warn
 
 # Folders that operating systems and network drives fill with thumbnails and deleted files.
@@ -56,8 +56,8 @@ def find_inputs(
     inputs = _unique(named + _named_as_listed(listed))
     if not inputs and (folders := [*arguments, *entries]):
         if suffixes:
-            raise InputError(f"{folders[0]}: no {' or '.join(suffixes)} files found")
-        raise InputError(f"{folders[0]}: no images found; the formats are {listed_formats('and')}")
+            raise NoInputs(f"{folders[0]}: no {' or '.join(suffixes)} files found")
+        raise NoInputs(f"{folders[0]}: no images found; the formats are {listed_formats('and')}")
     return inputs if suffixes else _unique([one for found in inputs for one in _images_in(found)])
 
 

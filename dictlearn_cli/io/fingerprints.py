@@ -68,9 +68,9 @@ def sha256(states: Sequence[FileState]) -> str:
     )
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=2**16)  # a round limit, of some tens of megabytes
 def _file_sha256(state: FileState) -> str:
-    """A mask or a codes file that many outputs share is read once."""
+    """A mask or a codes file that many outputs share is read once, as is an input of `train`."""
     with Path(state.path).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

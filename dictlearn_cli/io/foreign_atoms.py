@@ -16,7 +16,7 @@ from dictlearn_cli.io.streams import input_name, is_standard_stream, readable_pa
 from dictlearn_cli.settings.coding import MAX_ATOMS
 from dictlearn_cli.settings.errors import InputError, SettingsError
 from dictlearn_cli.settings.fields import COUNT
-from dictlearn_cli.settings.patches import patch_size, size_text
+from dictlearn_cli.settings.patches import is_one_pixel, patch_size, size_text
 
 # The variable that is written, and that is taken where a `.mat` file has several matrices.
 MATRIX_NAME = "D"
@@ -75,7 +75,8 @@ def dictionary_of(stored: np.ndarray, size: tuple[int, ...] | None = None) -> Di
     atoms = finite_atoms(stored)
     if not atoms.any():
         raise InputError("every atom is zero; give another dictionary")
-    return Dictionary(atoms, found, channels, Preprocessing(len(found) > 1, len(found) > 1))
+    steps = Preprocessing(len(found) > 1 and not is_one_pixel(found), len(found) > 1)
+    return Dictionary(atoms, found, channels, steps)
 
 
 def finite_atoms(stored: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dictlearn_cli.arrays.dictionary import Dictionary, patch_shape
-from dictlearn_cli.io.dictionary_file import load_dictionary
+from dictlearn_cli.io.dictionary_file import load_dictionary, load_learned
 from dictlearn_cli.io.formats import format_of_contents, split_dataset
 from dictlearn_cli.io.hdf5 import FORMAT_PREFIX, open_any_hdf5, stored_kind, text
 from dictlearn_cli.io.images import Layout, read_layout
@@ -65,6 +65,12 @@ def dictionary_facts(dictionary: Dictionary) -> Facts:
     if dictionary.usage is not None:
         facts["unused_atoms"] = int((dictionary.usage == 0).sum())
     return facts | _training_facts(dictionary.history, dictionary.settings)
+
+
+def _trained_facts(path: Path | str) -> Facts:
+    dictionary, learned = load_learned(path)
+    seen = {"n_inputs": len(learned.seen), "updates": learned.updates} if learned else {}
+    return seen | dictionary_facts(dictionary)
 
 
 def last_measures(history: dict[str, np.ndarray]) -> dict[str, float]:
@@ -128,7 +134,7 @@ def _denoiser_facts(path: Path | str) -> Facts:
 
 READERS: dict[str | None, Callable[[Path | str], Facts]] = {
     "patches": _patch_facts,
-    "dictionary": lambda path: dictionary_facts(load_dictionary(path)),
+    "dictionary": _trained_facts,
     "codes": _codes_facts,
     "denoiser": _denoiser_facts,
 }

@@ -10,7 +10,7 @@ from dictlearn_cli.io.hdf5 import hdf5_kind
 from dictlearn_cli.models.prior import Prior
 from dictlearn_cli.settings.errors import SettingsError
 from dictlearn_cli.settings.fields import names_dct
-from dictlearn_cli.settings.patches import size_text
+from dictlearn_cli.settings.patches import is_one_pixel, size_text
 
 # By the kind of an HDF5 file: the function that makes a `Prior` of its path. Any other file is
 # read as a dictionary. They are named, so that only the kernels of the one in use are imported.
@@ -33,6 +33,11 @@ def load_prior(path: Path | str | None, patch_size: tuple[int, ...] | None = Non
 def prior_of(dictionary: Dictionary) -> Prior:
     from dictlearn_cli.models.dictionary.prior import DictionaryPrior
 
+    if is_one_pixel(dictionary.patch_size):
+        raise SettingsError(
+            "the dictionary's patches are single pixels, and restoring needs their neighbours; "
+            "train one with a larger patch-size"
+        )
     return DictionaryPrior(dictionary, rival=load_prior(None))
 
 

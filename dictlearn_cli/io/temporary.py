@@ -43,9 +43,9 @@ def temporary_file(parent: Path, purpose: str, mode: int = 0o777) -> Iterator[Pa
 
 
 @contextmanager
-def one_at_a_time(parent: Path, purpose: str) -> Iterator[None]:
-    """Keep other runs out of a short block that has the same `purpose` in `parent`."""
-    deadline = time.monotonic() + LONGEST_WAIT_SECONDS
+def one_at_a_time(parent: Path, purpose: str, longest_wait: float | None = None) -> Iterator[None]:
+    """Keep other runs out of a block with the same `purpose` in `parent`, for so many seconds."""
+    deadline = time.monotonic() + (longest_wait or LONGEST_WAIT_SECONDS)
     while True:
         with _claim(_slot(parent, purpose, "last"), 0o700) as claimed:
             if claimed or time.monotonic() > deadline:

@@ -17,6 +17,18 @@ class SettingsError(DictlearnError, ValueError):
     exit_status = 2
 
 
+class NoInputs(InputError):
+    """A folder that holds nothing to read."""
+
+
+class NothingToLearn(InputError):
+    """Inputs that can be read, but are too small, flat or invalid throughout."""
+
+
+class AllCodesZero(SettingsError):
+    """A penalty so strong, for the given signals, that no code uses any atom."""
+
+
 class DivergenceError(DictlearnError, ArithmeticError):
     """Training left the range of finite, useful values."""
 

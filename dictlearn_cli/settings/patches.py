@@ -21,13 +21,13 @@ USUAL_VARIABLE = "X"
 def patch_size(value: Any) -> tuple[int, ...]:
     """Read `8`, `8x12`, `4x8x8` or a list of sides."""
     sides = value if isinstance(value, list | tuple) else re.split("[xX×,]", str(value))
-    expected = f"a size such as 8, 8x12 or 4x8x8, of 2 to {MAX_PATCH_PIXELS} pixels"
+    expected = f"a size such as 8, 8x12 or 4x8x8, of up to {MAX_PATCH_PIXELS} pixels"
     try:
         size = tuple(int(COUNT(side)) for side in sides)
     except ValueError:
         raise ValueError(expected) from None
     size = size * 2 if len(size) == 1 else size
-    if len(size) not in (2, 3) or not 2 <= math.prod(size) <= MAX_PATCH_PIXELS:
+    if len(size) not in (2, 3) or math.prod(size) > MAX_PATCH_PIXELS:
         raise ValueError(expected)
     return size
 
@@ -40,6 +40,11 @@ def size_or_whole(value: Any) -> tuple[int, ...] | str:
         return patch_size(value)
     except ValueError as expected:
         raise ValueError(f"{expected}, or {WHOLE}") from None
+
+
+def is_one_pixel(size: tuple[int, ...]) -> bool:
+    """Whether a signal is the channels of one pixel, such as a spectrum."""
+    return len(size) > 1 and math.prod(size) == 1
 
 
 def size_text(size: tuple[int, ...]) -> str:
@@ -76,8 +81,8 @@ class SamplingSettings(ShapeSettings):
     patch_size: tuple[int, ...] | str | None = setting(
         None,
         size_or_whole,
-        "8, 8x12, for volumes 4x8x8, or whole for each image as one patch. 8 if left out, or "
-        "what a patch or init file has.",
+        "8, 8x12, for volumes 4x8x8, 1 for each pixel's spectrum, or whole for each image as one "
+        "patch. 8 if left out, or what a patch or init file has.",
         metavar="SIZE",
     )
     stride: int | None = setting(None, COUNT, "Pixels between neighbouring patches. 1 if left out.")

@@ -22,6 +22,7 @@ STARTS = ("patches", "dct", "noise")
 DEFAULT_ATOMS = 256  # four for each pixel of an 8x8 patch, as in K-SVD denoising
 # Round numbers, which trade time against the final objective and the accuracy of measuring it.
 DEFAULT_STEPS = 1000
+UPDATE_STEPS = 300
 TUNING_STEPS = 3000
 MAX_HELD_OUT = 2048
 _FRACTION = Number(0, 1, open_high=True)
@@ -48,6 +49,28 @@ class LearningSettings(Settings):
         Number(0, 0.5),
         f"Share of the patches kept aside to measure progress; {MAX_HELD_OUT} patches at most.",
     )
+
+
+@dataclass(frozen=True)
+class UpdateSettings(Settings):
+    """Dictionary"""
+
+    update: bool = setting(
+        False,
+        switch,
+        "Go on learning the output from those inputs that it has not seen, and keep its atoms in "
+        "their places. If there is no output yet, train it.",
+    )
+    forget: float = setting(
+        0.0,
+        Number(0, 1),
+        "Share of the weight of all earlier data that an update drops, for data that drift.",
+        metavar="SHARE",
+    )
+
+    def check(self) -> None:
+        if self.forget and not self.update:
+            raise SettingsError("forget is for an update; give --update too, or leave it out")
 
 
 @dataclass(frozen=True)
@@ -105,8 +128,8 @@ class StoppingSettings(Settings):
     steps: int | None = setting(
         None,
         COUNT,
-        f"Number of steps. If this and epochs are left out, {DEFAULT_STEPS} in train "
-        f"and {TUNING_STEPS} in tune.",
+        f"Number of steps. If this and epochs are left out, {DEFAULT_STEPS} in train, "
+        f"{UPDATE_STEPS} in an update and {TUNING_STEPS} in tune.",
     )
     epochs: int | None = setting(None, COUNT, "Number of passes over the training data.")
     max_time: float | None = setting(

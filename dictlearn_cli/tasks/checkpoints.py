@@ -25,6 +25,9 @@ class Checkpoints:
     resumed: Path | None  # the checkpoint, or else a finished output, which more steps may extend
 
 
+NO_CHECKPOINTS = Checkpoints(path=None, interval=0, resume=False, resumed=None)
+
+
 def plan_checkpoints(settings: CheckpointSettings, output: str) -> Checkpoints:
     path, resumed = _checkpoint_path(settings, output), None
     if settings.resume:

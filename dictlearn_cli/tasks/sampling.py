@@ -24,7 +24,7 @@ from dictlearn_cli.io.patch_file import PatchBatch, write_patches
 from dictlearn_cli.io.patch_geometry import MAX_PATCH_VALUES
 from dictlearn_cli.io.streams import input_name
 from dictlearn_cli.models.dictionary.sampling import Draw, share_out
-from dictlearn_cli.settings.errors import AllFailed, InputError
+from dictlearn_cli.settings.errors import AllFailed, InputError, NothingToLearn
 from dictlearn_cli.settings.files import ReadSettings
 from dictlearn_cli.settings.patches import (
     DEFAULT_PATCH_SIZE,
@@ -32,6 +32,7 @@ from dictlearn_cli.settings.patches import (
     SAMPLE_PATCHES,
     SamplingSettings,
     VectorSettings,
+    is_one_pixel,
     size_text,
 )
 from dictlearn_cli.settings.warning import warn
@@ -87,7 +88,7 @@ class Sample:
     names: list[str]  # of the inputs
     planned: int  # fewer arrive if a file fails or has invalid pixels
     batches: Iterator[PatchBatch]
-    counts: dict[Path, int]  # the patches that each input has; one that fails is taken out
+    counts: dict[Path, int]  # each input's patches, as `names` first; one that fails is taken out
 
 
 def write_sample(run: Run, masks: Mapping[Path, Path | None], plan: SamplingPlan) -> None:
@@ -113,13 +114,15 @@ def drawing_sample(
     *,
     uncapped: bool = False,
     like: Dictionary | None = None,
+    exactly: bool = False,
 ) -> Iterator[Sample]:
     """Read the headers of the inputs, which are the keys of `masks`, and plan the sample.
 
     `uncapped` lifts the default limit on its size. Where the settings leave them open, patches take
-    the size and channels of the dictionary `like`.
+    the size and channels of the dictionary `like`. With `exactly`, so do other signals.
     """
     sampling = plan.sampling
+    fixed_size = like.patch_size if like and exactly else None
     like = like if like and len(like.patch_size) > 1 else None
     size = sampling.size or (like.patch_size if like else DEFAULT_PATCH_SIZE)
     extraction = Extraction(
@@ -134,9 +137,18 @@ def drawing_sample(
     inputs = [Header(path, located(path), mask and located(mask)) for path, mask in masks.items()]
     reads = list(dict.fromkeys(path for one in inputs for path in (one.path, one.mask) if path))
     with open_runner(run.threads, run.scheduler, reads=reads) as runner:
-        headers = _with_patches(_read_headers(run, runner, inputs, extraction))
-        size = _commonest_size(headers) if sampling.whole else sampling.size or headers[0].size
+        headers = _read_headers(run, runner, inputs, extraction)
+        too_small = {header.name: 0 for header in headers if not header.n_patches}
+        headers = _with_patches(headers)
+        size = fixed_size or (
+            _commonest_size(headers) if sampling.whole else sampling.size or headers[0].size
+        )
         channels = _choose_channels(run, headers, sampling, like)
+        if is_one_pixel(size) and channels == 1:
+            raise InputError(
+                f"{input_name(headers[0].path)}: patch-size 1 needs inputs with the same number of "
+                "channels, and more than one; for an array, say where they are, as with --axes YXC"
+            )
         headers = _compatible(run, headers, size, channels, sampling.whole)
         available = sum(header.n_patches for header in headers)
         cap = min(SAMPLE_PATCHES, SAMPLE_BYTES // (4 * math.prod(size) * channels))
@@ -149,7 +161,7 @@ def drawing_sample(
         else:
             run.report.detail(taking)
         tasks = _plan_tasks(headers, planned)
-        counts = {header.name: header.n_patches for header in headers}
+        counts = {header.name: header.n_patches for header in headers} | too_small
         drawing = _Drawing(extraction, channels, sampling.seed, plan.keep_incomplete)
         batches = _run_tasks(run, runner, tasks, drawing, counts)
         names = [str(header.name) for header in headers]
@@ -213,7 +225,7 @@ def _with_patches(headers: list[Header]) -> list[Header]:
         smaller = f"it is smaller than a patch of {size_text(header.size)}"
         name, problem = input_name(header.path), smaller if header.planes else "it has no patches"
         if not kept:
-            raise InputError(f"{name}: {problem}; give larger inputs, or lower patch-size")
+            raise NothingToLearn(f"{name}: {problem}; give larger inputs, or lower patch-size")
         warn(f"{problem}, and is skipped", name)
     return kept
 
@@ -257,7 +269,8 @@ def _compatible(
     """The inputs whose patches have the sample's size, and channels that convert to its."""
     kept, remedy = [], "resize it" if whole or len(size) == 1 else "set patch-size or gray"
     for header in headers:
-        if header.size == size and (channels == 1 or header.channels in (1, channels)):
+        converts = 1 in (channels, header.channels) and not is_one_pixel(size)
+        if header.size == size and (header.channels == channels or converts):
             kept.append(header)
         else:
             run.report.failure(
@@ -309,7 +322,9 @@ def _run_tasks(
     else:
         invalid, remedy = _INVALID, "--keep-incomplete keeps them, for train to use the rest"
     if not count:
-        raise InputError(f"{input_name(tasks[0][0].path)}: every patch holds {invalid}; {remedy}")
+        raise NothingToLearn(
+            f"{input_name(tasks[0][0].path)}: every patch holds {invalid}; {remedy}"
+        )
     if not failed and count < planned:
         # Losing some is what a mask is for. Losing most may mean that it is the wrong one.
         say = warn if 2 * count < planned else run.report.detail

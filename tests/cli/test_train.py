@@ -236,3 +236,13 @@ def test_bad_input_gets_one_line_and_loses_nothing(dictlearn, picture, arguments
     assert message in result.stderr
     assert (result.stderr.count("\n"), result.stdout) == (1, "")
     assert Path("dictionary.h5").read_bytes() == older
+
+
+@pytest.mark.parametrize(
+    "flags", ["--lambda 1", "--lambda 0.9 --init noise", "--lambda 0.9", "--max-error 1000"]
+)
+def test_a_run_whose_codes_are_all_zero_fails(dictlearn, folder, rng, flags):
+    np.save("noise.npy", rng.random((60, 60)))
+    refusal = dictlearn("train", "noise.npy", "--atoms", 8, "--steps", 3, *flags.split(), status=2)
+    assert f"lower {flags.split()[0][2:]}" in refusal.stderr
+    assert not (folder / "dictionary.h5").exists()

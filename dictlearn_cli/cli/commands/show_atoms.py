@@ -15,6 +15,7 @@ def show_atoms(call: Call) -> None:
     """Draw the atoms of a dictionary or a tuned denoiser.
 
     Plain vectors are drawn as squares if their length is a square number, and otherwise as strips.
+    Spectra (patch-size 1) are drawn as curves, and with --patch-size 1 so are plain vectors.
     """
     call.run.claim_output(call.arguments["dictionary"])
     from dictlearn_cli.tasks.viewing import draw_atoms

@@ -8,7 +8,7 @@ import numpy as np
 from dictlearn_cli.arrays.preprocessing import whole_norms
 from dictlearn_cli.compute.devices import Array
 from dictlearn_cli.optimise.randomness import Purpose, generator
-from dictlearn_cli.settings.errors import InputError
+from dictlearn_cli.settings.errors import NothingToLearn
 from dictlearn_cli.settings.training import MAX_HELD_OUT
 
 
@@ -25,7 +25,7 @@ class Batches:
         norms = whole_norms(signals).astype(np.float64)
         rows = generator(seed, Purpose.HOLDING_OUT).permutation(np.flatnonzero(norms))
         if not len(rows):
-            raise InputError(
+            raise NothingToLearn(
                 "there is nothing to learn from, since every patch is flat or zero; "
                 "give data with some detail"
             )

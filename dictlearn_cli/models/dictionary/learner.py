@@ -8,7 +8,7 @@ import numpy as np
 
 from dictlearn_cli.arrays.preprocessing import row_norms
 from dictlearn_cli.coding.penalties import penalty_of
-from dictlearn_cli.compute.devices import namespace_for, to_host
+from dictlearn_cli.compute.devices import Array, namespace_for, to_host
 from dictlearn_cli.compute.parallel import single_threaded_blas
 from dictlearn_cli.models.dictionary.atom_replacement import in_groups, normalized
 from dictlearn_cli.models.dictionary.batches import Batches
@@ -16,14 +16,17 @@ from dictlearn_cli.models.dictionary.fit import dense_fit, sparse_fit
 from dictlearn_cli.models.dictionary.initialisation import dct_atoms, noise_atoms, padded_with
 from dictlearn_cli.models.dictionary.missing_values import fit_known_values
 from dictlearn_cli.models.dictionary.problem import DictionaryProblem
+from dictlearn_cli.models.dictionary.update import Statistics
 from dictlearn_cli.optimise.loop import Training
 from dictlearn_cli.optimise.mbsgd import MBSGD
 from dictlearn_cli.optimise.state import TrainingState
 from dictlearn_cli.optimise.stopping import planned_steps
-from dictlearn_cli.settings.errors import SettingsError
+from dictlearn_cli.settings.errors import AllCodesZero
 from dictlearn_cli.settings.training import DEFAULT_STEPS, LearningPlan
 
 _SIGNALS_FOR_USAGE = 8192  # A round figure: an atom used by 1% of the codes is counted 80 times.
+# If no code of this many held-out signals uses an atom, hardly any code does. A round figure.
+_ENOUGH_HELD_OUT = 100
 
 
 class Learner:
@@ -44,7 +47,7 @@ class Learner:
         # A group of equal atoms has the strongest correlation that there can be.
         strongest = self.batches.largest_norm * math.sqrt(coding.group_size or 1)
         if coding.lam is not None and coding.lam >= strongest:
-            raise SettingsError(
+            raise AllCodesZero(
                 f"lambda is {coding.lam:g}, but no patch has a norm above "
                 f"{self.batches.largest_norm:.3g}, so every code would be zero; lower lambda"
             )
@@ -82,9 +85,19 @@ class Learner:
         atoms = self.xp.asarray(atoms / row_norms(atoms)[:, None])
         return self.training.start(normalized(atoms, learning.positive_atoms))
 
-    def usage(self, state: TrainingState) -> np.ndarray:
-        """The share of the signals whose codes use each atom."""
+    def require_codes(self, state: TrainingState) -> None:
+        """Refuse the end of a run whose atoms code nothing, except perhaps their own patches."""
+        enough = len(self.batches.held_out) >= _ENOUGH_HELD_OUT
+        nonzeros = state.history.get("held_out_nonzeros" if enough else "nonzeros", [])
+        if nonzeros and not any(nonzeros):
+            coding = self.plan.coding
+            name = "lambda" if coding.rules.weighted else "max-error"
+            raise AllCodesZero(f"every code is zero, so nothing was learned; lower {name}")
+
+    def statistics(self, atoms: Array, count: float) -> Statistics:
+        """How the signals, which stand for `count`, use these atoms."""
         signals = self.batches.sample(_SIGNALS_FOR_USAGE)
         with single_threaded_blas():
-            fit = self.problem.fit(signals, state.weights, self.problem.coding)
-        return to_host(fit.uses) / len(signals)
+            fit = self.problem.fit(signals, atoms, self.problem.coding)
+        energy = to_host(fit.energy).astype(float) * self.batches.unit**2 / len(signals)
+        return Statistics(count, energy, to_host(fit.uses) / len(signals), to_host(atoms))

@@ -26,7 +26,7 @@ from dictlearn_cli.optimise.loop import Measures
 from dictlearn_cli.optimise.state import NamedArrays
 from dictlearn_cli.settings.coding import CodingSettings
 
-# The gradient's scale; see `_scale`. Chosen on the sample photographs, for both penalties, 32 to
+# The gradient's scale; see `scale`. Chosen on the sample photographs, for both penalties, 32 to
 # 1,024 atoms, patches of 5 to 28 pixels and batches of 1 to 4,096.
 _CODE_WEIGHT, _ERROR_WEIGHT, _FLOOR_WEIGHT = 0.5, 1.3, 0.25
 
@@ -71,7 +71,8 @@ class DictionaryProblem:
         memory["uses"] = memory.get("uses", 0) + fit.uses
         error, gradient = _energy(fit.residuals), fit.gradient
         gradient -= row_products(gradient, atoms)[:, None] * atoms
-        gradient *= 1 / self._scale(fit, error, memory)[:, None]
+        _track_curvature(fit, error, memory)
+        gradient *= 1 / self.scale(memory)[:, None]
         return gradient, self._measures(signals, fit, error)
 
     def constrain(self, atoms: Array, step: int, memory: NamedArrays) -> Array:
@@ -102,17 +103,12 @@ class DictionaryProblem:
         raised = sparsity + math.ceil(_EXTRA_SPARSITY * sparsity * left)
         return replace(self.batch_coding, sparsity=min(raised, max_sparsity))
 
-    def _scale(self, fit: Fit, error: float, memory: NamedArrays) -> Array:
+    def scale(self, memory: NamedArrays) -> Array:
         """A diagonal preconditioner: each atom's gradient is divided by it, so one rate fits all.
 
-        The squares of an atom's code entries are the curvature of the loss in that atom. Its share
-        of the squared error is added, since the residuals are the noise in its gradient. The floor
-        limits the step of a rarely used atom in a small batch.
+        The floor limits the step of a rarely used atom in a small batch.
         """
-        error_share = error / (fit.uses.sum() + 1e-9)
-        latest = _CODE_WEIGHT * fit.energy + _ERROR_WEIGHT * error_share * fit.uses
-        latest /= len(fit.residuals)
-        memory["scale"] = running = (memory.get("scale", latest) + latest) / 2
+        running = memory["scale"]
         # The full batch size gives the patches of a short last batch the weight of any other.
         return self.batches.size * running + _FLOOR_WEIGHT * running.sum() + 1e-12
 
@@ -139,6 +135,18 @@ class DictionaryProblem:
             "relative_error": math.sqrt(error / total) if total else 0.0,
             "nonzeros": float(fit.uses.sum()) / len(signals),
         }
+
+
+def _track_curvature(fit: Fit, error: float, memory: NamedArrays) -> None:
+    """Keep a running mean, per signal, of the curvature of the loss in each atom.
+
+    That is the sum of the squares of the atom's code entries. Its share of the squared error is
+    added, since the residuals are the noise in its gradient.
+    """
+    error_share = error / (fit.uses.sum() + 1e-9)
+    latest = _CODE_WEIGHT * fit.energy + _ERROR_WEIGHT * error_share * fit.uses
+    latest /= len(fit.residuals)
+    memory["scale"] = (memory.get("scale", latest) + latest) / 2
 
 
 def _energy(rows: Array) -> float:
