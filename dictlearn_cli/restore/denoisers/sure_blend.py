@@ -30,6 +30,7 @@ _STEP = 0.1
 _WINDOW, _TILE_EVIDENCE = 33, 30
 # z must be independent of y's noise, which in a simulation may well be drawn with a seed such as 0.
 _SEED = list(b"Monte Carlo SURE")
+_PERIOD = 256  # after which z repeats: several times the reach of the local sums
 
 
 @dataclass(frozen=True)
@@ -39,9 +40,7 @@ class SureBlend(Denoiser[Noise]):
     shares: list[float]  # each call appends the mean of its w
 
     def __call__(self, noisy: np.ndarray, noise: Noise) -> np.ndarray:
-        random = np.random.default_rng(_SEED)
-        draws = (random.standard_normal(noisy.shape[1:]) for _ in noisy)
-        probe = np.array([coloured(draw, noise.relative_powers) for draw in draws], np.float32)
+        probe = _probe(noisy.shape, noise)
         # Each gets an array of its own, since some denoisers write over their input.
         second = self.second(noisy.copy(), noise)
         difference = self.first(noisy.copy(), noise) - second
@@ -57,6 +56,15 @@ class SureBlend(Denoiser[Noise]):
         """Only the first may be a denoiser of volumes, so the second is fitted to one plane."""
         second = self.second.fitted(example[len(example) // 2, None], noise)
         return SureBlend(self.first.fitted(example, noise), second, self.shares)
+
+
+def _probe(shape: tuple[int, ...], noise: Noise) -> np.ndarray:
+    """z for a tile (N, H, W, C). It is tied to the picture, so overlapping tiles get the same."""
+    (count, *sides, channels), random = shape, np.random.default_rng(_SEED)
+    periods = (random.standard_normal((_PERIOD, _PERIOD, channels)) for _ in range(count))
+    spans = zip(noise.corner, sides, strict=True)
+    at = np.ix_(*((start + np.arange(side)) % _PERIOD for start, side in spans))
+    return np.array([coloured(one, noise.relative_powers)[at] for one in periods], np.float32)
 
 
 def _local_weights(gain: np.ndarray, evidence: np.ndarray) -> np.ndarray:
