@@ -36,6 +36,10 @@ class Chunk(NamedTuple):
     weights: Sequence[float] | None = None
 
     @property
+    def is_volume(self) -> bool:
+        return self.weights is None and len(self.planes) > 1
+
+    @property
     def corner(self) -> tuple[int, int]:
         """The row and column at which `region` begins."""
         rows, columns = self.region

@@ -15,6 +15,7 @@ from dictlearn_cli.compute.parallel import single_threaded_blas
 from dictlearn_cli.models.prior import Prior
 from dictlearn_cli.noise.estimate import UNSURE, NoiseEstimate
 from dictlearn_cli.restore import channels
+from dictlearn_cli.restore.deblurring.flux_balance import FluxBalance
 from dictlearn_cli.restore.deblurring.levels import GroupLevels, measure_levels
 from dictlearn_cli.restore.deblurring.overflow import spread_overflow
 from dictlearn_cli.restore.deblurring.splitting import deblur_pixels, margin_for
@@ -90,7 +91,9 @@ class Deblur:
         spread_overflow(out, given, unknown, self._white(image), psf)
         # The estimate's other warnings are about what only `denoise` can remove.
         warnings = tuple(warning for warning in noise.warnings if warning == UNSURE)
-        return Restored(out.reshape(pixels.values.shape), Report(noise, warnings=warnings))
+        flux = FluxBalance.of(given, out, unknown, psf, step.chunk.core)
+        report = Report(noise, flux=flux, warnings=warnings)
+        return Restored(out.reshape(pixels.values.shape), report)
 
     def _psf_for(self, image: Image, depth: int) -> np.ndarray:
         shape = (depth, *image.shape) if depth > 1 else image.shape

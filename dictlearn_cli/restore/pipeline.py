@@ -17,6 +17,7 @@ from dictlearn_cli.arrays.image import Image, Pixels
 from dictlearn_cli.arrays.tally import Tally
 from dictlearn_cli.compute.parallel import map_in_order, single_threaded_blas
 from dictlearn_cli.noise.estimate import NoiseEstimate
+from dictlearn_cli.restore.deblurring.flux_balance import FluxBalance
 from dictlearn_cli.restore.rounding import DITHERED, Rounding
 
 
@@ -42,6 +43,7 @@ class Report:
     # Its weight against the shipped denoiser, in each region or channel where they were weighed.
     dictionary_shares: tuple[float, ...] = ()
     tallies: tuple[Tally, ...] = ()  # of the codes of each dictionary that was scored
+    flux: FluxBalance | None = None  # of deblurring
     warnings: tuple[str, ...] = ()
 
     def __add__(self, other: "Report") -> "Report":
@@ -56,6 +58,7 @@ class Report:
             searched=self.searched + other.searched,
             dictionary_shares=self.dictionary_shares + other.dictionary_shares,
             tallies=tuple(map(Tally.plus, self.tallies, other.tallies)),
+            flux=self.flux + other.flux if self.flux and other.flux else self.flux,
             warnings=tuple(dict.fromkeys(self.warnings + other.warnings)),
         )
 

@@ -24,6 +24,7 @@ from dictlearn_cli.io.images.losses import name_as_lost
 from dictlearn_cli.io.images.masks import mask_layout
 from dictlearn_cli.io.images.output_files import OutputFiles
 from dictlearn_cli.io.images.output_layout import output_layout
+from dictlearn_cli.io.images.reading import check_size
 from dictlearn_cli.io.side_files import can_have_side_files, writing_side_files
 from dictlearn_cli.restore import pipeline
 from dictlearn_cli.restore.pipeline import Report, Restored, Restorer, Step
@@ -109,6 +110,8 @@ def restore_file(job: Job, shared: _Shared, threads: int) -> _Written | _Planned
     with _opened(job, task) as image:
         _refuse_early(job, image, task)
         plan = task.restorer.plan(image)
+        if depths := [len(chunk.planes) for chunk, _ in plan if chunk.is_volume]:
+            check_size(job.source, image.source.layout, task.reading.max_pixels, max(depths))
         if shared.split_from and len(_batches(plan, image)) >= shared.split_from:
             return _Planned(plan, record)
         rounding = _rounding(image, task)

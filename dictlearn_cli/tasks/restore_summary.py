@@ -50,6 +50,8 @@ def _fields(reports: list[Report]) -> dict[str, Any]:
     if searched := sum(report.searched for report in reports):
         dust = sum(report.dust for report in reports)
         fields |= {"dust_pixels": dust, "dust_share": dust / searched}
+    if fluxes := [report.flux for report in reports if report.flux]:
+        fields |= sum(fluxes[1:], fluxes[0]).describe()
     if not (planes := [_noise_of(report) for report in reports if report.noise]):
         return {"missing": sum(report.missing for report in reports)} | fields
     levels = zip(*(plane["sigma"] for plane in planes), strict=True)
@@ -84,6 +86,11 @@ def _words(fields: dict[str, Any]) -> str:
     if "missing" in fields:
         return f"{fields['missing']} pixels missing"
     words = f"{fields['model']} noise, sigma {', '.join(f'{at:.4g}' for at in fields['sigma'])}"
+    if "flux_ratio" in fields:
+        words += (
+            f"; flux x{fields['flux_ratio']:.3f}, as {fields['flux_left']:.1%} had left through "
+            f"the borders and {fields['flux_entered']:.1%} had come in"
+        )
     if len(fields["noise"]) > 1:
         words += "; neighbouring planes together" if fields["stack"] else "; each alone"
     return words

@@ -4,6 +4,7 @@ import nibabel
 import numpy as np
 import pytest
 import tifffile
+from astropy.io import fits
 from PIL import Image
 from scipy import ndimage
 
@@ -79,6 +80,20 @@ def test_a_huge_volume_goes_by_region(dictlearn, folder, soft, monkeypatch):
     line = "deblur", "a.npy", "--axes", "ZYX", "--psf", "gaussian:0.3,1,1", "--sigma", 2
     assert len(dictlearn(*line, "-o", "b.npy", "--json").records[0]["noise"]) == 1
     assert 0 < np.abs(np.load("b.npy") - whole).mean() < 0.5
+    refusal = dictlearn(*line, "-o", "c.npy", "--max-pixels", 5000, status=1).stderr
+    assert "2x12x288 pixels is past the limit" in refusal
+
+
+def test_the_flux_through_the_borders_is_reported(dictlearn, folder, rng):
+    scene = np.zeros((32, 36))
+    scene[10, 2], scene[22, 35] = 8e4, 4e4  # On the first column, and two beyond the last.
+    picture = ndimage.convolve(scene, PSF / PSF.sum(), mode="constant")[:, 2:-2]
+    np.save("a.npy", rng.normal(picture, 1)), np.save("psf.npy", PSF)
+    line = "deblur", "a.npy", "--psf", "psf.npy", "-o", "b.npy", "--sigma", 1, "--json"
+    [record] = dictlearn(*line).records
+    assert record["flux_ratio"] == pytest.approx(np.load("b.npy").sum() / picture.sum(), abs=0.002)
+    assert record["flux_left"] == pytest.approx(8e4 * 5 / 16 / picture.sum(), abs=0.03)
+    assert record["flux_entered"] == pytest.approx(4e4 / 16 / picture.sum(), abs=0.02)
 
 
 @pytest.mark.parametrize(
@@ -96,15 +111,18 @@ def test_a_star_that_outgrows_its_type_keeps_its_flux(dictlearn, folder, rng, dt
     assert light[19:22, 19:22].sum() > 0.85 * flux
 
 
-def test_a_scaled_nifti_gets_a_new_slope(dictlearn, folder, rng):
+def test_scaled_integers_get_a_new_slope(dictlearn, folder, rng):
     scene = np.full((32, 32), 20.0)
     scene[15:17, 15:17] = 1000
-    picture = rng.normal(ndimage.gaussian_filter(scene, 1.5), 1)[..., None]
+    picture = rng.normal(ndimage.gaussian_filter(scene, 1.5), 1)
     nibabel.save(nibabel.Nifti1Image(picture, np.eye(4), dtype="i2"), "a.nii")
-    dictlearn("deblur", "a.nii", "--psf", "gaussian:1.5", "-o", "b.nii.gz", "--sigma", 1)
-    result = nibabel.load("b.nii.gz")
-    assert result.get_data_dtype() == "i2"
-    assert result.get_fdata()[15:17, 15:17].mean() == pytest.approx(1000, rel=0.15)
+    hdu = fits.PrimaryHDU(picture)
+    hdu.scale("int16", "minmax"), hdu.writeto("a.fits")
+    dictlearn("deblur", "a.nii", "a.fits", "--psf", "gaussian:1.5", "-o", "out", "--sigma", 1)
+    assert nibabel.load("out/a.nii").get_data_dtype() == "i2"
+    assert fits.getheader("out/a.fits")["BITPIX"] == 16
+    for result in nibabel.load("out/a.nii").get_fdata(), fits.getdata("out/a.fits"):
+        assert result[15:17, 15:17].mean() == pytest.approx(1000, rel=0.15)
 
 
 def test_a_psf_is_taken_at_the_image_s_pixel_size(dictlearn, folder, soft):

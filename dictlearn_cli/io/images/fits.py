@@ -7,6 +7,7 @@ an output has all the input's HDUs. Images that differ are named by their HDU, a
 import gzip
 import math
 import re
+import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
@@ -24,7 +25,7 @@ from dictlearn_cli.io.images.arrays import ArrayFrames, choose_axes, in_array_or
 from dictlearn_cli.io.images.frames import Frame, FrameReader, Writing
 from dictlearn_cli.io.images.gzipped import is_gzipped, open_output
 from dictlearn_cli.io.images.layout import Layout, Region
-from dictlearn_cli.io.images.samples import keep_nodata_apart
+from dictlearn_cli.io.images.samples import in_bands, keep_nodata_apart
 from dictlearn_cli.io.images.scaling import Scaling
 from dictlearn_cli.io.stored_provenance import FITS_RECORD, fits_cards
 from dictlearn_cli.io.truncation import BLOCK_BYTES, FITS_BLOCK_BYTES, ends_with_an_hdu
@@ -197,6 +198,14 @@ def _write_image(
         axes = layout.frame_axes + layout.sample_axis * (layout.frame_shape[2] > 1) + "YX"
         layout = replace(layout, shape=tuple(map(layout.size, axes)), axes=axes)
         frames = _as_planes(frames, layout)
+    blocks: Iterator[np.ndarray] = in_array_order(layout, frames, scratch)
+    if np.dtype(layout.dtype).kind == "f" and np.dtype(scaling.stored).kind != "f":
+        # The slope depends on the range of all the values, so they wait in a file.
+        with tempfile.TemporaryFile(dir=scratch) as waiting:
+            waiting.writelines(block.data for block in blocks)
+            waiting.flush()
+            spooled = np.memmap(waiting, layout.dtype, "r")
+        scaling, blocks = scaling.holding(spooled), in_bands(spooled)
     header = _restructured(old or fits.Header(), scaling.stored, layout.shape, file.tell() == 0)
     if old is None and layout.shape[:-2] == (3,) and not colour:
         header["CTYPE3"] = "PLANE"
@@ -208,7 +217,7 @@ def _write_image(
     else:
         header["BLANK"] = blank
     file.write(_encoded(header, writing))
-    for values in in_array_order(layout, frames, scratch):
+    for values in blocks:
         if values.dtype.kind == "f" and layout.nodata is not None:
             values = np.where(values == layout.nodata, np.nan, values)
         stored = scaling.to_stored(values)

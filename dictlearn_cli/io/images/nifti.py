@@ -21,7 +21,8 @@ from dictlearn_cli.io.images.calibration import calibration_of, step_in
 from dictlearn_cli.io.images.frames import Frame, Writing, bands
 from dictlearn_cli.io.images.gzipped import is_gzipped, open_output
 from dictlearn_cli.io.images.layout import Layout, Region
-from dictlearn_cli.io.images.samples import BAND_SAMPLES, convert_samples
+from dictlearn_cli.io.images.samples import in_bands
+from dictlearn_cli.io.images.scaling import Scaling
 from dictlearn_cli.io.stored_provenance import MARK, provenance_line
 from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.files import ReadSettings
@@ -161,24 +162,14 @@ def _new_header(layout: Layout, writing: Writing) -> Any:
 
 
 def _write_scaled(file: IO[bytes], header: Any, values: np.ndarray) -> None:
-    """The header and the voxels. Values that outgrow the integers get a larger slope.
-
-    It grows by a power of two and the intercept stays, so that a background keeps its exact value.
-    """
-    dtype, (slope, intercept) = _sample_type(header), _scaling(header)
-    if dtype.kind != "f":
-        limits = np.array([np.iinfo(dtype).min, np.iinfo(dtype).max], float)
-        extremes = np.array([np.fmin.reduce(values), np.fmax.reduce(values)], float)
-        stored = np.sort(np.rint((extremes - intercept) / slope))
-        growth = np.max(stored[limits != 0] / limits[limits != 0])
-        if 1 < growth < np.inf:
-            slope *= 2 ** np.ceil(np.log2(growth))
-            header.set_slope_inter(slope, intercept)
+    """The header and the voxels, which are in the file's order."""
+    dtype = _sample_type(header)
+    scaling = Scaling(dtype.name, *_scaling(header)).holding(values)
+    header.set_slope_inter(scaling.slope, scaling.intercept)
     header.write_to(file)
     file.seek(header.get_data_offset())
-    for start in range(0, len(values), BAND_SAMPLES):
-        band = (values[None, start : start + BAND_SAMPLES] - np.float64(intercept)) / slope
-        file.write(convert_samples(band, dtype.name).astype(dtype).data)
+    for band in in_bands(values):
+        file.write(scaling.to_stored(band).astype(dtype).data)
 
 
 def _write_voxels(

@@ -1,5 +1,7 @@
 """Converting between sample types."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 # Rounding works on bands of about this many samples, so that it needs no copy of a large plane.
@@ -25,6 +27,11 @@ def convert_samples(pixels: np.ndarray, dtype: str, scale: float = 1.0) -> np.nd
         band[np.isnan(band)] = 0
         converted[start : start + rows] = band
     return converted
+
+
+def in_bands(values: np.ndarray) -> Iterator[np.ndarray]:
+    """A long flat array, in parts of the shape (1, n)."""
+    return (values[None, at : at + BAND_SAMPLES] for at in range(0, len(values), BAND_SAMPLES))
 
 
 def keep_nodata_apart(

@@ -1,5 +1,6 @@
 """Samples that a file stores as integers, and that stand for `slope * stored + intercept`."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +40,20 @@ class Scaling(NamedTuple):
         if (self.slope, self.intercept) == (1, 0):
             return stored
         return (stored * np.float64(self.slope) + self.intercept).astype(self.dtype)
+
+    def holding(self, values: np.ndarray) -> "Scaling":
+        """With a larger slope, if some values would be clipped, as a sharpened peak would.
+
+        It grows by a power of two and the intercept stays, so a background keeps its exact value.
+        """
+        if np.dtype(self.stored).kind == "f":
+            return self
+        extremes = np.array([np.fmin.reduce(values), np.fmax.reduce(values)], float)
+        stored = np.sort(np.rint((extremes - self.intercept) / self.slope))
+        growth = max(end / limit for end, limit in zip(stored, self.limits, strict=True) if limit)
+        if not 1 < growth < math.inf:
+            return self
+        return self._replace(slope=self.slope * 2 ** math.ceil(math.log2(growth)))
 
     def to_stored(self, values: np.ndarray) -> np.ndarray:
         """Rounded and clipped, if integers are stored."""

@@ -24,11 +24,9 @@ _SMOOTHING = 1.5
 _BLEND = 5
 # A source rises above its ground by this many times the ground's own range in the window, and by
 # this many times the geometric mean of all that rises there. Grass and print on paper do not.
-_OVER_RANGE, _OVER_TYPICAL = 2.0, 6.0
+_OVER_RANGE, _OVER_TYPICAL = 2.0, 9.0
 # Everything counts as rising by at least this many σ, about the noise that smoothing leaves.
 _NOISE_LEFT = 0.3
-# The floor is below the window's minimum by this share of the ground's range, for dark detail.
-_ROOM = 0.5
 
 
 def window_for(psf: np.ndarray) -> tuple[int, ...]:
@@ -55,7 +53,7 @@ def compress(
 def floor_near_sources(
     smooth: np.ndarray, deviation: np.ndarray, window: tuple[int, ...]
 ) -> np.ndarray:
-    """A lower bound on the scene, and −∞ far from any source.
+    """A lower bound on the scene: near a source the minimum in the window, and elsewhere −∞.
 
     `smooth` is the picture, `smoothed`, and `deviation` the σ of its noise before that.
     """
@@ -66,7 +64,7 @@ def floor_near_sources(
     noise = _NOISE_LEFT * deviation
     typical = np.exp(ndimage.uniform_filter(np.log(np.maximum(excess, noise)), window))
     is_source = excess > np.maximum(_OVER_RANGE * ground_range, _OVER_TYPICAL * typical)
-    floor = _blended(lowest - _ROOM * ground_range)
+    floor = _blended(lowest)
     return np.where(ndimage.maximum_filter(is_source, window), floor, -np.inf)
 
 
