@@ -18,7 +18,7 @@ from dictlearn_cli.io.images.losses import IMAGEJ_KEYS
 PLAIN_KEYS = (
     *("bilevel", "boolean", "calibration", "channel_names", "colour", "dpi", "dropped"),
     *("durations", "guessed_axes", "icc", "levels", "loop", "lossy", "nodata", "premultiplied"),
-    *("heif", "quantisation", "white"),
+    *("heif", "quantisation", "shown_inverted", "white"),
 )
 PNG_CHUNKS = ("gAMA", "cHRM", "sRGB", "cICP", "pHYs")
 # In Pillow's spelling. TIFF has the first six among its own tags.

@@ -49,7 +49,9 @@ class DicomFrames(FrameReader):
         count = int(dataset.get("NumberOfFrames") or 1)
         sizes = {_stack_axis(dataset): count} if count > 1 else {}
         sizes |= {"Y": dataset.Rows, "X": dataset.Columns}
-        metadata = _calibration(dataset) | {"dicom": True}
+        metadata = _calibration(dataset) | {"dicom": {"suffix": path.suffix}}
+        if dataset.PhotometricInterpretation == "MONOCHROME1":
+            metadata["shown_inverted"] = True
         if self._palette:
             dtype = apply_color_lut(np.zeros(1, np.uint8), dataset).dtype
         else:

@@ -154,6 +154,8 @@ def new_header(
     dataset.SOPInstanceUID = dataset.SeriesInstanceUID = dataset.StudyInstanceUID
     dataset.Rows, dataset.Columns = layout.height, layout.width
     _set_samples(dataset, scaling.stored, colour)
+    if layout.metadata.get("shown_inverted"):
+        dataset.PhotometricInterpretation = "MONOCHROME1"
     if layout.frame_count > 1:
         dataset.NumberOfFrames = layout.frame_count
     if (scaling.slope, scaling.intercept) != (1, 0):

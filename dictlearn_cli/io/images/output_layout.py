@@ -30,7 +30,9 @@ def output_layout(path: Path | str, layout: Layout, settings: WriteSettings) -> 
         raise SettingsError(
             f"{path}: an output is a whole file; name it as {as_own_file(str(path))}"
         )
-    if is_only_read(path) or (format_of_name(path) is None and suffix[1:].isalpha()):
+    # A DICOM file may have any suffix, and its output may have the same.
+    unknown = not format_of_name(path) and suffix != layout.metadata.get("dicom", {}).get("suffix")
+    if is_only_read(path) or (unknown and suffix[1:].isalpha()):
         raise SettingsError(
             f"{path}: {suffix} is not an image format that can be written; "
             f"use {listed_formats('or', as_suffixes=True)}"

@@ -33,7 +33,7 @@ def save(path, dataset):
 
 
 def test_slices_without_a_suffix_become_one_new_series_of_the_study(dictlearn, folder, noise):
-    for name, series in ("IM1", "1.2.3.4"), ("1.2.840.2", "1.2.3.4"), ("other.dcm", "1.2.3.5"):
+    for name, series in ("IM1", "1.2.3.4"), ("1.2.840.2", "1.2.3.4"), ("other.img", "1.2.3.5"):
         dataset = scan(noise((9, 11), "uint16") >> 4, 12, SeriesInstanceUID=series)
         dataset.update({"LargestImagePixelValue": 7, "IconImageSequence": [Dataset()]})
         dataset["LargestImagePixelValue"].VR = "US"
@@ -42,9 +42,9 @@ def test_slices_without_a_suffix_become_one_new_series_of_the_study(dictlearn, f
     save("in/report", scan(noise((9, 11)), SOPClassUID=uid.BasicTextSRStorage))
     for output, sigma in ("a", 300), ("again", 300), ("b", 200):
         assert not dictlearn("degrade", "in", "-o", output, "--sigma", sigma).stderr
-    assert sorted(path.name for path in Path("a").iterdir()) == ["1.2.840.2", "IM1", "other.dcm"]
+    assert sorted(path.name for path in Path("a").iterdir()) == ["1.2.840.2", "IM1", "other.img"]
     assert Path("a/IM1").read_bytes() == Path("again/IM1").read_bytes()
-    names = "in/IM1", "a/IM1", "a/1.2.840.2", "a/other.dcm", "b/IM1"
+    names = "in/IM1", "a/IM1", "a/1.2.840.2", "a/other.img", "b/IM1"
     old, new, neighbour, *others = every = list(map(pydicom.dcmread, names))
     assert {one.StudyInstanceUID for one in every} == {"1.2.3"}
     assert len({one.SOPInstanceUID for one in every}) == 5 and new.SOPInstanceUID.is_valid
@@ -120,12 +120,16 @@ def test_samples_that_come_with_pydicom(dictlearn, folder, name):
 
 
 def test_codes_and_what_is_made_of_them_name_no_patient(dictlearn, folder, noise):
-    save("a.dcm", scan(noise((16, 16), "uint16"), RescaleSlope=0.5, RescaleIntercept=0))
+    save(
+        "a.dcm",
+        scan(noise((16, 16), "uint16"), RescaleSlope=0.5, PhotometricInterpretation="MONOCHROME1"),
+    )
     dictlearn("encode", "a.dcm", "-d", "dct", "-o", "codes.h5")
     dictlearn("reconstruct", "codes.h5", "-o", "b.dcm")
     for name in ("codes.h5", "b.dcm"):
         assert not any(word in Path(name).read_bytes() for word in (b"Doe", b"Elsewh", b"1.2.3.4"))
-    assert pydicom.dcmread("b.dcm").PatientName == ""
+    rebuilt = pydicom.dcmread("b.dcm")
+    assert rebuilt.PatientName == "" and rebuilt.PhotometricInterpretation == "MONOCHROME1"
 
 
 def test_floats_are_spread_over_16_bits(folder, noise):
