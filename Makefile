@@ -23,7 +23,7 @@ $(VENV)/installed-%: $(VENV)/installed
 demo: $(VENV)/installed
 	$(BIN)/dictlearn train --penalty l1 sample_data/images/ -o demo/dictionary.h5
 	$(BIN)/dictlearn show-atoms demo/dictionary.h5 -o demo/atoms.png
-	$(BIN)/dictlearn encode sample_data/images/astronaut.png -d demo/dictionary.h5 --refit -o demo/codes.h5
+	$(BIN)/dictlearn encode sample_data/images/astronaut.png -d demo/dictionary.h5 -o demo/codes.h5
 	$(BIN)/dictlearn reconstruct demo/codes.h5 -o demo/reconstruction.png
 
 test: $(VENV)/installed-test
@@ -48,6 +48,7 @@ bench: $(VENV)/installed-test
 	$(BIN)/python -m benchmarks.deblurring $(GREY)
 	$(BIN)/python -m benchmarks.coding $(IMAGES)
 	$(BIN)/python -m benchmarks.training $(IMAGES)
+	$(BIN)/python -m benchmarks.updating $(GREY)
 	$(BIN)/python -m benchmarks.recovery
 	$(BIN)/python -m benchmarks.digits
 	$(BIN)/python -m benchmarks.pipelines $(IMAGES)

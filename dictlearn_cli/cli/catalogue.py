@@ -28,7 +28,7 @@ FIRST_FLAGS = {
     "inpaint": ("grow", "find"),
     "deblur": ("psf", "sigma"),
     "extract-patches": ("patch-size", "max-patches"),
-    "train": ("atoms", "patch-size", "penalty", "lambda", "sparsity", "resume"),
+    "train": ("atoms", "patch-size", "penalty", "lambda", "sparsity", "update", "resume"),
     "tune": ("noisy", "steps", "resume"),
     "encode": ("lambda", "sparsity", "stride"),
     "score": ("lambda", "stride", "smooth"),

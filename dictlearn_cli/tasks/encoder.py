@@ -18,7 +18,7 @@ from dictlearn_cli.io.formats import IMAGE_FORMATS
 from dictlearn_cli.io.streams import input_name, is_standard_stream
 from dictlearn_cli.settings.encoding import EncodingPlan
 from dictlearn_cli.settings.errors import InputError
-from dictlearn_cli.settings.patches import size_text
+from dictlearn_cli.settings.patches import is_one_pixel, size_text
 from dictlearn_cli.tasks.patches import Extraction, ImagePatches, StoredPatches, open_patches
 
 Source = ImagePatches | StoredPatches
@@ -109,6 +109,11 @@ class Encoder:
             raise InputError(
                 f"{name}: the dictionary has {dictionary.describe()}; give --vectors for a matrix "
                 "of such rows, or --patch-size for patches or whole pictures of as many values"
+            )
+        if is_one_pixel(dictionary.patch_size) and source.channels != dictionary.channels:
+            raise InputError(
+                f"{name}: its pixels do not have the {dictionary.channels} channels of the "
+                "dictionary's spectra; use one that fits, or say where they are with --axes"
             )
         size, shape, strides = source.size, source.grid.shape, source.grid.strides
         require_full_cover(size, strides)
