@@ -12,6 +12,7 @@ estimates can so only err upward, and where the scene changes everywhere the low
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -42,6 +43,14 @@ _COSINES = cosine_basis(BLOCK)
 # Differences with under this share of the pictures' σ in all bands are of planes that share their
 # noise, as repeated frames do. A round guess.
 _MIN_SHARE = 0.6
+# Under this share, 15% of the variance is a fixed pattern, which any other plane would confirm.
+_MIN_OWN_SHARE = 0.92
+
+
+class Measured(NamedTuple):
+    noise: Noise | None = None  # None if the estimate from single planes is the better
+    # Whether aligned planes differ by little but their noise, and each has noise of its own.
+    is_still: bool = False
 
 
 def measured_noise(
@@ -51,18 +60,18 @@ def measured_noise(
     guess: Noise,
     settings: DenoiseSettings,
     raw: bool = False,
-) -> Noise | None:
-    """The noise of `runs` (n, 3, H, W, C); None if the `guess` from single planes is the better.
+) -> Measured:
+    """The noise of `runs` (n, 3, H, W, C), for which single planes gave the `guess`.
 
     The scene moves by `shifts` (n, 2, 2) from plane to plane. `raw` is as in `estimate_group`.
     """
     channels, aligned = runs.shape[-1], _aligned(runs, shifts)
     if min(aligned.shape[1:3]) < CELL:
-        return None
+        return Measured()
     sample = Sample.of(aligned, _aligned(invalid, shifts))
     middle, blocks = sample.channels(list(range(channels, 2 * channels))), sample.blocks().blocks
     if len(blocks) < _MIN_BLOCKS or not middle.scale.all():
-        return None
+        return Measured()
     # The three planes as (3, C, 64, n), all in the units of the middle one.
     typical, scale = (one.reshape(RUN, -1, 1, 1) for one in (sample.typical, sample.scale))
     pixels = blocks.pixels.reshape(RUN, channels, *blocks.pixels.shape[1:]) * (scale / scale[1])
@@ -83,9 +92,10 @@ def measured_noise(
     noise = fit_model(middle, mean[chosen], powers, spectrum, settings, raw)
     ratios = _band_levels(noise, middle, mean) / _band_levels(guess, middle, mean)
     if ratios.max() < _MIN_SHARE or (ratios[0] > 1 and not is_still):
-        return None
+        return Measured()
     # What the differences lack in every band is the sensor's fixed pattern, which is noise too.
-    return replace(noise.scaled(max(1 / ratios.max(), 1)), frame=guess.frame)
+    noise = replace(noise.scaled(max(1 / ratios.max(), 1)), frame=guess.frame)
+    return Measured(noise, bool(is_still and ratios.max() > _MIN_OWN_SHARE))
 
 
 def _aligned(runs: np.ndarray, shifts: np.ndarray) -> np.ndarray:

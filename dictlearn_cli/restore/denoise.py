@@ -1,7 +1,7 @@
 """Denoising a whole image: which planes go together, and which share one estimate of the noise."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -65,6 +65,8 @@ class Denoise:
             denoiser = compose(self.prior, effort, chunk, ready.noise, settings, hot, shares)
             # Masked pixels are interpolated. Those that are put back afterwards are not mended.
             out = denoiser(masked(*ready.pixels[:2]))
+        for blend in stack.blends if stack else ():
+            blend.apply(out, ready.pixels)
         if invalid is not None:
             np.copyto(out, pixels.values, where=invalid)
         if stack and settings.mending == "keep":
@@ -100,6 +102,8 @@ class Denoise:
             from dictlearn_cli.restore.stacks.estimate import estimate_stack
 
             if estimate := estimate_stack(image, stack, self.settings, self.prior):
+                trial = partial(replace(self, device="cpu").apply, image=image, threads=1)
+                estimate = estimate.checked(image, self.settings, trial)
                 chunks = windows(stack, math.prod(image.shape), estimate.outer_is_closer)
                 return [Step(chunk, estimate) for chunk in chunks]
         steps, noise = [], None

@@ -11,7 +11,7 @@ SHAPE = 4, 3, 96, 96, 1
 
 def measured(runs, guess, shift=0):
     guess, shifts = Noise.white(np.array([guess]), np.zeros(1)), np.tile([0, shift], (4, 2, 1))
-    return measured_noise(runs, np.isnan(runs), shifts, guess, DenoiseSettings())
+    return measured_noise(runs, np.isnan(runs), shifts, guess, DenoiseSettings()).noise
 
 
 def test_the_spectrum_is_measured_under_any_still_texture(rng):

@@ -1,11 +1,12 @@
 """Denoising a window of a stack: cut it into scenes, and register and denoise each.
 
-A scene is a run of planes that show the same thing, with independent noise of one level. Its
-denoiser is VideoNLBayes(TemporalPCA(prior)). A plane between two cuts is denoised as a picture.
+A scene is a run of planes that show the same thing, with independent noise of one level. It is
+denoised by temporal PCA, which video NL-Bayes refines. A plane between two cuts is a picture.
 """
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,8 +15,8 @@ from dictlearn_cli.noise.model import Noise
 from dictlearn_cli.noise.spectrum import BLOCK
 from dictlearn_cli.restore.denoisers.base import ApplyPrior, Denoiser
 from dictlearn_cli.restore.denoisers.low_counts import may_be_low
-from dictlearn_cli.restore.denoisers.temporal_pca import Basis, TemporalPCA, best_basis
-from dictlearn_cli.restore.denoisers.video_nl_bayes import VideoNLBayes
+from dictlearn_cli.restore.denoisers.temporal_pca import Basis, best_basis, temporal_pca
+from dictlearn_cli.restore.denoisers.video_nl_bayes import refine
 from dictlearn_cli.restore.stacks.debiasing import refit_events, refit_spots
 from dictlearn_cli.restore.stacks.levels import Levels
 from dictlearn_cli.restore.stacks.motion import Motion
@@ -40,27 +41,27 @@ class Scenes(Denoiser[Noise]):
     def __call__(self, noisy: np.ndarray, noise: Noise) -> np.ndarray:
         if len(noisy) == 1 or min(noisy.shape[1:3]) < BLOCK:
             return np.concatenate([self.picture(plane[None], noise) for plane in noisy])
-        powers = noise.relative_powers[0]
-        levels = Levels(noisy[..., 0] * (self.strength or 1), powers)
-        motion = Motion(noisy[..., 0], powers)
-        unrelated = np.array([not link.related for link in motion.links])
-        spans = list(pairwise([0, *np.flatnonzero(unrelated | levels.breaks()) + 1, len(noisy)]))
-        paths = [motion.path(*span) for span in spans]
-        del motion  # It is as large as the planes.
-        for (start, stop), path in zip(spans, paths, strict=True):
-            temporal, fixed = (1.0, 0.0) if noise.is_correlated else levels.variances(start, stop)
-            variance = temporal + fixed if self.strength else 1.0
-            if self.strength and variance > 1:
-                planes = noisy[start:stop, ..., 0]
-                variance = min(variance, levels.upper_bound(start, stop, planes, self.strength))
+        prior, effort = self.picture.prior, self.picture.effort
+        for span, path, level, fixed in _scenes(noisy[..., 0], noise, self.strength):
+            if len(path) == 1:
+                noisy[span] = self.picture(noisy[span] / level, noise) * level
+                continue
             # The denoisers of a scene are quickest with its channels first in memory.
-            scene = np.moveaxis(np.ascontiguousarray(np.moveaxis(noisy[start:stop], 3, 0)), 0, 3)
-            scene /= variance**0.5
-            if len(scene) == 1:
-                scene = self.picture(scene, noise)
-            else:
-                scene = self._denoise_scene(scene, noise, path, fixed / (temporal + fixed))
-            np.multiply(scene, variance**0.5, out=noisy[start:stop])
+            planes = np.ascontiguousarray(np.moveaxis(noisy[span], 3, 0))
+            planes /= level
+            planes -= (means := planes.mean(axis=(2, 3), keepdims=True))
+            still, basis = _stillest(planes, path, noise.relative_powers[0], fixed)
+            estimate = temporal_pca(still, noise, basis, (prior, self.faint_prior or prior), effort)
+            if effort.quality != "draft":
+                refine(estimate, still, noise, path * (still is planes), effort)
+            if still is not planes:
+                del still
+                estimate = shifted(estimate, path)[..., : planes.shape[2], : planes.shape[3]]
+            for channel, its_noisy in zip(estimate, planes, strict=True):
+                refit_events(channel, its_noisy)
+                refit_spots(channel, its_noisy)
+            estimate += means - estimate.mean(axis=(2, 3), keepdims=True)
+            np.multiply(np.moveaxis(estimate, 0, 3), level, out=noisy[span])
         return noisy
 
     def fitted(self, example: np.ndarray, noise: Noise) -> "Scenes":
@@ -72,41 +73,39 @@ class Scenes(Denoiser[Noise]):
         draft = ApplyPrior(self.picture.prior, replace(effort, quality="draft"))
         return Scenes(picture, strength, draft.fitted(example, noise).prior)
 
-    def _denoise_scene(
-        self, noisy: np.ndarray, noise: Noise, path: np.ndarray, fixed: float
-    ) -> np.ndarray:
-        """`path` (N, 2) is its offset in each plane; `fixed` is the fixed-pattern noise's share."""
-        planes, powers = np.moveaxis(noisy, 3, 0), noise.relative_powers[0]
-        means, (height, width) = planes.mean(axis=(2, 3), keepdims=True), planes.shape[2:]
-        planes -= means
-        basis, still = best_basis(planes[0], powers, fixed), None
-        if np.ptp(path, axis=0).max() > _MIN_DRIFT:
-            still = registered(planes, path)
-            its_basis = best_basis(still[0, :, :height, :width], powers)
-            basis, still = (its_basis, still) if _is_better(its_basis, basis) else (basis, None)
-        if still is None:
-            estimate = np.moveaxis(self._compose(basis, path)(noisy, noise), 3, 0)
-        else:
-            still = self._compose(basis, 0 * path)(np.moveaxis(still, 0, 3), noise)
-            estimate = shifted(np.moveaxis(still, 3, 0), path)[..., :height, :width]
-            del still
-        for channel, its_noisy in zip(estimate, planes, strict=True):
-            refit_events(channel, its_noisy)
-            refit_spots(channel, its_noisy)
-        estimate += means - estimate.mean(axis=(2, 3), keepdims=True)
-        return np.moveaxis(estimate, 0, 3)
 
-    def _compose(self, basis: Basis, path: np.ndarray) -> Denoiser[Noise]:
-        effort, is_best = self.picture.effort, self.picture.effort.quality == "best"
-        # At `best` the self-ensemble is that of the whole pilot, not that of each component.
-        inner = ApplyPrior(
-            self.picture.prior, replace(effort, quality="fast") if is_best else effort
-        )
-        for_faint = replace(inner, prior=self.faint_prior or inner.prior)
-        pilot = TemporalPCA(inner, for_faint, basis, self_ensemble=is_best)
-        if effort.quality == "draft":
-            return pilot
-        return VideoNLBayes(pilot, np.rint(path).astype(int), effort)
+class _Scene(NamedTuple):
+    span: slice  # its planes in the window
+    path: np.ndarray  # (N, 2): its offset in each
+    level: float  # σ of its noise
+    fixed: float  # the share of that variance which is the same in every plane
+
+
+def _scenes(planes: np.ndarray, noise: Noise, strength: float | None) -> list[_Scene]:
+    """Those of a window (N, H, W). With no `strength`, the level of each is one."""
+    powers, scenes = noise.relative_powers[0], []
+    levels, motion = Levels(planes * (strength or 1), powers), Motion(planes, powers)
+    cuts = np.array([not link.related for link in motion.links]) | levels.breaks()
+    for start, stop in pairwise([0, *np.flatnonzero(cuts) + 1, len(planes)]):
+        temporal, fixed = (1.0, 0.0) if noise.is_correlated else levels.variances(start, stop)
+        variance = temporal + fixed if strength else 1.0
+        if strength and variance > 1:
+            variance = min(variance, levels.upper_bound(start, stop, planes[start:stop], strength))
+        path, share = motion.path(start, stop), fixed / (temporal + fixed)
+        scenes.append(_Scene(slice(start, stop), path, float(variance**0.5), share))
+    return scenes
+
+
+def _stillest(
+    planes: np.ndarray, path: np.ndarray, powers: np.ndarray, fixed: float
+) -> tuple[np.ndarray, Basis]:
+    """`planes` (C, N, H, W) themselves, or registered if that gains; and their best basis."""
+    basis, (height, width) = best_basis(planes[0], powers, fixed), planes.shape[2:]
+    if np.ptp(path, axis=0).max() > _MIN_DRIFT:
+        still = registered(planes, path)
+        if _is_better(its_basis := best_basis(still[0, :, :height, :width], powers), basis):
+            return still, its_basis
+    return planes, basis
 
 
 def _is_better(basis: Basis, other: Basis) -> bool:

@@ -13,16 +13,18 @@ Where most components hold only noise, their directions are chance, and would sp
 one plane thinly over all. The subspace that they span is then denoised plane by plane.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from itertools import pairwise
+from operator import call
 from typing import NamedTuple
 
 import numpy as np
 
-from dictlearn_cli.compute.parallel import run_all
+from dictlearn_cli.compute.parallel import map_in_order
+from dictlearn_cli.models.prior import Effort, Prior
 from dictlearn_cli.noise.model import Noise
 from dictlearn_cli.noise.spectrum import BLOCK
-from dictlearn_cli.restore.denoisers.base import ApplyPrior, Denoiser
 from dictlearn_cli.restore.stacks.debiasing import keep_events
 from dictlearn_cli.restore.stacks.levels import FREQUENCIES, whitened_blocks
 
@@ -62,38 +64,32 @@ class Basis(NamedTuple):
     empty: np.ndarray  # (M,): those that hold no more than an event here and there
 
 
-@dataclass(frozen=True)
-class TemporalPCA(Denoiser[Noise]):
-    """For planes of zero mean. It is quickest if their channels come first in memory."""
+def temporal_pca(
+    planes: np.ndarray, noise: Noise, basis: Basis, priors: tuple[Prior, Prior], effort: Effort
+) -> np.ndarray:
+    """X̂ for `planes` (C, N, H, W) of zero mean. The second prior is for the faint components.
 
-    inner: ApplyPrior
-    for_faint: ApplyPrior
-    basis: Basis
-    self_ensemble: bool = False  # whether to average with the result for the planes upside down
-
-    def __call__(self, noisy: np.ndarray, noise: Noise) -> np.ndarray:
-        estimate = self._one_view(noisy, noise, step=1)
-        if self.self_ensemble:
-            estimate += self._one_view(noisy, noise, step=-1)
-            estimate /= 2
-        return estimate
-
-    def _one_view(self, noisy: np.ndarray, noise: Noise, step: int) -> np.ndarray:
-        basis, (count, height, width, channels) = self.basis, noisy.shape
-        images = basis.analysis @ np.moveaxis(noisy, 3, 0).reshape(channels, count, -1)
-        components = np.moveaxis(images.reshape(channels, -1, height, width), 0, 3)
-        threads = self.inner.effort.threads
-        effort = replace(self.inner.effort, threads=max(threads // len(components), 1))
-
-        def denoise(number: int) -> None:
-            denoiser = replace(self.for_faint if basis.faint[number] else self.inner, effort=effort)
-            image = components[number, None, ::step, ::step]
-            image[:] = denoiser(image, noise)
+    At the best quality, it is the mean of the results for the planes as they are and upside down.
+    That takes the place of each component's own self-ensemble.
+    """
+    channels, count, height, width = planes.shape
+    steps, quality = ((1, -1), "fast") if effort.quality == "best" else ((1,), effort.quality)
+    each = replace(effort, quality=quality, threads=max(effort.threads // len(basis.faint), 1))
+    estimate = np.zeros((channels, count, height * width), np.float32)
+    for step in steps:
+        images = basis.analysis @ planes.reshape(channels, count, -1)
+        components = np.moveaxis(images.reshape(channels, -1, height, width), 0, 3)[
+            :, ::step, ::step
+        ]
+        pairs = zip(basis.faint.tolist(), components, strict=True)
+        jobs = [partial(priors[is_faint].denoise, image, noise, each) for is_faint, image in pairs]
+        for number, denoised in enumerate(map_in_order(call, jobs, effort.threads)):
+            components[number] = denoised
             if basis.empty[number]:
-                keep_events(np.moveaxis(components[number], 2, 0))
-
-        run_all(denoise, range(len(components)), threads)
-        return np.moveaxis((basis.synthesis @ images).reshape(channels, *noisy.shape[:3]), 0, 3)
+                keep_events(np.moveaxis(components[number, ::step, ::step], 2, 0))
+        estimate += (basis.synthesis / len(steps)) @ images
+        del images, components, jobs, pairs  # before those of the next view are made
+    return estimate.reshape(planes.shape)
 
 
 def best_basis(planes: np.ndarray, powers: np.ndarray, fixed: float = 0) -> Basis:

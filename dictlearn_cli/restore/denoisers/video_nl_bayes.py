@@ -1,6 +1,6 @@
 """Refining the estimate of a scene in groups of similar patches that span space and time.
 
-The inner estimate p is the pilot of video NL-Bayes (Arias and Morel 2018), which gives an estimate
+An estimate p is the pilot of video NL-Bayes (Arias and Morel 2018), which gives an estimate
 g; `restore/stacks/ridge.py` has the filter. A group sees fewer planes than p does, so g is better
 only where detail moves:
 
@@ -9,13 +9,10 @@ only where detail moves:
 a is the local variance of p within a plane, times that of its change from plane to plane.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from dictlearn_cli.models.prior import Effort
 from dictlearn_cli.noise.model import Noise
-from dictlearn_cli.restore.denoisers.base import Denoiser
 from dictlearn_cli.restore.stacks.cells import by_pixel, cell_means, local_means
 from dictlearn_cli.restore.stacks.groups import Grouping, group_pass
 
@@ -36,31 +33,25 @@ _EQUAL_SHARES, _SPAN = 0.001, 5
 _MIN_SHARE = 0.1
 
 
-@dataclass(frozen=True)
-class VideoNLBayes(Denoiser[Noise]):
-    inner: Denoiser[Noise]
-    path: np.ndarray  # (N, 2): the scene's offset in each plane, which the search follows
-    effort: Effort
+def refine(
+    pilot: np.ndarray, noisy: np.ndarray, noise: Noise, path: np.ndarray, effort: Effort
+) -> None:
+    """Change `pilot` (C, N, H, W) in place. The search follows the scene's `path` (N, 2)."""
+    share, variances = _share(pilot[0]), noise.relative_powers.mean(axis=1)
+    offsets, wanted = np.rint(path).astype(int), share > _MIN_SHARE
 
-    def __call__(self, noisy: np.ndarray, noise: Noise) -> np.ndarray:
-        estimate = self.inner(noisy, noise)
-        pilot, planar = np.moveaxis(estimate, 3, 0), np.moveaxis(noisy, 3, 0)
-        share, variances = _share(pilot[0]), noise.relative_powers.mean(axis=1)
+    def filtered(guide: np.ndarray, grouping: Grouping) -> np.ndarray:
+        return group_pass(noisy, guide, variances, offsets, grouping, effort.threads, wanted)
 
-        def refine(guide: np.ndarray, grouping: Grouping) -> np.ndarray:
-            wanted, threads = share > _MIN_SHARE, self.effort.threads
-            return group_pass(planar, guide, variances, self.path, grouping, threads, wanted)
-
-        guide = refine(pilot, _PAIRS) if self.effort.quality == "best" else pilot
-        passes = _PASSES[self.effort.quality]
-        for number, grouping in enumerate(passes):
-            refined = refine(guide, grouping)
-            refined *= by_pixel(share / len(passes), pilot.shape)
-            if number == 0:  # Only now, since the pilot may have been the guide.
-                pilot *= by_pixel(1 - share, pilot.shape)
-            pilot += refined
-            del refined  # before the next is made
-        return estimate
+    guide = filtered(pilot, _PAIRS) if effort.quality == "best" else pilot
+    passes = _PASSES[effort.quality]
+    for number, grouping in enumerate(passes):
+        refined = filtered(guide, grouping)
+        refined *= by_pixel(share / len(passes), pilot.shape)
+        if number == 0:  # Only now, since the pilot may have been the guide.
+            pilot *= by_pixel(1 - share, pilot.shape)
+        pilot += refined
+        del refined  # before the next is made
 
 
 def _share(pilot: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """What is estimated once for a whole stack: its noise, its fixed defects, and its steadier axis."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -16,8 +17,16 @@ from dictlearn_cli.noise.differences import RUN, measured_noise
 from dictlearn_cli.noise.estimate import UNSURE, ChannelGroup, NoiseEstimate
 from dictlearn_cli.noise.model import Noise
 from dictlearn_cli.restore.channels import as_floats, estimate_noise_for
+from dictlearn_cli.restore.pipeline import Restored, Step
 from dictlearn_cli.restore.repairs import removes_stripes, repaired
-from dictlearn_cli.restore.stacks.motion import links
+from dictlearn_cli.restore.stacks.held_out import (
+    MAX_PLANES,
+    MIN_PLANES,
+    Blend,
+    better_blends,
+    central_square,
+)
+from dictlearn_cli.restore.stacks.motion import Motion, links
 from dictlearn_cli.restore.stripes import destriped
 from dictlearn_cli.settings.restoration import DenoiseSettings
 
@@ -36,10 +45,42 @@ _MIN_PLANES_FOR_DEFECTS = 3
 @dataclass(frozen=True)
 class StackEstimate:
     noise: NoiseEstimate
-    outer_is_closer: bool  # whether planes differ no more along the outer axis than the inner
-    hot: tuple[np.ndarray, ...]  # the rows, columns and channels of pixels that are always hot
-    stripes: np.ndarray | None  # (H, W, C): the offsets that every plane has
-    stripe_level: float  # their RMS
+    outer_is_closer: bool = (
+        False  # whether planes differ no more along the outer axis than the inner
+    )
+    # The rows, columns and channels of the pixels that are always hot.
+    hot: tuple[np.ndarray, ...] = (np.zeros(0, int),) * 3
+    stripes: np.ndarray | None = None  # (H, W, C): the offsets that every plane has
+    stripe_level: float = 0  # their RMS
+    # The channels that held-out planes can check, the planes to do that in, and its result.
+    still: tuple[int, ...] = ()
+    trial: tuple[int, ...] = ()
+    blends: tuple[Blend, ...] = ()
+
+    def read(self, image: Image, planes: Sequence[int], settings: DenoiseSettings) -> Pixels:
+        """Whole planes, without their defects."""
+        pixels = self.without_fixed_defects(image.read(Chunk(planes)))
+        return repaired(pixels, settings, lambda _: self.noise).pixels
+
+    def checked(
+        self, image: Image, settings: DenoiseSettings, denoised: Callable[[Pixels, Step], Restored]
+    ) -> "StackEstimate":
+        """With a blend for each still channel in which held-out planes show a blur to be better."""
+        if not self.still or settings.strength != 1 or settings.adapt:
+            return self
+        whole, region = self.read(image, self.trial, settings), central_square(image.shape)
+        values, gaps = whole.values[:, *region], whole.unknown[:, *region]
+        at, noise = next(group for group in self.noise.groups if self.still[0] in group.channels)
+        assert noise is not None
+        planes = _centres(values[..., at], gaps[..., at], noise.at(Chunk([], region).corner))
+        path = Motion(planes, noise.relative_powers[0]).path(0, len(planes))
+
+        def as_window(pixels: Pixels) -> np.ndarray:
+            chunk = Chunk(range(len(pixels.values)), region, weights=[1] * len(pixels.values))
+            return denoised(pixels, Step(chunk, StackEstimate(self.noise))).values
+
+        blends = better_blends(Pixels(values, gaps), path, self.still, as_window)
+        return replace(self, blends=tuple(blends))
 
     def without_fixed_defects(self, pixels: Pixels) -> Pixels:
         """Whole planes with the stripes subtracted, and the hot pixels marked as invalid."""
@@ -83,12 +124,15 @@ def estimate_stack(
     hot = _always_hot(sample, noise, settings.mending)
     del sample
     found = StackEstimate(noise, outer_is_closer, hot, stripes, stripe_level)
-    runs = _runs(stack.T if outer.change < inner.change else stack, RUN, most // RUN)
+    lines = stack.T if outer.change < inner.change else stack
+    runs = _runs(lines, RUN, most // RUN)
     if not runs or settings.sigma is not None or prior.noise_met is not None:
         return found
-    sample = found.without_fixed_defects(image.read(Chunk(np.ravel(runs).tolist())))
-    sample = repaired(sample, settings, lambda _: noise).pixels
-    return replace(found, noise=_measured(sample, noise, settings))
+    noise, still = _measured(found.read(image, np.ravel(runs).tolist(), settings), noise, settings)
+    length, line = min(lines.shape[1], most, MAX_PLANES), lines[len(lines) // 2]
+    trial = line[(len(line) - length) // 2 :][:length].tolist()
+    still = still if length >= MIN_PLANES and not noise.bayer else ()
+    return replace(found, noise=noise, still=still, trial=tuple(trial))
 
 
 def _fixed_stripes(
@@ -117,21 +161,26 @@ def _runs(lines: np.ndarray, length: int, most: int) -> list[list[int]]:
     return _evenly_spaced(sliding_window_view(lines, length, axis=1).reshape(-1, length), most)
 
 
-def _measured(runs: Pixels, guess: NoiseEstimate, settings: DenoiseSettings) -> NoiseEstimate:
-    """The `guess` from single planes, with the noise of each group measured in differences."""
+def _measured(
+    runs: Pixels, guess: NoiseEstimate, settings: DenoiseSettings
+) -> tuple[NoiseEstimate, tuple[int, ...]]:
+    """The `guess` from single planes, measured again in differences; and the still channels."""
     values, gaps = (one.reshape(-1, RUN, *one.shape[1:]) for one in _sites(runs, guess))
-    groups, is_sure = [], True
+    groups, still, is_sure = [], list[int](), True
     for at, noise in guess.groups:
         measured = None
         if noise:
             its_runs = values[..., at], gaps[..., at]
             each = (_centres(*run, noise) for run in zip(*its_runs, strict=True))
             shifts = [[link.shift for link in links(one, noise.relative_powers[0])] for one in each]
-            measured = measured_noise(*its_runs, np.array(shifts), noise, settings, guess.bayer)
+            measured, is_still = measured_noise(
+                *its_runs, np.array(shifts), noise, settings, guess.bayer
+            )
+            still += at * is_still
             is_sure &= bool(measured)
         groups.append(ChannelGroup(at, measured or noise))
     warnings = tuple(one for one in guess.warnings if not (is_sure and one == UNSURE))
-    return replace(guess, groups=tuple(groups), warnings=warnings)
+    return replace(guess, groups=tuple(groups), warnings=warnings), tuple(still)
 
 
 def _sites(pixels: Pixels, estimate: NoiseEstimate) -> tuple[np.ndarray, np.ndarray]:

@@ -128,7 +128,7 @@ def test_a_moving_scene_at_a_tenth_of_a_photon_is_near_the_best_blur(scene, rng)
     noisy = rng.poisson(clean).astype(float)
     widths = [(along, across, across) for along in (1, 2, 4) for across in (1.5, 2.5, 4)]
     best = min(np.std(ndimage.gaussian_filter(noisy, one) - clean) for one in widths)
-    assert np.std(denoise(noisy) - clean) < 1.2 * best
+    assert np.std(denoise(noisy) - clean) < 1.15 * best
 
 
 def test_no_seam_shows_between_windows(scene, rng):
@@ -160,3 +160,11 @@ def test_faint_fixed_defects_are_found_from_all_planes(scene, rng):
     striped = rng.normal(clean, 10) + rng.normal(0, 2, SIDE)
     left = (denoise(striped, sigma=10) - clean).mean(axis=(0, 1))
     assert np.diff(left).std() < 0.25 * 2 * 2**0.5
+
+
+def test_pulses_along_the_scan_line_are_not_taken_for_fibres(scene, rng):
+    photons = film(scene, 10) / 80
+    pulses = rng.gamma(2 * rng.poisson(photons), 0.5)
+    noisy, clean = (one + 0.25 * np.roll(one, 1, axis=2) for one in (pulses, photons))
+    blurs = (ndimage.gaussian_filter(noisy, (1, across, across)) for across in (1, 1.5, 2.5))
+    assert np.std(denoise(noisy) - clean) < 0.9 * min(np.std(blur - clean) for blur in blurs)
