@@ -36,8 +36,8 @@ GREY = dict(zip(NOISES, (14, 14, 12, 3, 9, 8, 6, 6, 7, 9, 4, 8), strict=True))
 COLOUR = dict(zip(NOISES, (16, 9, 6, 2, 4, 2, 1, 40, 4, 7, 4, 5), strict=True))
 # Fine grains and screens are what is most easily taken for noise, so more of them have none.
 CLEAN_LOOKALIKES = 0.3
-# The share of pictures with simple noise that have a few spots far brighter than the rest.
-BRIGHT_SPOTS = 0.12
+# The share of pictures with simple noise that have spots, as of stars, far brighter than the rest.
+BRIGHT_SPOTS = 0.2
 MOSAICS, SMALL = 0.2, 0.18
 NUISANCES = {"nothing": 50, "clipping": 20, "border": 7, "caption": 5, "nodata": 6}
 NUISANCES |= {"stripes": 6, "hot_pixels": 6}
@@ -48,10 +48,10 @@ def pick(weights: dict[str, int], rng: Rng) -> str:
 
 
 def bright_spots(side: int, rng: Rng) -> np.ndarray:
-    points, count = np.zeros((side, side, 1), np.float32), rng.integers(1, 12)
+    points, count = np.zeros((side, side, 1), np.float32), round(between(1, 150, rng))
     points[*rng.integers(side, size=(2, count))] = np.exp(rng.normal(0, 1, (count, 1)))
-    points = blurred(points, between(0.8, 3, rng))
-    return points / points.max() * between(300, 30_000, rng)
+    points = blurred(points, between(0.4, 2.5, rng))
+    return points / points.max() * between(200, 30_000, rng)
 
 
 def simulated(pictures: Pictures, rng: Rng) -> tuple[str, nuisances.Case]:

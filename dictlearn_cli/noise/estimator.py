@@ -142,7 +142,10 @@ def fit_model(
     unit = sample.scale.max()
     ratios = np.maximum(sample.scale / unit, RESOLUTION)[:, None]
     darks = [None if offset is None else (offset - middle) / unit for middle in typical]
-    channels = list(map(BlockPowers, (means - centre[:, None]) * ratios, powers * ratios**2, darks))
+    means, details = means - centre[:, None], np.maximum(blocks.pixels.var(axis=1) - powers, 0)
+    channels = list(
+        map(BlockPowers, means * ratios, powers * ratios**2, darks, details * ratios**2)
+    )
     fitters: list[Fitter] = [fit_constant]
     positions = None
     if gain or "poisson" in model:

@@ -66,6 +66,7 @@ class BlockPowers(NamedTuple):
     means: np.ndarray
     powers: np.ndarray
     dark: float | None = None  # the mean with no light, if that is known
+    detail: np.ndarray | float = 0  # (n,): the variance of the picture itself within each block
 
 
 Fitter = Callable[[BlockPowers], Fit]
@@ -86,7 +87,7 @@ class LineFitter:
     gain: float | None = None
 
     def __call__(self, measured: BlockPowers) -> Fit:
-        means, powers, dark = measured
+        means, powers, dark, _ = measured
         darkest = min(means.min() if dark is None else dark, 0)
         variances, least = powers, powers.min() / 2
         for _ in range(_ROUNDS):
@@ -113,6 +114,7 @@ def fit_speckle(measured: BlockPowers) -> Fit:
     """The variance `a + b t + c t²` at t above the darkest block; a constant unless c > 0."""
     above = measured.means - measured.means.min()
     terms, variances = above ** np.c_[:3], measured.powers
+    terms[2] += measured.detail  # The mean of t² over a block is more than the square of its mean.
     for _ in range(_ROUNDS):
         weighted = terms / variances
         a, b, c = np.linalg.lstsq(
