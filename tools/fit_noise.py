@@ -18,7 +18,7 @@ _RADIUS = np.hypot(*np.mgrid[:8, :8]).ravel()
 FREQUENCY_WEIGHTS = torch.tensor(np.r_[0.3, 1 / (1 + _RADIUS[1:])]).float()
 FREQUENCY_WEIGHTS /= FREQUENCY_WEIGHTS.sum()
 LOSS_WEIGHTS = {"block": 0.5, "group": 0.8, "whole": 0.4, "shape": 0.5, "bands": 0.7, "error": 0.05}
-LOSS_WEIGHTS |= {"clean": 0.1}
+LOSS_WEIGHTS |= {"clean": 0.2}
 Weights = dict[str, torch.Tensor]
 Examples = dict[str, np.ndarray]
 

@@ -66,10 +66,9 @@ def hot_pixels(case: Case, rng: Rng) -> Case:
 
 
 def stripes(case: Case, rng: Rng) -> Case:
-    """With no flags they stay, so they count as part of the picture."""
     shape = rng.permutation([len(case.clean), 1])
     offsets = np.std(case.noisy - case.clean) * rng.uniform(0.1, 0.6) * rng.normal(size=(*shape, 1))
-    return Case(case.clean + offsets, case.plain + offsets, case.noisy + offsets, case.spoiled)
+    return replace(case, noisy=case.noisy + offsets)
 
 
 def units(case: Case, rng: Rng) -> Case:

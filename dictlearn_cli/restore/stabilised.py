@@ -15,11 +15,13 @@ from dictlearn_cli.noise.defects import defective_pixels, sure_defects
 from dictlearn_cli.noise.model import FARTHEST, Noise
 from dictlearn_cli.noise.validity import constant_regions, invalid_pixels
 from dictlearn_cli.restore.flux import conserve_flux
+from dictlearn_cli.restore.residual import window_means
 from dictlearn_cli.restore.smooth_fill import smooth_fill
 
 # A pixel is dead if it lies this far below zero photons: in photons, or in σ of the noise if that
 # is more. Noise reaches 5 σ in one pixel of three million.
 _DEAD_BELOW = 5
+_TINY = np.finfo(np.float32).tiny
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,8 @@ class Stabilised:
             gaps |= (np.abs(centred) >= FARTHEST) & ~hot
         if (unknown := gaps | hot).any():
             _fill(centred, unknown)
+            if gaps.any():
+                _quieten(centred, gaps, noise)
             stable = noise.vst(centred)
         kept = gaps if mending == "mend" else unknown
         if mending == "auto" and sure.any():
@@ -108,6 +112,18 @@ def _fill(centred: np.ndarray, gaps: np.ndarray) -> None:
         if (missing := gaps[at]).any():
             centred[at][missing] = 0
             centred[at] = smooth_fill(centred[at], missing & ~missing.all(axis=(0, 1)))
+
+
+def _quieten(filled: np.ndarray, gaps: np.ndarray, noise: Noise) -> None:
+    """Shrink the fill toward the local mean, where the two differ by no more than noise does.
+
+    It carries on the noise of the pixels at its rim, which a denoiser would take for structure.
+    """
+    for at in np.ndindex(filled.shape[:-3]):
+        means = window_means(filled[at])
+        detail = filled[at] - means
+        variances = noise.relative_deviation(means) ** 2 * np.float32(noise.powers.mean()) + _TINY
+        filled[at] -= gaps[at] * detail * (variances / (detail**2 + variances))
 
 
 def _constant_regions(centred: np.ndarray, noise: Noise) -> np.ndarray:

@@ -14,6 +14,7 @@ import numpy as np
 
 from dictlearn_cli.noise.model import Noise
 from dictlearn_cli.restore.denoisers.base import ApplyPrior
+from dictlearn_cli.restore.residual import window_means
 
 # The three constants of s are empirical. The first is the ratio of the prior's error that NL-Bayes
 # does not share to v, and the second limits the harm where that ratio is wrong.
@@ -38,16 +39,6 @@ class NLBayes(ApplyPrior):
 
 def _share(error: np.ndarray, change: np.ndarray) -> np.ndarray:
     """s, for each pixel of (H, W, C)."""
-    variance, disagreement = (_local_mean(values**2) + 1e-12 for values in (error, change))
+    variance, disagreement = (window_means(values**2) + 1e-12 for values in (error, change))
     explained = np.minimum(_ERROR_PER_VARIANCE * variance / disagreement, _MAX_SHARE)
     return explained / (1 + (disagreement / _LARGE_DISAGREEMENT) ** 2)
-
-
-def _local_mean(image: np.ndarray) -> np.ndarray:
-    """Over 17×17 pixels. Importing SciPy's filters would take longer than this does."""
-    for _ in range(2):
-        sums = rows = np.pad(image, ((8, 8), (0, 0), (0, 0)), "symmetric")
-        for step in 1, 2, 4, 8:
-            sums = sums[:-step] + sums[step:]
-        image = ((sums[:-1] + rows[16:]) / 17).swapaxes(0, 1)
-    return image

@@ -20,6 +20,7 @@ from dictlearn_cli.noise.model import Noise
 from dictlearn_cli.restore.channels import float_type
 from dictlearn_cli.restore.denoisers.base import Denoiser, HotPixels, unmasked
 from dictlearn_cli.restore.denoisers.low_counts import PilotMix, may_be_low
+from dictlearn_cli.restore.residual import return_texture
 from dictlearn_cli.restore.stabilised import Stabilised
 
 # The side of a window's tiles in one channel. At this size a window takes about 200 MB to denoise.
@@ -58,6 +59,8 @@ class VST(Denoiser[Noise]):
             else:
                 stabilised = self._stack(planes, pixels.shape, lambda plane: plane.noisy)
             denoised = inner(stabilised, its_noise)
+            if len(noisy) == 1 and not mix:
+                return_texture(denoised[0], stabilised[0], its_noise)
             self._invert(denoised, planes, mix, tile, out)
             del stabilised, denoised  # before those of the next tile are made
         return out

@@ -1,0 +1,42 @@
+"""Checking a result against the data: what was removed must look like the noise.
+
+The residual r = y − x̂ of a good denoiser has at most the noise's variance. Where its local variance
+R is plainly more, fine texture went with the noise, and a local Wiener filter (Lee, "Digital image
+enhancement and noise filtering by use of local statistics", 1980) gives it back:
+
+    x̂ ← x̂ + max(1 − T / R, 0) · r
+
+T is the variance of the noise, raised by three standard errors of R.
+"""
+
+import numpy as np
+
+from dictlearn_cli.noise.model import Noise
+
+WINDOW = 17
+# Noise alone passes three standard errors in about one window of 500.
+_STANDARD_ERRORS = 3
+
+
+def return_texture(denoised: np.ndarray, noisy: np.ndarray, noise: Noise) -> None:
+    """Change `denoised` (H, W, C) in place. Both are as `Noise.normalise` gives them.
+
+    Of a colour picture only the luma is checked: what is too strong in chroma is seldom texture.
+    """
+    checked = np.s_[:1] if len(noise.spread) == 3 else np.s_[:]
+    powers = noise.relative_powers[checked]
+    # Correlated noise has fewer independent values in a window, and the mean of P² allows for that.
+    error = np.sqrt(2 * np.mean(powers**2, axis=1)) / WINDOW
+    limit = (powers.mean(axis=1) + _STANDARD_ERRORS * error).astype(np.float32)
+    residual = noisy[..., checked] - denoised[..., checked]
+    denoised[..., checked] += residual * (1 - limit / np.maximum(window_means(residual**2), limit))
+
+
+def window_means(image: np.ndarray) -> np.ndarray:
+    """Of (H, W, C), over 17×17 pixels. Importing SciPy's filters would take longer than this."""
+    for _ in range(2):
+        sums = rows = np.pad(image, ((8, 8), (0, 0), (0, 0)), "symmetric")
+        for step in 1, 2, 4, 8:
+            sums = sums[:-step] + sums[step:]
+        image = ((sums[:-1] + rows[16:]) / WINDOW).swapaxes(0, 1)
+    return image
