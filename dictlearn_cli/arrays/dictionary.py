@@ -8,8 +8,9 @@ import numpy as np
 
 from dictlearn_cli.arrays.preprocessing import Preprocessing
 from dictlearn_cli.settings.coding import CodingSettings
+from dictlearn_cli.settings.errors import InputError
 from dictlearn_cli.settings.fields import name_of
-from dictlearn_cli.settings.patches import WHOLE, size_text
+from dictlearn_cli.settings.patches import WHOLE, is_one_pixel, size_text
 
 # A guess for unlabelled 3-D patches: a last axis up to this length is channels, and not the width.
 _MAX_GUESSED_CHANNELS = 5
@@ -94,6 +95,14 @@ class Dictionary:
         apart = patches.reshape(len(patches), -1, channels).swapaxes(1, 2)
         rows = apart.reshape(len(patches) * channels, -1)
         return rows if self.channels == 1 else rows.repeat(self.channels, axis=1)
+
+    def check_channels(self, channels: int) -> None:
+        """Other atoms code channels that are not theirs one by one, but a spectrum is a whole."""
+        if is_one_pixel(self.patch_size) and channels != self.channels:
+            raise InputError(
+                f"its pixels do not have the {self.channels} channels of the dictionary's spectra; "
+                "use one that fits, or say where they are, as with --axes YXC"
+            )
 
     def describe(self) -> str:
         return f"{len(self.atoms)} atoms for {describe_patches(self.patch_size, self.channels)}"

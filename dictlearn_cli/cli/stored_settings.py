@@ -98,7 +98,7 @@ def _refuse_another_problem(call: Call, earlier: "Dictionary", stored: dict[str,
     for name, value in held.items():
         if name in typed and (typed[name] or None) != (value or None):
             raise SettingsError(
-                f"{name} is {_as_typed(typed[name])}, but {call.output} was trained with "
+                f"{name} is {_as_typed(typed[name])}, but {call.output} was trained with {name} "
                 f"{_as_typed(value)}, and an update cannot change that; leave it out, or train "
                 f"another dictionary with --init {call.output}"
             )
@@ -143,7 +143,7 @@ def inherit_coding(call: Call) -> tuple[Call, "Dictionary"]:
     from dictlearn_cli.io.priors import in_shape
 
     path, size = call.file("dictionary"), call.settings(ShapeSettings).size
-    dictionary = in_shape(load_dictionary(path, size or _size_of_cosines(call, path)), size, path)
+    dictionary = in_shape(load_dictionary(path, _size_of_cosines(call, path) or size), size, path)
     coding = call.settings(CodingSettings).following(dictionary.coding)
     coding.check_fits(len(dictionary.atoms), call.settings(DeviceSettings).device)
     stored = coding.as_config() | {"vectors": dictionary.settings.get("vectors", False)}
@@ -163,16 +163,19 @@ def inherit_coding(call: Call) -> tuple[Call, "Dictionary"]:
 
 
 def _size_of_cosines(call: Call, dictionary: str) -> tuple[int, ...] | None:
-    """For vectors and whole pictures, `-d dct` takes the size of those in the first input."""
-    vectors = call.settings(VectorSettings)
-    follows_input = vectors.vectors or call.settings(ShapeSettings).whole
+    """For vectors, spectra and whole pictures, `-d dct` takes their size from the first input."""
+    vectors, shape = call.settings(VectorSettings), call.settings(ShapeSettings)
+    spectra = is_one_pixel(shape.size or ())
+    follows_input = spectra or shape.whole or (vectors.vectors and shape.size is None)
     if not (names_dct(dictionary) and follows_input) or call.printing_config:
         return None
     from dictlearn_cli.tasks.patches import Extraction, open_patches
 
-    extraction = Extraction(None, 1, None, call.settings(ReadSettings), vectors)
-    inputs = call.inputs.find(vectors.suffixes)
-    return open_patches(inputs[0].path, extraction).size if inputs else None
+    extraction = Extraction(None, 1, shape.size, call.settings(ReadSettings), vectors)
+    if not (inputs := call.inputs.find(vectors.suffixes)):
+        return None
+    first = open_patches(inputs[0].path, extraction)
+    return (first.channels,) if spectra else first.size
 
 
 def _unless_overruled(call: Call, stored: dict[str, Any]) -> dict[str, Any]:

@@ -86,6 +86,7 @@ class Score:
         return usual if self.settings.smooth is None else self.settings.smooth
 
     def plan(self, image: Image) -> list[Step]:
+        self.dictionaries[0].check_channels(image.shape[2])
         if self.dictionaries[0].whole and image.shape[:2] != self.size[1:]:
             raise InputError(
                 f"it is {size_text(image.shape[:2])}, but the dictionary is for whole pictures of "

@@ -18,7 +18,7 @@ from dictlearn_cli.io.formats import IMAGE_FORMATS
 from dictlearn_cli.io.streams import input_name, is_standard_stream
 from dictlearn_cli.settings.encoding import EncodingPlan
 from dictlearn_cli.settings.errors import InputError
-from dictlearn_cli.settings.patches import is_one_pixel, size_text
+from dictlearn_cli.settings.patches import size_text
 from dictlearn_cli.tasks.patches import Extraction, ImagePatches, StoredPatches, open_patches
 
 Source = ImagePatches | StoredPatches
@@ -110,11 +110,7 @@ class Encoder:
                 f"{name}: the dictionary has {dictionary.describe()}; give --vectors for a matrix "
                 "of such rows, or --patch-size for patches or whole pictures of as many values"
             )
-        if is_one_pixel(dictionary.patch_size) and source.channels != dictionary.channels:
-            raise InputError(
-                f"{name}: its pixels do not have the {dictionary.channels} channels of the "
-                "dictionary's spectra; use one that fits, or say where they are with --axes"
-            )
+        dictionary.check_channels(source.channels)
         size, shape, strides = source.size, source.grid.shape, source.grid.strides
         require_full_cover(size, strides)
         if self.plan.whole and shape != size:
@@ -137,6 +133,8 @@ class Encoder:
                 f"{name}: it holds {describe_patches(source.size, source.channels)}, but the "
                 f"dictionary has {self.dictionary.describe()}; use one that fits"
             )
+        if len(source.size) > 1:
+            self.dictionary.check_channels(source.channels)
         return entry
 
 

@@ -24,6 +24,7 @@ def test_it_holds_the_orthogonal_cosines_and_more():
         ("", (8, 8)),
         ("--patch-size 4x6", (4, 6)),
         ("--vectors", (10,)),
+        ("--vectors --patch-size 1", (1, 1, 10)),
         ("--patch-size whole", (9, 10)),
     ],
 )

@@ -44,6 +44,8 @@ def test_atoms_are_drawn_as_curves(dictlearn, folder):
         ("train cube.npy --patch-size 1", "--axes YXC"),
         ("train cube.npy --patch-size 1 --axes YXC --remove-mean", "leave nothing"),
         ("denoise cube.npy -d dictionary.h5 -o out.npy", "single pixels"),
+        ("encode cube.npy -d dictionary.h5 --axes ZYX", "20 channels"),
+        ("score cube.npy -d dictionary.h5 --axes ZYX", "20 channels"),
     ],
 )
 def test_what_one_pixel_cannot_do_is_named(dictlearn, cube, line, message):

@@ -49,6 +49,15 @@ def test_renamed_copied_touched_and_removed_files_are_not_new(update):
     assert update()["status"] == "skipped" and stored() == before
 
 
+def test_masks_among_the_images_are_never_new(update, picture):
+    picture("in/b.png", seed=1, sigma=9)
+    for name in "ab":
+        Image.fromarray(np.eye(24, dtype=bool)).save(f"in/{name}_mask.png")
+    assert update("--mask", "in", "--dry-run")["inputs"] == ["in/b.png"]
+    Path("in/b.png").unlink(), Path("in/b_mask.png").unlink()
+    assert update("--mask", "in")["status"] == "skipped"
+
+
 def test_a_file_replaced_with_its_size_and_time_is_new(update, rng):
     values = rng.random((128, 128))
     for row in (None, 30):  # The change is far from the start, the middle and the end.

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from dictlearn_cli.batch.masks import match_masks
 from dictlearn_cli.batch.planning import take_shard
 from dictlearn_cli.batch.selection import inputs_of_one_output
 from dictlearn_cli.cli.call import Call
@@ -111,8 +112,10 @@ def _update(call: Call) -> None:
     call = inherit_update(call, base.dictionary)
     plan, vectors, found = _learning_plan(call), call.settings(VectorSettings), []
     with suppress(NoInputs):  # A folder whose files are moved away each night is often empty.
-        found = take_shard(call.inputs.find(vectors.suffixes), run.batch.shard)
-    by_path = {one.path: one for one in found}
+        found = call.inputs.find(vectors.suffixes)
+    # Masks may lie among the images, and are told from them only while all are at hand.
+    images = list(match_masks(found, call.file("mask"))) if found else []
+    by_path = {one.path: one for one in take_shard(images, run.batch.shard)}
     inputs = update.sort_inputs(list(by_path), vectors.variable, base)
     if not inputs.new:
         return update.report_unchanged(run)
