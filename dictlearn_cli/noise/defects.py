@@ -23,6 +23,9 @@ _MANY, _MANY_SHARE = 8, 5e-5
 # The excess and the sharpness of those. Gaussian noise has them in one pixel of 700, whose loss
 # costs nothing. Chosen by trial on real frames: higher ones leave specks.
 _FAINT_EXCESS, _FAINT_SHARPNESS = 2.7, 1
+# Defects are counted in a grid of this side. Their density may vary by this much, as a variance
+# over the squared mean, beyond twice what chance gives. It does if half the frame has them all.
+_GRID, _MAX_GATHERING = 8, 1
 # A peak counts for no more than this many standard errors in the vote on wings. A round guess.
 _MAX_VOTE = 30
 _OFFSETS = np.indices((5, 5)).reshape(2, -1).T - 2
@@ -60,10 +63,21 @@ def defective_pixels(
 def sure_defects(stabilised: np.ndarray, defective: np.ndarray) -> np.ndarray:
     """Those of the `defective` pixels that have no wings and, where they are many, fainter ones."""
     sure = _without_wings(stabilised, defective)
+    if sure.any() and _are_gathered(sure):
+        return np.zeros_like(sure)
     if sure.sum() >= max(_MANY, _MANY_SHARE * sure.size):
         faint = defective_pixels(stabilised, _FAINT_EXCESS, _FAINT_SHARPNESS)
         sure |= _without_wings(stabilised, faint & ~defective)
     return sure
+
+
+def _are_gathered(marked: np.ndarray) -> bool:
+    """Defects fall all over a sensor. Single photons have no wings either, but follow the scene."""
+    *_, rows, columns, _ = np.nonzero(marked)
+    height, width = marked.shape[-3:-1]
+    areas = rows * _GRID // height * _GRID + columns * _GRID // width
+    counts = np.bincount(areas, minlength=_GRID**2)
+    return bool(counts.var() > 2 * counts.mean() + _MAX_GATHERING * counts.mean() ** 2)
 
 
 def _without_wings(stabilised: np.ndarray, marked: np.ndarray) -> np.ndarray:

@@ -37,6 +37,7 @@ _MAX_SPARSITY = 12
 # Of offsets: the least correlation between the quarters of the rows, which those of 0.1 σ have in a
 # flat picture; and the least that any two share, against the mean of all pairs.
 _MIN_AGREEMENT, _MIN_EVENNESS = 0.4, 0.5
+_PAIRS = np.triu_indices(4, 1)
 # The greatest RMS of offsets, in σ. Stronger random lines are more likely a bar code.
 _MAX_OFFSETS = 6
 # The median size of c for noise alone, in σ.
@@ -79,8 +80,8 @@ def find_stripes(pieces: np.ndarray) -> Stripes:
         return Stripes()
     # From here on the unit is σ.
     sigma = _middle(np.abs(blind[usable]), axis=0) / _NOISE_SIZE
-    contrast = float(np.nanstd(profiles[..., 0] / sigma))
-    means, blind = (np.nan_to_num(one[np.ix_(rows, columns)] / sigma) for one in (means, blind))
+    contrast = float(np.std(profiles[1:-1, :, 0][usable] / sigma))
+    means, blind = (np.where(usable, one / sigma, 0)[rows][:, columns] for one in (means, blind))
     wave = _has_wave(means, contrast)
     if _lines_agree(means):
         along = np.median(means, axis=1, keepdims=True)
@@ -98,7 +99,7 @@ def _is_smooth(pieces: np.ndarray) -> bool:
 def _lines_agree(curvatures: np.ndarray) -> bool:
     quarters = np.array([part.mean(axis=1) for part in np.array_split(_tamed(curvatures), 4, 1)])
     products = quarters @ quarters.T
-    shared = products[np.triu_indices(4, 1)]
+    shared = products[_PAIRS]
     return (
         shared.mean() > _MIN_AGREEMENT * products.diagonal().mean()
         and shared.min() > _MIN_EVENNESS * shared.mean()
