@@ -20,9 +20,10 @@ _MIN_SHARPNESS = 4
 _MIN_WINGS = 0.03
 # A sensor with this many sure defects, and this share of them, has fainter ones too. Round guesses.
 _MANY, _MANY_SHARE = 8, 5e-5
-# The excess and the sharpness of those. Gaussian noise has them in one pixel of 700, whose loss
-# costs nothing. Chosen by trial on real frames: higher ones leave specks.
-_FAINT_EXCESS, _FAINT_SHARPNESS = 2.7, 1
+# The excess and the sharpness of those, and how many of their neighbours may be defects too.
+# Gaussian noise passes in one pixel of 700, whose loss costs nothing. Chosen by trial on real
+# frames: stricter ones leave specks.
+_FAINT_EXCESS, _FAINT_SHARPNESS, _FAINT_OTHERS = 3, 1, 2
 # Defects are counted in a grid of this side. Their density may vary by this much, as a variance
 # over the squared mean, beyond twice what chance gives. It does if half the frame has them all.
 _GRID, _MAX_GATHERING = 8, 1
@@ -37,11 +38,14 @@ NORMAL_MAD = 0.6745
 
 
 def defective_pixels(
-    stabilised: np.ndarray, excess: float = _MIN_EXCESS, sharpness: float = _MIN_SHARPNESS
+    stabilised: np.ndarray,
+    excess: float = _MIN_EXCESS,
+    sharpness: float = _MIN_SHARPNESS,
+    others: int = 1,
 ) -> np.ndarray:
     """Marks the hot and dead pixels of (..., H, W, C), which has unit noise.
 
-    One neighbour may be defective too. The second term spares what is well sampled.
+    So many `others` of its neighbours may be defective too. The second term spares what is well sampled.
     """
     planes = np.moveaxis(stabilised, -1, 0)
     # For speed, the full test is run only on pixels that are far above (or below) their four
@@ -53,10 +57,10 @@ def defective_pixels(
         sides[after] += rises
         sides[before] -= rises
     positions = np.unravel_index(np.flatnonzero(np.abs(sides) > 1), sides.shape)
-    ranked = np.sort(_around(planes, positions, _NEIGHBOURS), axis=0)
-    beyond = np.maximum(planes[positions] - ranked[-2], ranked[1] - planes[positions])
+    low, high = np.sort(_around(planes, positions, _NEIGHBOURS), axis=0)[[others, -1 - others]]
+    beyond = np.maximum(planes[positions] - high, low - planes[positions])
     defective = np.zeros(planes.shape, bool)
-    defective[positions] = beyond > np.maximum(excess, sharpness * (ranked[-2] - ranked[1]))
+    defective[positions] = beyond > np.maximum(excess, sharpness * (high - low))
     return np.moveaxis(defective, 0, -1)
 
 
@@ -66,7 +70,7 @@ def sure_defects(stabilised: np.ndarray, defective: np.ndarray) -> np.ndarray:
     if sure.any() and _are_gathered(sure):
         return np.zeros_like(sure)
     if sure.sum() >= max(_MANY, _MANY_SHARE * sure.size):
-        faint = defective_pixels(stabilised, _FAINT_EXCESS, _FAINT_SHARPNESS)
+        faint = defective_pixels(stabilised, _FAINT_EXCESS, _FAINT_SHARPNESS, _FAINT_OTHERS)
         sure |= _without_wings(stabilised, faint & ~defective)
     return sure
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dictlearn_cli.noise.cfa import detect_cfa, join_cfa, split_cfa
-from dictlearn_cli.noise.defects import defective_pixels
+from dictlearn_cli.noise.defects import defective_pixels, sure_defects
 from dictlearn_cli.noise.sample import Sample
 from dictlearn_cli.noise.validity import constant_regions
 
@@ -42,6 +42,14 @@ def test_defective_pixels_are_found_in_pairs_and_corners_but_not_in_lines(rng):
     image[hot] += 50
     image[40] += 50
     np.testing.assert_array_equal(defective_pixels(image), hot)
+
+
+@pytest.mark.parametrize(("lit", "are_defects"), [(128, True), (40, False)])
+def test_lone_pixels_that_gather_are_photons(rng, lit, are_defects):
+    image = rng.normal(size=(128, 128, 1))
+    image[2:lit:4, 2::8] += 40
+    lone = defective_pixels(image)
+    assert (sure_defects(image, lone)[lone] == are_defects).all()
 
 
 def test_a_constant_border_is_found_into_its_corners(rng):
