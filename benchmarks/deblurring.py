@@ -1,116 +1,127 @@
-"""Known blur, beside scikit-image's Wiener filter and Richardson-Lucy.
+"""Known blur, beside the Wiener filter and Richardson-Lucy.
 
-python -m benchmarks.deblurring PHOTOGRAPHS [MICROGRAPHS]
+python -m benchmarks.deblurring PHOTOGRAPHS MICROGRAPHS
 
-It takes the first four pictures of each folder. The peers get, for each picture, the setting that
-the truth shows to be best, and mirrored borders where the blur does not wrap.
+Every picture is cropped after the blur, as a camera's is. The peers get mirrored borders and, for
+each picture, the setting that the truth shows to be best. `deblur` estimates the noise itself.
 """
 
 import sys
-import time
-from collections.abc import Callable, Iterator
-from functools import partial
+import warnings
+from collections.abc import Iterator
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
-from skimage.restoration import richardson_lucy, wiener
+from scipy import fft
+from skimage.restoration import wiener
 
-from benchmarks.pictures import paths_in, psnr, read, score
+from benchmarks import blurred_scenes
+from benchmarks.blurred_scenes import Shot, shoot
+from benchmarks.pictures import paths_in, read
 from benchmarks.processes import print_table
-from benchmarks.workload import THREADS
-from dictlearn_cli import deblur, denoise
-from dictlearn_cli.io.psf_file import load_psf
+from dictlearn_cli import deblur
 
-PICTURES, SIDE, RIM, PADDING = 4, 256, 8, 32
+PICTURES, SIDE, GRID_SIDE, PADDING = 4, 256, 112, 16
 GAUSSIAN = "gaussian:1.6"
-CASES = [
-    *((GAUSSIAN, 2.55, border) for border in ("wrap", "reflect", "cropped")),
-    *((psf, sigma, "wrap") for psf in ("motion:15,30", "disk:4") for sigma in (2.55, 7.65)),
-]
-BALANCES = np.geomspace(1e-4, 3, 24)
-ITERATIONS = 1, 2, 3, 4, 6, 8, 11, 16, 22, 32, 45, 64, 90, 128
+PHOTOGRAPH_CASES = [(GAUSSIAN, 2.55), *product(("motion:15,30", "disk:4"), (2.55, 7.65))]
 PEAK_PHOTONS = 30, 300
+# The grid. The ground is 40 counts, and a σ of None stands for photon noise.
+SCENES = "photograph", "beads", "stars", "filaments"
+GROUND, SPANS, SIGMAS = 40, (10, 100, 1000), (2, 15, None)
+PSFS = "gaussian:1.5", "disk:2.5", "motion:9,60"
+BALANCES, MAX_ITERATIONS = np.geomspace(1e-5, 10, 19), 1000
 
 
-def kernel(psf: str) -> np.ndarray:
-    values = load_psf(psf).values[..., 0]
-    return values / values.sum()
+class Scores(NamedTuple):
+    """In dB, with a peak of 255 and nothing clipped."""
+
+    blurred: float
+    wiener: float
+    richardson_lucy: float
+    ours: float
 
 
-def pictures(folder: str) -> list[np.ndarray]:
-    """The grey middle of each."""
-    greys = [np.atleast_3d(read(path)).mean(axis=2) for path in paths_in(folder)[:PICTURES]]
-    corners = [np.maximum(np.subtract(grey.shape, SIDE), 0) // 2 for grey in greys]
-    return [grey[y : y + SIDE, x : x + SIDE] for grey, (y, x) in zip(greys, corners, strict=True)]
+def decibels(image: np.ndarray, truth: np.ndarray) -> float:
+    return 10 * np.log10(255**2 / np.mean((image - truth) ** 2))
 
 
-def mirrored(restore: Callable[[np.ndarray], np.ndarray], image: np.ndarray) -> np.ndarray:
-    """With a whole mirror image on two sides the picture wraps, as a Wiener filter needs."""
-    height, width = image.shape
-    return restore(np.pad(image, ((0, height), (0, width)), "symmetric"))[:height, :width]
+def best_wiener(shot: Shot) -> float:
+    """With a whole mirror image on two sides the picture wraps, as the filter needs."""
+    height, width = shot.picture.shape
+    padded = np.pad(shot.picture, ((0, height), (0, width)), "symmetric")
+    results = (wiener(padded, shot.psf, balance, clip=False) for balance in BALANCES)
+    return max(decibels(result[:height, :width], shot.truth) for result in results)
 
 
-def best_wiener(image: np.ndarray, truth: np.ndarray, psf: np.ndarray, wraps: bool) -> float:
-    filters = [partial(wiener, psf=psf, balance=balance, clip=False) for balance in BALANCES]
-    return max(psnr(one(image) if wraps else mirrored(one, image), truth) for one in filters)
+def best_richardson_lucy(shot: Shot) -> float:
+    """x ← x · kᵀ(y / k ∗ x), scored at every iteration, which scikit-image's does not allow."""
+    padded = np.pad(shot.picture.clip(1e-6), PADDING, "symmetric").astype(np.float32)
+    size = [fft.next_fast_len(side + max(shot.psf.shape), real=True) for side in padded.shape]
+    kernel = np.zeros(size, np.float32)
+    kernel[np.ix_(*(np.arange(side) - side // 2 for side in shot.psf.shape))] = shot.psf
+    response = fft.rfft2(kernel)
+
+    def filtered(image: np.ndarray, response: np.ndarray) -> np.ndarray:
+        return fft.irfft2(fft.rfft2(image, size) * response, size)[tuple(map(slice, image.shape))]
+
+    estimate, scores = np.ones_like(padded), list[float]()
+    while len(scores) < min(2 * np.argmax(scores or [0]) + 5, MAX_ITERATIONS):
+        estimate *= filtered(padded / filtered(estimate, response).clip(1e-9), response.conj())
+        scores.append(decibels(estimate[PADDING:-PADDING, PADDING:-PADDING], shot.truth))
+    return max(scores)
 
 
-def best_richardson_lucy(image: np.ndarray, truth: np.ndarray, psf: np.ndarray) -> float:
-    padded, best = np.pad(image, PADDING, "symmetric").astype(np.float32), -np.inf
-    for count in ITERATIONS:
-        result = richardson_lucy(padded, psf, count, clip=False)[PADDING:-PADDING, PADDING:-PADDING]
-        if (decibels := psnr(result, truth)) < best:
-            break
-        best = decibels
-    return best
+def scores_of(shot: Shot) -> Scores:
+    before, after = (
+        decibels(x, shot.truth) for x in (shot.picture, deblur(shot.picture, shot.psf))
+    )
+    return Scores(before, best_wiener(shot), best_richardson_lucy(shot), after)
 
 
-def rim_psnr(image: np.ndarray, truth: np.ndarray) -> float:
-    rim = np.pad(np.zeros(np.subtract(truth.shape, 2 * RIM), bool), RIM, constant_values=True)
-    return psnr(image[rim], truth[rim])
+def mean_scores(shots: list[Shot]) -> list[str]:
+    return [f"{mean:.2f}" for mean in np.mean(list(map(scores_of, shots)), axis=0)]
 
 
-def photograph_rows(clean: list[np.ndarray]) -> Iterator[list[str]]:
-    for psf, sigma, border in CASES:
-        random, blur, wraps = np.random.default_rng(0), kernel(psf), border == "wrap"
-        inside = np.s_[RIM:-RIM, RIM:-RIM] if border == "cropped" else np.s_[:, :]
-        blurred = [ndimage.convolve(x, blur, mode="wrap" if wraps else "reflect") for x in clean]
-        damaged = [(image + random.normal(0, sigma, image.shape))[inside] for image in blurred]
-        truths = [image[inside] for image in clean]
-        deblur(damaged[0][:64, :64], psf, threads=THREADS)
-        start = time.perf_counter()
-        results = [deblur(image, psf, threads=THREADS) for image in damaged]
-        seconds = time.perf_counter() - start
-        _, unit = score(partial(denoise, quality="fast", threads=THREADS), damaged, truths)
-        peer = partial(best_wiener, psf=blur, wraps=wraps)
-        before, theirs, ours = (
-            np.mean(list(map(measure, images, truths)))
-            for measure, images in ((psnr, damaged), (peer, damaged), (psnr, results))
-        )
-        rims = np.subtract(*(list(map(rim_psnr, images, truths)) for images in (results, damaged)))
-        figures = f"{before:.2f} {theirs:.2f} {ours:.2f} {rims.min():+.2f}".split()
-        yield [psf, f"{sigma:g}", border, *figures, f"{seconds / unit:.1f}×"]
+def middles(folder: str, side: int) -> list[np.ndarray]:
+    """The grey middle of each picture."""
+    greys = [np.atleast_3d(read(path)).mean(axis=2) for path in paths_in(folder)]
+    corners = [np.maximum(np.subtract(grey.shape, side), 0) // 2 for grey in greys]
+    return [grey[y : y + side, x : x + side] for grey, (y, x) in zip(greys, corners, strict=True)]
 
 
-def micrograph_rows(clean: list[np.ndarray]) -> Iterator[list[str]]:
-    truths, blur = [255 * image / image.max() for image in clean], kernel(GAUSSIAN)
+def picture_rows(photographs: str, micrographs: str) -> Iterator[list[str]]:
+    for psf, sigma in PHOTOGRAPH_CASES:
+        random, scenes = np.random.default_rng(0), middles(photographs, SIDE)[:PICTURES]
+        yield [psf, f"σ {sigma}", *mean_scores([shoot(x, psf, sigma, random) for x in scenes])]
     for peak in PEAK_PHOTONS:
-        random, gain = np.random.default_rng(0), 255 / peak
-        damaged = [gain * random.poisson(ndimage.convolve(x, blur) / gain) for x in truths]
-        results = [deblur(image, GAUSSIAN, threads=THREADS) for image in damaged]
-        peer = partial(best_richardson_lucy, psf=blur)
-        figures = (
-            f"{np.mean(list(map(measure, images, truths))):.2f}"
-            for measure, images in ((psnr, damaged), (peer, damaged), (psnr, results))
-        )
-        flux = max((x.sum() / y.sum() - 1 for x, y in zip(results, damaged, strict=True)), key=abs)
-        yield [str(peak), *figures, f"{flux:+.2%}"]
+        random, scenes = np.random.default_rng(0), middles(micrographs, SIDE)[:PICTURES]
+        shots = [shoot(peak * x / x.max(), GAUSSIAN, None, random) for x in scenes]
+        shots = [Shot(y * 255 / peak, x * 255 / peak, psf) for y, x, psf in shots]
+        yield ["Micrographs", f"{peak} photons at the peak", *mean_scores(shots)]
+
+
+def grid_shots(scene: str, photos: list[np.ndarray]) -> Iterator[Shot]:
+    for seed, (span, psf, sigma) in enumerate(product(SPANS, PSFS, SIGMAS)):
+        random = np.random.default_rng([1, seed])
+        drawn = getattr(blurred_scenes, scene)(photos[5 * seed % len(photos)], span, random)
+        yield shoot(GROUND * drawn, psf, sigma, random)
+
+
+def grid_rows(photographs: str) -> Iterator[list[str]]:
+    for scene in SCENES:
+        shots = grid_shots(scene, middles(photographs, GRID_SIDE))
+        blurred, *peers, ours = np.transpose(list(map(scores_of, shots)))
+        gains, leads = ours - blurred, ours - np.max(peers, axis=0)
+        yield [
+            scene,
+            *(f"{figure:+.1f}" for figure in (gains.min(), leads.min(), np.median(leads))),
+        ]
 
 
 if __name__ == "__main__":
-    header = ["PSF", "Noise", "Border", "Blurred", "Wiener", "`deblur`", "Least gain at the rim"]
-    rows = photograph_rows(pictures(sys.argv[1]))
-    print_table("Deblurring, in dB", [*header, "Time, in `denoise --quality fast`s"], rows)
-    for folder in sys.argv[2:]:
-        header = ["Peak photons", "Blurred", "Richardson-Lucy", "`deblur`", "Light"]
-        print_table("Deblurring counts, in dB", header, micrograph_rows(pictures(folder)))
+    warnings.simplefilter("ignore")
+    header = ["PSF", "Noise", "Blurred", "Wiener", "Richardson-Lucy", "`deblur`"]
+    print_table("Deblurring, in dB", header, picture_rows(*sys.argv[1:3]))
+    header = ["Scene", "Least gain", "Least lead over the better peer", "Median lead"]
+    print_table("The grid, in dB", header, grid_rows(sys.argv[1]))

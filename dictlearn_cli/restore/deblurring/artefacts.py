@@ -25,6 +25,9 @@ _MIN_POWERS, _MIN_POWERS_AT_HALF = (1, 0.2, 0.02), (1, 0.5, 0.2)
 _HALF_SHARE = 0.5
 # A volume with fewer planes, two patches' worth, is too thin to denoise in side view.
 _MIN_DEPTH = 2 * BLOCK
+# Each call of a denoiser costs time, so small planes are joined into strips of about this size. A
+# round figure.
+_STRIP_SAMPLES = 2**16
 
 
 class ArtefactDenoiser:
@@ -61,12 +64,24 @@ class ArtefactDenoiser:
             return noisy - self.prior.denoise(noisy, noise, Effort(threads=self.threads, view=view))
         # A 2-D prior sees a volume's depth by slicing it along another axis each round.
         axis = view % 3 if min(noisy.shape[:3]) >= _MIN_DEPTH else 0
-        planes = map_in_order(
-            lambda plane: self.prior.denoise(plane, noise, Effort(view=view)),
-            np.moveaxis(noisy, axis, 0),
-            self.threads,
-        )
-        return noisy - np.stack(list(planes), axis)
+        planes = np.moveaxis(noisy, axis, 0)
+
+        def denoised(batch: np.ndarray) -> np.ndarray:
+            strip = _odd_ones_flipped(batch).reshape(-1, *batch.shape[2:])
+            strip = self.prior.denoise(strip, noise, Effort(view=view))
+            return _odd_ones_flipped(strip.reshape(batch.shape))
+
+        count = max(_STRIP_SAMPLES // planes[0].size, 1)
+        batches = (planes[at : at + count] for at in range(0, len(planes), count))
+        results = np.concatenate(list(map_in_order(denoised, batches, self.threads)))
+        return noisy - np.moveaxis(results, 0, axis)
+
+
+def _odd_ones_flipped(planes: np.ndarray) -> np.ndarray:
+    """Laid below each other, such planes of a volume join without a step."""
+    flipped = planes.copy()
+    flipped[1::2] = planes[1::2, ::-1]
+    return flipped
 
 
 def _dct(planes: np.ndarray) -> np.ndarray:

@@ -12,8 +12,16 @@ The ground is the morphological opening: what is left when every peak narrower t
 off. All arrays are ([D,] H, W, C).
 """
 
+from functools import partial
+
 import numpy as np
-from scipy import ndimage
+from scipy.ndimage import (
+    gaussian_filter,
+    grey_opening,
+    maximum_filter,
+    minimum_filter,
+    uniform_filter,
+)
 
 # All these were chosen by trial, on simulated photographs, beads, stars and filaments.
 # The window is the PSF and so many pixels more. That is the size of the largest source.
@@ -27,6 +35,9 @@ _BLEND = 5
 _OVER_RANGE, _OVER_TYPICAL = 2.0, 9.0
 # Everything counts as rising by at least this many σ, about the noise that smoothing leaves.
 _NOISE_LEFT = 0.3
+# A pixel is low if it is within the noise, and this share of the sources around, of the window's
+# minimum. There is a floor only where so much of the window is low.
+_LOW, _MIN_LOW_SHARE = 0.06, 0.25
 
 
 def window_for(psf: np.ndarray) -> tuple[int, ...]:
@@ -34,7 +45,7 @@ def window_for(psf: np.ndarray) -> tuple[int, ...]:
 
 
 def smoothed(picture: np.ndarray) -> np.ndarray:
-    return ndimage.gaussian_filter(picture, _SMOOTHING, axes=range(picture.ndim - 1))
+    return gaussian_filter(picture, _SMOOTHING, axes=range(picture.ndim - 1))
 
 
 def compress(
@@ -44,7 +55,7 @@ def compress(
 
     An excess u, in units of the `knee`, is kept up to one, and becomes 2√u − 1 above.
     """
-    ground = _blended(ndimage.grey_opening(scene, window))
+    ground = _blended(grey_opening(scene, window))
     excess = np.maximum((scene - ground) / np.float32(knee), 1)
     factor = np.sqrt(excess)
     return scene - knee * (factor - 1) ** 2, factor
@@ -57,16 +68,17 @@ def floor_near_sources(
 
     `smooth` is the picture, `smoothed`, and `deviation` the σ of its noise before that.
     """
-    lowest = ndimage.minimum_filter(smooth, window)
-    ground = ndimage.maximum_filter(lowest, window)
-    ground_range = ndimage.maximum_filter(ground, window) - lowest
-    excess = smooth - ground
-    noise = _NOISE_LEFT * deviation
-    typical = np.exp(ndimage.uniform_filter(np.log(np.maximum(excess, noise)), window))
+    highest, mean = (partial(one, size=window) for one in (maximum_filter, uniform_filter))
+    lowest = minimum_filter(smooth, window)
+    ground = highest(lowest)
+    excess, ground_range = smooth - ground, highest(ground) - lowest
+    typical = np.exp(mean(np.log(np.maximum(excess, _NOISE_LEFT * deviation))))
     is_source = excess > np.maximum(_OVER_RANGE * ground_range, _OVER_TYPICAL * typical)
-    floor = _blended(lowest)
-    return np.where(ndimage.maximum_filter(is_source, window), floor, -np.inf)
+    # Thin dark detail is darker than the picture shows, so the minimum must be that of a wide area.
+    is_low = smooth - lowest < _LOW * highest(highest(excess)) + deviation
+    is_wide = mean(is_low.astype(np.float32)) > _MIN_LOW_SHARE
+    return np.where(highest(is_source) & is_wide, _blended(lowest), -np.inf)
 
 
 def _blended(values: np.ndarray) -> np.ndarray:
-    return ndimage.uniform_filter(values, _BLEND, axes=range(values.ndim - 1))
+    return uniform_filter(values, _BLEND, axes=range(values.ndim - 1))
