@@ -19,7 +19,7 @@ from dictlearn_cli.settings.fields import names_dct
 from dictlearn_cli.settings.files import ReadSettings
 
 Facts = dict[str, Any]
-METADATA_KINDS = ("icc", "exif", "xmp", "imagej", "ome")
+METADATA_KINDS = ("icc", "exif", "xmp", "imagej", "ome", "fits", "mrc", "dicom", "vendor_notes")
 METADATA_SHOWN = ("dpi", "nodata", "calibration", "channel_names", "levels")
 
 

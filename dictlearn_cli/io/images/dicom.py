@@ -26,6 +26,7 @@ from dictlearn_cli.io.images.dicom_header import (
     of_frame,
     padding_of,
     scaling_of,
+    scaling_to_hold,
 )
 from dictlearn_cli.io.images.frames import Frame, FrameReader, Writing
 from dictlearn_cli.io.images.layout import Layout
@@ -101,7 +102,7 @@ def write_frames(path: Path, layout: Layout, frames: Iterator[Frame], writing: W
             dataset, frames = new_header(layout, frames, writing, path.parent)
         padding = padding_of(dataset)
         for index, frame in enumerate(frames):
-            scaling = scaling_of(dataset, index)
+            scaling = scaling_to_hold(dataset, index, frame[:])
             stored = scaling.to_stored(frame[:])
             if padding:
                 stored = padding.applied(stored, frame[:] == layout.nodata, scaling)

@@ -36,6 +36,7 @@ STALE = (
     *("SmallestPixelValueInSeries", "LargestPixelValueInSeries"),
 )
 PADDING = ("PixelPaddingValue", "PixelPaddingRangeLimit")
+RESCALE = "PixelValueTransformationSequence"  # the functional group that holds it
 LOSSY_SYNTAXES = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit)
 WORD_BYTES = {"OW": 2, "OF": 4, "OL": 4, "OD": 8, "OV": 8}  # of the binary value representations
 # A Secondary Capture image must have these, but they may be empty (PS3.3 A.8.1).
@@ -73,12 +74,23 @@ def of_frame(dataset: Any, index: int, macro: str) -> Any:
 
 
 def scaling_of(dataset: Any, index: int) -> Scaling:
-    rescale = of_frame(dataset, index, "PixelValueTransformationSequence")
+    rescale = of_frame(dataset, index, RESCALE)
     slope, intercept = rescale.get("RescaleSlope") or 1, rescale.get("RescaleIntercept") or 0
     if "BitsStored" not in dataset or any(PIXEL_KEYWORDS[f"float{n}"] in dataset for n in (32, 64)):
         return Scaling(f"float{dataset.BitsAllocated}", float(slope), float(intercept))
     stored = f"{'' if dataset.PixelRepresentation else 'u'}int{max(dataset.BitsAllocated, 8)}"
     return Scaling(stored, float(slope), float(intercept), dataset.BitsStored)
+
+
+def scaling_to_hold(dataset: Any, index: int, values: np.ndarray) -> Scaling:
+    """A PET frame's slope just fits its brightest pixel, so it grows with a sharpened peak."""
+    scaling = scaling_of(dataset, index)
+    groups = dataset.get("PerFrameFunctionalGroupsSequence") or ()
+    has_own = index < len(groups) and RESCALE in groups[index]
+    has_own |= (dataset.get("NumberOfFrames") or 1) == 1
+    if has_own and scaling.slope != 1 and (larger := scaling.holding(values.ravel())) != scaling:
+        of_frame(dataset, index, RESCALE).RescaleSlope = format_number_as_ds(float(larger.slope))
+    return scaling_of(dataset, index)
 
 
 def padding_of(dataset: Any) -> Padding | None:
@@ -122,7 +134,9 @@ def derived_header(dataset: Any, layout: Layout, writing: Writing) -> Any:
     ).value
     source.ReferencedSOPInstanceUID = dataset.get("SOPInstanceUID")
     dataset.SourceImageSequence = [source]
-    _identify(dataset, writing, implicit=bool(dataset.original_encoding[0]))
+    # The elements tell, since a compressed file may be implicit whatever its syntax says.
+    implicit = any(element.is_raw and element.is_implicit_VR for element in dataset.elements())
+    _identify(dataset, writing, implicit=implicit)
     return dataset
 
 
@@ -166,6 +180,15 @@ def new_header(
         dataset.add_new(PADDING[0], kind, int(layout.nodata))
     if all(steps := [step_in(layout.metadata, axis, "millimeter") or 0.0 for axis in "YX"]):
         dataset.PixelSpacing = list(map(format_number_as_ds, steps))
+    if depth := step_in(layout.metadata, "Z", "millimeter"):
+        dataset.SpacingBetweenSlices = format_number_as_ds(depth)
+    if layout.size("T") == layout.frame_count > 1 and (
+        interval := step_in(layout.metadata, "T", "millisecond")
+    ):
+        dataset.FrameTime, dataset.FrameIncrementPointer = (
+            format_number_as_ds(interval),
+            "FrameTime",
+        )
     _identify(dataset, writing, implicit=False)
     return dataset, iter(pixels)
 

@@ -6,12 +6,13 @@ import imagecodecs
 import numpy as np
 import pydicom
 import pytest
+import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 from pydicom import Dataset, uid
 from pydicom.encaps import encapsulate
 from pydicom.pixels import apply_modality_lut
 
-from dictlearn_cli.io.images import open_image, read_layout, write_picture
+from dictlearn_cli.io.images import Raster, open_image, read_layout, write_image, write_picture
 
 
 def scan(stored, bits=None, **attributes):
@@ -130,6 +131,26 @@ def test_codes_and_what_is_made_of_them_name_no_patient(dictlearn, folder, noise
         assert not any(word in Path(name).read_bytes() for word in (b"Doe", b"Elsewh", b"1.2.3.4"))
     rebuilt = pydicom.dcmread("b.dcm")
     assert rebuilt.PatientName == "" and rebuilt.PhotometricInterpretation == "MONOCHROME1"
+
+
+def test_a_slope_grows_to_hold_a_sharpened_peak(folder, noise):
+    save("a.dcm", scan(noise((9, 11), "uint16"), RescaleSlope=0.25, RescaleIntercept=0))
+    with open_image("a.dcm") as image:
+        write_image(
+            "b.dcm", image.layout, [Raster(tripled := 3 * image.plane().pixels)], source=image
+        )
+    after = pydicom.dcmread("b.dcm")
+    assert_allclose(apply_modality_lut(after.pixel_array, after), tripled[..., 0], atol=0.5)
+
+
+def test_a_calibrated_film_from_another_format(rewrite, noise):
+    metadata = {"axes": "TYX", "unit": "mm", "finterval": 0.04}
+    stored = noise((2, 9, 11))
+    tifffile.imwrite("a.tif", stored, imagej=True, resolution=(4, 2), metadata=metadata)
+    rewrite("a.tif", "b.dcm")
+    after = pydicom.dcmread("b.dcm")
+    assert (after.PixelSpacing, after.FrameTime) == ([0.5, 0.25], 40)
+    assert_array_equal(after.pixel_array, stored)
 
 
 def test_floats_are_spread_over_16_bits(folder, noise):
