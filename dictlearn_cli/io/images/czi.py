@@ -127,21 +127,21 @@ def _scene(file: Any, text: str, xml: Any, number: int, planes: Planes) -> Scene
 
 
 def _decode(entry: Any) -> np.ndarray:
-    """The pixels of a subblock, with red first. The versions of czifile before 2026 lack zstd."""
+    """The pixels of a subblock, with red first. czifile 2019 does not decode zstd itself."""
     data, dtype = entry.data_segment().data(raw=True), np.dtype(entry.dtype)
-    if entry.compression in (JPEG, JPEG_XR):
-        return (
-            imagecodecs.jpeg_decode if entry.compression == JPEG else imagecodecs.jpegxr_decode
-        )(data)
+    if entry.compression == JPEG:
+        return imagecodecs.jpeg_decode(data)
+    if entry.compression == JPEG_XR:
+        return imagecodecs.jpegxr_decode(data)
     if entry.compression == ZSTD_WITH_HEADER:
         # The header's length comes first. Its chunk 1 says if all low bytes precede the high ones.
         header, data = data[: data[0]], imagecodecs.zstd_decode(data[data[0] :])
         if header[1:2] == b"\1" and header[2] & 1 and dtype.base.itemsize == 2:
             data = np.frombuffer(data, np.uint8).reshape(2, -1).T.tobytes()
-    elif entry.compression in (LZW, ZSTD):
-        data = (imagecodecs.lzw_decode if entry.compression == LZW else imagecodecs.zstd_decode)(
-            data
-        )
+    elif entry.compression == ZSTD:
+        data = imagecodecs.zstd_decode(data)
+    elif entry.compression == LZW:
+        data = imagecodecs.lzw_decode(data)
     elif entry.compression != RAW:
         raise InputError("its compression is a camera's own; save it uncompressed")
     pixels = np.frombuffer(data, dtype, math.prod(entry.stored_shape[:-1]))
