@@ -24,7 +24,7 @@ def _fill(sums: np.ndarray, counts: np.ndarray, sweeps: int) -> np.ndarray:
     gaps = counts == 0
     image = sums / np.maximum(counts, 1)
     if gaps.any():
-        coarse = _fill(_halve(sums), _halve(counts), min(3 * sweeps, _MAX_SWEEPS))
+        coarse = _fill(halve(sums), halve(counts), min(3 * sweeps, _MAX_SWEEPS))
         guess = coarse.repeat(2, axis=0).repeat(2, axis=1)[: len(image), : image.shape[1]]
         np.copyto(image, guess, where=gaps)
         for _ in range(sweeps):
@@ -34,7 +34,7 @@ def _fill(sums: np.ndarray, counts: np.ndarray, sweeps: int) -> np.ndarray:
     return image
 
 
-def _halve(values: np.ndarray) -> np.ndarray:
+def halve(values: np.ndarray) -> np.ndarray:
     """Sums over squares of 2×2."""
     values = np.pad(values, ((0, len(values) % 2), (0, values.shape[1] % 2), (0, 0)))
     return values[::2, ::2] + values[::2, 1::2] + values[1::2, ::2] + values[1::2, 1::2]
