@@ -45,7 +45,7 @@ def defective_pixels(
 ) -> np.ndarray:
     """Marks the hot and dead pixels of (..., H, W, C), which has unit noise.
 
-    So many `others` of its neighbours may be defective too. The second term spares what is well sampled.
+    So many `others` of its neighbours may be defective too.
     """
     planes = np.moveaxis(stabilised, -1, 0)
     # For speed, the full test is run only on pixels that are far above (or below) their four
