@@ -18,7 +18,7 @@ from benchmarks.workload import PENALTIES, image_folder
 from dictlearn_cli import score
 from dictlearn_cli.cli.main import run
 
-MISSING = (0, 0.1, 0.5, 0.7)
+MISSING = (0, 0.5, 0.7)
 FLAGS = {
     "l1": ["--lambda", PENALTIES["l1"]["lam"]],
     "l0": ["--sparsity", PENALTIES["l0"]["sparsity"]],

@@ -46,9 +46,7 @@ def load_compared(
         one = loaded.get(at) or cosine_dictionary(leader.patch_size, leader.channels)
         _check_comparable(one, name, leader, names[lead])
         coding.check_fits(len(one.atoms))
-        if one.settings and _problem(typed.following(one.coding)) != _problem(
-            typed.following(leader.coding)
-        ):
+        if one.settings and not _alike(typed.following(one.coding), typed.following(leader.coding)):
             warn(f"it is scored with the coding settings of {names[lead]}, and not its own", name)
         dictionaries.append(replace(one, preprocessing=preprocessing, settings=leader.settings))
     return dictionaries, coding
@@ -63,10 +61,11 @@ def _shared_coding(typed: CodingSettings, leader: Dictionary) -> CodingSettings:
     return coding.resolved(n_atoms, length, 1 / math.sqrt(length))
 
 
-def _problem(coding: CodingSettings) -> tuple[object, ...]:
-    """The settings that decide what is minimised."""
-    weights = coding.lam, coding.sparsity, coding.max_error, coding.ridge, coding.group_size
-    return coding.chosen_penalty, coding.positive_codes, *weights
+def _alike(one: CodingSettings, other: CodingSettings) -> bool:
+    """Whether they minimise the same. A default λ is measured, and so varies by rounding."""
+    names = "chosen_penalty", "positive_codes", "sparsity", "max_error", "ridge", "group_size"
+    same = all(getattr(one, name) == getattr(other, name) for name in names)
+    return same and math.isclose(one.lam or 0, other.lam or 0, rel_tol=1e-4)
 
 
 def _check_comparable(one: Dictionary, name: str, leader: Dictionary, leader_name: str) -> None:

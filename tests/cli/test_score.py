@@ -129,6 +129,8 @@ def test_all_dictionaries_solve_the_problem_of_the_first_that_was_trained(
     dictlearn("train", *quick, "--gray", "-o", "grey.h5")
     done = dictlearn("score", "a.npy", "-d", "dct", "-d", "a.h5", "-d", "b.h5", "--json")
     assert "b.h5: it is scored with the coding settings of a.h5" in done.stderr
+    dictlearn("train", *quick, "--lambda", 0.300001, "-o", "c.h5")
+    assert not dictlearn("score", "a.npy", "-d", "a.h5", "-d", "c.h5").stderr
     expected = score(colour[:24, :24], load_dictionary("b.h5"), lam=0.3).objective[0]
     assert done.records[0]["scores"][2]["objective"] == pytest.approx(expected)
     assert (
