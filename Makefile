@@ -50,6 +50,8 @@ bench: $(VENV)/installed-test
 	$(BIN)/python -m benchmarks.training $(IMAGES)
 	$(BIN)/python -m benchmarks.updating $(GREY)
 	$(BIN)/python -m benchmarks.recovery
+	$(BIN)/python -m benchmarks.missing_pixels $(GREY)
+	$(BIN)/python -m benchmarks.textures
 	$(BIN)/python -m benchmarks.digits
 	$(BIN)/python -m benchmarks.pipelines $(IMAGES)
 	$(BIN)/python -m benchmarks.cluster $(IMAGES)
