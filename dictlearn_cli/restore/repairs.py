@@ -13,7 +13,7 @@ from dictlearn_cli.noise.estimate import NoiseEstimate
 from dictlearn_cli.noise.impulses import impulses
 from dictlearn_cli.restore.channels import as_floats
 from dictlearn_cli.restore.smooth_fill import smooth_fill
-from dictlearn_cli.restore.stripes import destriped
+from dictlearn_cli.restore.stripes import destriped_planes
 from dictlearn_cli.settings.restoration import DenoiseSettings
 
 
@@ -37,7 +37,7 @@ def repaired(
         pixels = Pixels(_interpolated(pixels.values, marks, left_out), left_out)
     noise = estimate(pixels)
     if removes_stripes(settings, noise):
-        values, stripes = destriped(*pixels[:2], noise.period, bool(settings.destripe))
+        values, stripes = destriped_planes(*pixels[:2], noise.period, bool(settings.destripe))
         if stripes:
             pixels = Pixels(values, pixels.invalid)
             noise = estimate(pixels)

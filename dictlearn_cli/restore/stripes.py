@@ -23,6 +23,8 @@ from dictlearn_cli.restore.smooth_fill import smooth_fill
 
 # Fewer lines than this give no usable median. A round guess.
 _MIN_LINES = 32
+# The mean of fewer planes keeps over half of each one's stripes.
+_MIN_PLANES = 4
 # The power of a cosine is averaged with its neighbours' by a Gaussian of these σ, down and across.
 # A wave's peak has this factor more than is usual in so many cosines of its column. Chosen by
 # trial: they trade the stripes that are left against the detail that goes with them.
@@ -60,6 +62,33 @@ def destriped(
                 if not kinds.wave:
                     break
     return Destriped(out, float(norm / pixels.size**0.5))
+
+
+def destriped_planes(
+    pixels: np.ndarray, invalid: np.ndarray | None, period: int, force: bool
+) -> Destriped:
+    """`destriped` for (N, H, W, C). If the planes show one still scene, its mean is set aside.
+
+    Offsets that drift over many lines can then be told from shading.
+    """
+    alone = destriped(pixels, invalid, period, force)
+    if not alone.level or len(pixels) < _MIN_PLANES:
+        return alone
+    gaps = invalid_pixels(pixels, invalid)
+    mean = mean_plane(pixels, gaps)
+    rest = np.subtract(pixels, mean, out=as_floats(pixels), where=~gaps)
+    scene, change = (np.nanmean(np.abs(one - np.nanmean(one))) for one in (mean, rest[~gaps]))
+    if change > scene:
+        return alone
+    rest = destriped(rest, gaps, period, force).pixels
+    np.add(rest, destriped(mean, None, period, force, streaks=False).pixels, out=rest, where=~gaps)
+    return Destriped(rest, alone.level)
+
+
+def mean_plane(planes: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+    """The mean of each pixel's known values, or NaN."""
+    counts = (~gaps).sum(axis=0)
+    return planes.sum(axis=0, dtype=float, where=~gaps) / np.where(counts, counts, np.nan)
 
 
 def _kinds(plane: np.ndarray, invalid: np.ndarray | None) -> Stripes:

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy.ndimage import median_filter
 
 from dictlearn_cli.arrays.chunks import MAX_SAMPLES, Chunk
 from dictlearn_cli.arrays.image import Image, Pixels
 from dictlearn_cli.models.prior import Prior
-from dictlearn_cli.noise.cfa import split_cfa
+from dictlearn_cli.noise.cfa import join_cfa, split_cfa
 from dictlearn_cli.noise.defects import defective_pixels, sure_defects
 from dictlearn_cli.noise.differences import RUN, measured_noise
 from dictlearn_cli.noise.estimate import UNSURE, ChannelGroup, NoiseEstimate
@@ -27,7 +28,7 @@ from dictlearn_cli.restore.stacks.held_out import (
     central_square,
 )
 from dictlearn_cli.restore.stacks.motion import Motion, links
-from dictlearn_cli.restore.stripes import destriped
+from dictlearn_cli.restore.stripes import destriped, mean_plane
 from dictlearn_cli.settings.restoration import DenoiseSettings
 
 # Round guesses, which trade time for certainty. The noise is estimated in so many planes.
@@ -38,8 +39,6 @@ _SAMPLED_PLANES, _PAIRS, _SIDE = 16, 5, 256
 _MIN_RELATED = 1 / 3
 # Windows span both T and Z unless planes differ this much more along the outer one. Empirical.
 _MAX_CHANGE_RATIO = 1.2
-# With fewer planes, a pixel that stands out in all of them may be an event that lasts.
-_MIN_PLANES_FOR_DEFECTS = 3
 
 
 @dataclass(frozen=True)
@@ -139,12 +138,9 @@ def _fixed_stripes(
     values: np.ndarray, gaps: np.ndarray, noise: NoiseEstimate, settings: DenoiseSettings
 ) -> tuple[np.ndarray | None, float]:
     """Those of the mean of the planes, and their RMS. A moving scene leaves streaks there."""
-    counts = (~gaps).sum(axis=0)
-    mean = values.sum(axis=0, dtype=float, where=~gaps) / counts.clip(1)
-    clean, level = destriped(
-        mean, counts == 0, noise.period, bool(settings.destripe), streaks=False
-    )
-    return mean - clean if level else None, level
+    mean = mean_plane(values, gaps)
+    clean, level = destriped(mean, None, noise.period, bool(settings.destripe), streaks=False)
+    return np.nan_to_num(mean - clean) if level else None, level
 
 
 def _without(stripes: np.ndarray | None, pixels: Pixels) -> Pixels:
@@ -223,24 +219,28 @@ def _compare(pair: Pixels, estimate: NoiseEstimate) -> _Likeness:
 
 def _always_hot(sample: Pixels, estimate: NoiseEstimate, mending: str) -> tuple[np.ndarray, ...]:
     """Those that stand out in the median of the planes. With "auto", only the sure ones."""
-    count, hot = len(sample.values), np.zeros(sample.values.shape[1:], bool)
-    if estimate.period > 1 or count < _MIN_PLANES_FOR_DEFECTS:
-        return np.nonzero(hot)
     median = _median(sample)
+    values, gaps = _sites(Pixels(median), estimate)
+    stable = np.zeros(values.shape, np.float32)
     for at, noise in estimate.groups:
         if noise is not None:
-            known = np.isfinite(median[..., at])
-            stable = noise.stabilise(np.where(known, median[..., at], noise.typical))
-            stable /= np.sqrt(noise.powers.mean() * np.pi / 2 / count)  # the σ of a median
-            lone = defective_pixels(stable) & known
-            sure = mending != "keep" and sure_defects(stable, lone) & known
-            hot[..., at] = sure if mending == "auto" else lone | sure
-    return np.nonzero(hot)
+            sigma = np.sqrt(noise.powers.mean() * np.pi / 2 / len(sample.values))  # of a median
+            known = np.where(gaps[..., at], noise.typical, values[..., at])
+            stable[..., at] = noise.stabilise(known) / sigma
+    if estimate.bayer:
+        # Less the ground of its own colour, each site can be compared with its true neighbours.
+        detail, stable = stable - median_filter(stable, (3, 3, 1)), np.empty(median.shape, "f4")
+        join_cfa(detail, stable)
+    lone = defective_pixels(stable) & np.isfinite(median)
+    if mending == "keep":
+        return np.nonzero(lone)
+    sure = sure_defects(stable, lone) & np.isfinite(median)
+    return np.nonzero(sure if mending == "auto" else lone | sure)
 
 
 def _median(sample: Pixels) -> np.ndarray:
-    """That of the valid values of each pixel, or NaN. `np.nanmedian` is far slower."""
+    """The lower one of each pixel's valid values, or NaN. `np.nanmedian` is far slower."""
     ranked, gaps = as_floats(sample.values), sample.unknown
     ranked[gaps] = np.nan
     ranked.sort(axis=0)  # NaN sorts last.
-    return np.take_along_axis(ranked, (~gaps).sum(axis=0, keepdims=True) // 2, axis=0)[0]
+    return np.take_along_axis(ranked, ((~gaps).sum(axis=0, keepdims=True) - 1) // 2, axis=0)[0]

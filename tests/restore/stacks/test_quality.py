@@ -168,3 +168,11 @@ def test_pulses_along_the_scan_line_are_not_taken_for_fibres(scene, rng):
     noisy, clean = (one + 0.25 * np.roll(one, 1, axis=2) for one in (pulses, photons))
     blurs = (ndimage.gaussian_filter(noisy, (1, across, across)) for across in (1, 1.5, 2.5))
     assert np.std(denoise(noisy) - clean) < 0.9 * min(np.std(blur - clean) for blur in blurs)
+
+
+def test_a_raw_movie_loses_its_hot_pixel_and_keeps_its_star(rng):
+    clean = (100 + 900 * blob(20, 20, 0.8)) * np.tile([[0.5, 1], [1, 0.4]], (SIDE // 2,) * 2)
+    noisy = rng.normal(clean, 5, (4, SIDE, SIDE))
+    noisy[:, 40, 41] += 300
+    result = denoise(noisy, quality="draft")
+    assert abs(result - clean)[:, [20, 40], [20, 41]].max() < 20
