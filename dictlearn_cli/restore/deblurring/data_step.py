@@ -20,10 +20,10 @@ from dictlearn_cli.restore.deblurring.blur import Blur
 
 # FISTA needs about √(condition number) iterations. It gets this many times that, within these
 # limits. They were chosen by trial, and can be low because the next round goes on from the result.
-_ITERATIONS, _MIN_ITERATIONS, _MAX_ITERATIONS = 1.4, 3, 100
-# Each iteration also goes on by this share of its gradient step. It saves 30% of them, in trials.
-# The optimised gradient method of Kim and Fessler (2016) does so with a share near one.
-_OVERSHOOT = 0.5
+_ITERATIONS, _MIN_ITERATIONS, _MAX_ITERATIONS = 2, 3, 130
+# Each iteration also goes on by this share of its gradient step, as in the optimised gradient
+# method of Kim and Fessler (2016), where the share tends to one. It saves about 30% of them.
+_OVERSHOOT = 0.9
 
 
 class Observation(NamedTuple):
