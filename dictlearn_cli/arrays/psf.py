@@ -17,6 +17,8 @@ _SUBPIXELS = 16  # A disk is anti-aliased with this many samples per pixel and a
 _NEGLIGIBLE = 1e-4  # The share of the flux that may be trimmed from each end of an axis, for speed.
 _SYMMETRIC = 0.9  # A PSF that correlates this well with its point reflection counts as symmetric.
 _MIN_SIDE_FOR_BACKGROUND = 9  # A smaller PSF has no border from which to estimate a background.
+_PLANES_PER_DARK_ONE = 4  # The darkest quarter of a 3-D PSF's planes show its background.
+_MEAN_SIDES, _LIT_SIGMAS = (3, 9), 4.5  # Light is what stands out of the noise in such a square.
 _SAME_STEP = 0.01  # Pixel sizes that differ by less than this share are the same, but for rounding.
 _MAX_ZOOM = 25  # Pixel sizes that differ by a larger factor are taken for a wrong unit.
 
@@ -143,19 +145,26 @@ def _without_background(psf: np.ndarray) -> np.ndarray:
         return psf
     border = np.ones(psf.shape[-3:-1], bool)
     border[1:-1, 1:-1] = False
-    outermost, every = (part.reshape(-1, psf.shape[-1]) for part in (psf[..., border, :], psf))
+    # Far from focus the light reaches the border, so only the darkest planes show the background.
+    rims = psf.reshape(-1, *psf.shape[-3:])[:, border]
+    rims = rims[np.argsort(rims.mean(axis=(1, 2)))[: -(-len(rims) // _PLANES_PER_DARK_ONE)]]
+    outermost, every = (part.reshape(-1, psf.shape[-1]) for part in (rims, psf))
     background = np.median(outermost, axis=0)
     noise = 1.5 * np.median(np.abs(outermost - background), axis=0)
-    # Unlike a PSF's tail, a background is flat, fills most of the array and is far below the peak.
+    # Unlike a PSF's tail, a background is flat and far below the peak. It fills most of the array
+    # or, where a haze does that, it differs as much between neighbours as along the whole border.
     is_level = (noise <= background / 4) | (background <= noise / 4)
     is_wide = np.median(every, axis=0) <= background + noise
+    is_wide |= noise <= 1.5 * np.median(np.abs(np.diff(outermost, axis=0)), axis=0)
     if not (is_level & is_wide & (every.max(axis=0) > background + 10 * noise)).all():
         return psf
-    # Threshold a 3x3 mean, so that an isolated noisy sample is not kept.
+    # Threshold local means, so that a faint haze is kept and an isolated noisy sample is not.
     from scipy.ndimage import uniform_filter
 
-    lit = uniform_filter(psf - background, 3, axes=(-3, -2)) > 1.5 * noise
-    return (psf - background) * lit
+    psf, lit = psf - background, np.zeros(psf.shape, bool)
+    for side in _MEAN_SIDES:
+        lit |= uniform_filter(psf, side, axes=(-3, -2)) > _LIT_SIGMAS * noise / side
+    return psf * lit
 
 
 def _is_fft_ordered(flux: np.ndarray) -> bool:

@@ -56,6 +56,13 @@ def test_a_bead_loses_the_camera_s_offset(rng):
     assert found[len(found) // 2, found.shape[1] // 2] == pytest.approx(GAUSSIAN.max(), rel=0.01)
 
 
+def test_so_does_a_bead_whose_haze_fills_the_volume(rng):
+    z, y, x = np.ogrid[-7:8, -12:13, -12:13]
+    psf = np.exp(-(y * y + x * x) / (4 + 3 * z * z)) / (4 + 3 * z * z)
+    found = prepared(rng.normal(100 + 12000 * psf, 2))
+    assert found.max() == pytest.approx(psf.max() / psf.sum(), rel=0.05)
+
+
 def test_a_box_and_a_cut_gaussian_have_no_offset():
     for psf in np.ones((11, 11)), drawn_psf("gaussian", [4])[11:-11, 11:-11]:
         np.testing.assert_allclose(prepared(psf), psf / psf.sum(), rtol=1e-5)

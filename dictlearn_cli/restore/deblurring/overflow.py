@@ -1,24 +1,23 @@
 """Keeping a sharpened peak within the range of an integer type, with all its flux.
 
-The excess o of each pixel over white goes to the pixels r around it that have room:
+The excess o of each pixel over white diffuses among the pixels m that deblurring has changed:
 
-    x ← x − o + r · G(o / G(r))
+    x ← x − o + m · G(o / G(m))
 
 G is a symmetric Gaussian blur, so the total is kept. This is repeated until nothing is left over,
-and a bright point so becomes a small white disk. As a bound in the solver, white would also leave
-the picture unexplained around the point, and that would make rings.
+and a bright point so becomes a small white disk.
 """
+
+from functools import partial
 
 import numpy as np
 from scipy import ndimage
 
 # The σ of G at first, and its growth in each round, so that it reaches out of a white area. Round
 # guesses: larger ones save rounds, and leave a wider skirt around the disk.
-_FIRST_WIDTH, _GROWTH = 0.5, 1.12
-# An excess under half a level is lost in rounding anyway.
-_NEGLIGIBLE = 0.5
-# A pixel with less room than this around it waits for a wider G, which keeps o / G(r) precise.
-_MIN_ROOM = 1e-3
+_FIRST_WIDTH, _GROWTH = 0.5, 1.07
+# An excess under this share of white is clipped. A round figure, finer than photometry resolves.
+_NEGLIGIBLE = 2e-3
 
 
 def spread_overflow(
@@ -34,14 +33,11 @@ def spread_overflow(
     reach = *psf.shape[:-1], 1
     blown = ndimage.maximum_filter(ndimage.grey_opening(given == white, reach), reach)
     sharp[blown & changed & (sharp > white)] = white
-    axes, width = range(sharp.ndim - 1), _FIRST_WIDTH
+    movable, width = changed.astype(sharp.dtype), _FIRST_WIDTH
     while width < max(reach):
         excess = np.where(changed & (sharp > white), sharp - white, 0)
-        if excess.max() < _NEGLIGIBLE:
+        if excess.max() < _NEGLIGIBLE * white:
             break
-        room = (changed & (sharp < white)).astype(sharp.dtype)
-        around = ndimage.gaussian_filter(room, width, axes=axes, mode="constant")
-        excess[around < _MIN_ROOM] = 0
-        shares = excess / np.maximum(around, _MIN_ROOM)
-        sharp += room * ndimage.gaussian_filter(shares, width, axes=axes, mode="constant") - excess
+        blur = partial(ndimage.gaussian_filter, sigma=width, axes=range(sharp.ndim - 1))
+        sharp += movable * blur(excess / np.where(changed, blur(movable), 1)) - excess
         width *= _GROWTH
