@@ -48,8 +48,9 @@ class LimitSettings(Settings):
     max_pixels: int = setting(
         MAX_PIXELS,
         COUNT,
-        "Refuse an image with more pixels per plane. Unless this is lowered, a plane that is read "
-        f"by region may have {MAX_PIXELS_BY_REGION // 10**9} billion.",
+        "Refuse an image with more pixels per plane, or per volume for a 3-D patch or PSF. Unless "
+        "this is lowered, a plane that is read by region may have "
+        f"{MAX_PIXELS_BY_REGION // 10**9} billion.",
     )
 
 
