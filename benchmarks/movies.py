@@ -1,9 +1,12 @@
 """Movies as scanning microscopes and other detectors record them, denoised with no flags.
 
-    python -m benchmarks.movies [QUALITY]
+    python -m benchmarks.movies [QUALITY [MOVIE]]
 
 Each figure is the lead in dB over the Gaussian blur of single planes that has the least true error.
 In brackets is the lead over the best blur that also runs across planes.
+
+MOVIE is a real recording as TIFF. Its first half is denoised, and scored against the mean of the
+second, less that mean's own noise. Motion and activity count as error there.
 """
 
 import sys
@@ -11,6 +14,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
+import tifffile
 from scipy import ndimage, signal
 
 from benchmarks.processes import print_table
@@ -112,9 +116,18 @@ def rows(quality: str) -> Iterator[list[str]]:
         yield cells
 
 
+def held_out_row(path: str, quality: str) -> list[str]:
+    first, second = np.array_split(tifffile.imread(path).astype(float), 2)
+    floor = second.var(axis=0, ddof=1).mean() / len(second)
+    results = ndimage.gaussian_filter(first, (0, 2, 2)), ours(first, quality=quality)
+    return [f"{(np.mean((one - second.mean(axis=0)) ** 2) - floor) ** 0.5:.0f}" for one in results]
+
+
 def main() -> None:
     quality = sys.argv[1] if sys.argv[1:] else "best"
     print_table("Movies with no flags, above the best blur", ["Detector", *SCENES], rows(quality))
+    for path in sys.argv[2:]:
+        print_table("RMS error", ["Blur of σ 2", "`denoise`"], [held_out_row(path, quality)])
 
 
 if __name__ == "__main__":

@@ -37,6 +37,9 @@ _ALIKE = 1.25
 # of the noise, up to which it may count as still: misaligned by up to half a pixel, about a
 # twentieth of the low band's detail is left in a difference.
 _MAX_STILL_SHIFT, _MAX_MOVING_DETAIL = 0.15, 3
+# The least r that is assumed: that of a scene whose detail spans about three planes. A lower one
+# would take more off the noise.
+_MIN_SMOOTHNESS = 8
 # In standard errors: chance takes one of a spectrum's 63 cosines this far, in about half the cases.
 _SIGNIFICANCE = 2.5
 _COSINES = cosine_basis(BLOCK)
@@ -87,6 +90,8 @@ def measured_noise(
         # Whole pixels align the planes only roughly, so strong detail does not cancel.
         detail, rest = (_low_power(one[..., chosen]).mean() for one in (mean.coefficients(), bends))
         is_still &= detail < _MAX_MOVING_DETAIL * rest
+    if not is_still:
+        bends *= np.sqrt(_share_of_noise(slopes, bends))[:, None]
     powers, spectrum = powers_of(bends[..., chosen], middle.scale)
     spectrum = _without_scatter(spectrum, bends[..., chosen])
     noise = fit_model(middle, mean[chosen], powers, spectrum, settings, raw)
@@ -133,6 +138,21 @@ def _stillest(
     count = int(np.cumprod(powers <= _ALIKE * powers[0]).sum())
     is_still = count > 1 and np.median(slope) < _ALIKE * np.median(bend)
     return np.flatnonzero(quarters < count), bool(is_still)
+
+
+def _share_of_noise(slopes: np.ndarray, bends: np.ndarray) -> np.ndarray:
+    """That in the bend at each frequency (64,), for a scene that changes smoothly.
+
+    With N the noise and S the scene's part of the bend, the slope has N + r S. The greatest ratios
+    of the two differences are a lower bound of r.
+    """
+    slope, bend = (
+        np.median(one**2, axis=(0, 2)).astype(float) + RESOLUTION**2 for one in (slopes, bends)
+    )
+    ratios = slope / bend
+    shares = 1 - (ratios - 1).clip(0) / (max(np.sort(ratios)[-3], _MIN_SMOOTHNESS) - 1)
+    # Noise is seldom weaker at any frequency than at the highest.
+    return np.maximum(shares, np.median(bend[BAND == 2]) / bend).clip(max=1).astype(np.float32)
 
 
 def _without_scatter(spectrum: np.ndarray, coefficients: np.ndarray) -> np.ndarray:

@@ -28,8 +28,14 @@ def test_the_gain_is_measured_under_texture(rng):
     assert noise.describe()["gain"] == [pytest.approx(3, rel=0.08)]
 
 
+def test_a_volume_whose_texture_passed_for_noise_is_measured_lower(rng):
+    volume = gaussian_filter(rng.normal(0, 60, (16, 96, 96, 1)), (1, 1.5, 1.5, 0))[2:14]
+    noise = measured(rng.normal(volume).reshape(SHAPE), 5.0)
+    assert noise.spread * noise.levels[0, 0] < 1.6
+
+
 def test_moving_texture_and_repeated_planes_are_not_taken_for_the_noise(rng):
-    texture = gaussian_filter(rng.normal(0, 60, SHAPE), (0, 1, 1, 1, 0))
+    texture = gaussian_filter(rng.normal(0, 60, SHAPE), (0, 0.5, 1, 1, 0))
     assert measured(rng.normal(texture), 1.0) is None
     assert measured(rng.normal(size=SHAPE)[:, :1].repeat(3, axis=1), 1.0) is None
     panned = np.stack([np.roll(texture[:, 0], 2 * step, axis=2) for step in range(3)], axis=1)
