@@ -42,6 +42,7 @@ bench: $(VENV)/installed-test
 	$(BIN)/python -m benchmarks.regret $(GREY) $(COLOUR)
 	$(if $(REAL),$(BIN)/python -m benchmarks.real_noise $(REAL) --crop 160)
 	$(if $(STACKS),$(BIN)/python -m benchmarks.stacks $(STACKS))
+	$(BIN)/python -m benchmarks.movies fast
 	$(BIN)/python -m benchmarks.self_tuning 1500 text texture cells
 	$(BIN)/python -m benchmarks.inpainting $(GREY)
 	$(BIN)/python -m benchmarks.dust $(GREY)
