@@ -131,6 +131,18 @@ def test_patches_training_and_codes(dictlearn, folder, picture, cluster):
         assert np.array_equal(local["atoms"], remote["atoms"])
 
 
+def test_scores_maps_and_masked_codes(dictlearn, folder, picture, cluster):
+    np.save("stack.npy", [picture("a.png", (520, 512), seed, 10) for seed in range(2)])
+    np.save("mask.npy", np.eye(520, 512))
+    np.save("atoms.npy", np.eye(4, 64))
+    given, records = ("stack.npy", "--mask", "mask.npy", "-d", "atoms.npy", "--stride", 8), []
+    for name, flags in {"local": (), "out": ("--scheduler", cluster.file)}.items():
+        records.append(dictlearn("score", *given, "--json", *flags).records)
+        dictlearn("score", *given, "-o", f"{name}/map.tif", *flags)
+        dictlearn("encode", *given, "-o", f"{name}/codes.h5", *flags)
+    assert (records[0], contents("out")) == (records[1], contents("local"))
+
+
 def test_a_worker_killed_in_mid_run_loses_nothing(dictlearn, start, folder, picture, cluster):
     names = [f"{number:02}.png" for number in range(30)]
     for seed, name in enumerate(names):
