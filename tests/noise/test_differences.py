@@ -28,10 +28,10 @@ def test_the_gain_is_measured_under_texture(rng):
     assert noise.describe()["gain"] == [pytest.approx(3, rel=0.08)]
 
 
-def test_a_volume_whose_texture_passed_for_noise_is_measured_lower(rng):
+def test_the_changing_texture_of_a_volume_is_not_correlated_noise(rng):
     volume = gaussian_filter(rng.normal(0, 60, (16, 96, 96, 1)), (1, 1.5, 1.5, 0))[2:14]
-    noise = measured(rng.normal(volume).reshape(SHAPE), 1.6)
-    assert noise.spread * noise.levels[0, 0] <= 1.61
+    noise = measured(rng.normal(volume).reshape(SHAPE), 2.2)
+    assert noise.levels[0, 0] < 2 * noise.levels[0, 2]  # The second difference alone has 4 times.
 
 
 def test_moving_texture_and_repeated_planes_are_not_taken_for_the_noise(rng):
