@@ -46,6 +46,14 @@ def test_denoising_ends_with_the_better_one(dictlearn, folder, grey, rng, psnr, 
     assert record["dictionary_share"] == pytest.approx(int(suits), abs=0.25)
 
 
+def test_atoms_that_learned_the_noise_are_not_taken_for_the_better_ones(grey, rng, psnr):
+    noisy = rng.normal(clean := grey[:64, 40:104], 20)
+    how = {"sigma": 20, "dictionary": "dct", "adapt": True}
+    shipped = psnr(denoise(noisy, sigma=20), clean)
+    assert psnr(denoise(noisy, quality="fast", **how), clean) < shipped - 0.3
+    assert psnr(denoise(noisy, **how), clean) > shipped - 0.15
+
+
 @pytest.mark.parametrize(
     "atoms", [ATOMS, np.stack([ATOMS] * 2, axis=1)[..., None]], ids=["2-D", "3-D"]
 )

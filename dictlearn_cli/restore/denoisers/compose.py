@@ -44,7 +44,7 @@ def compose(
         picture = picture_denoiser(prior.rival, replace(effort, adapt=False))
         # The rival is 2-D, so it takes the volume of a 3-D prior as a stack.
         rival = _for_unit_noise(picture, is_window or prior.axes == 3, settings)
-        inner = SureBlend(_for_unit_noise(alone, is_window, settings), rival, shares)
+        inner = SureBlend(_for_unit_noise(alone, is_window, settings), rival, shares, effort.adapt)
     # One plane of a stack, or one site of a mosaic, cannot show that a pixel is surely a defect.
     mending, is_forced = settings.mending, settings.hot_pixels == "mend"
     by_plane = "keep" if (is_window or noise.period > 1) and not is_forced else mending

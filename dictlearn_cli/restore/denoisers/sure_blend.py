@@ -10,10 +10,13 @@ has the noise's own spectrum (Monte Carlo SURE: Ramani, Blu and Unser 2008):
 
     div d ≈ Σ z (d(y + εz) − d(y)) / ε
 
+A dictionary that is adapted to y has learned some of y's noise, and that belongs to the divergence
+too. So for d(y + εz) it is adapted again, to y + εz.
+
 The sums are local, so each part of a picture gets the denoiser that suits it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -38,15 +41,16 @@ class SureBlend(Denoiser[Noise]):
     first: Denoiser[Noise]
     second: Denoiser[Noise]
     shares: list[float]  # each call appends the mean of its w
+    adapts: bool = False  # whether `fitted` trains the first on the image
+    first_for_probe: Denoiser[Noise] | None = None  # if so, the first as trained on y + εz
 
     def __call__(self, noisy: np.ndarray, noise: Noise) -> np.ndarray:
         probe = _probe(noisy.shape, noise)
         # Each gets an array of its own, since some denoisers write over their input.
         second = self.second(noisy.copy(), noise)
         difference = self.first(noisy.copy(), noise) - second
-        probed = self.first(noisy + _STEP * probe, noise) - self.second(
-            noisy + _STEP * probe, noise
-        )
+        first = self.first_for_probe or self.first
+        probed = first(noisy + _STEP * probe, noise) - self.second(noisy + _STEP * probe, noise)
         gain = difference * (noisy - second) - probe * (probed - difference) / _STEP
         weights = _local_weights(gain.sum(axis=0), np.square(difference).sum(axis=0))
         self.shares.append(float(weights.mean()))
@@ -55,16 +59,25 @@ class SureBlend(Denoiser[Noise]):
     def fitted(self, example: np.ndarray, noise: Noise) -> "SureBlend":
         """Only the first may be a denoiser of volumes, so the second is fitted to one plane."""
         second = self.second.fitted(example[len(example) // 2, None], noise)
-        return SureBlend(self.first.fitted(example, noise), second, self.shares)
+        blend = replace(self, first=self.first.fitted(example, noise), second=second)
+        if not self.adapts:
+            return blend
+        unit = noise.normalise(example)
+        step = noise.restore(unit + _STEP * _probe(unit.shape, noise)) - noise.restore(unit)
+        return replace(blend, first_for_probe=self.first.fitted(example + step, noise))
 
 
 def _probe(shape: tuple[int, ...], noise: Noise) -> np.ndarray:
-    """z for a tile (N, H, W, C). It is tied to the picture, so overlapping tiles get the same."""
+    """z for a tile (N, H, W, C). It is tied to the picture, so overlapping tiles get the same.
+
+    The middle plane gets the first draw, as it does when it is a window's example by itself.
+    """
     (count, *sides, channels), random = shape, np.random.default_rng(_SEED)
     periods = (random.standard_normal((_PERIOD, _PERIOD, channels)) for _ in range(count))
     spans = zip(noise.corner, sides, strict=True)
     at = np.ix_(*((start + np.arange(side)) % _PERIOD for start, side in spans))
-    return np.array([coloured(one, noise.relative_powers)[at] for one in periods], np.float32)
+    planes = np.array([coloured(one, noise.relative_powers)[at] for one in periods], np.float32)
+    return np.roll(planes, count // 2, axis=0)
 
 
 def _local_weights(gain: np.ndarray, evidence: np.ndarray) -> np.ndarray:
