@@ -5,6 +5,7 @@ format keeps what `KEPT_IN` says. `metadata["dropped"]` gathers the names for on
 """
 
 import math
+import struct
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
@@ -28,6 +29,15 @@ IMAGEJ_KEYS = (
 DESCRIPTIVE_TAGS = (269, 271, 272, 306, 315, 318, 319, 33432)
 # The description has a key of its own. Nobody misses orientation, page number and software.
 UNNAMED_TAGS = (*DESCRIPTIVE_TAGS, 270, 274, 297, 305)
+# Nor a PNG's time of writing, its hints on how to show it, or the notes of its program.
+UNNAMED_CHUNKS = ("tIME", "bKGD", "sPLT", "sRGB")
+UNNAMED_TEXTS = (b"Software", b"date:create", b"date:modify", b"date:timestamp")
+TEXT_CHUNKS = ("tEXt", "zTXt", "iTXt")
+# What the PNG standard has these chunks hold for sRGB, which a picture without them is shown in.
+SRGB_CHUNKS = {
+    "gAMA": struct.pack(">I", 45455),
+    "cHRM": struct.pack(">8I", 31270, 32900, 64000, 33000, 30000, 60000, 15000, 6000),
+}
 
 
 class Kept(NamedTuple):
@@ -44,6 +54,19 @@ def _listed(what: str, names: Iterable[str]) -> str:
 
 def _private_blocks(key: str, format: str) -> Kept:
     return Kept(lambda blocks: _listed(PRIVATE_BLOCKS[key], (one[0] for one in blocks)), (format,))
+
+
+def _png_words(chunks: list[tuple[str, bytes]]) -> str:
+    names = []
+    for kind, contents in chunks:
+        if kind in TEXT_CHUNKS:
+            if (keyword := contents.partition(b"\0")[0]) not in UNNAMED_TEXTS:
+                names.append(f"{kind} ({keyword.decode('latin-1')})")
+        elif kind == "pHYs" and contents[:4] == contents[4:8]:  # It says that pixels are square.
+            continue
+        elif kind not in UNNAMED_CHUNKS and contents != SRGB_CHUNKS.get(kind):
+            names.append(kind)
+    return _listed(PRIVATE_BLOCKS["png_chunks"], names)
 
 
 def tag_words(codes: Iterable[int]) -> str:
@@ -103,7 +126,7 @@ KEPT_IN = {
     "imagej": Kept(_imagej_words, ("tiff",)),
     "tiff": Kept(_tiff_words, ("tiff",)),
     "jpeg_segments": _private_blocks("jpeg_segments", "jpeg"),
-    "png_chunks": _private_blocks("png_chunks", "png"),
+    "png_chunks": Kept(_png_words, ("png",)),
     "webp_chunks": _private_blocks("webp_chunks", "webp"),
     "gif_extensions": _private_blocks("gif_extensions", "gif"),
     "heif": Kept(_colour_space_words, ("avif", "heic")),

@@ -452,3 +452,21 @@ def test_side_files_are_outputs_like_any_other(degrade):
     degrade(*line[:-1], "--overwrite")
     assert Path("out/a.pgw").read_text() == world.read_text()
     assert "a.TFW" in degrade("in/a.tif", "-o", "b.npy").stderr
+
+
+@pytest.mark.parametrize(
+    ("chunk", "named"),
+    [
+        ((b"gAMA", struct.pack(">I", 45455)), None),
+        ((b"gAMA", struct.pack(">I", 100000)), "PNG chunk gAMA"),
+        ((b"tEXt", b"Author\0A. N. Other"), "PNG chunk tEXt (Author)"),
+    ],
+)
+def test_a_converted_png_names_only_what_says_something(degrade, chunk, named):
+    chunks = PngImagePlugin.PngInfo()
+    chunks.add(b"tIME", struct.pack(">H5B", 2020, 1, 2, 3, 4, 5))
+    chunks.add(b"sRGB", b"\0"), chunks.add_text("date:modify", "2020-01-02")
+    chunks.add(*chunk)
+    PICTURE.save("a.png", pnginfo=chunks)
+    said = degrade("a.png", "-o", "b.tif").stderr
+    assert f"the input's {named}\n" in said if named else not said
