@@ -96,7 +96,7 @@ def _refuse_another_problem(call: Call, earlier: "Dictionary", stored: dict[str,
         name: earlier.channels == n for name, n in (("gray", 1), ("color", 3)) if typed.get(name)
     }
     for name, value in held.items():
-        if name in typed and (typed[name] or None) != (value or None):
+        if name in typed and _as_typed(typed[name] or None) != _as_typed(value or None):
             raise SettingsError(
                 f"{name} is {_as_typed(typed[name])}, but {call.output} was trained with {name} "
                 f"{_as_typed(value)}, and an update cannot change that; leave it out, or train "
@@ -105,6 +105,8 @@ def _refuse_another_problem(call: Call, earlier: "Dictionary", stored: dict[str,
 
 
 def _as_typed(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:g}"  # As `info` shows it: a default λ of 0.15 is stored as 0.149999997.
     if isinstance(value, bool) or value is None:
         return "on" if value else "off"
     return size_text(value) if isinstance(value, tuple) else str(value)

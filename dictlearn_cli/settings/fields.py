@@ -81,6 +81,10 @@ def file_name(value: Any) -> str:
     """A path, or `-`. No shell has expanded the `~` in a YAML file, so that happens here."""
     if not isinstance(value, str | os.PathLike) or not os.fspath(value) or "\0" in str(value):
         raise ValueError("a path")
+    try:
+        os.fsencode(value)  # A YAML file can hold letters that the locale's file names cannot.
+    except UnicodeEncodeError as error:
+        raise ValueError(f"a path in {error.encoding}, this locale's encoding") from None
     return os.path.expanduser(value)  # noqa: PTH111  (Path would drop a trailing slash)
 
 

@@ -153,3 +153,10 @@ def test_a_flag_that_names_one_file_refuses_a_second(dictlearn, line):
 def test_other_flags_may_be_repeated(resolve):
     values = resolve("", "--atoms", 3, "--atoms", 4, "--mask", "m", "--mask", "m")
     assert (values["atoms"], values["train"]["mask"]) == (4, "m")
+
+
+def test_a_path_that_the_locale_cannot_spell_is_refused(dictlearn, folder, monkeypatch):
+    monkeypatch.setattr("os.fsencode", lambda path: str(path).encode("ascii"))
+    (folder / "c.yaml").write_text("output: résultats.h5", "utf-8")
+    refusal = dictlearn("train", "x.png", "-c", "c.yaml", status=2).stderr
+    assert "line 1" in refusal and "this locale's encoding" in refusal

@@ -128,6 +128,11 @@ def test_settings_that_change_the_problem_are_refused(update, flags):
     assert "an update cannot change" in update(*flags.split(), status=2)
 
 
+def test_the_lambda_that_info_shows_is_the_same_problem(update, picture):
+    picture("in/b.png", seed=1, sigma=9)
+    assert update("--lambda", 0.3)["status"] == "written"
+
+
 def test_the_first_nights_line_serves_every_night(dictlearn, folder, picture):
     dictlearn("export", "dct", "-o", "first.npy")
     line = "train in --update --resume --init first.npy --sparsity 3 --gray --refit --steps 2"
