@@ -32,6 +32,8 @@ _SIGNIFICANCE = 2
 _DIVERGENCE_ERROR = 0.4
 # The relative error of the estimated variance, for white and for correlated noise. Rough figures.
 _VARIANCE_ERROR = {False: 0.03, True: 0.3}
+# z must be independent of y's noise, which in a simulation may well be drawn with a seed such as 0.
+_SEED = list(b"the gain by SURE")
 
 
 class Gain(NamedTuple):
@@ -45,7 +47,7 @@ class Gain(NamedTuple):
 
 def expected_gain(before: Denoise, after: Denoise, pictures: Sequence[NoisyPicture]) -> Gain:
     """The gain of `after` in PSNR, on pictures that it has not learned from."""
-    rng, savings, sums = np.random.default_rng(0), list[float](), np.zeros(3)
+    rng, savings, sums = np.random.default_rng(_SEED), list[float](), np.zeros(3)
     for picture in pictures:
         z = picture.fresh_noise(rng) * picture.trusted
         (old, _), (new, divergence) = (_risk(one, picture, z) for one in (before, after))
