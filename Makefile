@@ -39,6 +39,7 @@ bench: $(VENV)/installed-test
 	$(BIN)/pip install --quiet spams-bin bm3d bm4d mlxtend
 	$(BIN)/python -m benchmarks.denoising $(GREY) 25
 	$(if $(COLOUR),$(BIN)/python -m benchmarks.denoising $(COLOUR) 25)
+	$(BIN)/python -m benchmarks.tuned_kernel
 	$(BIN)/python -m benchmarks.regret $(GREY) $(COLOUR)
 	$(if $(REAL),$(BIN)/python -m benchmarks.real_noise $(REAL) --crop 160)
 	$(if $(STACKS),$(BIN)/python -m benchmarks.stacks $(STACKS))

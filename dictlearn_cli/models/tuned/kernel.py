@@ -1,18 +1,32 @@
-"""The forward pass on the CPU: the steps of `passes.forward`, on a few patches at a time.
+"""The forward pass on the CPU: the steps of `reference`, on `WIDTH` patches at a time.
 
 The matrices are small, so whole-array operations would spend more time on moving values than on
-multiplying them. Here every step finds its input in the L1 cache, and patches are read where
-they lie in the image. All arrays are flat, and a table says where each of their rows starts.
+multiplying them. Here every step finds its input in the L1 cache, and each tile of a product is
+used while it is still in registers. Images are flat, and a table says where their rows start.
+
+The products are in 16-bit integers where the CPU has them (`compute/products.py`). Each patch is
+centred and has its own unit, so a bright part of the image costs the rest no precision.
 """
 
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dictlearn_cli.compute.compiled import kernel, loop
 from dictlearn_cli.compute.parallel import run_all
 from dictlearn_cli.compute.prefetching import prefetch
+from dictlearn_cli.compute.products import (
+    FASTEST,
+    ROWS,
+    VECTORS,
+    WIDTH,
+    Weights,
+    store_rows,
+    tile_product,
+    tiled,
+    unit_for,
+)
 from dictlearn_cli.compute.simd import LANES, item, load, padded, splat, store
 from dictlearn_cli.models.tuned.lattice import lattice_of
 from dictlearn_cli.models.tuned.model import TunedDenoiser
@@ -23,16 +37,59 @@ from dictlearn_cli.models.tuned.workspace import CHUNK, BufferedScales, buffer_r
 # The fewest patches that are worth handing to a thread. A round guess. It sets the order of the
 # sums, so another value changes the last bits of the result.
 _SHORTEST_RUN = 80 * CHUNK
+# How many patches ahead the evidence is prefetched: it has more rows than the hardware can follow.
+_AHEAD = CHUNK
+
+
+class _Layer(NamedTuple):
+    """The weights of one iteration, with zeros for the atoms that fill the last tile."""
+
+    analysis: Weights  # A
+    mixing: Weights  # W, without the columns for d
+    synthesis: Weights  # −Bᵀ times the overlap weight
+    bias: np.ndarray  # W d
+    memory: np.ndarray  # h
+
+
+class _Image(NamedTuple):
+    pixels: np.ndarray
+    result: np.ndarray  # starts as a copy of the pixels
+    patch: np.ndarray  # where the values of patch 0 lie in both, channel by channel
+    area: int  # how many of those a channel has
+
+
+class _Evidence(NamedTuple):
+    earlier: np.ndarray
+    later: np.ndarray
+    own: np.ndarray  # for each atom, where that of patch 0 lies in both
+    neighbour: np.ndarray  # and where that of its neighbour does
+
+
+class _Scratch(NamedTuple):
+    """Rows of `WIDTH` values. The first two are operands of products; the rest are flat."""
+
+    columns: np.ndarray  # the patches, and then the features
+    removed: np.ndarray  # c
+    values: np.ndarray  # the same as the columns, before they are rounded
+    u: np.ndarray
+    largest: np.ndarray  # one row: each column's largest value
+    units: np.ndarray  # one row: the unit of each column's product
 
 
 def fast_forward(
-    model: TunedDenoiser, image: np.ndarray, descriptor: np.ndarray, threads: int
+    model: TunedDenoiser,
+    image: np.ndarray,
+    descriptor: np.ndarray,
+    threads: int,
+    dtype: Any = FASTEST,
 ) -> np.ndarray:
-    """Denoise a float32 (H, W, C) image in units of its noise, with sides as for `forward`."""
-    n_atoms = padded(model.n_atoms, 4)
+    """Denoise a float32 (H, W, C) image in units of its noise, with sides as for `forward`.
+
+    `dtype` is that of the products. The analysis atoms must have zero mean in each channel.
+    """
+    n_atoms, order = padded(model.n_atoms, ROWS), _by_blocks(model)
     state = BufferedScales(image, n_atoms)
-    rows = np.arange(max(n_atoms, model.channels * model.patch_size**2)) * CHUNK
-    for number, matrices in enumerate(zip(*_matrices(model, descriptor, n_atoms), strict=True)):
+    for number, layer in enumerate(_layers(model, descriptor, n_atoms, dtype)):
         state.move_to(model.scales[number])
         lattice = lattice_of(state.width, model.channels, model.patch_size, number)
         evidence, total, reach = state.evidence, state.evidence.total, lattice.reach
@@ -45,126 +102,175 @@ def fast_forward(
         pixels[:, total : total + reach] = pixels[:, :reach]
         result[:, :total], result[:, total:] = state.phases, 0
 
-        patch = lattice.rows * pixels.shape[1] + lattice.distances
+        patch = (lattice.rows * pixels.shape[1] + lattice.distances)[order]
         neighbour = evidence.starts + neighbour_distances(n_atoms, state.width)
-        arrays = [array.ravel() for array in (pixels, result, evidence.earlier, evidence.later)]
-        work = partial(_run, (*matrices, patch, evidence.starts, neighbour, *arrays), rows)
+        work = partial(
+            _run,
+            layer,
+            _Image(pixels.ravel(), result.ravel(), patch, model.patch_size**2),
+            _Evidence(evidence.earlier.ravel(), evidence.later.ravel(), evidence.starts, neighbour),
+        )
         # A run of patches overlaps only the next run. So all even runs can go in parallel, then all
         # odd ones, and the order of the sums does not depend on the threads.
         length = max(_SHORTEST_RUN, padded(reach + CHUNK, CHUNK))
-        runs = [(first, min(first + length, total)) for first in range(0, total, length)]
-        run_all(work, runs[0::2], threads)
-        run_all(work, runs[1::2], threads)
+        runs = np.array([(first, min(first + length, total)) for first in range(0, total, length)])
+        for apart in runs[0::2], runs[1::2]:
+            shares = range(min(threads, len(apart)))
+            run_all(work, [apart[share::threads].copy() for share in shares], threads)
         state.phases = lattice.wrap(result[:, : total + reach])
     return np.array(state.image())
 
 
-def _matrices(model: TunedDenoiser, descriptor: np.ndarray, n_atoms: int) -> list[np.ndarray]:
-    """The weights in the order in which `_iterate` takes them, padded to `n_atoms` with zeros.
+def _by_blocks(model: TunedDenoiser) -> np.ndarray:
+    """The values of a patch in blocks of 2×2 pixels, which lie in four different phases.
 
-    They are A, W without the columns for d, and −Bᵀ times the overlap weight, each in tiles of four
-    rows; and then the vectors W d and h.
+    So the four rows of a tile are added to four rows of the result, and none waits for another.
     """
-    count = model.n_atoms
+    half = model.patch_size // 2
+    return np.arange(model.channels * 4 * half**2).reshape(-1, 2, half, 2).swapaxes(1, 2).ravel()
+
+
+def _layers(model: TunedDenoiser, descriptor: np.ndarray, n_atoms: int, dtype: Any) -> list[_Layer]:
+    count, order = model.n_atoms, _by_blocks(model)
     weights = model.matrices(np.pad(model.weights, ((0, 0), (0, n_atoms - count), (0, 0))))
-    mixing = np.pad(weights.evidence[..., :count], ((0, 0), (0, 0), (0, n_atoms - count)))
-    tiled = [
-        stack.reshape(len(stack), -1, 4, stack.shape[2]).swapaxes(2, 3)
-        for stack in (
-            weights.analysis,
-            mixing,
-            -model.overlap_weight * weights.synthesis.swapaxes(1, 2),
-        )
-    ]
+    matrices = (
+        weights.analysis[..., order],
+        np.pad(weights.evidence[..., :count], ((0, 0), (0, 0), (0, n_atoms - count))),
+        -model.overlap_weight * weights.synthesis[..., order].swapaxes(1, 2),
+    )
     vectors = weights.evidence[..., count:] @ descriptor, weights.memory[..., 0]
-    return [np.array(stack, np.float32, order="C") for stack in (*tiled, *vectors)]
+    parts = (
+        *(tiled(stack, dtype) for stack in matrices),
+        *(np.array(stack, np.float32, order="C") for stack in vectors),
+    )
+    return [_Layer._make(layer) for layer in zip(*parts, strict=True)]
 
 
-def _run(arrays: tuple[np.ndarray, ...], rows: np.ndarray, run: tuple[int, int]) -> None:
-    _iterate(*run, *arrays, rows, *buffer_rows("scratch", 3, len(rows) * CHUNK))
+def _run(layer: _Layer, image: _Image, evidence: _Evidence, runs: np.ndarray) -> None:
+    size = max(len(layer.bias), len(image.patch)) * WIDTH
+    blocks = buffer_rows("scratch", len(_Scratch._fields), size)[:, :size]
+    operands = (block.view(layer.analysis.tiles.dtype).reshape(-1, WIDTH) for block in blocks[:2])
+    _iterate(runs, layer, image, evidence, _Scratch(*operands, *blocks[2:]))
 
 
 @kernel
 def _iterate(
-    first: int,
-    last: int,
-    analysis: np.ndarray,
-    mixing: np.ndarray,
-    synthesis: np.ndarray,
-    bias: np.ndarray,
-    memory: np.ndarray,
-    patch: np.ndarray,
-    own: np.ndarray,
-    neighbour: np.ndarray,
-    image: np.ndarray,
-    result: np.ndarray,
-    earlier: np.ndarray,
-    later: np.ndarray,
-    rows: np.ndarray,
-    u: np.ndarray,
-    features: np.ndarray,
-    sums: np.ndarray,
+    runs: np.ndarray, layer: _Layer, image: _Image, evidence: _Evidence, scratch: _Scratch
 ) -> None:
-    """One iteration for the patches from `first` to `last`. The last three are scratch."""
-    zero = np.int64(0)  # A plain 0 would have `_product` compiled a second time.
-    for start in range(first, last, CHUNK):
-        _product(analysis, image, patch, start, u)
-        for k in range(len(bias)):
-            nearby = item(neighbour, k) + start
-            for at in range(0, CHUNK, LANES):
-                # There are more rows than the hardware prefetcher can follow.
-                prefetch(earlier, nearby + at + CHUNK + LANES)
-                received = max(load(earlier, nearby + at), 0)
-                store(features, k * CHUNK + at, abs(load(u, k * CHUNK + at)) + received)
-        _product(mixing, features, rows, zero, sums)
-        for k in range(len(bias)):
-            here, offset, carried = item(own, k) + start, item(bias, k), item(memory, k)
-            for at in range(0, CHUNK, LANES):
-                prefetch(earlier, here + at + CHUNK)
-                prefetch(later, here + at + CHUNK)
-                evidence = load(sums, k * CHUNK + at) + offset + carried * load(earlier, here + at)
-                store(later, here + at, evidence)
-                bounded = min(max(load(u, k * CHUNK + at), -LIMIT), LIMIT)
-                store(u, k * CHUNK + at, bounded / (max(evidence, 0) * evidence + 1))
-        if last - start < CHUNK:  # Nothing is removed by the patches past the end.
-            for k in range(len(bias)):
-                for at in range(last - start, CHUNK):
-                    u[k * CHUNK + at] = 0
-        _product(synthesis, u, rows, zero, sums)
-        for at in range(0, CHUNK, LANES):
-            for k in range(len(patch)):
-                pixel = item(patch, k) + start + at
-                store(result, pixel, load(result, pixel) + load(sums, k * CHUNK + at))
+    """One iteration for some runs of patches, each given by its first patch and its end."""
+    for run in range(len(runs)):
+        end = runs[run, 1]
+        for start in range(runs[run, 0], end, WIDTH):
+            _extract(image, start, scratch)
+            _to_columns(scratch, len(image.patch), layer.analysis)
+            _analyse(layer.analysis, evidence, start, scratch)
+            _to_columns(scratch, len(layer.bias), layer.mixing)
+            _shrink(layer, evidence, start, scratch)
+            for at in range(end - start, WIDTH):  # The patches past the end remove nothing.
+                for k in range(len(layer.bias)):
+                    scratch.removed[k, at] = 0
+            _synthesise(layer.synthesis, image, start, scratch)
 
 
 @loop
-def _product(tiles: Any, columns: Any, starts: Any, first: int, out: Any) -> None:
-    """Four rows by three vectors at a time: twelve sums, which fit any host's registers."""
-    for at in range(0, CHUNK, 3 * LANES):
-        for tile in range(len(tiles)):
-            a0 = a1 = a2 = b0 = b1 = b2 = c0 = c1 = c2 = d0 = d1 = d2 = splat(0)
-            for k in range(tiles.shape[1]):
-                row = item(starts, k) + first + at
-                x = load(columns, row)
-                y = load(columns, row + LANES)
-                z = load(columns, row + 2 * LANES)
-                weight = item(tiles, (tile, k, 0))
-                a0, a1, a2 = a0 + weight * x, a1 + weight * y, a2 + weight * z
-                weight = item(tiles, (tile, k, 1))
-                b0, b1, b2 = b0 + weight * x, b1 + weight * y, b2 + weight * z
-                weight = item(tiles, (tile, k, 2))
-                c0, c1, c2 = c0 + weight * x, c1 + weight * y, c2 + weight * z
-                weight = item(tiles, (tile, k, 3))
-                d0, d1, d2 = d0 + weight * x, d1 + weight * y, d2 + weight * z
-            place = 4 * tile * CHUNK + at
-            _put(out, place, a0, a1, a2)
-            _put(out, place + CHUNK, b0, b1, b2)
-            _put(out, place + 2 * CHUNK, c0, c1, c2)
-            _put(out, place + 3 * CHUNK, d0, d1, d2)
+def _extract(image: Any, start: int, scratch: Any) -> None:
+    """The patches p, each channel less its first pixel, which A does not see."""
+    for at in range(0, WIDTH, LANES):
+        here, largest, first = start + at, splat(0), 0
+        while first < len(image.patch):
+            level = load(image.pixels, item(image.patch, first) + here)
+            for k in range(first, first + image.area):
+                value = load(image.pixels, item(image.patch, k) + here) - level
+                store(scratch.values, k * WIDTH + at, value)
+                largest = max(largest, abs(value))
+            first += image.area
+        store(scratch.largest, at, largest)
 
 
 @loop
-def _put(out: Any, place: int, x: Any, y: Any, z: Any) -> None:
-    store(out, place, x)
-    store(out, place + LANES, y)
-    store(out, place + 2 * LANES, z)
+def _to_columns(scratch: Any, count: int, weights: Any) -> None:
+    """Make `count` rows of values ready to be multiplied by these weights."""
+    for at in range(0, WIDTH, LANES):
+        unit = unit_for(scratch.columns, load(scratch.largest, at))
+        store(scratch.units, at, unit * weights.unit)
+        store(scratch.largest, at, 0)
+        for k in range(0, count, 2):
+            x, y = load(scratch.values, k * WIDTH + at), load(scratch.values, (k + 1) * WIDTH + at)
+            store_rows(scratch.columns, k, at, x, y, 1 / unit)
+
+
+@loop
+def _analyse(analysis: Any, evidence: Any, start: int, scratch: Any) -> None:
+    """u = A p, and the features |u| + n₊."""
+    for tile in range(len(analysis.tiles)):
+        sums = tile_product(analysis.tiles[tile], scratch.columns)
+        for vector in range(VECTORS):
+            at = vector * LANES
+            unit, largest = load(scratch.units, at), load(scratch.largest, at)
+            for row in range(ROWS):
+                k, u = tile * ROWS + row, sums[row][vector] * unit
+                nearby = item(evidence.neighbour, k) + start + at
+                prefetch(evidence.earlier, nearby + _AHEAD + LANES)
+                feature = abs(u) + max(load(evidence.earlier, nearby), 0)
+                store(scratch.u, k * WIDTH + at, u)
+                store(scratch.values, k * WIDTH + at, feature)
+                largest = max(largest, feature)
+            store(scratch.largest, at, largest)
+
+
+@loop
+def _shrink(layer: Any, evidence: Any, start: int, scratch: Any) -> None:
+    """The later evidence e, and the part c of each coefficient that is removed.
+
+    Rows and vectors are spelt out, since LLVM would not unroll loops this long.
+    """
+    for tile in range(len(layer.mixing.tiles)):
+        a, b, c, d = tile_product(layer.mixing.tiles[tile], scratch.columns)
+        _shrink_two(layer, evidence, start, scratch, tile * ROWS, a, b)
+        _shrink_two(layer, evidence, start, scratch, tile * ROWS + 2, c, d)
+
+
+@loop
+def _shrink_two(
+    layer: Any, evidence: Any, start: int, scratch: Any, k: int, sums: Any, next_sums: Any
+) -> None:
+    x = _removed(layer, evidence, start, scratch, k, sums)
+    y = _removed(layer, evidence, start, scratch, k + 1, next_sums)
+    per_unit = 1 / unit_for(scratch.removed, splat(LIMIT))
+    for vector in range(VECTORS):
+        store_rows(scratch.removed, k, vector * LANES, x[vector], y[vector], per_unit)
+
+
+@loop
+def _removed(layer: Any, evidence: Any, start: int, scratch: Any, k: int, sums: Any) -> Any:
+    """c for atom k, from its row of W [|u| + n₊]."""
+    here, bias, memory = item(evidence.own, k) + start, item(layer.bias, k), item(layer.memory, k)
+
+    def one_vector(at: int, mixed: Any) -> Any:
+        prefetch(evidence.earlier, here + at + _AHEAD)
+        prefetch(evidence.later, here + at + _AHEAD)
+        e = mixed * load(scratch.units, at) + bias + memory * load(evidence.earlier, here + at)
+        store(evidence.later, here + at, e)
+        return min(max(load(scratch.u, k * WIDTH + at), -LIMIT), LIMIT) / (max(e, 0) * e + 1)
+
+    return one_vector(0, sums[0]), one_vector(LANES, sums[1]), one_vector(2 * LANES, sums[2])
+
+
+@loop
+def _synthesise(synthesis: Any, image: Any, start: int, scratch: Any) -> None:
+    """Take average(Bᵀ c) from the result."""
+    unit = unit_for(scratch.removed, splat(LIMIT)) * synthesis.unit
+    for tile in range(len(synthesis.tiles)):
+        a, b, c, d = tile_product(synthesis.tiles[tile], scratch.removed)
+        _add_row(image, start, tile * ROWS, unit, a)
+        _add_row(image, start, tile * ROWS + 1, unit, b)
+        _add_row(image, start, tile * ROWS + 2, unit, c)
+        _add_row(image, start, tile * ROWS + 3, unit, d)
+
+
+@loop
+def _add_row(image: Any, start: int, k: int, unit: Any, sums: Any) -> None:
+    here = item(image.patch, k) + start
+    for vector in range(VECTORS):
+        at = here + vector * LANES
+        store(image.result, at, load(image.result, at) + unit * sums[vector])

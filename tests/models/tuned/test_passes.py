@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dictlearn_cli.compute.products import FASTEST
 from dictlearn_cli.models.tuned import kernel, lattice, passes
 from dictlearn_cli.models.tuned.model import TunedDenoiser, descriptor_length
 from dictlearn_cli.models.tuned.reference import by_the_formula
@@ -16,7 +17,10 @@ SCHEDULES = (0, 0, 0), (1, 0, 1), (0, 2, 1, 0)
 def random_model(rng, channels, size=4, n_atoms=11, scales=(0, 1, 1, 2, 0, 0, 2)):
     columns = 2 * channels * size**2 + n_atoms + descriptor_length(channels) + 1
     weights = rng.normal(0, 0.15, (len(scales), n_atoms, columns))
-    return TunedDenoiser(weights, size, channels, scales=scales)
+    model = TunedDenoiser(weights, size, channels, scales=scales)
+    analysis = model.as_patches(model.matrices(weights).analysis)
+    analysis -= analysis.mean(axis=(-2, -1), keepdims=True)
+    return model
 
 
 @pytest.mark.parametrize("channels", [1, 3])
@@ -28,17 +32,20 @@ def test_the_forward_pass_is_the_formula(rng, channels):
     np.testing.assert_allclose(found, expected, atol=1e-9)
 
 
+@pytest.mark.parametrize("dtype", dict.fromkeys([np.float32, FASTEST]))
 @given(st.integers(9, 20), st.integers(9, 20), st.sampled_from([1, 3]), st.integers(1, 13))
-def test_the_kernel_is_the_forward_pass_at_any_thread_count(rows, columns, channels, n_atoms):
+def test_the_kernel_is_the_forward_pass_at_any_thread_count(
+    dtype, rows, columns, channels, n_atoms
+):
     rng = np.random.default_rng(rows * columns)
     model = random_model(rng, channels, rng.choice([2, 4, 16]), n_atoms, SCHEDULES[rows % 3])
     image = rng.normal(0, 8, (model.cell * rows, model.cell * columns, channels)).astype(np.float32)
     descriptor = rng.normal(size=descriptor_length(channels))
     # Images this small would otherwise have at most two runs, which never go in parallel.
     with patch.object(kernel, "_SHORTEST_RUN", kernel.CHUNK):
-        alone, shared = (kernel.fast_forward(model, image, descriptor, count) for count in (1, 3))
+        alone, shared = (kernel.fast_forward(model, image, descriptor, n, dtype) for n in (1, 3))
     expected = passes.forward(model, image.astype(float), descriptor[:, None])
-    np.testing.assert_allclose(alone, expected, atol=2e-3)
+    np.testing.assert_allclose(alone, expected, atol=2e-3 if dtype == np.float32 else 0.05)
     np.testing.assert_array_equal(alone, shared)
 
 

@@ -1,0 +1,175 @@
+"""Small matrix products inside kernels, in float32 or in 16-bit integers.
+
+AVX2 multiplies two pairs of 16-bit integers and adds them up in one step (`vpmaddwd`), which is up
+to twice the float32 rate. To use that, the weights get a unit a, and each column of the data a unit
+b of its own, in which they are rounded to integers (block floating point):
+
+    Σ w x ≈ a b Σ round(w / a) round(x / b)
+
+So a column's error is in proportion to its own largest value, however large other columns are.
+
+An array of dtype `PAIRS` holds the integers of two rows in the halves of each int32. The functions
+here look at the dtype when they are compiled, so a kernel is written once for both kinds:
+
+    store_rows(columns, k, at, row_k, next_row, 1 / b)      for each even k
+    tile_product(weights.tiles[tile], columns)              the last Σ, as float32 vectors
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic, overload
+
+from dictlearn_cli.compute.compiled import loop
+from dictlearn_cli.compute.numba_internals import CPU_FEATURES, cgutils
+from dictlearn_cli.compute.simd import LANES, Vector, _convert, item, load, splat, store
+from dictlearn_cli.compute.tight_loops import keep_rolled
+
+PAIRS = np.int32
+FASTEST: Any = PAIRS if ("+avx512bw" if LANES == 16 else "+avx2") in CPU_FEATURES else np.float32
+# A tile of the result is four rows by three vectors: twelve sums, which fit AVX2's 16 registers.
+ROWS, VECTORS = 4, 3
+WIDTH = VECTORS * LANES
+_LARGEST = 2**15 - 2  # one short of what 16 bits hold, to allow for rounding
+# Keeps the unit of zeros above zero. The product of two such units is still a normal float32.
+_TINY = np.float32(1e-12)
+_FLOATS = Vector(types.float32)
+
+
+class Weights(NamedTuple):
+    """A matrix, laid out for `tile_product`."""
+
+    tiles: np.ndarray  # (rows / ROWS, columns or pairs of columns, ROWS)
+    unit: np.float32
+
+
+def tiled(matrices: np.ndarray, dtype: Any) -> list[Weights]:
+    """Each of (count, rows, columns). `ROWS` must divide the rows, and 2 the columns."""
+    values, units = np.asarray(matrices, np.float32), np.ones(len(matrices), np.float32)
+    count, _, columns = values.shape
+    if dtype == PAIRS:
+        # Each weight must fit in 16 bits. And the sizes in a row must add up to under 2¹⁶, even
+        # if all are rounded up, so that no sum overflows 32 bits.
+        sizes = np.abs(values)
+        largest, longest = sizes.max(axis=(1, 2)), sizes.sum(axis=2).max(axis=1)
+        units = np.maximum(largest / _LARGEST, longest / (2 * _LARGEST - columns)).clip(_TINY)
+        values = np.rint(values / units[:, None, None]).astype(np.int16, order="C").view(PAIRS)
+    tiles = values.reshape(count, -1, ROWS, values.shape[2]).swapaxes(2, 3)
+    return list(map(Weights, np.ascontiguousarray(tiles), units))
+
+
+def unit_for(columns: Any, largest: Any) -> Any:
+    """The unit in which `columns` can hold sizes up to `largest`, lane by lane."""
+
+
+@overload(unit_for, strict=False)
+def _unit_for(columns: Any, largest: Any) -> Any:
+    if columns.dtype == types.float32:
+        return lambda columns, largest: splat(1)
+    return lambda columns, largest: max(largest, _TINY) * (1 / _LARGEST)
+
+
+def store_rows(columns: Any, k: int, at: int, first: Any, second: Any, per_unit: Any) -> None:
+    """Write a vector to each of rows k and k + 1, for an even k. `per_unit` is 1 / their unit."""
+
+
+@overload(store_rows, jit_options={"forceinline": True, "_nrt": False})
+def _store_rows(columns: Any, k: Any, at: Any, first: Any, second: Any, per_unit: Any) -> Any:
+    def floats(columns: Any, k: Any, at: Any, first: Any, second: Any, per_unit: Any) -> None:
+        store(columns, (k, at), first)
+        store(columns, (k + 1, at), second)
+
+    def pairs(columns: Any, k: Any, at: Any, first: Any, second: Any, per_unit: Any) -> None:
+        store(columns, (k >> 1, at), _rounded_pair(first, second, per_unit))
+
+    return floats if columns.dtype == types.float32 else pairs
+
+
+@loop
+def tile_product(weights: Any, columns: Any) -> Any:
+    """weights[:, :ROWS].T @ columns[: len(weights), :WIDTH], each row as a tuple of vectors."""
+    a0 = a1 = a2 = b0 = b1 = b2 = c0 = c1 = c2 = d0 = d1 = d2 = _zeros_like(columns)
+    for k in range(len(weights)):
+        keep_rolled()
+        x = load(columns, (k, 0))
+        y = load(columns, (k, LANES))
+        z = load(columns, (k, 2 * LANES))
+        w = item(weights, (k, 0))
+        a0, a1, a2 = _add_product(a0, w, x), _add_product(a1, w, y), _add_product(a2, w, z)
+        w = item(weights, (k, 1))
+        b0, b1, b2 = _add_product(b0, w, x), _add_product(b1, w, y), _add_product(b2, w, z)
+        w = item(weights, (k, 2))
+        c0, c1, c2 = _add_product(c0, w, x), _add_product(c1, w, y), _add_product(c2, w, z)
+        w = item(weights, (k, 3))
+        d0, d1, d2 = _add_product(d0, w, x), _add_product(d1, w, y), _add_product(d2, w, z)
+    a, b = _as_floats((a0, a1, a2)), _as_floats((b0, b1, b2))
+    return a, b, _as_floats((c0, c1, c2)), _as_floats((d0, d1, d2))
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
+def _fused(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    """a b + c, in one instruction if the CPU has it. Fast maths may not rearrange this."""
+    return _call(builder, f"llvm.fmuladd.v{LANES}f32", a.type, a, b, c)
+
+
+def _halves(builder: Any, vector: Any) -> Any:
+    return builder.bitcast(vector, ir.VectorType(ir.IntType(16), 2 * LANES))
+
+
+@intrinsic
+def _zeros_like(_: Any, array: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return context.get_value_type(signature.return_type)(None)
+
+    return Vector(array.dtype)(array), generate
+
+
+@intrinsic
+def _add_product(_: Any, total: Any, weight: Any, vector: Any) -> Any:
+    """total + weight · vector. LLVM makes one instruction of the integer form, given VNNI."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        factors = _convert(context, builder, arguments[1], weight, total), arguments[2]
+        if total == _FLOATS:
+            return _fused(builder, *factors, arguments[0])
+        name = "llvm.x86.avx512.pmaddw.d.512" if LANES == 16 else "llvm.x86.avx2.pmadd.wd"
+        halves = (_halves(builder, factor) for factor in factors)
+        return builder.add(arguments[0], _call(builder, name, arguments[0].type, *halves))
+
+    return total(total, weight, vector), generate
+
+
+@intrinsic
+def _as_floats(_: Any, vectors: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if vectors.dtype == _FLOATS:
+            return arguments[0]
+        kind, each = context.get_value_type(_FLOATS), cgutils.unpack_tuple(builder, arguments[0])
+        converted = [builder.sitofp(vector, kind) for vector in each]
+        return context.make_tuple(builder, signature.return_type, converted)
+
+    return types.UniTuple(_FLOATS, len(vectors))(vectors), generate
+
+
+@intrinsic
+def _rounded_pair(_: Any, first: Any, second: Any, factor: Any) -> Any:
+    """round(first · factor) in the low half of each lane, and that of `second` in the high half."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        # Float32 steps by one near 1.5 × 2²³, so adding that leaves the integer in the last bits.
+        shift = arguments[0].type([1.5 * 2**23] * LANES)
+        low, high = (
+            _halves(builder, _fused(builder, row, arguments[2], shift)) for row in arguments[:2]
+        )
+        picks = [2 * lane + side for lane in range(LANES) for side in (0, 2 * LANES)]
+        order = ir.VectorType(cgutils.int32_t, 2 * LANES)(picks)
+        pairs = builder.shuffle_vector(low, high, order)
+        return builder.bitcast(pairs, context.get_value_type(signature.return_type))
+
+    return Vector(types.int32)(first, second, factor), generate
