@@ -1,17 +1,20 @@
-"""Quality against CPU time on one thread, beside the fastest BM3D, `vapoursynth-bm3dcpu`.
+"""Quality against CPU time on one thread, beside FFDNet and the fastest BM3D.
 
     micromamba create -y -p build/bm3dcpu -c conda-forge python=3.12 pip
     build/bm3dcpu/bin/pip install "vapoursynth<79" vapoursynth-bm3dcpu numpy
-    python -m benchmarks.frontier GREY --peer build/bm3dcpu/bin/python [--colour DIR] [--plot FILE]
+    python -m benchmarks.frontier GREY --peer build/bm3dcpu/bin/python --ffdnet WEIGHTS.npz
 
-The peer runs both its stages, at the `sigma` that suits each setting best, and is timed inside
-its own process without its input and output. Our time is that of the whole Python call.
+BM3D runs both its stages, at the `sigma` that suits each setting best, and is timed inside its own
+process without its input and output. `ffdnet.py` says what FFDNet needs. Its time and ours are
+those of the whole Python call.
 """
 
 import argparse
 import json
 import subprocess
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -24,7 +27,7 @@ from dictlearn_cli import denoise
 from dictlearn_cli.settings.restoration import QUALITIES
 
 SIGMA = 25
-PEER_SIGMAS = 28, 32, 36, 40, 44
+PEER_SIGMAS = 32, 36, 40
 # Its `block_step` and `bm_range`, from its defaults on.
 PEER_SETTINGS = (8, 9), (6, 9), (4, 12), (2, 16)
 # A time is the least of this many, taken in turns so that a busy spell falls on both sides.
@@ -44,9 +47,12 @@ class Pictures:
         self.pixels = sum(image.shape[0] * image.shape[1] for image in self.clean)
 
     def ours(self, quality: str) -> Point:
-        denoise(self.noisy[0][:64, :64], sigma=SIGMA, quality=quality, threads=1)
+        return self.timed(partial(denoise, quality=quality, threads=1))
+
+    def timed(self, denoiser: Callable[..., np.ndarray]) -> Point:
+        denoiser(self.noisy[0][:64, :64], sigma=SIGMA)
         start = time.process_time()
-        results = [denoise(image, sigma=SIGMA, quality=quality, threads=1) for image in self.noisy]
+        results = [denoiser(image, sigma=SIGMA) for image in self.noisy]
         return self._point(results, time.process_time() - start)
 
     def peer(self, python: str, **settings: int) -> Point:
@@ -64,19 +70,28 @@ class Pictures:
         return Point(float(np.mean(list(map(psnr, results, self.clean)))), seconds)
 
 
-def race(pictures: Pictures, python: str) -> dict[str, Point]:
-    peers = {}
+Runs = dict[str, Callable[[], Point]]
+
+
+def bm3d_runs(pictures: Pictures, python: str) -> Runs:
+    runs: Runs = {}
     for step, reach in PEER_SETTINGS:
-        settings = {"block_step": step, "bm_range": reach}
-        sweep = {s: pictures.peer(python, sigma=s, **settings).decibels for s in PEER_SIGMAS}
-        settings["sigma"] = max(sweep, key=sweep.get)
-        peers["bm3dcpu, " + ", ".join(f"{k}={v}" for k, v in settings.items())] = settings
-    rounds = [
-        {name: pictures.peer(python, **settings) for name, settings in peers.items()}
-        | {quality: pictures.ours(quality) for quality in QUALITIES}
-        for _ in range(REPEATS)
-    ]
-    return {name: min(points[name] for points in rounds) for name in rounds[0]}
+        run = partial(pictures.peer, python, block_step=step, bm_range=reach)
+        sigma = max(PEER_SIGMAS, key=lambda sigma, run=run: run(sigma=sigma).decibels)
+        name = f"bm3dcpu, block_step={step}, bm_range={reach}, sigma={sigma}"
+        runs[name] = partial(run, sigma=sigma)
+    return runs
+
+
+def ffdnet_runs(pictures: Pictures, weights: Path) -> Runs:
+    from benchmarks.ffdnet import FFDNet, precisions
+
+    return {f"FFDNet, {p}": partial(pictures.timed, FFDNet(weights, p)) for p in precisions()}
+
+
+def race(runs: Runs) -> dict[str, Point]:
+    rounds = [{name: run() for name, run in runs.items()} for _ in range(REPEATS)]
+    return {name: min(points[name] for points in rounds) for name in runs}
 
 
 def plot(points: dict[str, Point], title: str, path: Path) -> None:
@@ -84,12 +99,15 @@ def plot(points: dict[str, Point], title: str, path: Path) -> None:
 
     figure = Figure(figsize=(6.4, 3.6), layout="constrained")
     axes = figure.subplots()
-    peers = [point for name, point in points.items() if name not in QUALITIES]
-    for label, some in ("dictlearn", map(points.get, QUALITIES)), ("vapoursynth-bm3dcpu", peers):
-        decibels, seconds = zip(*some, strict=True)
-        axes.semilogx(seconds, decibels, "o-", label=label)
-    for quality in QUALITIES:
-        axes.annotate(quality, points[quality][::-1], (-8, 7), textcoords="offset points")
+    lines: dict[str, list[Point]] = {}
+    for name, point in points.items():
+        family, _, setting = ("dictlearn, " * (name in QUALITIES) + name).partition(", ")
+        lines.setdefault(family, []).append(point)
+        if family != "bm3dcpu":
+            axes.annotate(setting, point[::-1], (0, 7), textcoords="offset points", ha="center")
+    for family, line in reversed(lines.items()):
+        decibels, seconds = zip(*line, strict=True)
+        axes.semilogx(seconds, decibels, "o-", label=family)
     axes.set_xticks([0.2, 0.5, 1, 2, 5, 10], ["0.2", "0.5", "1", "2", "5", "10"])
     axes.set(title=title, xlabel="CPU seconds for all, on one thread", ylabel="PSNR, dB")
     axes.margins(y=0.12)
@@ -101,12 +119,15 @@ def plot(points: dict[str, Point], title: str, path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("grey", type=Path)
-    parser.add_argument("--peer", required=True, help="the Python that has vapoursynth-bm3dcpu")
+    parser.add_argument("--peer", help="the Python that has vapoursynth-bm3dcpu")
+    parser.add_argument("--ffdnet", type=Path, help="the weights of FFDNet")
     parser.add_argument("--colour", type=Path, help="time four of these pictures against grey")
     parser.add_argument("--plot", type=Path, help="save quality against time here")
     arguments = parser.parse_args()
     grey, title = Pictures(paths_in(arguments.grey)), f"{arguments.grey.name}, σ {SIGMA}"
-    points = race(grey, arguments.peer)
+    runs = bm3d_runs(grey, arguments.peer) if arguments.peer else {}
+    runs |= ffdnet_runs(grey, arguments.ffdnet) if arguments.ffdnet else {}
+    points = race(runs | {quality: partial(grey.ours, quality) for quality in QUALITIES})
     rows = ([name, f"{dB:.2f}", f"{seconds:.2f}"] for name, (dB, seconds) in points.items())
     print_table(title, ["Denoiser", "dB", "CPU seconds"], rows)
     if arguments.plot:
