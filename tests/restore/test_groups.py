@@ -4,7 +4,7 @@ import pytest
 from dictlearn_cli.noise.spectrum import patch_covariance
 from dictlearn_cli.restore.groups.group_pass import group_pass
 from dictlearn_cli.restore.groups.matching import WINDOW, find_groups
-from dictlearn_cli.restore.groups.wiener import WIDTH, filter_groups, wiener_estimates
+from dictlearn_cli.restore.groups.wiener import LENGTH, SLACK, filter_groups, wiener_estimates
 
 
 @pytest.mark.parametrize(("top", "left"), [(0, 0), (25, 30), (43, 53)])
@@ -22,18 +22,28 @@ def test_a_group_is_the_nearest_patches_in_its_window(rng, top, left):
 
 
 @pytest.mark.parametrize("white", [True, False])
-@pytest.mark.parametrize("count", [1, 30, 64])
+@pytest.mark.parametrize("count", [4, 48, 64])
 def test_the_kernel_is_the_wiener_formula(rng, white, count):
     first = (rng.normal(0, 3, (count, 5)) @ rng.normal(size=(5, 49))).astype(np.float32)
     noisy = first + rng.standard_normal(first.shape, np.float32)
     powers = np.ones((1, 64)) if white else rng.uniform(0.2, 2, (1, 64))
-    noise = np.zeros((WIDTH, WIDTH), np.float32)
-    noise[:49, :49] = patch_covariance(powers, 7)[0]
-    indices = np.arange(49, dtype=np.uint64), np.arange(count, dtype=np.uint64)[None] * 49
-    sums, work = np.zeros(first.size, np.float32), np.zeros((3, WIDTH, WIDTH), np.float32)
-    filter_groups(noisy.ravel(), first.ravel(), noise, white, *indices, sums, *work)
-    expected = wiener_estimates(noisy, first, noise[:49, :49])
-    np.testing.assert_allclose(noisy - sums.reshape(-1, 49), expected, atol=0.02)
+    noise = patch_covariance(powers, 7)[0, :LENGTH, :LENGTH]
+    images = (np.pad(patches.ravel(), (0, SLACK)) for patches in (noisy, first))
+    sums = filter_groups(*images, noise, np.arange(count)[None] * 49, 7)
+    expected = noisy.copy()
+    expected[:, :LENGTH] = wiener_estimates(noisy[:, :LENGTH], first[:, :LENGTH], noise)
+    np.testing.assert_allclose(noisy - sums[:-SLACK].reshape(-1, 49), expected, atol=0.02)
+
+
+@pytest.mark.parametrize("rows", [0, 20])
+def test_pixels_far_from_those_wanted_keep_the_pilot(rng, rows):
+    noisy, wanted = rng.normal(size=(90, 60, 2)), np.zeros((90, 60, 2), bool)
+    wanted[:rows, :, 1] = True
+    result = group_pass(noisy, np.zeros_like(noisy), np.ones((2, 64)), 2, wanted)
+    assert not result[..., 0].any()
+    assert not result[rows + WINDOW :].any()
+    assert result[:rows, :-1, 1].all()
+    assert np.std(result) < 0.1
 
 
 def test_a_vast_signal_to_noise_ratio_does_no_harm(rng):

@@ -13,14 +13,27 @@ from typing import Any
 import numpy as np
 
 from dictlearn_cli.compute.compiled import kernel, loop
-from dictlearn_cli.compute.simd import LANES, item, load, splat, store
+from dictlearn_cli.compute.products import ROWS, VECTORS, WIDTH, tile_product
+from dictlearn_cli.compute.simd import (
+    LANES,
+    aligned_zeros,
+    item,
+    lane_numbers,
+    load,
+    select,
+    splat,
+    store,
+)
 
-# The length of every row here: four vectors of AVX-512. No patch has more pixels, and no group
-# more patches.
-WIDTH = 64
+# A patch is a square of 7×7 without its last pixel. The other 48 fill whole tiles of `products`.
+PATCH_SIZE, LENGTH = 7, 48
+# The values that an image needs after its last pixel, since a patch's rows are read as vectors.
+SLACK = LANES
 # Added to the diagonal, in proportion to the trace, so that float32 can factor C + N at any SNR.
 # It is about ten times the precision of float32.
 _RIDGE = 1e-6
+# Columns at which to start. Plain integers would each have `_update_row` compiled anew.
+_ALL, _RIGHT_HALF = np.int64(0), np.int64(LENGTH)
 
 
 def wiener_estimates(noisy: np.ndarray, pilot: np.ndarray, noise: np.ndarray) -> np.ndarray:
@@ -29,77 +42,121 @@ def wiener_estimates(noisy: np.ndarray, pilot: np.ndarray, noise: np.ndarray) ->
     return noisy - np.linalg.solve(covariance + noise, (noisy - noisy.mean(axis=0)).T).T @ noise
 
 
-@kernel
 def filter_groups(
+    noisy: np.ndarray, pilot: np.ndarray, noise: np.ndarray, members: np.ndarray, pitch: int
+) -> np.ndarray:
+    """The sum of `noisy − x̂` over all members, as an image like the other two.
+
+    Those are flat, with rows `pitch` apart and `SLACK` at the end. `members` (groups, count) are
+    the patches' corners, and `ROWS` must divide the count. `noise` is N.
+    """
+    sums, system = np.zeros_like(noisy), aligned_zeros((LENGTH, 2 * LENGTH))
+    patches = aligned_zeros((members.shape[1] + 1, LENGTH))
+    _filter_groups(noisy, pilot, np.array(noise, np.float32), members, pitch, sums, patches, system)
+    return sums
+
+
+@kernel
+def _filter_groups(
     noisy: np.ndarray,
     pilot: np.ndarray,
     noise: np.ndarray,
-    white: bool,
-    offsets: np.ndarray,
     members: np.ndarray,
+    pitch: int,
     sums: np.ndarray,
     patches: np.ndarray,
-    factor: np.ndarray,
-    solution: np.ndarray,
+    system: np.ndarray,
 ) -> None:
-    """Add `noisy − x̂` of every member to `sums`. The three images are flat, of one channel.
-
-    A patch is the pixels at `offsets` from a member; both are unsigned. `noise` is N, which is the
-    identity if `white` is set. It and the last three, which are scratch, are (WIDTH, WIDTH).
-    """
-    length, count, start = len(offsets), members.shape[1], np.int64(0)
+    """The last two are scratch. `system` is [C + N | N], whose right half becomes (C + N)⁻¹ N."""
+    count = members.shape[1]
     for group in range(len(members)):
-        # The pilot's patches as rows and the noisy ones as columns, less their means.
-        for i in range(length):
-            mean = noisy_mean = np.float32(0)
-            for member in range(count):
-                at = item(members, (group, member)) + item(offsets, i)
-                patches[member, i], solution[i, member] = item(pilot, at), item(noisy, at)
-                mean, noisy_mean = mean + item(pilot, at), noisy_mean + item(noisy, at)
-            mean, noisy_mean = mean / np.float32(count), noisy_mean / np.float32(count)
-            for member in range(count):
-                patches[member, i] -= mean
-                solution[i, member] -= noisy_mean
+        _read_patches(pilot, members[group], pitch, patches)
+        for i in range(LENGTH):
+            for at in range(0, LENGTH, LANES):
+                store(system, (i, at), load(noise, (i, at)))
+                store(system, (i, LENGTH + at), load(noise, (i, at)))
+        for i in range(0, LENGTH, ROWS):
+            _add_products(system[i:, :LENGTH], 1 / count, patches[:count, i:], patches[:, :LENGTH])
+        _solve(system)
 
-        trace = 0.0
-        for i in range(length):  # C + N
-            _combine(factor, i, noise, 1.0, patches, patches, start, count, 1 / count)
-            trace += item(factor, (i, i))
-        for i in range(length):  # Its Cholesky factor U, and U⁻ᵀ of the noisy patches.
-            pivot = item(factor, (i, i)) + _RIDGE * trace
-            _combine(factor, i, factor, 1.0, factor, factor, start, i, -1.0)
-            root = math.sqrt(max(item(factor, (i, i)) + _RIDGE * trace, _RIDGE * pivot))
-            _combine(factor, i, factor, 1 / root, factor, factor, start, start, 0.0)
-            factor[i, i] = root
-            _combine(solution, i, solution, 1 / root, factor, solution, start, i, -1 / root)
-        for i in range(length - 1, -1, -1):  # U⁻¹ of those, with Uᵀ in the lower triangle.
-            for k in range(i + 1, length):
-                factor[k, i] = item(factor, (i, k))
-            inverse = 1.0 / item(factor, (i, i))
-            _combine(solution, i, solution, inverse, factor, solution, i + 1, length, -inverse)
-
-        for i in range(length):  # N times that is what is removed.
-            terms = start if white else length
-            _combine(patches, i, solution, 1.0 * white, noise, solution, start, terms, 1.0)
-            for member in range(count):
-                at = item(members, (group, member)) + item(offsets, i)
-                sums[at] += item(patches, (i, member))
+        _read_patches(noisy, members[group], pitch, patches)
+        for first in range(0, count, ROWS):
+            # The left half is free by now, so its first rows take what these members lose.
+            for row in range(ROWS):
+                for at in range(0, LENGTH, LANES):
+                    store(system, (row, at), 0)
+            _add_products(system[:, :LENGTH], 1.0, patches.T[:, first:], system[:, LENGTH:])
+            for row in range(ROWS):
+                _add_patch(sums, members[group, first + row], pitch, system[row])
 
 
 @loop
-def _combine(
-    out: Any, i: int, base: Any, a: float, weights: Any, rows: Any, start: int, stop: int, b: float
-) -> None:
-    """out[i] = a base[i] + b Σ weights[k, i] rows[k]: every step of the solve has this form."""
-    for at in range(0, WIDTH, 4 * LANES):
-        w = x = y = z = splat(0)
-        for k in range(start, stop):
-            weight = item(weights, (k, i))
-            w += weight * load(rows, (k, at))
-            x += weight * load(rows, (k, at + LANES))
-            y += weight * load(rows, (k, at + 2 * LANES))
-            z += weight * load(rows, (k, at + 3 * LANES))
-        totals = w, x, y, z
-        for part in range(4):
-            place = i, at + part * LANES
-            store(out, place, splat(a) * load(base, place) + splat(b) * totals[part])
+def _read_patches(image: Any, members: Any, pitch: int, patches: Any) -> None:
+    """The members as rows, less their mean. What a vector has too much, the next overwrites."""
+    for member in range(len(members)):
+        for row in range(PATCH_SIZE):
+            values = load(image, item(members, member) + row * pitch)
+            store(patches, (member, row * PATCH_SIZE), values)
+    for at in range(0, LENGTH, LANES):
+        total = splat(0)
+        for member in range(len(members)):
+            total += load(patches, (member, at))
+        mean = total / len(members)
+        for member in range(len(members)):
+            store(patches, (member, at), load(patches, (member, at)) - mean)
+
+
+@loop
+def _add_patch(image: Any, corner: int, pitch: int, patch: Any) -> None:
+    for row in range(PATCH_SIZE):
+        first, at = row * PATCH_SIZE, corner + row * pitch
+        values = select(lane_numbers() < min(PATCH_SIZE, LENGTH - first), load(patch, first), 0)
+        store(image, at, load(image, at) + values)
+
+
+@loop
+def _solve(system: Any) -> None:
+    """Turn [M | B] into [U | M⁻¹ B], where M = Uᵀ U is the Cholesky factorisation.
+
+    Each tile of rows takes its terms from the finished rows at once, and then those from its own.
+    """
+    trace = np.float32(0)
+    for i in range(LENGTH):
+        trace += item(system, (i, i))
+    ridge = np.float32(_RIDGE) * trace
+    for first in range(0, LENGTH, ROWS):  # Forward, to [U | U⁻ᵀ B].
+        _add_products(
+            system[first:, : 2 * LENGTH], -1.0, system[:first, first:], system[:, : 2 * LENGTH]
+        )
+        for i in range(first, first + ROWS):
+            for k in range(first, i):
+                _update_row(system, i, _ALL, 1.0, k, item(system, (k, i)))
+            root = math.sqrt(max(item(system, (i, i)), np.float32(0)) + ridge)
+            _update_row(system, i, _ALL, 1 / root, i, 0.0)
+            system[i, i] = root
+    for first in range(LENGTH - ROWS, -1, -ROWS):  # And back.
+        end = first + ROWS
+        upper = system.T[end:LENGTH, first:]
+        _add_products(system[first:, LENGTH:], -1.0, upper, system[end:, LENGTH:])
+        for i in range(end - 1, first - 1, -1):
+            for k in range(i + 1, end):
+                _update_row(system, i, _RIGHT_HALF, 1.0, k, item(system, (i, k)))
+            _update_row(system, i, _RIGHT_HALF, 1 / item(system, (i, i)), i, 0.0)
+
+
+@loop
+def _update_row(system: Any, i: int, start: int, a: float, k: int, b: float) -> None:
+    """system[i] = a system[i] − b system[k], from column `start` on."""
+    for at in range(start, 2 * LENGTH, LANES):
+        store(system, (i, at), a * load(system, (i, at)) - b * load(system, (k, at)))
+
+
+@loop
+def _add_products(out: Any, factor: float, weights: Any, rows: Any) -> None:
+    """out[:ROWS] += factor · weights[:, :ROWS].T @ rows[: len(weights)]"""
+    for first in range(0, out.shape[1], WIDTH):
+        sums = tile_product(weights, rows[:, first:])
+        for vector in range(VECTORS):
+            at = first + vector * LANES
+            for row in range(ROWS):
+                store(out, (row, at), load(out, (row, at)) + factor * sums[row][vector])
