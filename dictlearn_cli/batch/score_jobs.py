@@ -30,7 +30,7 @@ def due_score_jobs(
         _refuse_unfit(SUFFIX_OF_FORMAT[maps.format] if maps.format else run.output, labels)
     else:
         jobs = [_named_for_map(job, labels) for job in jobs]
-    return due_jobs(run, jobs, WriteSettings(format=maps.format))
+    return due_jobs(run, jobs, WriteSettings(format=maps.format), maps=True)
 
 
 def _without_outputs(

@@ -121,10 +121,15 @@ def in_format(run: Run, jobs: Sequence[Job], writing: WriteSettings) -> list[Job
     return list(jobs)
 
 
-def due_jobs(run: Run, jobs: Sequence[Job], writing: WriteSettings) -> list[Job]:
-    """The jobs to run, after `--format`, `--shard`, `--skip-existing` and `--dry-run`."""
+def due_jobs(
+    run: Run, jobs: Sequence[Job], writing: WriteSettings, *, maps: bool = False
+) -> list[Job]:
+    """The jobs to run, after `--format`, `--shard`, `--skip-existing` and `--dry-run`.
+
+    `maps` says that the outputs are maps of scores or labels, and not pictures.
+    """
     batch, jobs = run.batch, in_format(run, jobs, writing)
-    find = SideFileFinder()
+    find = SideFileFinder(for_maps=maps)
     jobs = [_with_side_files(job, find) for job in jobs]
     # Every shard checks the whole plan, since it could overwrite the input of another.
     planning.refuse_collisions(jobs)

@@ -31,12 +31,21 @@ _ENDINGS = tuple(pattern.rpartition("}")[2] for pattern in PATTERNS)
 _STATISTICS = re.compile(
     rb'\s*(<MDI key="STATISTICS_[^>]*>[^<]*</MDI>|<Histograms>.*?</Histograms>)', re.DOTALL
 )
+_BANDS = re.compile(rb"\s*<PAMRasterBand\b[^>]*?(/>|>.*?</PAMRasterBand>)", re.DOTALL)
 _EMPTY_ELEMENTS = re.compile(rb"\s|</?(PAMDataset|PAMRasterBand|Metadata)\b[^>]*>|<\?.*?\?>")
 
 
 class SideFile(NamedTuple):
     source: Path
     pattern: str
+    for_map: bool = False  # The output lies where the image does, but has other values.
+
+    def contents(self) -> bytes:
+        """What stays true. GDAL's statistics are those of the old pixels.
+
+        The scale, nodata value and colours of the bands would falsify a map of scores.
+        """
+        return (_BANDS if self.for_map else _STATISTICS).sub(b"", self.source.read_bytes())
 
     def beside(self, image: Path) -> Path:
         return _named(self.pattern, image)
@@ -45,7 +54,8 @@ class SideFile(NamedTuple):
 class SideFileFinder:
     """It lists each folder once, as asking for every possible name would slow a large batch."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, for_maps: bool) -> None:
+        self._for_maps = for_maps
         self._folders: dict[str, dict[str, str]] = {}
 
     def __call__(self, image: Path) -> tuple[SideFile, ...]:
@@ -64,7 +74,7 @@ class SideFileFinder:
             return ()
         wanted = {pattern: _named(pattern, image).name.lower() for pattern in PATTERNS}
         found = [
-            SideFile(image.with_name(present[name]), pattern)
+            SideFile(image.with_name(present[name]), pattern, self._for_maps)
             for pattern, name in wanted.items()
             if name in present
         ]
@@ -83,8 +93,8 @@ def claim_side_files(
     """As `ownership.claim`, for the side files of the output `image`, given by their targets."""
     listed = _listed(image) if sides else {}
     for target, side in sides.items():
-        harmless = (None, _digest_of(b""), listed.get(target), _digest(side.source, _lasting))
-        if not overwrite and _digest(target) not in harmless:
+        harmless = (None, _digest_of(b""), listed.get(target), _digest(side.contents))
+        if not overwrite and _digest(target.read_bytes) not in harmless:
             raise ownership.NotOurs(target, State.CHANGED if target in listed else State.FOREIGN)
         ownership.claim([target], inputs, overwrite=True)
 
@@ -100,13 +110,13 @@ def writing_side_files(
     listed, contents = _listed(image), {}
     for target, side in sides.items():
         with reporting_damage(side.source):
-            contents[target] = _lasting(side.source)
+            contents[target] = side.contents()
     hashes = {sides[target].pattern: _digest_of(text) for target, text in contents.items()}
     yield {KEY: hashes} if hashes else {}
     for target, text in contents.items():
         write_bytes(target, text)
     for path in listed.keys() - sides.keys():
-        if _digest(path) == listed[path] and not any(
+        if _digest(path.read_bytes) == listed[path] and not any(
             map(path.samefile, filter(Path.exists, inputs))
         ):
             path.unlink()
@@ -129,24 +139,19 @@ def _named(pattern: str, image: Path) -> Path:
 def _says_something(side: SideFile) -> bool:
     """A viewer leaves an `.aux.xml` of statistics alone beside any image that it has shown."""
     try:
-        return bool(_EMPTY_ELEMENTS.sub(b"", _lasting(side.source)))
+        return bool(_EMPTY_ELEMENTS.sub(b"", side.contents()))
     except OSError:
         return side.source.is_file()  # Its image then fails with the cause.
 
 
-def _lasting(source: Path) -> bytes:
-    """GDAL's statistics are those of the old pixels."""
-    return _STATISTICS.sub(b"", source.read_bytes())
-
-
-def _digest(path: Path, read: Callable[[Path], bytes] = Path.read_bytes) -> str | None:
+def _digest(read: Callable[[], bytes]) -> str | None:
     """None if there is no such file; one that cannot be read is like no other."""
     try:
-        return _digest_of(read(path))
+        return _digest_of(read())
     except FileNotFoundError:
         return None
     except OSError:
-        return str(path)
+        return repr(read)  # It names the file.
 
 
 def _digest_of(contents: bytes) -> str:

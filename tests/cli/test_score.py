@@ -151,3 +151,13 @@ def test_all_dictionaries_solve_the_problem_of_the_first_that_was_trained(
 def test_what_would_lose_something_is_refused(dictlearn, stripes, line, words):
     np.save("a.npy", stripes)
     assert words in dictlearn("score", "a.npy", *line.split(), status=2).stderr
+
+
+def test_a_map_gets_the_images_place_but_not_the_scale_of_its_values(dictlearn, stripes):
+    Image.fromarray(stripes).save("a.png")
+    notes = "<PAMDataset><SRS>x</SRS>{}</PAMDataset>"
+    band = '<PAMRasterBand band="1"><NoDataValue>1</NoDataValue><Scale>9</Scale></PAMRasterBand>'
+    Path("a.png.aux.xml").write_text(notes.format(band))
+    for _ in range(2):
+        dictlearn("score", "a.png", *BOTH, "-o", "labels.png")
+        assert Path("labels.png.aux.xml").read_text() == notes.format("")
