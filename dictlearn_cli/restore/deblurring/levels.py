@@ -47,7 +47,7 @@ class _Overview(NamedTuple):
     """A sample at a lower resolution."""
 
     means: np.ndarray  # (N, h, w, C), of 2×2 pixels; NaN if none of them is known
-    window: tuple[int, ...]  # that of `sources`, at this resolution
+    window: tuple[int, ...]  # of the opening that leaves the ground, at this resolution
 
 
 def measure_levels(
@@ -102,7 +102,9 @@ def _overview(sample: np.ndarray, gaps: np.ndarray, psf: np.ndarray) -> _Overvie
         at = np.s_[:, : values.shape[1], : values.shape[2]]
         sums[at] += np.where(unknown, 0, values)
         counts[at] += ~unknown
-    *depth, height, width, _ = window_for(psf)
+    # Half of the window for sources, so that a solid object such as a nucleus counts as ground.
+    # In trials with the whole window, its edge lost 2 to 3 dB.
+    *depth, height, width, _ = (side // 2 | 1 for side in window_for(psf))
     window = *(depth or [1]), height // step | 1, width // step | 1, 1
     return _Overview(sums / np.where(counts > 0, counts, np.nan), window)
 
