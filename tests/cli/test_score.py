@@ -161,3 +161,18 @@ def test_a_map_gets_the_images_place_but_not_the_scale_of_its_values(dictlearn, 
     for _ in range(2):
         dictlearn("score", "a.png", *BOTH, "-o", "labels.png")
         assert Path("labels.png.aux.xml").read_text() == notes.format("")
+
+
+def test_spectra_are_read_as_in_training_and_scored_against_cosines(dictlearn, folder, rng):
+    np.save("a.npy", rng.random((12, 12, 2)) @ rng.normal(size=(2, 10)))
+    line = "train a.npy --patch-size 1 --axes YXC --atoms 4 --steps 10 -o d.h5"
+    dictlearn(*line.split())
+    [record] = dictlearn("score", "a.npy", "-d", "dct", "-d", "d.h5", "--json").records
+    assert record["best"] == "d.h5"
+
+
+@pytest.mark.parametrize(("size", "channels"), [((1, 1), 5), ((1, 2), 1), ((1, 2, 2), 3)])
+def test_the_cosines_of_the_smallest_patches_span_them(size, channels):
+    atoms = dct_atoms(4 * np.prod(size) * channels, size, channels)
+    assert np.linalg.norm(atoms, axis=1).min() > 0.01
+    assert np.linalg.matrix_rank(atoms) == atoms.shape[1]

@@ -1,10 +1,12 @@
 """`dictlearn score`."""
 
+from dataclasses import replace
+
 from dictlearn_cli.cli.call import Call
 from dictlearn_cli.cli.command import MISSING_MASK, File, command
 from dictlearn_cli.settings.coding import CodingSettings, DeviceSettings
 from dictlearn_cli.settings.files import ReadSettings
-from dictlearn_cli.settings.patches import ImportSettings
+from dictlearn_cli.settings.patches import ImportSettings, is_one_pixel
 from dictlearn_cli.settings.run import BatchSettings, ClusterSettings
 from dictlearn_cli.settings.scoring import MapSettings, ScoreSettings
 from dictlearn_cli.settings.validity import NodataSettings
@@ -62,4 +64,7 @@ def score(call: Call) -> None:
             dictionaries, coding, call.settings(ScoreSettings), device, bool(call.output)
         )
         reading, nodata = call.settings(ReadSettings), call.settings(NodataSettings).nodata
+        if is_one_pixel(dictionaries[0].patch_size) and reading.axes is None:
+            # An array seldom says which axis is the spectrum.
+            reading = replace(reading, axes=dictionaries[0].settings.get("axes"))
         score_files(call.run, jobs, scorer, names, reading, maps.format, nodata)

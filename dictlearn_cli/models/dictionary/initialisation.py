@@ -28,10 +28,13 @@ def dct_atoms(n_atoms: int, size: tuple[int, ...], channels: int) -> np.ndarray:
 
     An axis with more frequencies than pixels is overcomplete: 256 atoms of 8×8 have 16 on each.
     """
+    if math.prod(size) == 1:  # A spectrum's only axis is that of its channels.
+        size, channels = (channels,), 1
     counts = [1] * len(size)
     while math.prod(counts) * channels < n_atoms or any(map(int.__lt__, counts, size)):
         # Two pixels have room for no more than two cosines.
-        growing = [axis for axis, side in enumerate(size) if side > 2 or counts[axis] < side] or [0]
+        growing = [axis for axis, side in enumerate(size) if side > 2 or counts[axis] < side]
+        growing = growing or [size.index(max(size))]
         counts[min(growing, key=lambda axis: counts[axis] / size[axis])] += 1
     sides, counts = (*size, channels), [*counts, channels]
     waves = [_cosines(count, side) for count, side in zip(counts, sides, strict=True)]
