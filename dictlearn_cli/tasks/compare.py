@@ -93,7 +93,8 @@ def compare_folders(run: Run, how: Comparison, references: str, images: str) -> 
         worst = max((scores.worst_plane_shift for scores in results), key=abs)
         mean = replace(means, worst_plane_shift=worst)
         record = {"reference": references, "image": images, "images": len(results)} | asdict(mean)
-        text = "\n".join(filter(None, [f"mean of {len(results)}  {mean.in_full()}", how.output]))
+        line = mean.in_full(peaks_differ=len({scores.peak for scores in results}) > 1)
+        text = "\n".join(filter(None, [f"mean of {len(results)}  {line}", how.output]))
         run.report.result(text, **record, output=how.output)
 
 

@@ -56,6 +56,13 @@ def test_a_default_peak_far_above_the_data_gets_a_warning(dictlearn, folder):
     assert dictlearn("compare", "a.npy", "a.npy", "--peak", 65535).stderr == ""
 
 
+def test_the_mean_of_a_folder_claims_no_peak_that_no_image_has(dictlearn, folder, picture):
+    pixels = picture("in/a.png")
+    assert "mean of 1  PSNR inf dB (peak 255)" in dictlearn("compare", "in", "in").stdout
+    np.save("in/b.npy", pixels * np.uint16(257))
+    assert "mean of 2  PSNR inf dB (peaks differ)" in dictlearn("compare", "in", "in").stdout
+
+
 def test_folders_are_compared_by_name(dictlearn, folder, picture):
     for name, other, step in (("a.png", "a.png", 1), ("sub/b.png", "sub/b.tif", 10)):
         picture(f"in/out/{other}")

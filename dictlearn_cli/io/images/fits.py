@@ -111,7 +111,7 @@ def open_frames(path: Path, settings: ReadSettings) -> FitsFrames:
     frames = FitsFrames(path, settings.axes)
     if not frames.alike:
         frames.close()
-        raise InputError(f"its images differ; name one by its HDU, as {path}:/{frames.images[0]}")
+        raise InputError(f"its images differ; name one by its HDU, as FILE:/{frames.images[0]}")
     return frames
 
 

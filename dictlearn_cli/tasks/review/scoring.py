@@ -46,10 +46,15 @@ class Scores:
     valid_share: float  # of the samples, those that were scored
 
     def __str__(self) -> str:
-        return f"PSNR {self.psnr:.2f} dB (peak {self.peak:g})  SSIM {self.ssim:.4f}"
+        return self._briefly(f"peak {self.peak:g}")
 
-    def in_full(self) -> str:
-        text = f"{self}  mean {self.mean_shift:+.3g}"
+    def _briefly(self, peak: str) -> str:
+        return f"PSNR {self.psnr:.2f} dB ({peak})  SSIM {self.ssim:.4f}"
+
+    def in_full(self, *, peaks_differ: bool = False) -> str:
+        """For a mean of several images, whose peaks may differ."""
+        text = self._briefly("peaks differ") if peaks_differ else str(self)
+        text += f"  mean {self.mean_shift:+.3g}"
         if not math.isclose(self.worst_plane_shift, self.mean_shift):
             text += f" (worst plane {self.worst_plane_shift:+.3g})"
         if self.valid_share < 1:
