@@ -93,19 +93,37 @@ def tile_product(weights: Any, columns: Any) -> Any:
     a0 = a1 = a2 = b0 = b1 = b2 = c0 = c1 = c2 = d0 = d1 = d2 = _zeros_like(columns)
     for k in range(len(weights)):
         keep_rolled()
-        x = load(columns, (k, 0))
-        y = load(columns, (k, LANES))
-        z = load(columns, (k, 2 * LANES))
-        w = item(weights, (k, 0))
-        a0, a1, a2 = _add_product(a0, w, x), _add_product(a1, w, y), _add_product(a2, w, z)
-        w = item(weights, (k, 1))
-        b0, b1, b2 = _add_product(b0, w, x), _add_product(b1, w, y), _add_product(b2, w, z)
-        w = item(weights, (k, 2))
-        c0, c1, c2 = _add_product(c0, w, x), _add_product(c1, w, y), _add_product(c2, w, z)
-        w = item(weights, (k, 3))
-        d0, d1, d2 = _add_product(d0, w, x), _add_product(d1, w, y), _add_product(d2, w, z)
+        v, w = item(weights, (k, 0)), item(weights, (k, 1))
+        a0, b0 = _add_to_both(a0, b0, v, w, load(columns, (k, 0)))
+        a1, b1 = _add_to_both(a1, b1, v, w, load(columns, (k, LANES)))
+        a2, b2 = _add_to_both(a2, b2, v, w, load(columns, (k, 2 * LANES)))
+        _spare_registers(columns)
+        v, w = item(weights, (k, 2)), item(weights, (k, 3))
+        c0, d0 = _add_to_both(c0, d0, v, w, load(columns, (k, 0)))
+        c1, d1 = _add_to_both(c1, d1, v, w, load(columns, (k, LANES)))
+        c2, d2 = _add_to_both(c2, d2, v, w, load(columns, (k, 2 * LANES)))
     a, b = _as_floats((a0, a1, a2)), _as_floats((b0, b1, b2))
     return a, b, _as_floats((c0, c1, c2)), _as_floats((d0, d1, d2))
+
+
+@loop
+def _add_to_both(first: Any, second: Any, v: Any, w: Any, vector: Any) -> Any:
+    return _add_product(first, v, vector), _add_product(second, w, vector)
+
+
+@intrinsic
+def _spare_registers(_: Any, columns: Any) -> Any:
+    """Have LLVM load the columns again, where it lacks the registers to keep them.
+
+    AVX2 needs one more for each integer product, and would put a sum in memory instead.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        if LANES == 8 and columns.dtype != types.float32:
+            nothing = ir.FunctionType(ir.VoidType(), [])
+            builder.asm(nothing, "", "~{memory}", [], side_effect=True)
+
+    return types.void(columns), generate
 
 
 def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
