@@ -96,7 +96,8 @@ def _solve(
     size = 1 if group_size is None else group_size
     margin = np.float32(penalty * (1 + problem.tolerance))
     begin(work, atoms, margin)
-    count, end, settled, iterations_left = 0, 0, True, problem.max_iterations
+    count = end = np.int64(0)  # A plain 0 would have the functions that take it compiled twice.
+    settled, iterations_left = True, problem.max_iterations
     while iterations_left > 0:
         code = work.listed, work.listed_values, count
         if group_size is None:
