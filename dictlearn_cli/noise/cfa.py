@@ -104,20 +104,24 @@ def _known_layout(cells: np.ndarray, starts: np.ndarray) -> np.ndarray | None:
 def _other_layout(cells: np.ndarray, starts: np.ndarray) -> np.ndarray | None:
     """A layout with its own colour at every site. Stripes and Bayer's are subtracted first."""
     for period in _OTHER_PERIODS:
-        sites = _periods(cells, starts, period)
-        squares = sites.reshape(len(sites), -1, period, period)
-        for axis in 2, 3:
-            squares = squares - squares.mean(axis=axis, keepdims=True)
-        if period == 4:
-            squares -= np.tile(
-                squares.reshape(len(sites), -1, 2, 2, 2, 2).mean(axis=(2, 4)), (2, 2)
-            )
+        squares = _periods(cells, starts, period) @ _without_stripes(period)
         # The median over cells: a CFA has the same phase in all of them, unlike print or fabric.
         shared = np.median(squares.mean(axis=1), axis=0)
-        chance = np.median(squares.var(axis=1, ddof=1).mean(axis=(1, 2))) / squares.shape[1]
+        chance = np.median(squares.var(axis=1, ddof=1).mean(axis=1)) / squares.shape[1]
         if np.mean(shared**2) > _PLAIN_COLOURS * (chance + _TINY):
             return np.arange(period**2).reshape(period, period)
     return None
+
+
+@cache
+def _without_stripes(period: int) -> np.ndarray:
+    """The projection (p², p²) that removes the means of rows and columns, and Bayer's pattern."""
+    squares = np.eye(period**2).reshape(-1, period, period)
+    for axis in 1, 2:
+        squares = squares - squares.mean(axis=axis, keepdims=True)
+    if period == 4:
+        squares -= np.tile(squares.reshape(-1, 2, 2, 2, 2).mean(axis=(1, 3)), (2, 2))
+    return squares.reshape(period**2, -1)
 
 
 def _periods(cells: np.ndarray, starts: np.ndarray, period: int) -> np.ndarray:

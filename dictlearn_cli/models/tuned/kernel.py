@@ -118,7 +118,7 @@ def fast_forward(
             shares = range(min(threads, len(apart)))
             run_all(work, [apart[share::threads].copy() for share in shares], threads)
         state.phases = lattice.wrap(result[:, : total + reach])
-    return np.array(state.image())
+    return state.image()
 
 
 def _by_blocks(model: TunedDenoiser) -> np.ndarray:

@@ -25,7 +25,11 @@ def split_phases(image: Array) -> Array:
 
 def merge_phases(phases: Array, width: int) -> Array:
     cells = phases.reshape(len(phases) // 4, 2, 2, -1, width // 2)
-    return cells.transpose(3, 1, 4, 2, 0).reshape(-1, width, len(phases) // 4)
+    image = namespace_of(phases).empty((2 * cells.shape[3], width, len(cells)), phases.dtype)
+    # One transpose would copy two or three values at a time, which is several times as slow.
+    for channel, down, across in np.ndindex(cells.shape[:3]):
+        image[down::2, across::2, channel] = cells[channel, down, across]
+    return image
 
 
 @dataclass(frozen=True)
