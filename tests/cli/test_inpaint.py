@@ -1,3 +1,4 @@
+import json
 import os
 from pathlib import Path
 
@@ -5,6 +6,7 @@ import numpy as np
 import pytest
 import tifffile
 from PIL import Image
+from scipy import ndimage
 
 from dictlearn_cli import inpaint
 from dictlearn_cli.arrays import chunks
@@ -164,9 +166,12 @@ def test_found_dust_is_saved_as_masks_that_give_the_same_result(dictlearn, folde
     Image.fromarray(np.where(dust[..., None], 255, clean)).save("in/a.png")
     Image.fromarray(clean).save("in/clean.bmp")
     line = "inpaint", "in", "--find", "dust", "--save-mask", "found", "-o", "out", "--skip-existing"
-    dictlearn(*line)
+    result = dictlearn(*line, "--json")
     found = np.asarray(Image.open("found/a.png")) == 255
-    assert found[dust].mean() > 0.9 and found[~dust].mean() < 0.005
+    assert found[dust].mean() > 0.9 and found[~ndimage.binary_dilation(dust)].mean() < 0.005
+    record = json.loads(result.stdout.splitlines()[0])
+    assert (record["dust_pixels"], record["dust_share"]) == (found.sum(), found.mean())
+    assert f"on {found.sum()} pixels" in result.stderr
     assert np.count_nonzero(Image.open("found/clean.bmp.png")) < 10
     assert psnr(np.asarray(Image.open("out/a.png"), float), clean) > 38
     assert dictlearn(*line).stdout == ""

@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from tools.tuning_images import dead_leaves
+from tools.denoisers.leaves import dead_leaves
 
 PACKAGES = {
     "gcompris-qt-data": [

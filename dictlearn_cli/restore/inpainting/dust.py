@@ -1,6 +1,15 @@
-"""Finding specks and hairline scratches: hysteresis thresholding of the dust detector's output."""
+"""Finding specks, scratches and cracks: hysteresis thresholding of the dust detector's output.
+
+A candidate is a connected area of likely damage, as in Canny's edge detector. Its score is
+
+    its highest log odds − ½ ln(its pixels)
+
+since a large false mark does more harm than a small one. Damage seldom comes alone, so the more
+candidates of a picture score well, the lower the score that the others need.
+"""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
@@ -10,20 +19,37 @@ from dictlearn_cli.arrays.tiles import tiles
 from dictlearn_cli.compute.parallel import map_in_order
 from dictlearn_cli.restore.inpainting.dust_detector import REACH, log_odds
 from dictlearn_cli.restore.inpainting.surroundings import Scale
-from dictlearn_cli.restore.smooth_fill import smooth_fill
+from dictlearn_cli.restore.smooth_fill import halve, smooth_fill
 
-# In log odds. A mark is a connected area above LIKELY that is above SURE somewhere, as in Canny's
-# edge detector. Both were chosen on simulated dust, to keep false marks rare on clean photographs.
-SURE, LIKELY = 3.5, -0.5
-# Sensitivity moves SURE over this many log odds. A round guess.
-_SENSITIVITY_SPAN = 8
+# These were chosen on simulated damage and on clean photographs, both held out from training: to
+# find the most, while few clean photographs have 0.2% of their pixels touched.
+LIKELY = -1.0  # the log odds at a candidate's outline
+SURE = 2.0  # the score that a mark needs in a picture with no other sign of damage
+_SUSPECT = 0.5  # A candidate that scores this much is such a sign, and weighs √(its pixels).
+# The weight per pixel that nine in ten of the clean photographs stay below, and that all do.
+# Most damaged prints are monochrome, so a picture in colour is held to the second.
+_CLEAN_WEIGHT_MONOCHROME, _CLEAN_WEIGHT_COLOUR = 200e-6, 400e-6
+_LENIENCY, _MOST_LENIENCY = 4.5, 2.5  # SURE falls so far for each factor e beyond that, and in all.
+_LEAST_AREA = 100_000  # A smaller picture counts as this many pixels, so that one sign is too few.
+# In a grey or toned print, brightness predicts each channel to within this share of the range.
+# A round guess, which allows for stains and a scanner's noise.
+_MONOCHROME_ERROR = 0.02
+# Sensitivity moves SURE over this range. A round guess.
+_SENSITIVITY_SPAN = 6
+# The network knows marks of up to about 15 pixels across. So a large scan is searched at half its
+# size too, and so on while it keeps this many pixels on each side: a small print's. A round guess.
+_SMALLEST_SIDE = 400
 # The share of the pixels at each end that does not count toward the picture's range. A round guess:
 # more ignores more outliers, and more of the true highlights.
 _EXTREMES = 1e-4
-# Tiles this small keep the network's layers in the cache.
-_SIDE = 192
-# The outermost pixels start no mark, since a line there is usually the picture's frame.
-_FRAME = 1
+# Larger tiles spend less on their margins, and take more memory: these, about 100 MB.
+_SIDE = 768
+_EIGHT_NEIGHBOURS = np.ones((3, 3))
+
+
+class _Thresholds(NamedTuple):
+    sure: float  # SURE, moved by the sensitivity
+    clean_weight: float
 
 
 def _brightness(pixels: np.ndarray, unknown: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -57,13 +83,64 @@ def find_dust(
     if gaps.all():
         return ~gaps
     brightness = brightness or Scale.of(grey, gaps, _EXTREMES)
-    grey = smooth_fill(brightness.apply(grey).clip(0, 1), gaps)
+    grey = np.where(gaps, 0, brightness.apply(grey).clip(0, 1))
+    is_monochrome = _is_monochrome(pixels, grey, gaps, brightness)
+    thresholds = _Thresholds(
+        SURE + _SENSITIVITY_SPAN * (0.5 - sensitivity),
+        _CLEAN_WEIGHT_MONOCHROME if is_monochrome else _CLEAN_WEIGHT_COLOUR,
+    )
+    return _search(grey, gaps, thresholds, threads)
+
+
+def _is_monochrome(pixels: np.ndarray, grey: np.ndarray, gaps: np.ndarray, scale: Scale) -> bool:
+    """Whether each channel is about a cubic in the brightness, on a sample of the pixels."""
+    known = np.flatnonzero(~gaps)
+    sample = np.unravel_index(known[:: len(known) // 10_000 | 1], gaps.shape[:2])
+    powers, channels = np.vander(grey[sample][:, 0], 4), scale.apply(pixels[sample])
+    errors = channels - powers @ np.linalg.lstsq(powers, channels)[0]
+    return bool(np.sqrt(np.mean(errors**2)) < _MONOCHROME_ERROR)
+
+
+def _search(
+    grey: np.ndarray, gaps: np.ndarray, thresholds: _Thresholds, threads: int
+) -> np.ndarray:
+    """At full size, and then what is left at half size. All three arrays are (H, W, 1)."""
+    odds = _log_odds(smooth_fill(grey, gaps), threads)
+    found = _marks(np.where(gaps, -np.inf, odds)[..., 0], thresholds)[..., None]
+    known, (height, width, _) = ~(gaps | found), grey.shape
+    if min(height, width) >= 2 * _SMALLEST_SIDE and known.any():
+        counts = halve(known.astype(np.float32))
+        wide = _search(
+            halve(grey * known) / np.maximum(counts, 1), counts == 0, thresholds, threads
+        )
+        found |= known & wide.repeat(2, axis=0).repeat(2, axis=1)[:height, :width]
+    return found
+
+
+def _log_odds(grey: np.ndarray, threads: int) -> np.ndarray:
+    """In tiles. The mean of two views makes fewer false marks than one view does."""
+
+    def of_two_views(tile: np.ndarray) -> np.ndarray:
+        return (log_odds(tile) + log_odds(tile[::-1, ::-1].T).T[::-1, ::-1]) / 2
+
     odds, every = np.empty_like(grey), list(tiles(grey.shape, _SIDE, REACH))
-    found = map_in_order(lambda tile: log_odds(grey[tile.outer][..., 0]), every, threads)
+    found = map_in_order(of_two_views, [grey[tile.outer][..., 0] for tile in every], threads)
     for tile, its in zip(every, found, strict=True):
         odds[tile.inner] = its[..., None][tile.core]
-    marks, count = ndimage.label((odds > LIKELY) & ~gaps, np.ones((3, 3, 3)))
-    inside = np.s_[_FRAME:-_FRAME, _FRAME:-_FRAME]
-    sure = SURE + _SENSITIVITY_SPAN * (0.5 - sensitivity)
-    is_sure = np.bincount(marks[inside][odds[inside] > sure], minlength=count + 1) > 0
-    return is_sure[marks] & (marks > 0)
+    return odds
+
+
+def _marks(odds: np.ndarray, thresholds: _Thresholds) -> np.ndarray:
+    """The mask (H, W) for a picture's log odds. Candidate 0 is all that lies between the others."""
+    numbers, count = ndimage.label(likely := odds > LIKELY, _EIGHT_NEIGHBOURS)
+    peaks, areas = np.full(count + 1, -np.inf), np.bincount(numbers[likely], minlength=1).clip(1)
+    np.maximum.at(peaks, numbers[likely], odds[likely])
+    scores = peaks - np.log(areas) / 2
+
+    weight = np.sqrt(areas[scores > _SUSPECT]).sum() / max(odds.size, _LEAST_AREA)
+    excess = np.log(max(weight / thresholds.clean_weight, 1))
+    needed = thresholds.sure - min(_LENIENCY * excess, _MOST_LENIENCY)
+
+    # Where little is needed, marks also spread further, which joins the pieces of a faint crack.
+    outline = LIKELY + min(needed - _SUSPECT, 0) / 2
+    return ndimage.binary_propagation((scores > needed)[numbers], _EIGHT_NEIGHBOURS, odds > outline)

@@ -1,36 +1,18 @@
-"""Write clean pictures to train on: python tools/tuning_images.py FOLDER
+"""Synthetic "dead leaves" pictures to train on.
 
-They are the sample photographs at several scales and angles, and synthetic "dead leaves" pictures:
-shapes of power-law sizes that hide each other, which gives the edge statistics of photographs
+Shapes of power-law sizes hide each other, which gives the edge statistics of photographs
 (Lee, Mumford and Huang 2001; for denoising, Achddou, Gousseau and Ladjal 2021).
 """
-
-import sys
-from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw
 from scipy import ndimage
 
-PHOTOGRAPHS = Path(__file__).parent.parent / "sample_data" / "images"
-FINE_TEXTURES = ("brick", "grass", "gravel", "ihc", "text")
-LEAF_PICTURES = 40
 CANVAS = 640
 
 
 def to_image(pixels: np.ndarray) -> Image.Image:
     return Image.fromarray(np.clip(np.rint(pixels), 0, 255).astype(np.uint8))
-
-
-def views(photograph: Image.Image, scales: tuple[float, ...], rng: np.random.Generator):
-    """The photograph shrunk to each scale, upright and turned by a random angle."""
-    for scale in scales:
-        size = (round(photograph.width * scale), round(photograph.height * scale))
-        yield photograph.resize(size, Image.Resampling.BICUBIC)
-        if scale < 1:
-            pixels = np.asarray(photograph, float)
-            turned = ndimage.rotate(pixels, rng.uniform(5, 85), reshape=False, mode="reflect")
-            yield to_image(turned).resize(size, Image.Resampling.LANCZOS)
 
 
 def outline(size: int, rng: np.random.Generator) -> np.ndarray:
@@ -94,24 +76,3 @@ def dead_leaves(photographs: list[np.ndarray], rng: np.random.Generator) -> Imag
     blur = rng.uniform(0.3, 1.6)
     picture = to_image(ndimage.gaussian_filter(canvas[inside], (blur, blur, 0)))
     return picture.resize((CANVAS // 2, CANVAS // 2), Image.Resampling.LANCZOS)
-
-
-def main(folder: Path) -> None:
-    rng = np.random.default_rng(0)
-    for kind in ("colour", "grey"):
-        (folder / kind).mkdir(parents=True, exist_ok=True)
-    photographs = []
-    for path in sorted(PHOTOGRAPHS.iterdir()):
-        photograph = Image.open(path)
-        kind = "grey" if photograph.mode == "L" else "colour"
-        photographs.append(np.asarray(photograph.convert("RGB"), float))
-        # Fewer views of pure textures, or they would outweigh the scenes.
-        scales = (0.7,) if path.stem in FINE_TEXTURES else (1, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4)
-        for number, view in enumerate(views(photograph, scales, rng)):
-            view.save(folder / kind / f"{path.stem}-{number}.png")
-    for number in range(LEAF_PICTURES):
-        dead_leaves(photographs, rng).save(folder / "colour" / f"leaves-{number}.png")
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]))

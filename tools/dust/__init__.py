@@ -1,0 +1,1 @@
+"""Training the dust detector on simulated damage: `make dust-network`."""
