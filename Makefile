@@ -77,10 +77,10 @@ noise-network: $(VENV)/installed build/pictures
 	$(BIN)/python -m tools.noise_examples build/pictures build/noise.npz
 	$(BIN)/python -m tools.fit_noise build/noise.npz
 
-dust-network: $(VENV)/installed-test
+dust-network: $(VENV)/installed-plot build/pictures
 	$(BIN)/pip install --quiet torch
-	$(BIN)/python tools/tuning_images.py build/tuning
-	$(BIN)/python -m tools.fit_dust build/tuning
+	$(BIN)/python -m tools.dust.examples build/pictures build/dust.npy
+	$(BIN)/python -m tools.dust.fit build/dust.npy
 
 pictures: $(VENV)/installed
 	$(BIN)/python tools/readme_pictures.py
