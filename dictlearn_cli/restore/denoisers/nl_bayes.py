@@ -13,6 +13,7 @@ self-ensemble gets s = ½. Where v is tiny, s fades to zero, and no groups are f
 import numpy as np
 
 from dictlearn_cli.noise.model import Noise
+from dictlearn_cli.noise.spectrum import roughness
 from dictlearn_cli.restore.denoisers.base import ApplyPrior
 from dictlearn_cli.restore.residual import window_means
 
@@ -24,6 +25,10 @@ _LARGE_DISAGREEMENT = 0.05
 # Below this v, the prior has too little error to mend, so s is zero. At twice this, s is whole.
 # By trial, that spares a quarter of the groups for 0.001 dB.
 _MIN_VARIANCE = 2e-4
+# Colour noise whose spectrum is rougher than this has been through a camera's processing, which
+# gives about 2. There NL-Bayes took a quarter of the time, and lost 0.03 dB on real photographs. It
+# gained 0.02 to 0.05 dB on simulated ones.
+_CAMERA_ROUGHNESS = 1
 
 
 class NLBayes(ApplyPrior):
@@ -32,6 +37,9 @@ class NLBayes(ApplyPrior):
         from dictlearn_cli.restore.groups.group_pass import STRIDE, group_pass
 
         pilot, error = self.prior.denoise_with_error(self._for_prior(noisy), noise, self.effort)
+        is_from_camera = noisy.shape[3] == 3 and roughness(noise.powers) > _CAMERA_ROUGHNESS
+        if error is not None and is_from_camera:
+            return pilot.reshape(noisy.shape)
         variance = None if error is None else window_means(error**2)
         wanted = None if variance is None else _wanted(variance, STRIDE)
         powers, threads = noise.relative_powers, self.effort.threads

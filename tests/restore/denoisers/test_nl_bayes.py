@@ -1,4 +1,7 @@
+from dataclasses import replace
+
 import numpy as np
+import pytest
 
 from dictlearn_cli import denoise
 from dictlearn_cli.models.prior import Effort, Prior
@@ -41,3 +44,12 @@ def test_nl_bayes_helps_where_the_prior_is_unsure(rng):
         for quality in ("draft", "fast", "best")
     )
     assert best < 0.9 * min(fast, draft)
+
+
+@pytest.mark.parametrize(("channels", "falloff"), [(1, 6), (3, 0), (3, 6)])
+def test_only_a_cameras_colour_noise_goes_without_nl_bayes(rng, channels, falloff):
+    noisy, estimate, sample = rng.standard_normal((3, 40, 40, channels))
+    powers = np.tile(np.exp(-np.linspace(0, falloff, 64)), (channels, 1))
+    noise = replace(Noise.white(np.ones(channels), np.zeros(channels)), powers=powers)
+    best = NLBayes(Expert(estimate, sample), Effort("best"))(noisy[None], noise)[0]
+    assert np.array_equal(best, estimate) == (channels == 3 and falloff > 0)
