@@ -48,10 +48,10 @@ def pick(weights: dict[str, int], rng: Rng) -> str:
 
 
 def bright_spots(side: int, rng: Rng) -> np.ndarray:
-    points, count = np.zeros((side, side, 1), np.float32), round(between(1, 150, rng))
-    points[*rng.integers(side, size=(2, count))] = np.exp(rng.normal(0, 1, (count, 1)))
-    points = blurred(points, between(0.4, 2.5, rng))
-    return points / points.max() * between(200, 30_000, rng)
+    points, count = np.zeros((side, side, 1), np.float32), round(between(2, 250, rng))
+    points[*rng.integers(side, size=(2, count))] = rng.lognormal(0, rng.random(), (count, 1))
+    points = blurred(points, between(0.4, 2, rng))
+    return points / points.max() * between(100, 10_000, rng)
 
 
 def simulated(pictures: Pictures, rng: Rng) -> tuple[str, nuisances.Case]:
@@ -69,7 +69,7 @@ def simulated(pictures: Pictures, rng: Rng) -> tuple[str, nuisances.Case]:
         clean = clean[..., [1 - green, green, 2 + green]]
     else:
         clean = content(kind, pictures, side, channels, rng)
-    if noise in ("white", "faint") and rng.random() < BRIGHT_SPOTS:
+    if noise in ("white", "faint", "photons") and rng.random() < BRIGHT_SPOTS:
         clean = clean + bright_spots(side, rng)
     clean, noisy = NOISES[noise](clean, rng)
     if channels == 3 and rng.random() < 0.04:  # Toned: all that is in the channels is shared.

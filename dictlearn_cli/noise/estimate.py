@@ -21,9 +21,6 @@ from dictlearn_cli.settings.restoration import DenoiseSettings
 
 # The expected relative error of σ past which there is a warning. It costs up to about a decibel.
 _UNSURE = 0.25
-# A stricter limit where the network underrates its own error: for correlated noise in a grey
-# picture, and in pictures of fewer pixels than this. Round guesses.
-_UNSURE_IF_HARD, _SMALL_AREA = 0.15, 64**2
 # Levels that differ by this share give the same result to about a tenth of a decibel.
 _ALIKE = 0.1
 # With σ given, the sample need only show a CFA, and which channels are colour. A round guess.
@@ -157,7 +154,7 @@ def estimate_noise(
             elif noise:
                 warnings.append(UNLIKE)
         groups.append(ChannelGroup(channels, noise and replace(noise, frame=frame)))
-        if noise and error > _tolerated_error(noise, own):
+        if noise and error > _UNSURE:
             warnings.append(UNSURE)
 
     unchanged = None
@@ -175,11 +172,6 @@ def _why_unchanged(sample: Sample, settings: DenoiseSettings) -> str:
         return "it has no valid pixel"
     estimated = settings.sigma is None and sample.scale.any()
     return "no noise was found" if estimated else "it is constant, or σ is 0"
-
-
-def _tolerated_error(noise: Noise, sample: Sample) -> float:
-    grey_grain = noise.is_correlated and len(noise.spread) == 1
-    return _UNSURE_IF_HARD if grey_grain or sample.area < _SMALL_AREA else _UNSURE
 
 
 def _remembered_noise(

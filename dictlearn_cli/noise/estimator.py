@@ -28,20 +28,25 @@ from dictlearn_cli.noise.fitting import (
 from dictlearn_cli.noise.model import Noise
 from dictlearn_cli.noise.sample import Sample
 from dictlearn_cli.noise.spectrum import levels_of, shrunk_to_white
-from dictlearn_cli.noise.validity import has_palette
+from dictlearn_cli.noise.validity import is_bilevel
 from dictlearn_cli.settings.restoration import DenoiseSettings
 
 # Noise below this share of the contrast is lost in float32's rounding, which is 1.2e-7.
 RESOLUTION = 1e-6
-# The log odds (a chance of 18%) past which a picture is taken to have no noise. They are negative
-# since smoothing a clean picture costs several times more than leaving faint noise. A round guess.
-_CLEAN_ODDS = -1.5
-# Noise is also left if it is under this share of the power in nine blocks of ten, and its level has
-# this expected error: it is then likely to be fine texture. Round guesses.
-_BURIED_SHARE, _UNCERTAIN_ERROR = 0.3, 0.35
+# The log odds that there is no noise. From the first (a chance of 5%) to the second (27%) the level
+# falls to half, at which a denoiser removes little, and past that a picture is left as it is. They
+# are negative since smoothing a clean picture costs more than leaving faint noise. Round guesses.
+_DOUBTFUL_ODDS, _CLEAN_ODDS = -3, -1
+# Noise under this share of the power in nine blocks of ten can be neither measured nor seen, as in
+# a zone plate. A round guess.
+_BURIED_SHARE = 1e-3
+# The level is also lowered by as much as its expected relative error exceeds this. A round guess.
+_TOLERATED_ERROR = 0.25
+# The network leans toward a high level on purpose, by less than this factor in power.
+_LEEWAY = 1.1
 # The RMS error of the log spectrum that is measured in white noise. The sites of a raw picture are
 # read out apart, so there it takes more to believe in a correlation. Both were chosen by trial.
-_SCATTER, _RAW_SCATTER = 0.07, 0.25
+_SCATTER, _RAW_SCATTER = 0.08, 0.25
 # The weakest opponent channel counts as at least this share of the strongest. A round guess.
 _MIN_BALANCE = 0.1
 # A model has few parameters, so it is fitted to this many blocks at most. A round guess.
@@ -67,7 +72,7 @@ def estimate_group(
         sigma = np.full(len(sample.scale), settings.sigma)
         return GroupEstimate(Noise.white(sigma, sample.typical) if resolvable else None)
     may_be_clean = settings.noise == "auto" and settings.gain is None
-    if not sample.scale.any() or (may_be_clean and has_palette(sample.cells, sample.valid)):
+    if not sample.scale.any() or (may_be_clean and is_bilevel(sample.cells, sample.valid)):
         return GroupEstimate(None)
     if min(sample.cells.shape[1:3]) < CELL:
         return _from_differences(sample, settings.gain)
@@ -77,19 +82,33 @@ def estimate_group(
     inputs, unit = features(blocks, sample.area, sample.flatness())
     groups = network.memberships(inputs[..., 1], np.stack([blocks.positions] * len(inputs)))
     predicted = network.forward(network.shipped_weights(), inputs, groups)
-    error = (
-        float(np.exp(predicted.error).mean()) / 2
-    )  # An error in log σ is half of that in log σ².
+    # An error in log σ is half of that in log σ².
+    odds, error = float(predicted.clean.mean()), float(np.exp(predicted.error).mean()) / 2
     buried = np.quantile(predicted.powers - inputs[..., 0], 0.9) < np.log(_BURIED_SHARE)
-    if may_be_clean and (
-        predicted.clean.mean() > _CLEAN_ODDS or (buried and error > _UNCERTAIN_ERROR)
-    ):
+    if may_be_clean and (odds > _CLEAN_ODDS or buried):
         return GroupEstimate(None)
     # Invalid pixels were filled in and hold no noise, so a block has only its valid share of it.
-    powers = np.exp(predicted.powers.astype(float)) * unit[:, None] / shares
+    powers = np.exp(predicted.powers.astype(float))
+    powers = _present(powers, np.exp(inputs[..., 0]), groups[:, network.FAMILIES[1]])
+    powers *= unit[:, None] / shares
     logs = predicted.spectrum.mean(axis=0) if len(inputs) == 3 else predicted.spectrum[:, 0]
     noise = fit_model(sample, blocks, powers, np.exp(logs.astype(float)), settings, raw)
-    return GroupEstimate(noise, error)
+    return GroupEstimate(noise.scaled(_caution(odds, error)) if may_be_clean else noise, error)
+
+
+def _present(powers: np.ndarray, totals: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Lower the noise `powers` (C, n) wherever the blocks of one brightness do not hold that much.
+
+    `totals` are the blocks' own powers, and `groups` (C, k, n) their memberships by brightness.
+    """
+    held = (groups @ (totals / powers)[..., None] + 1) / (groups.sum(axis=2, keepdims=True) + 1)
+    return powers * (groups * np.minimum(_LEEWAY * held, 1)).sum(axis=1)
+
+
+def _caution(odds: float, error: float) -> float:
+    """The factor on the level: where the evidence is split, less is removed."""
+    for_odds = np.interp(odds, (_DOUBTFUL_ODDS, _CLEAN_ODDS), (1, 0.5))
+    return float(min(for_odds, np.exp(_TOLERATED_ERROR - error)))
 
 
 def estimate_joint_noise(image: np.ndarray, model: str = "auto") -> Noise | None:

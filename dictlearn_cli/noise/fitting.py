@@ -4,7 +4,7 @@ The candidates are a constant, a line (Poisson-Gaussian) and a nonparametric cur
 each with or without a smooth field over the frame. For fitted variances v, the one chosen has the
 least
 
-    mean of (p/v − 1 − log(p/v))  +  a penalty for its parameters
+    weighted mean of (p/v − 1 − log(p/v))  +  a penalty for its parameters
 
 The first term is half the deviance of a gamma distribution, which sample variances follow
 (McCullagh and Nelder, "Generalized Linear Models", 1989). For small errors it is half the mean
@@ -68,6 +68,14 @@ class BlockPowers(NamedTuple):
     dark: float | None = None  # the mean with no light, if that is known
     detail: np.ndarray | float = 0  # (n,): the variance of the picture itself within each block
 
+    @property
+    def visible(self) -> np.ndarray:
+        """The weight of each block: the square of the share of its power that is noise.
+
+        Under a star or an edge the noise is a guess, which must not decide between the models.
+        """
+        return (self.powers / (self.powers + self.detail)) ** 2
+
 
 Fitter = Callable[[BlockPowers], Fit]
 
@@ -76,7 +84,7 @@ def fit_constant(measured: BlockPowers) -> Fit:
     """The mean of the capped powers, by two fixed-point steps from their geometric mean."""
     variance = np.exp(np.log(measured.powers).mean())
     for _ in range(2):
-        variance *= _ratios(measured.powers, variance).mean()
+        variance *= np.average(_ratios(measured.powers, variance), weights=measured.visible)
     return Fit(variance**0.5, SignalIndependent(), np.full_like(measured.powers, variance))
 
 
@@ -194,7 +202,8 @@ def choose(
         fits = [
             fitter(measured._replace(powers=measured.powers / factors)) for measured in channels
         ]
-        misfit = deviance(powers / factors / [fit.variances for fit in fits]).mean()
+        ratios = powers / factors / [fit.variances for fit in fits]
+        misfit = np.average(deviance(ratios), weights=[one.visible for one in channels])
         extra = max(_PARAMETERS[type(fit.curve)] for fit in fits)
         cost = misfit + _penalty(extra) + _penalty(0 if field is None else field.size)
         return Choice(cost, fits, field)

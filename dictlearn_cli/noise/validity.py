@@ -1,4 +1,4 @@
-"""Pixels that hold no noise to measure or remove: invalid, constant, or from a palette."""
+"""Pixels that hold no noise to measure or remove: invalid, constant, or of two levels."""
 
 import numpy as np
 
@@ -7,12 +7,6 @@ import numpy as np
 _SQUARE, _LINE = 6, 32
 # The steps by which a constant region grows into corners where no square fits. A round guess.
 _INTO_CORNERS = 7
-# Round guesses for telling a palette from counts. A palette has at most this many levels.
-_MAX_LEVELS = 32
-# The steps between the levels of counts differ by less than this share, even after rounding.
-_EVEN_STEPS = 0.15
-# Behind a tone curve only adjacent steps are so alike. Fewer steps than this may be so by chance.
-_MIN_TONES = 7
 
 
 def invalid_pixels(pixels: np.ndarray, invalid: np.ndarray | None) -> np.ndarray:
@@ -61,23 +55,7 @@ def _dilate(starts: np.ndarray, count: int) -> np.ndarray:
     return ~_erode(~np.pad(starts, widths), count)
 
 
-def has_palette(cells: np.ndarray, valid: np.ndarray) -> bool:
-    """Whether cells (n, h, w, C) have only a few levels in each channel, and are not counts.
-
-    Dithering has the statistics of noise, so the network cannot tell, but no sensor gives it.
-    """
-    channels = [cells[..., at][valid[..., at]] for at in range(cells.shape[-1])]
-    # A few hundred values rule out most pictures, without sorting them all.
-    if any(len(np.unique(one[:: len(one) // 512 + 1])) > _MAX_LEVELS for one in channels):
-        return False
-    return all(map(_is_palette, channels))
-
-
-def _is_palette(values: np.ndarray) -> bool:
-    """Two levels, or a few that are not spaced as counts are, with a tone curve or without."""
-    steps = np.diff(np.unique(values))
-    if len(steps) < 2 or len(steps) >= _MAX_LEVELS:
-        return len(steps) < 2
-    alike = np.abs(steps / steps[:, None] - 1) < _EVEN_STEPS
-    gradual = len(steps) >= _MIN_TONES and np.diagonal(alike, 1).mean() > 2 / 3
-    return bool(alike.mean(axis=1).max() < 0.5 and not gradual)
+def is_bilevel(cells: np.ndarray, valid: np.ndarray) -> bool:
+    """Whether cells (n, h, w, C) have two levels at most in each channel, as a mask has."""
+    channels = (cells[..., at][valid[..., at]] for at in range(cells.shape[-1]))
+    return all(not one.size or np.all((one == one.min()) | (one == one.max())) for one in channels)

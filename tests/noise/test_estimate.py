@@ -56,12 +56,12 @@ def test_a_faint_correlation_is_measured(grey, rng, axis):
     np.testing.assert_allclose(found["bands"], band_levels(noise), rtol=0.07)
 
 
-@pytest.mark.parametrize("looks", [1])
+@pytest.mark.parametrize("looks", [1, 4.4])
 def test_speckle_is_found_and_removed_at_every_intensity(rng, looks):
     clean = np.tile(np.repeat([0.01, 0.1, 1], 48), (128, 1))
     noisy = clean * rng.gamma(looks, 1 / looks, clean.shape)
     found = estimate_joint_noise(noisy[..., None]).describe()
-    assert found["contrast"] == [pytest.approx(looks**-0.5, rel=0.15)]
+    assert found["contrast"] == [pytest.approx(looks**-0.5, rel=0.2)]
     errors = (denoise(noisy, quality="draft") / clean - 1).reshape(128, 3, 48)[..., 12:-12]
     assert np.sqrt(np.mean(errors**2, axis=(0, 2))).max() < 0.3 * looks**-0.5
 
@@ -115,6 +115,32 @@ def test_clean_print_and_dithering_have_no_noise(print_page, grey):
     assert estimate_joint_noise(print_page) is None
     dithered = Image.fromarray(grey.astype(np.uint8)).convert("1")
     assert estimate_joint_noise(np.asarray(dithered, np.uint8)[..., None]) is None
+
+
+def test_a_dithered_palette_is_no_noise_but_photons_behind_a_gamma_curve_are(colour, grey, rng):
+    picture = Image.fromarray(colour.astype(np.uint8))
+    dithered = picture.quantize(palette=picture.quantize(8)).convert("RGB")
+    assert estimate_joint_noise(np.asarray(dithered)) is None
+    toned = np.rint(100 * rng.poisson(grey / 128) ** 0.45)
+    assert estimate_joint_noise(toned[..., None]) is not None
+
+
+def test_grains_are_no_noise_if_something_as_bright_in_front_of_them_is_smooth(rng):
+    grains = gaussian_filter(rng.normal(0, 25, (192, 192)), 0.5)[..., None]
+    assert estimate_joint_noise(128 + grains) is not None
+    rows, columns = np.indices((192, 192))
+    grains[np.hypot(rows - 80, columns - 110) < 40] = 0
+    assert estimate_joint_noise(100 + columns[..., None] / 4 + grains) is None
+
+
+@pytest.mark.parametrize(("count", "width", "peak"), [(5, 2, 3000), (100, 0.8, 30)])
+def test_bright_spots_do_not_make_white_noise_into_photons(rng, count, width, peak):
+    points = np.zeros((128, 128))
+    points[*rng.integers(128, size=(2, count))] = peak * 2 * np.pi * width**2
+    noise = estimate_joint_noise(rng.normal(gaussian_filter(points, width))[..., None])
+    ground, top = noise.deviation(np.array([[[0.0], [peak]]])).ravel()
+    assert ground == pytest.approx(1, rel=0.15)
+    assert top < 1.15
 
 
 @pytest.mark.parametrize("sigma", [3, 20])

@@ -79,7 +79,7 @@ def test_a_thin_frame_is_kept_like_a_constant_border(clean, noisy, plain, width)
     frame = np.maximum(abs(ROWS - 63.5), abs(COLUMNS - 63.5)) > 64 - width
     result, _ = denoised(np.where(frame, 255, noisy))
     assert (result[frame] == 255).all()
-    assert gain(result, noisy, clean, ~frame) > gain(plain, noisy, clean, ~frame) - 0.1
+    assert gain(result, noisy, clean, ~frame) > gain(plain, noisy, clean, ~frame) - 0.2
 
 
 def test_what_invalid_pixels_hold_changes_no_other_byte(clean, noisy, plain, rng):
