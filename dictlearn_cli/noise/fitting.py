@@ -4,7 +4,7 @@ The candidates are a constant, a line (Poisson-Gaussian) and a nonparametric cur
 each with or without a smooth field over the frame. For fitted variances v, the one chosen has the
 least
 
-    weighted mean of (p/v − 1 − log(p/v))  +  a penalty for its parameters
+    mean of (p/v − 1 − log(p/v))  +  a penalty for its parameters
 
 The first term is half the deviance of a gamma distribution, which sample variances follow
 (McCullagh and Nelder, "Generalized Linear Models", 1989). For small errors it is half the mean
@@ -186,7 +186,7 @@ def deviance(ratios: np.ndarray) -> np.ndarray:
 
 
 class Choice(NamedTuple):
-    cost: float
+    costs: np.ndarray  # (C, n): the misfit of each block, with the penalty
     fits: list[Fit]
     field: np.ndarray | None
 
@@ -203,10 +203,9 @@ def choose(
             fitter(measured._replace(powers=measured.powers / factors)) for measured in channels
         ]
         ratios = powers / factors / [fit.variances for fit in fits]
-        misfit = np.average(deviance(ratios), weights=[one.visible for one in channels])
         extra = max(_PARAMETERS[type(fit.curve)] for fit in fits)
-        cost = misfit + _penalty(extra) + _penalty(0 if field is None else field.size)
-        return Choice(cost, fits, field)
+        penalty = _penalty(extra) + _penalty(0 if field is None else field.size)
+        return Choice(deviance(ratios) + penalty, fits, field)
 
     choices = [evaluate(fitter, 1.0, None) for fitter in fitters]
     if positions is not None:
@@ -220,7 +219,10 @@ def choose(
             if np.var(logs @ weights) >= _penalty(len(logs)):
                 field = logs.reshape(_FIELD_SIDE, _FIELD_SIDE) / 2
                 choices.append(evaluate(fitter, np.exp(logs @ weights), field))
-    return min(choices, key=lambda choice: choice.cost)
+    best = min(choices, key=lambda choice: choice.costs.mean())
+    # The first candidate is the simplest. Another must also beat it where the noise can be seen.
+    visible = [measured.visible for measured in channels]
+    return min(choices[0], best, key=lambda choice: np.average(choice.costs, weights=visible))
 
 
 def _penalty(parameters: float) -> float:

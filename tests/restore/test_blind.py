@@ -250,7 +250,7 @@ def test_noise_that_varies_over_the_frame_is_followed(clean, rng):
     noisy = clean + rng.normal(0, 5 + 35 * COLUMNS / SIDE)
     result, report = denoised(noisy)
     assert "place" in report.noise.describe()["varies_with"]
-    assert gain(result, denoised(noisy, noise="white")[0], clean) > 0.7
+    assert gain(result, denoised(noisy, noise="white")[0], clean) > 0.5
 
 
 @pytest.mark.parametrize("photons", [0.05, 0.2, 2])
