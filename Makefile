@@ -79,8 +79,8 @@ noise-network: $(VENV)/installed build/pictures
 
 dust-network: $(VENV)/installed-plot build/pictures
 	$(BIN)/pip install --quiet torch
-	$(BIN)/python -m tools.dust.examples build/pictures build/dust.npy
-	$(BIN)/python -m tools.dust.fit build/dust.npy
+	$(BIN)/python -m tools.dust.examples build/pictures build/prints.npy build/crisp.npy
+	$(BIN)/python -m tools.dust.fit build/prints.npy build/crisp.npy
 
 pictures: $(VENV)/installed
 	$(BIN)/python tools/readme_pictures.py

@@ -159,12 +159,15 @@ KINDS = [
     (crisp_marks, 0.12, 1.0),
     (crisp_marks, 0.12, 0.0),
 ]
+CRISP_KINDS = [(crisp_marks, 0.9, 1.0), (crisp_marks, 0.9, 0.0)]
 
 
-def damaged(scene: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def damaged(
+    scene: np.ndarray, rng: np.random.Generator, kinds: list
+) -> tuple[np.ndarray, np.ndarray]:
     """The scene with damage, and the opacity of that damage."""
     most = np.zeros_like(scene)
-    for kind, chance, light_chance in KINDS:
+    for kind, chance, light_chance in kinds:
         if rng.random() > chance:
             continue
         opacity, is_light = kind(rng), rng.random() < light_chance

@@ -1,4 +1,4 @@
-"""Simulated scans to train on: python -m tools.dust.examples PICTURES OUTPUT.npy [COUNT]
+"""Simulated scans to train on: python -m tools.dust.examples PICTURES PRINTS.npy CRISP.npy
 
 A scene is printed, damaged and scanned. Every range was chosen by eye.
 """
@@ -11,10 +11,10 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from tools.dust.damage import damaged
+from tools.dust.damage import CRISP_KINDS, KINDS, damaged
 from tools.dust.scenes import SIDE, log_uniform, picture_paths, random_scene, smooth_noise
 
-COUNT = 13_000
+COUNT, CRISP_COUNT = 13_000, 1200
 # A pixel's label. The loss skips the rims of marks, and marks that are too faint to see.
 CLEAN, DAMAGED, SKIPPED = 0, 1, 2
 # A mark can be seen if it changes the picture by this much, plus this share of the local texture.
@@ -45,12 +45,17 @@ def labels_of(change: np.ndarray, opacity: np.ndarray, undamaged: np.ndarray) ->
 
 
 def scanned(
-    scene: np.ndarray, rng: np.random.Generator, *, is_old: bool, is_damaged: bool
+    scene: np.ndarray,
+    rng: np.random.Generator,
+    *,
+    is_old: bool,
+    is_damaged: bool,
+    kinds: list = KINDS,
 ) -> np.ndarray:
     """The 8-bit scan of a scene and its labels, (2, H, W)."""
     scene = scene ** log_uniform(rng, 0.65, 1.7)
     clean = aged(scene, rng) if is_old else np.clip(scene * rng.uniform(0.9, 1.25), 0, 1)
-    marked, opacity = damaged(clean, rng) if is_damaged else (clean, np.zeros_like(clean))
+    marked, opacity = damaged(clean, rng, kinds) if is_damaged else (clean, np.zeros_like(clean))
     blur = log_uniform(rng, 0.3, 1.2) if rng.random() < (0.55 if is_old else 0.1) else 0
     scan, change, opacity = ndimage.gaussian_filter(
         [marked, marked - clean, opacity], (0, blur, blur)
@@ -68,8 +73,8 @@ def scanned(
     return np.array([scan, labels], np.uint8)
 
 
-def examples(paths: list[Path], count: int, seed: int) -> np.ndarray:
-    """Scans and their labels, (count, 2, SIDE, SIDE)."""
+def examples(paths: list[Path], count: int, seed: int, *, crisp: bool = False) -> np.ndarray:
+    """Scans and their labels, (count, 2, SIDE, SIDE). `crisp` is hard dust on sharp pictures."""
     rng, made = np.random.default_rng(seed), np.empty((count, 2, SIDE, SIDE), np.uint8)
     # The synthetic "dead leaves" teach less about what photographs hold.
     chances = np.array([0.2 if "leaves" in path.name else 1 for path in paths])
@@ -77,10 +82,14 @@ def examples(paths: list[Path], count: int, seed: int) -> np.ndarray:
         is_old = rng.random() < 0.5
         is_damaged = rng.random() < (0.85 if is_old else 0.4)
         scene = random_scene(paths[number], rng)
-        made[at] = scanned(scene, rng, is_old=is_old, is_damaged=is_damaged)
+        if crisp:
+            made[at] = scanned(scene, rng, is_old=False, is_damaged=True, kinds=CRISP_KINDS)
+        else:
+            made[at] = scanned(scene, rng, is_old=is_old, is_damaged=is_damaged)
     return made
 
 
 if __name__ == "__main__":
     pictures = picture_paths(Path(sys.argv[1]), held_out=False)
-    np.save(sys.argv[2], examples(pictures, int([*sys.argv[3:], COUNT][0]), seed=0))
+    np.save(sys.argv[2], examples(pictures, COUNT, seed=0))
+    np.save(sys.argv[3], examples(pictures, CRISP_COUNT, seed=1, crisp=True))

@@ -1,9 +1,9 @@
-"""Fit the dust detector: python -m tools.dust.fit EXAMPLES.npy [--steps N] [--output FILE]
+"""Fit the dust detector: python -m tools.dust.fit PRINTS.npy CRISP.npy
 
 `tools.dust.examples` writes the examples. This needs PyTorch, which the product itself does not.
 """
 
-import argparse
+import sys
 from collections import deque
 from pathlib import Path
 
@@ -17,6 +17,8 @@ from tools.dust.examples import CLEAN, DAMAGED, SKIPPED
 # The channels at each level, and the schedule. They fit a quarter of an hour of one core.
 WIDTHS = (32, 48, 64)
 SIDE, BATCH, STEPS, WARM_UP, RATE = 96, 12, 11_000, 100, 4e-3
+# The prints hold little crisp dust, so a short second stage has it in a third of its examples.
+CRISP_STEPS, CRISP_RATE = 900, 1.2e-3
 # Hard negative mining: so many crops of a batch are ones in which the network saw false marks,
 # out of the latest so many. Round guesses.
 REPLAYED, REMEMBERED = 2, 3000
@@ -76,10 +78,9 @@ def batch_at(
     return np.clip(black + (1 - dimming - black) / 255 * scans, 0, 1), torch.from_numpy(labels)
 
 
-def fit(examples: np.ndarray, steps: int, output: Path) -> None:
+def fit(weights: Weights, examples: np.ndarray, steps: int, rate: float, output: Path) -> None:
     """Muon (orthogonalised momentum) for the inner layers, and Adam for the rest."""
-    torch.manual_seed(0)
-    rng, weights, losses = np.random.default_rng(0), initial_weights(), []
+    rng, losses = np.random.default_rng(0), []
     inner = [name for name in weights if "bias" not in name and name != "output"]
     optimisers = [
         torch.optim.Muon(
@@ -102,7 +103,7 @@ def fit(examples: np.ndarray, steps: int, output: Path) -> None:
         loss.backward()
         torch.nn.utils.clip_grad_norm_(weights.values(), 0.2, foreach=True)
         for optimiser in optimisers:
-            optimiser.param_groups[0]["lr"] = RATE * min(step / WARM_UP, 1 - step / steps)
+            optimiser.param_groups[0]["lr"] = rate * min(step / WARM_UP, 1 - step / steps)
             optimiser.step()
             optimiser.zero_grad()
         losses.append(loss.item())
@@ -111,11 +112,16 @@ def fit(examples: np.ndarray, steps: int, output: Path) -> None:
             np.savez(output, **{name: one.detach().half().numpy() for name, one in weights.items()})
 
 
+def fit_to_crisp_dust(prints: np.ndarray, crisp: np.ndarray, file: Path) -> None:
+    """Go on from the weights in `file`, and replace them."""
+    with np.load(file) as stored:
+        weights = {name: torch.tensor(stored[name]).float().requires_grad_() for name in stored}
+    fit(weights, np.concatenate([prints[: 2 * len(crisp)], crisp]), CRISP_STEPS, CRISP_RATE, file)
+
+
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("examples", type=Path)
-    parser.add_argument("--steps", type=int, default=STEPS)
-    parser.add_argument("--output", type=Path, default=WEIGHTS)
-    given = parser.parse_args()
     torch.set_num_threads(1)
-    fit(np.load(given.examples), given.steps, given.output)
+    torch.manual_seed(0)
+    old_prints, crisp_dust = map(np.load, sys.argv[1:])
+    fit(initial_weights(), old_prints, STEPS, RATE, WEIGHTS)
+    fit_to_crisp_dust(old_prints, crisp_dust, WEIGHTS)

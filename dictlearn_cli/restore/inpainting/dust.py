@@ -26,9 +26,9 @@ from dictlearn_cli.restore.smooth_fill import halve, smooth_fill
 LIKELY = -1.0  # the log odds at a candidate's outline
 SURE = 2.0  # the score that a mark needs in a picture with no other sign of damage
 _SUSPECT = 0.5  # A candidate that scores this much is such a sign, and weighs √(its pixels).
-# The weight per pixel that nine in ten of the clean photographs stay below, and that all do.
+# The weight per pixel that nine in ten of the clean photographs stay below, and one above them all.
 # Most damaged prints are monochrome, so a picture in colour is held to the second.
-_CLEAN_WEIGHT_MONOCHROME, _CLEAN_WEIGHT_COLOUR = 200e-6, 400e-6
+_CLEAN_WEIGHT_MONOCHROME, _CLEAN_WEIGHT_COLOUR = 200e-6, 600e-6
 _LENIENCY, _MOST_LENIENCY = 4.5, 2.5  # SURE falls so far for each factor e beyond that, and in all.
 _LEAST_AREA = 100_000  # A smaller picture counts as this many pixels, so that one sign is too few.
 # In a grey or toned print, brightness predicts each channel to within this share of the range.
