@@ -118,7 +118,7 @@ def test_no_valid_pixel_becomes_nodata(dictlearn, folder):
     ("gap", "line", "warning"),
     [
         (np.nan, ("denoise", "-o", "b.tif", "--dtype", "int16", *QUICK), "NaN becomes 0"),
-        (-9999, ("denoise", "-o", "b.npy", *QUICK), "nodata tag cannot be kept"),
+        (-9999, ("denoise", "-o", "b.npy", *QUICK), "cannot keep the input's nodata tag"),
         (np.nan, ("denoise", "-o", "b.tif", "--nodata", "nan", *QUICK), ""),
     ],
 )

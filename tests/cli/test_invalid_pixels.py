@@ -61,6 +61,7 @@ def results(records):
             names = []
             file.visit(names.append)
             found |= {at: file[at][()] for at in names if isinstance(file[at], h5py.Dataset)}
+    found.pop("update/seen", None)  # the hashes of the input files, whose hidden bytes differ
     return found
 
 

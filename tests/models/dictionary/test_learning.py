@@ -96,7 +96,7 @@ def test_nearly_equal_atoms_spread_out(coding):
     state = run.start(unit_rows(1, 16) + 1e-3 * unit_rows(256, 16))
     run.training.run(state)
     assert np.abs(np.triu(state.weights @ state.weights.T, 1)).max() < 0.99
-    assert run.usage(state).min() > 0
+    assert run.statistics(state.weights, 3000).usage.min() > 0
 
 
 def test_dead_atoms_and_the_less_used_of_two_duplicates_are_replaced():
