@@ -8,6 +8,8 @@ from PIL import Image
 # The grey scale spans all but this share of the values at each end, so that a few hot pixels or
 # stars do not leave the rest black. A round figure, as in most viewers' automatic contrast.
 OUTLIERS = 0.001
+# An 8-bit picture is shown as it is, unless it stays below a quarter of white.
+DIM = 64
 # Quantiles need no more pixels than this.
 MAX_SAMPLED = 2**18
 
@@ -23,11 +25,13 @@ class Panels(NamedTuple):
 
 
 def display_range(plane: np.ndarray, invalid: np.ndarray) -> tuple[float, float]:
-    """The values drawn as black and white. Instruments use a fraction of a 16-bit range."""
-    if plane.dtype == np.uint8 or invalid.all():
+    """The values drawn as black and white. Instruments use a fraction of their type's range."""
+    if invalid.all():
         return 0, 255
     sample = _sample(plane[~invalid])
     low, high = np.quantile(sample, [OUTLIERS, 1 - OUTLIERS])
+    if plane.dtype == np.uint8 and high >= DIM:
+        return 0, 255
     return (float(low), float(high)) if low < high else (float(sample.min()), float(sample.max()))
 
 
