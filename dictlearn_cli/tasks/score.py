@@ -15,7 +15,8 @@ from dictlearn_cli.restore.pipeline import Report
 from dictlearn_cli.restore.score import Score, best_of, total_tallies
 from dictlearn_cli.settings.files import ReadSettings, WriteSettings
 from dictlearn_cli.settings.warning import warn
-from dictlearn_cli.tasks.restore import Task, restore_files
+from dictlearn_cli.tasks.restore import restore_files
+from dictlearn_cli.tasks.restore_task import Task
 
 
 def score_files(

@@ -13,7 +13,7 @@ import tifffile
 
 from dictlearn_cli.batch.provenance import Provenance
 from dictlearn_cli.io.images import write_picture
-from dictlearn_cli.tasks import restore
+from dictlearn_cli.tasks import restore_outputs
 
 LONG_AGO = (10**9, 10**9)
 
@@ -97,7 +97,7 @@ def test_another_folder_of_older_inputs_is_seen(run, picture):
 
 
 def test_an_input_replaced_in_mid_run_is_done_again(dictlearn, folder, monkeypatch):
-    pixels, write = np.zeros((200, 200), np.uint8), restore.write_image
+    pixels, write = np.zeros((200, 200), np.uint8), restore_outputs.write_image
     tifffile.imwrite("a.tif", pixels)
     pixels[50, 0] = 255
     tifffile.imwrite("new.tif", pixels)
@@ -109,7 +109,7 @@ def test_an_input_replaced_in_mid_run_is_done_again(dictlearn, folder, monkeypat
             next_tick()
         write(*arguments, **options)
 
-    monkeypatch.setattr(restore, "write_image", replace_and_write)
+    monkeypatch.setattr(restore_outputs, "write_image", replace_and_write)
     line = ("degrade", "a.tif", "--sigma", 0, "-o", "b.tif", "--skip-existing")
     assert "a.tif: it changed while it was read" in dictlearn(*line).stderr
     assert [dictlearn(*line).stdout for _ in range(2)] == ["b.tif\n", ""]

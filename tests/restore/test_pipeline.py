@@ -19,7 +19,8 @@ from dictlearn_cli.cli.reporter import Reporter
 from dictlearn_cli.restore.pipeline import Report, Restored, Step, restore, restore_on_threads
 from dictlearn_cli.settings.files import ReadSettings, WriteSettings
 from dictlearn_cli.settings.run import RunSettings
-from dictlearn_cli.tasks.restore import Task, restore_files
+from dictlearn_cli.tasks.restore import restore_files
+from dictlearn_cli.tasks.restore_task import Task
 
 PROVENANCE = Provenance("test", {}, {})
 HALVES = [(slice(0, 4), slice(0, 6)), (slice(4, 8), slice(0, 6))]

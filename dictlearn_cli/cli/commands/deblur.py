@@ -60,7 +60,8 @@ def deblur(call: Call) -> None:
         from dictlearn_cli.io.priors import load_prior
         from dictlearn_cli.io.psf_file import load_psf
         from dictlearn_cli.restore.deblur import Deblur
-        from dictlearn_cli.tasks.restore import Task, restore_files
+        from dictlearn_cli.tasks.restore import restore_files
+        from dictlearn_cli.tasks.restore_task import Task
 
         prior = load_prior(call.file("dictionary"), call.settings(ImportSettings).patch_size)
         settings = call.settings(DeblurSettings), call.settings(StackSettings)

@@ -40,7 +40,8 @@ def degrade(call: Call) -> None:
         jobs = saving_masks(jobs, mask, name_of, mirror=mirror, flag="mask")
     if jobs := due_jobs(call.run, jobs, writing):
         from dictlearn_cli.restore.degrade import Degrade
-        from dictlearn_cli.tasks.restore import Task, restore_files
+        from dictlearn_cli.tasks.restore import restore_files
+        from dictlearn_cli.tasks.restore_task import Task
 
         task = Task(Degrade(settings), call.settings(ReadSettings), writing, saves_2d_mask=True)
         restore_files(call.run, jobs, task)

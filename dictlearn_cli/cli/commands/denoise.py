@@ -53,7 +53,8 @@ def denoise(call: Call) -> None:
         from dictlearn_cli.compute.devices import namespace_for
         from dictlearn_cli.io.priors import load_prior
         from dictlearn_cli.restore.denoise import Denoise
-        from dictlearn_cli.tasks.restore import Task, restore_files
+        from dictlearn_cli.tasks.restore import restore_files
+        from dictlearn_cli.tasks.restore_task import Task
 
         device = call.settings(DeviceSettings).device
         if call.run.scheduler is None:

@@ -60,7 +60,8 @@ def inpaint(call: Call) -> None:
     if jobs := due_jobs(call.run, jobs, call.settings(WriteSettings)):
         from dictlearn_cli.io.priors import load_prior
         from dictlearn_cli.restore.inpaint import Inpaint
-        from dictlearn_cli.tasks.restore import Task, restore_files
+        from dictlearn_cli.tasks.restore import restore_files
+        from dictlearn_cli.tasks.restore_task import Task
 
         settings = call.settings(InpaintSettings)
         prior = load_prior(call.file("dictionary"), call.settings(ImportSettings).patch_size)
