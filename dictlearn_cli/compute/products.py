@@ -97,7 +97,7 @@ def tile_product(weights: Any, columns: Any) -> Any:
         a0, b0 = _add_to_both(a0, b0, v, w, load(columns, (k, 0)))
         a1, b1 = _add_to_both(a1, b1, v, w, load(columns, (k, LANES)))
         a2, b2 = _add_to_both(a2, b2, v, w, load(columns, (k, 2 * LANES)))
-        _spare_registers(columns)
+        _spare_registers()
         v, w = item(weights, (k, 2)), item(weights, (k, 3))
         c0, d0 = _add_to_both(c0, d0, v, w, load(columns, (k, 0)))
         c1, d1 = _add_to_both(c1, d1, v, w, load(columns, (k, LANES)))
@@ -112,18 +112,18 @@ def _add_to_both(first: Any, second: Any, v: Any, w: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def _spare_registers(_: Any, columns: Any) -> Any:
+def _spare_registers(_: Any) -> Any:
     """Have LLVM load the columns again, where it lacks the registers to keep them.
 
-    AVX2 needs one more for each integer product, and would put a sum in memory instead.
+    AVX2 has 16, and would put a sum in memory instead, which halves the speed.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        if LANES == 8 and columns.dtype != types.float32:
+        if LANES == 8:
             nothing = ir.FunctionType(ir.VoidType(), [])
             builder.asm(nothing, "", "~{memory}", [], side_effect=True)
 
-    return types.void(columns), generate
+    return types.void(), generate
 
 
 def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
