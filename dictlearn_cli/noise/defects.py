@@ -29,6 +29,9 @@ _FAINT_EXCESS, _FAINT_SHARPNESS, _FAINT_OTHERS = 3, 1, 2
 _GRID, _MAX_GATHERING = 8, 1
 # A peak counts for no more than this many standard errors in the vote on wings. A round guess.
 _MAX_VOTE = 30
+# A pixel within two of a peak, with this share of its height, makes it part of a stroke. If more
+# than the second share of the peaks are such, the picture has fine lines. Round guesses.
+_ALIKE, _MAX_STROKES = 0.6, 0.15
 _OFFSETS = np.indices((5, 5)).reshape(2, -1).T - 2
 _NEAREST = _OFFSETS[np.abs(_OFFSETS).sum(axis=1) == 1]
 _NEIGHBOURS, _RING = (_OFFSETS[np.abs(_OFFSETS).max(axis=1) == apart] for apart in (1, 2))
@@ -69,10 +72,27 @@ def sure_defects(stabilised: np.ndarray, defective: np.ndarray) -> np.ndarray:
     sure = _without_wings(stabilised, defective)
     if sure.any() and _are_gathered(sure):
         return np.zeros_like(sure)
+    if (strokes := _ends_of_strokes(stabilised, sure)).sum() > _MAX_STROKES * sure.sum():
+        return sure & ~strokes
     if sure.sum() >= max(_MANY, _MANY_SHARE * sure.size):
         faint = defective_pixels(stabilised, _FAINT_EXCESS, _FAINT_SHARPNESS, _FAINT_OTHERS)
         sure |= _without_wings(stabilised, faint & ~defective)
     return sure
+
+
+def _ends_of_strokes(stabilised: np.ndarray, marked: np.ndarray) -> np.ndarray:
+    """Those `marked` pixels near which an unmarked one stands out alike, as in print."""
+    *outer, rows, columns, channels = np.nonzero(marked)
+    positions = channels, *outer, rows, columns
+    planes, marks = (np.moveaxis(one, -1, 0) for one in (stabilised, marked))
+    ground = np.median(_around(planes, positions, _NEIGHBOURS), axis=0)
+    peaks, others = planes[positions] - ground, _around(planes, positions, _OFFSETS) - ground
+    alike = (others * np.sign(peaks) > _ALIKE * np.abs(peaks)) & ~_around(
+        marks, positions, _OFFSETS
+    )
+    strokes = np.zeros_like(marked)
+    strokes[marked] = alike.any(axis=0)
+    return strokes
 
 
 def _are_gathered(marked: np.ndarray) -> bool:

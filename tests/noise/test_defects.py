@@ -64,3 +64,13 @@ def test_a_cfa_is_seen_in_a_few_lights_on_a_dark_background(rng):
     light = sum(np.exp(-((rows - y) ** 2 + (columns - y) ** 2) / 50) for y in (40, 120, 200))
     assert looks_raw(rng.normal(20 * light * np.where((rows + columns) % 2, 1, 0.5)))
     assert not looks_raw(rng.normal(20 * light))
+
+
+def test_the_ends_of_fine_lines_are_no_sure_defects(rng):
+    plane = rng.normal(size=(96, 96, 1))
+    for step in range(3):
+        plane[4 + step :: 12, 4 + step :: 12] += 40
+    plane[10, 10 + 24] += 400
+    defective = defective_pixels(plane)
+    assert defective.sum() > 100
+    assert np.argwhere(sure_defects(plane, defective)).tolist() == [[10, 34, 0]]
