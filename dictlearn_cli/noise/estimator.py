@@ -46,7 +46,7 @@ _TOLERATED_ERROR = 0.25
 _LEEWAY = 1.1
 # The RMS error of the log spectrum that is measured in white noise. The sites of a raw picture are
 # read out apart, so there it takes more to believe in a correlation. Both were chosen by trial.
-_SCATTER, _RAW_SCATTER = 0.08, 0.25
+_SCATTER, _RAW_SCATTER = 0.07, 0.25
 # The weakest opponent channel counts as at least this share of the strongest. A round guess.
 _MIN_BALANCE = 0.1
 # A model has few parameters, so it is fitted to this many blocks at most. A round guess.
