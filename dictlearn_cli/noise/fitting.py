@@ -68,13 +68,12 @@ class BlockPowers(NamedTuple):
     dark: float | None = None  # the mean with no light, if that is known
     detail: np.ndarray | float = 0  # (n,): the variance of the picture itself within each block
 
-    @property
-    def visible(self) -> np.ndarray:
+    def visible(self, variances: np.ndarray | float) -> np.ndarray:
         """The weight of each block: the square of the share of its power that is noise.
 
         Under a star or an edge the noise is a guess, which must not decide between the models.
         """
-        return (self.powers / (self.powers + self.detail)) ** 2
+        return np.broadcast_to((variances / (variances + self.detail)) ** 2, self.powers.shape)
 
 
 Fitter = Callable[[BlockPowers], Fit]
@@ -84,7 +83,9 @@ def fit_constant(measured: BlockPowers) -> Fit:
     """The mean of the capped powers, by two fixed-point steps from their geometric mean."""
     variance = np.exp(np.log(measured.powers).mean())
     for _ in range(2):
-        variance *= np.average(_ratios(measured.powers, variance), weights=measured.visible)
+        # Weights from each block's own power would favour those that are high by chance.
+        weights = measured.visible(variance)
+        variance *= np.average(_ratios(measured.powers, variance), weights=weights)
     return Fit(variance**0.5, SignalIndependent(), np.full_like(measured.powers, variance))
 
 
@@ -221,7 +222,7 @@ def choose(
                 choices.append(evaluate(fitter, np.exp(logs @ weights), field))
     best = min(choices, key=lambda choice: choice.costs.mean())
     # The first candidate is the simplest. Another must also beat it where the noise can be seen.
-    visible = [measured.visible for measured in channels]
+    visible = [measured.visible(measured.powers) for measured in channels]
     return min(choices[0], best, key=lambda choice: np.average(choice.costs, weights=visible))
 
 
