@@ -27,7 +27,7 @@ from dictlearn_cli.noise.fitting import (
 )
 from dictlearn_cli.noise.model import Noise
 from dictlearn_cli.noise.sample import Sample
-from dictlearn_cli.noise.spectrum import levels_of, shrunk_to_white
+from dictlearn_cli.noise.spectrum import BAND, BANDS, levels_of, shrunk_to_white
 from dictlearn_cli.noise.validity import is_bilevel
 from dictlearn_cli.settings.restoration import DenoiseSettings
 
@@ -162,9 +162,9 @@ def fit_model(
     ratios = np.maximum(sample.scale / unit, RESOLUTION)[:, None]
     darks = [None if offset is None else (offset - middle) / unit for middle in typical]
     means, details = means - centre[:, None], np.maximum(blocks.pixels.var(axis=1) - powers, 0)
-    channels = list(
-        map(BlockPowers, means * ratios, powers * ratios**2, darks, details * ratios**2)
-    )
+    fine = np.maximum(np.mean(blocks.coefficients()[:, BAND == BANDS - 1] ** 2, axis=1) - powers, 0)
+    powers, details, fine = (values * ratios**2 for values in (powers, details, fine))
+    channels = list(map(BlockPowers, means * ratios, powers, darks, details, fine))
     fitters: list[Fitter] = [fit_constant]
     positions = None
     if gain or "poisson" in model:

@@ -48,6 +48,9 @@ _WHITE_BALANCED, _FLAT_QUANTILE = 1.9, 0.1
 # The floor of speckle is at least this share of σ in the darkest block. The logarithm would
 # otherwise throw the pixels near zero far out. A round guess.
 _MIN_FLOOR = 0.5
+# How strongly fine detail hides the noise. In trials, at 1 a field of sharp stars passed for photon
+# noise, and at 10 bright filaments with photon noise passed for white.
+_MASKING = 3
 # Of reweighted least squares. A round guess.
 _ROUNDS = 5
 
@@ -67,12 +70,10 @@ class BlockPowers(NamedTuple):
     powers: np.ndarray
     dark: float | None = None  # the mean with no light, if that is known
     detail: np.ndarray | float = 0  # (n,): the variance of the picture itself within each block
+    fine_detail: np.ndarray | float = 0  # the same at the highest frequencies
 
     def visible(self, variances: np.ndarray | float) -> np.ndarray:
-        """The weight of each block: the square of the share of its power that is noise.
-
-        Under a star or an edge the noise is a guess, which must not decide between the models.
-        """
+        """The weight of each block: the square of the share of its power that is noise."""
         return np.broadcast_to((variances / (variances + self.detail)) ** 2, self.powers.shape)
 
 
@@ -96,7 +97,7 @@ class LineFitter:
     gain: float | None = None
 
     def __call__(self, measured: BlockPowers) -> Fit:
-        means, powers, dark, _ = measured
+        means, powers, dark = measured[:3]
         darkest = min(means.min() if dark is None else dark, 0)
         variances, least = powers, powers.min() / 2
         for _ in range(_ROUNDS):
@@ -221,8 +222,9 @@ def choose(
                 field = logs.reshape(_FIELD_SIDE, _FIELD_SIDE) / 2
                 choices.append(evaluate(fitter, np.exp(logs @ weights), field))
     best = min(choices, key=lambda choice: choice.costs.mean())
-    # The first candidate is the simplest. Another must also beat it where the noise can be seen.
-    visible = [measured.visible(measured.powers) for measured in channels]
+    # The first candidate is the simplest. Another must also beat it where the noise can be seen,
+    # if only at the highest frequencies. Under a sharp star or an edge, it is a guess.
+    visible = [(one.powers / (one.powers + _MASKING * one.fine_detail)) ** 2 for one in channels]
     return min(choices[0], best, key=lambda choice: np.average(choice.costs, weights=visible))
 
 

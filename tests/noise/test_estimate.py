@@ -188,3 +188,11 @@ def test_a_clean_channel_beside_a_noisy_one_is_no_warning(rng):
     )
     assert estimate.describe()["sigma"] == [0, pytest.approx(5, rel=0.05)]
     assert (estimate.unchanged, estimate.warnings) == (None, ())
+
+
+def test_photon_noise_is_found_on_a_few_bright_smooth_filaments(rng):
+    lines = np.zeros((128, 128))
+    lines[np.arange(128), (40 + 0.4 * np.arange(128)).astype(int)] = lines[90] = 5000
+    noise = estimate_joint_noise(rng.poisson(40 + gaussian_filter(lines, 1.8))[..., None])
+    ground, top = noise.deviation(np.array([[[40.0], [1000]]])).ravel()
+    assert (ground, top) == pytest.approx((40**0.5, 1000**0.5), rel=0.25)
