@@ -37,14 +37,17 @@ def compose(
     shares: list[float],
 ) -> Callable[[np.ndarray], np.ndarray]:
     """The denoiser for a chunk, with its noise filled in. It adds to `hot` and `shares`."""
-    is_window, picture = chunk.weights is not None, picture_denoiser(prior, effort)
-    inner = _for_unit_noise(picture, is_window, settings)
+    is_window = chunk.weights is not None
+    inner: Denoiser[Noise]
     if prior.rival and effort.quality == "best":
         alone = ApplyPrior(prior, replace(effort, quality="fast"))
         picture = picture_denoiser(prior.rival, replace(effort, adapt=False))
         # The rival is 2-D, so it takes the volume of a 3-D prior as a stack.
         rival = _for_unit_noise(picture, is_window or prior.axes == 3, settings)
         inner = SureBlend(_for_unit_noise(alone, is_window, settings), rival, shares, effort.adapt)
+    else:
+        picture = picture_denoiser(prior, effort)
+        inner = _for_unit_noise(picture, is_window, settings)
     # One plane of a stack, or one site of a mosaic, cannot show that a pixel is surely a defect.
     mending, is_forced = settings.mending, settings.hot_pixels == "mend"
     by_plane = "keep" if (is_window or noise.period > 1) and not is_forced else mending
