@@ -20,6 +20,7 @@ from benchmarks.workload import THREADS
 from dictlearn_cli import inpaint
 from dictlearn_cli.restore.inpainting.dust import find_dust
 from dictlearn_cli.settings.inpainting import InpaintSettings
+from tools.dust.damage import PRINT_DAMAGE
 from tools.dust.examples import CLEAN, DAMAGED, scanned
 from tools.dust.scenes import photograph
 
@@ -73,7 +74,7 @@ def rows(clean: list[np.ndarray]) -> Iterator[list[str]]:
 def old_print_rows(paths: list[Path], clean: list[np.ndarray]) -> Iterator[list[str]]:
     random = np.random.default_rng(1)
     prints = [
-        scanned(photograph(path, random), random, is_old=True, is_damaged=True)
+        scanned(photograph(path, random), random, PRINT_DAMAGE, is_old=True)
         for path in PRINTS_PER_PICTURE * paths
     ]
     scans, labels = np.stack(prints, axis=1)

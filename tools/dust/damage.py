@@ -16,6 +16,7 @@ from tools.dust.scenes import (
     log_uniform,
     new_canvas,
     points,
+    random_axes,
     smooth_noise,
 )
 
@@ -77,16 +78,38 @@ def specks(rng: np.random.Generator) -> np.ndarray:
     return ndimage.gaussian_filter(coverage(canvas), blur)
 
 
-def scratches(rng: np.random.Generator) -> np.ndarray:
-    """Thin, nearly straight, and fading in and out."""
+def wear(rng: np.random.Generator) -> np.ndarray:
+    """The pits and nicks of a print that was much handled: a host of faint ones, a few strong."""
     canvas, pen = new_canvas()
-    for _ in range(rng.integers(1, 6)):
-        count = round(log_uniform(rng, 6, 100))
+    faintest, size = log_uniform(rng, 0.06, 0.25), log_uniform(rng, 0.55, 1.2)
+    centre, spread = anywhere(rng), log_uniform(rng, 25, 300)
+    for _ in range(round(log_uniform(rng, 25, 300) * min(spread / 100, 1))):
+        at = centre + complex(*rng.normal(0, spread, 2))
+        at = complex(at.real % SIDE, at.imag % SIDE)
+        fill = round(255 * min(faintest * (1 + rng.pareto(1.8)), 1))
+        if rng.random() < 0.7:
+            _blob(pen, rng, at, size * min(0.8 + 0.3 * rng.pareto(2.5), 3), fill)
+            continue
+        turns = _heading(rng) + np.cumsum(rng.normal(0, 0.3, round(log_uniform(rng, 2, 9))))
+        path = at + np.cumsum(1.5 * np.exp(1j * turns))
+        pen.line(points(path), fill, round(ZOOM * size * rng.uniform(0.9, 1.8)))
+    return coverage(canvas)
+
+
+def scratches(rng: np.random.Generator) -> np.ndarray:
+    """Thin, nearly straight, and fading in and out. One rub may leave several side by side."""
+    canvas, pen = new_canvas()
+    for _ in range(rng.integers(1, 7)):
+        count = round(log_uniform(rng, 5, 100))
         turns = _heading(rng) + np.cumsum(log_uniform(rng, 0.002, 0.06) * _wander(rng, count, 8))
         path = np.cumsum(2.5 * np.exp(1j * turns))
-        fills = _opacity(rng, 0.12) * (1 + rng.uniform(0.25, 0.7) * _wander(rng, count, 1))
-        widths = log_uniform(rng, 0.6, 1.6) * (1 + 0.25 * _wander(rng, count, 2))
-        _stroke(pen, path - path.mean() + anywhere(rng), widths, fills)
+        path += anywhere(rng) - path.mean()
+        for _ in range(rng.choice([1, 2, 3], p=[0.8, 0.12, 0.08])):
+            fills = _opacity(rng, 0.08) * (1 + rng.uniform(0.1, 0.7) * _wander(rng, count, 1))
+            widths = log_uniform(rng, 0.6, 1.8) * (1 + 0.25 * _wander(rng, count, 2))
+            _stroke(pen, path, widths, fills)
+            count = rng.integers(max(count // 2, 4), count + 1)
+            path = path[:count] + complex(*rng.normal(0, 4, 2))
     return coverage(canvas)
 
 
@@ -100,9 +123,11 @@ def _crack(
     path = start + np.cumsum(2 * np.exp(1j * turns))
     swell = rng.uniform(0.1, 0.45) * _wander(rng, count, 8) + 0.25 * _wander(rng, count, 0.7)
     taper = np.minimum(np.arange(count, 0, -1) / 8 + 0.3, 1)
-    fill = _opacity(rng, 0.35)
+    fill = _opacity(rng, 0.22, 1.6)
     fills = fill * (1 + rng.uniform(0.1, 0.5) * _wander(rng, count, log_uniform(rng, 0.5, 4)))
     _stroke(pen, path, width * taper * np.exp(swell), fills)
+    if width > 3 and rng.random() < 0.3:  # An island of emulsion is left along its middle.
+        _stroke(pen, path + complex(*rng.normal(0, 0.7, 2)), 1 + 3 * swell.clip(max=0.2), fills / 4)
     for at in rng.choice(path, rng.poisson(count * rng.uniform(0, 0.12))):
         aside = complex(*rng.normal(0, 1 + width / 2, 2))
         _blob(pen, rng, at + aside, log_uniform(rng, 0.5, 0.8 + 0.7 * width), fill)
@@ -115,18 +140,16 @@ def cracks(rng: np.random.Generator) -> np.ndarray:
     """Where a print was folded, its emulsion breaks and the paper shows."""
     canvas, pen = new_canvas()
     for _ in range(rng.integers(1, 4)):
-        heading, width = _heading(rng), log_uniform(rng, 0.8, 5.5)
+        heading, width = _heading(rng), log_uniform(rng, 0.8, 6.5)
         _crack(pen, rng, anywhere(rng) - 40 * np.exp(1j * heading), heading, width)
-    fibres = 1 + rng.uniform(0.05, 0.3) * smooth_noise(rng, rng.uniform(1, 3))
-    return np.clip(coverage(canvas) * fibres, 0, 1)
+    return coverage(canvas)
 
 
 def flakes(rng: np.random.Generator) -> np.ndarray:
     """Ragged patches where the emulsion has worn off."""
-    y, x = np.mgrid[:SIDE, :SIDE]
     near = np.zeros((SIDE, SIDE))
     for _ in range(rng.integers(1, 4)):
-        offset = (x + 1j * y - anywhere(rng)) * np.exp(1j * rng.uniform(0, np.pi))
+        offset = random_axes(rng)
         radius = np.hypot(offset.real / log_uniform(rng, 1, 3), offset.imag)
         near = np.maximum(near, 2 - radius / log_uniform(rng, 2, 7))
     ragged = 0.3 * smooth_noise(rng, 6) + 0.2 * smooth_noise(rng, 2)
@@ -134,32 +157,32 @@ def flakes(rng: np.random.Generator) -> np.ndarray:
 
 
 def crisp_marks(rng: np.random.Generator) -> np.ndarray:
-    """Opaque dots and hairs with hard edges, as on the glass of a sharp scanner."""
+    """Opaque dots and hairs, as on the glass of a scanner. Most have hard edges."""
     zoom = int(rng.choice([1, ZOOM]))
     canvas, pen = new_canvas(zoom)
     for _ in range(round(log_uniform(rng, 2, 30))):
         (x, y), radius = zoom * rng.uniform(0, SIDE, 2), zoom * log_uniform(rng, 0.6, 4.5)
         shape = pen.ellipse if rng.random() < 0.85 else pen.rectangle
         shape((x - radius, y - radius, x + radius - 1, y + radius - 1), 255)
-    for _ in range(rng.poisson(1)):
+    for _ in range(rng.poisson(1.2)):
         count = rng.integers(3, 25)
-        turns = _heading(rng) + np.cumsum(rng.choice([0, 0.05, 0.2]) * _wander(rng, count, 2))
+        turns = _heading(rng) + np.cumsum(rng.choice([0, 0.05, 0.1, 0.2]) * _wander(rng, count, 3))
         path = anywhere(rng) + np.cumsum(6 * np.exp(1j * turns))
         pen.line(points(path, zoom), 255, zoom * int(rng.choice([1, 1, 1, 2, 3])))
-    return coverage(canvas)
+    blur = rng.choice([0, rng.uniform(0.3, 0.9)], p=[0.65, 0.35])
+    return ndimage.gaussian_filter(coverage(canvas), blur)
 
 
 # For each kind, the chance that a damaged scene has it, and that it is then lighter than the scene.
-KINDS = [
+PRINT_DAMAGE = [
     (cracks, 0.5, 0.94),
     (flakes, 0.12, 0.85),
-    (scratches, 0.3, 0.85),
-    (specks, 0.7, 1.0),
+    (scratches, 0.4, 0.85),
+    (wear, 0.45, 0.95),
+    (specks, 0.5, 1.0),
     (specks, 0.25, 0.0),
-    (crisp_marks, 0.12, 1.0),
-    (crisp_marks, 0.12, 0.0),
 ]
-CRISP_KINDS = [(crisp_marks, 0.9, 1.0), (crisp_marks, 0.9, 0.0)]
+SCANNER_DUST = [(crisp_marks, 0.8, 1.0), (crisp_marks, 0.7, 0.0), (specks, 0.15, 0.5)]
 
 
 def damaged(
@@ -171,6 +194,9 @@ def damaged(
         if rng.random() > chance:
             continue
         opacity, is_light = kind(rng), rng.random() < light_chance
+        if kind is cracks or (kind is not crisp_marks and rng.random() < 0.4):
+            fibres = 1 + rng.uniform(0.05, 0.35) * smooth_noise(rng, log_uniform(rng, 1, 4))
+            opacity = np.clip(opacity * fibres, 0, 1)
         if kind is cracks and is_light and rng.random() < 0.35:  # The raised edge casts a shadow.
             shadow = rng.uniform(0.1, 0.5) * np.roll(opacity, rng.integers(-2, 3, 2), (0, 1))
             scene, most = scene * (1 - shadow), np.maximum(most, shadow)

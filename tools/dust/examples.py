@@ -1,20 +1,28 @@
-"""Simulated scans to train on: python -m tools.dust.examples PICTURES PRINTS.npy CRISP.npy
+"""Simulated scans to train on: python -m tools.dust.examples PICTURES EXAMPLES.npy SECONDS CORES
 
 A scene is printed, damaged and scanned. Every range was chosen by eye.
 """
 
 import io
 import sys
+import time
+from multiprocessing import Pool
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from tools.dust.damage import CRISP_KINDS, KINDS, damaged
-from tools.dust.scenes import SIDE, log_uniform, picture_paths, random_scene, smooth_noise
+from tools.dust.damage import PRINT_DAMAGE, SCANNER_DUST, damaged
+from tools.dust.scenes import (
+    SIDE,
+    log_uniform,
+    picture_paths,
+    random_axes,
+    random_scene,
+    smooth_noise,
+)
 
-COUNT, CRISP_COUNT = 13_000, 1200
 # A pixel's label. The loss skips the rims of marks, and marks that are too faint to see.
 CLEAN, DAMAGED, SKIPPED = 0, 1, 2
 # A mark can be seen if it changes the picture by this much, plus this share of the local texture.
@@ -27,6 +35,9 @@ def aged(scene: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     black, white = rng.uniform(0, 0.2), rng.uniform(0.6, 1)
     mottle = rng.uniform(0, 0.015) * smooth_noise(rng, log_uniform(rng, 5, 40))
     grain = log_uniform(rng, 0.002, 0.035) * smooth_noise(rng, log_uniform(rng, 1, 3))
+    if rng.random() < 0.1:  # embossed paper
+        phase = random_axes(rng) * (2 * np.pi / log_uniform(rng, 2.5, 9))
+        mottle += log_uniform(rng, 0.004, 0.025) * (np.sin(phase.real) + np.sin(phase.imag))
     return black + (white - black) * scene + mottle + grain * (0.4 + 2.4 * scene * (1 - scene))
 
 
@@ -35,61 +46,73 @@ def compressed(scan: np.ndarray, quality: int) -> np.ndarray:
     return np.asarray(Image.open(file))
 
 
+def enlarged(scan: np.ndarray, labels: np.ndarray, factor: float) -> np.ndarray:
+    box = 0, 0, SIDE / factor, SIDE / factor
+    pairs = (scan, Image.Resampling.BICUBIC), (labels, Image.Resampling.NEAREST)
+    return np.array([Image.fromarray(one).resize(one.shape, how, box) for one, how in pairs])
+
+
 def labels_of(change: np.ndarray, opacity: np.ndarray, undamaged: np.ndarray) -> np.ndarray:
-    """Damage is what a visible mark covers, out to where it has a fifth of its opacity."""
+    """Damage is a visible mark, out to a fifth of its opacity, and the halo of its sharpening."""
     detail = np.abs(undamaged - ndimage.uniform_filter(undamaged, 5))
     threshold = VISIBLE + VISIBLE_IN_TEXTURE * ndimage.uniform_filter(detail, 11)
     is_visible = ndimage.maximum_filter(np.abs(change), 3) > threshold
     is_covered = opacity > np.maximum(0.2 * ndimage.maximum_filter(opacity, 5), 0.02)
-    return np.where(is_covered & is_visible, DAMAGED, np.where(opacity > 0.02, SKIPPED, CLEAN))
+    is_damaged = (is_covered & is_visible) | (np.abs(change) > 2 * threshold)
+    is_changed = np.maximum(opacity, np.abs(change)) > 0.02
+    return np.where(is_damaged, DAMAGED, np.where(is_changed, SKIPPED, CLEAN))
 
 
 def scanned(
-    scene: np.ndarray,
-    rng: np.random.Generator,
-    *,
-    is_old: bool,
-    is_damaged: bool,
-    kinds: list = KINDS,
+    scene: np.ndarray, rng: np.random.Generator, kinds: list, *, is_old: bool
 ) -> np.ndarray:
-    """The 8-bit scan of a scene and its labels, (2, H, W)."""
+    """The 8-bit scan of a scene with these kinds of damage, and its labels: (2, H, W)."""
     scene = scene ** log_uniform(rng, 0.65, 1.7)
     clean = aged(scene, rng) if is_old else np.clip(scene * rng.uniform(0.9, 1.25), 0, 1)
-    marked, opacity = damaged(clean, rng, kinds) if is_damaged else (clean, np.zeros_like(clean))
-    blur = log_uniform(rng, 0.3, 1.2) if rng.random() < (0.55 if is_old else 0.1) else 0
-    scan, change, opacity = ndimage.gaussian_filter(
-        [marked, marked - clean, opacity], (0, blur, blur)
-    )
-    noise = log_uniform(rng, 0.001, 0.03) * rng.standard_normal(scan.shape, np.float32)
-    scan = scan + noise * (rng.random() < 0.7)
-    labels = labels_of(change, opacity, scan - change) if is_damaged else opacity
-    if rng.random() < 0.3:  # unsharp masking
-        scan += rng.uniform(0.3, 1.5) * (
-            scan - ndimage.gaussian_filter(scan, rng.uniform(0.6, 1.5))
-        )
+    marked, opacity = damaged(clean, rng, kinds)
+    blur = log_uniform(rng, 0.3, 1.3) if rng.random() < (0.5 if is_old else 0.1) else 0
+    layers = ndimage.gaussian_filter([marked, marked - clean, opacity], (0, blur, blur))
+    scan, change, opacity = layers
+    if rng.random() < 0.7:
+        scan += log_uniform(rng, 0.001, 0.03) * rng.standard_normal(scan.shape, np.float32)
+    if rng.random() < (0.4 if is_old else 0.2):  # unsharp masking
+        radius = log_uniform(rng, 0.5, 1.6)
+        detail = layers[:2] - ndimage.gaussian_filter(layers[:2], (0, radius, radius))
+        layers[:2] += log_uniform(rng, 0.3, 2) / radius * detail
+    labels = labels_of(change, opacity, scan - change) if kinds else opacity
     scan = np.rint(255 * scan.clip(0, 1)).astype(np.uint8)
-    if rng.random() < 0.55:
-        scan = compressed(scan, int(rng.integers(40, 96)))
-    return np.array([scan, labels], np.uint8)
+    if rng.random() < (0.6 if is_old else 0.4):
+        scan = compressed(scan, int(rng.integers(45, 97)))
+    factor = log_uniform(rng, 1.05, 2) if is_old and rng.random() < 0.2 else 1
+    return enlarged(scan, labels.astype(np.uint8), factor)
 
 
-def examples(paths: list[Path], count: int, seed: int, *, crisp: bool = False) -> np.ndarray:
-    """Scans and their labels, (count, 2, SIDE, SIDE). `crisp` is hard dust on sharp pictures."""
-    rng, made = np.random.default_rng(seed), np.empty((count, 2, SIDE, SIDE), np.uint8)
+def example(path: Path, rng: np.random.Generator) -> np.ndarray:
+    is_old = rng.random() < 0.5
+    chances = [0.17, 0.75, 0.08] if is_old else [0.5, 0.22, 0.28]
+    kinds = [[], PRINT_DAMAGE, SCANNER_DUST][rng.choice(3, p=chances)]
+    return scanned(random_scene(path, rng), rng, kinds, is_old=is_old)
+
+
+def examples(path: Path, seconds: float, seed: int) -> np.ndarray:
+    """As many scans of one picture as the time allows, with their labels: (N, 2, SIDE, SIDE)."""
+    rng, end = np.random.default_rng(seed), time.monotonic() + seconds
+    made = [example(path, rng)]
+    while time.monotonic() < end:
+        made.append(example(path, rng))
+    return np.array(made)
+
+
+def main(pictures: Path, output: Path, seconds: float, cores: int) -> None:
+    paths = picture_paths(pictures, held_out=False)
     # The synthetic "dead leaves" teach less about what photographs hold.
-    chances = np.array([0.2 if "leaves" in path.name else 1 for path in paths])
-    for at, number in enumerate(rng.choice(len(paths), count, p=chances / chances.sum())):
-        is_old = rng.random() < 0.5
-        is_damaged = rng.random() < (0.85 if is_old else 0.4)
-        scene = random_scene(paths[number], rng)
-        if crisp:
-            made[at] = scanned(scene, rng, is_old=False, is_damaged=True, kinds=CRISP_KINDS)
-        else:
-            made[at] = scanned(scene, rng, is_old=is_old, is_damaged=is_damaged)
-    return made
+    shares = np.array([0.2 if "leaves" in path.name else 1 for path in paths])
+    times = seconds * cores * shares / shares.sum()
+    with Pool(cores) as pool:
+        made = pool.starmap(examples, zip(paths, times, range(len(paths)), strict=True), 1)
+    np.save(output, np.concatenate(made))
+    print(sum(map(len, made)), "examples")
 
 
 if __name__ == "__main__":
-    pictures = picture_paths(Path(sys.argv[1]), held_out=False)
-    np.save(sys.argv[2], examples(pictures, COUNT, seed=0))
-    np.save(sys.argv[3], examples(pictures, CRISP_COUNT, seed=1, crisp=True))
+    main(Path(sys.argv[1]), Path(sys.argv[2]), float(sys.argv[3]), int(sys.argv[4]))

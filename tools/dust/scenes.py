@@ -4,7 +4,7 @@ A scene is a square of brightness from 0 to 1. Every range here was chosen by ey
 """
 
 import string
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 
 import matplotlib
@@ -13,6 +13,7 @@ from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
 SIDE = 192
+PIXELS = (np.arange(SIDE) + 1j * np.arange(SIDE)[:, None]).astype(np.complex64)  # each one's x + iy
 # Shapes are drawn this many times too large and then shrunk, which smooths their edges.
 ZOOM = 3
 # One picture in so many is kept out of training, to set thresholds on and to score.
@@ -56,49 +57,62 @@ def anywhere(rng: np.random.Generator) -> complex:
     return complex(*rng.uniform(0, SIDE, 2))
 
 
+def random_axes(rng: np.random.Generator) -> np.ndarray:
+    """The pixels' positions from a random origin, along axes turned at random."""
+    return (PIXELS - anywhere(rng)) * 1j ** rng.uniform(0, 4)
+
+
 def picture_paths(folder: Path, *, held_out: bool) -> list[Path]:
     paths = sorted(folder.iterdir())
     return [path for at, path in enumerate(paths, 1) if (at % HELD_OUT_EVERY == 0) == held_out]
 
 
-@cache
+@lru_cache(maxsize=1)
 def _pyramid(path: Path) -> list[Image.Image]:
-    levels = [Image.open(path).convert("L")]
+    levels = [Image.open(path).convert("RGB")]
     while min(levels[-1].size) >= 2 * SIDE:
         levels.append(levels[-1].reduce(2))
     return levels
 
 
 def photograph(path: Path, rng: np.random.Generator) -> np.ndarray:
-    """A crop at a random scale. Shrinking with no filter, or a sharp one, gives crisp glints."""
+    """A crop at a random scale and slant, on film with a random sensitivity to each colour.
+
+    There are few photographs, and a network that knew them by heart would learn nothing of others.
+    """
     levels = _pyramid(path)
     picture = levels[max(rng.integers(len(levels), size=2))]  # mostly the small, busy ones
-    side = min(SIDE * rng.choice([1, log_uniform(rng, 0.7, 2.5)], p=[0.2, 0.8]), *picture.size)
+    side = min(SIDE * rng.choice([1, log_uniform(rng, 0.7, 2.5)], p=[0.15, 0.85]), *picture.size)
     left, top = np.floor(rng.uniform(0, np.subtract(picture.size, side)))
+    film = (*rng.dirichlet([1, 1.5, 1]), 0)
+    crop = picture.crop((left, top, left + side, top + side)).convert("L", film)
+    if side > SIDE and rng.random() < 0.6:  # Each corner slides along a side of the crop.
+        a, b, c, d = np.clip(rng.uniform(0, 0.5) + rng.normal(0, 0.08, 4), 0, 1)
+        corners = tuple(crop.width * np.array([0, a, b, 1, 1, 1 - c, 1 - d, 0]))
+        crop = crop.transform((SIDE, SIDE), Image.Transform.QUAD, corners, Image.Resampling.BICUBIC)
+    # Shrinking with no filter, or a sharp one, gives crisp glints.
     how = rng.choice(["LANCZOS", "BICUBIC", "NEAREST"], p=[0.6, 0.3, 0.1])
-    crop = picture.resize((SIDE, SIDE), Image.Resampling[how], (left, top, left + side, top + side))
-    return np.asarray(crop, np.float32) / 255
+    return np.asarray(crop.resize((SIDE, SIDE), Image.Resampling[how]), np.float32) / 255
 
 
 def backdrop(scene: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Part of the scene becomes a plain wall, a dark coat, or cloth with folds or a weave."""
-    plain = rng.random() + rng.uniform(0, 0.08) * smooth_noise(rng, log_uniform(rng, 25, 150))
+    plain = rng.beta(0.9, 1.2) + rng.uniform(0, 0.08) * smooth_noise(rng, log_uniform(rng, 25, 150))
     if rng.random() < 0.35:
         folds = rng.standard_normal((rng.integers(2, 5), rng.integers(8, 60)), np.float32)
         folds = Image.fromarray(folds).resize((2 * SIDE,) * 2, Image.Resampling.BICUBIC)
         folds = np.asarray(folds.rotate(rng.uniform(0, 180), Image.Resampling.BILINEAR))
         plain = plain + rng.uniform(0.01, 0.1) * folds[SIDE // 2 :, SIDE // 2 :][:SIDE, :SIDE]
     if rng.random() < 0.3:
-        plain = plain + log_uniform(rng, 0.01, 0.1) * smooth_noise(rng, rng.uniform(1, 3))
+        plain = plain + log_uniform(rng, 0.01, 0.12) * smooth_noise(rng, rng.uniform(1, 3))
     share = np.clip(log_uniform(rng, 8, 60) * (smooth_noise(rng, 120) + 0.3), 0, 1)
     return scene + share * (plain.clip(0, 1) - scene)
 
 
 def face(scene: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A sketch of a face, for its eyes, glints, ears and teeth: the photographs have few."""
-    unit = log_uniform(rng, 11, 110)  # the distance between the eyes, in pixels
-    y, x = np.mgrid[:SIDE, :SIDE].astype(np.float32) - rng.uniform(40, SIDE - 40, (2, 1, 1))
-    z = ((x + 1j * y) * np.exp(1j * rng.normal(0, 0.2)) / unit).astype(np.complex64)
+    unit = log_uniform(rng, 11, 90)  # the distance between the eyes, in pixels
+    z = (PIXELS - complex(*rng.uniform(40, SIDE - 40, 2))) * 1j ** rng.normal(0, 0.13) / unit
     x, y = z.real + 0.025 * smooth_noise(rng, unit / 3), z.imag + 0.02 * smooth_noise(rng, unit / 3)
 
     def oval(left, top, width, height, soft=0.0, arch=0.0):
@@ -113,12 +127,19 @@ def face(scene: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     tone, dark = rng.uniform(0.3, 0.9), rng.uniform(0, 0.2)
     skin = tone * (1 + 0.1 * smooth_noise(rng, 0.6 * unit) + rng.normal(0, 0.12) * x)
     paint(oval(0, -0.2, 1.3, 1.45, 0.05), rng.uniform(0, 0.4) + 0.04 * smooth_noise(rng, 3))
-    for side in (-1, 1):  # ears, and the wings of a collar
-        paint(oval(1.1 * side, 0.3, 0.2, 0.42, 0.05), skin * rng.uniform(0.8, 1.3))
-        hollow = 0.45 + 0.25 * smooth_noise(rng, unit / 7)
-        paint(oval(1.08 * side, 0.3, 0.15, 0.31, 0.3) * hollow.clip(0, 1), dark)
+    ear_top, ear_height, rim = rng.uniform(0.1, 0.4), rng.uniform(0.3, 0.5), rng.uniform(0.03, 0.09)
+    for side in (-1, 1):  # ears with a rim and a ridge inside it, and the wings of a collar
+        ear, width = rng.uniform(1, 1.17) * side, rng.uniform(0.15, 0.28)
+        paint(oval(ear, ear_top, width, ear_height, 0.05), lit := skin * rng.uniform(0.7, 1.3))
+        hollow = np.clip(rng.uniform(0.25, 0.8) + 0.2 * smooth_noise(rng, unit / 6), 0, 1)
+        paint(oval(ear, ear_top - 0.02, width - rim, ear_height - 1.5 * rim, 0.3) * hollow, dark)
+        paint(rng.random() * oval(ear - 0.04 * side, ear_top, width / 2, ear_height / 2, 0.3), lit)
+        paint(
+            oval(ear - 0.07 * side, ear_top + 0.05, width / 3, ear_height / 3, 0.4) * hollow, dark
+        )
         paint(oval(0.5 * side, 1.9, 0.55, rng.uniform(0.05, 0.3), 0, -1), rng.uniform(tone, 1))
-    paint(oval(0, 0.4, 1.05, 1.4, 0.03), skin)
+    cheeks = 1 - rng.uniform(0, 0.7) * np.minimum(np.abs(x + rng.normal(0, 0.1)), 1) ** 4
+    paint(oval(0, 0.4, 1.05, 1.4, 0.03), skin * cheeks)
     gaze, opening, white = rng.normal(0, 0.035), rng.uniform(0.05, 0.11), rng.uniform(0.75, 1.35)
     glint, glint_radius = rng.normal(0, 0.028, 2) - [0, 0.015], rng.uniform(0.012, 0.035)
     glint_shade, iris, has_glasses = rng.uniform(0.5, 1.2), rng.uniform(0, 0.4), rng.random() < 0.15
@@ -147,9 +168,8 @@ def face(scene: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 def glossy_objects(scene: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Rounded things and rods, with highlights and shadow lines that follow their outlines."""
-    y, x = np.mgrid[:SIDE, :SIDE].astype(np.float32)
     for _ in range(rng.integers(1, 5)):
-        z = (x + 1j * y - anywhere(rng)) * np.complex64(np.exp(2j * np.pi * rng.random()))
+        z = random_axes(rng)
         radius, length = log_uniform(rng, 3, 90), rng.choice([0, log_uniform(rng, 5, 150)])
         along = np.maximum(np.abs(z.real) - float(length), 0) / log_uniform(rng, 1, 2)
         depth = radius - np.hypot(along, z.imag + rng.normal(0, 0.002) * z.real**2)
@@ -180,11 +200,27 @@ def stalks(scene: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return scene + opacity * (rng.beta(0.7, 0.4) - scene)
 
 
+def strings(scene: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """What hangs in a smooth curve and has a regular pitch: necklaces, chains, ropes and seams."""
+    canvas, pen = new_canvas()
+    radius, heading = log_uniform(rng, 0.6, 3), 1j ** rng.uniform(0, 4)
+    pitch, sag = radius * rng.uniform(2, 4), rng.choice([0, log_uniform(rng, 0.001, 0.04)])
+    for _ in range(rng.integers(1, 5)):
+        along = np.arange(-1, 1, 0.002) * log_uniform(rng, 30, 150)
+        path = anywhere(rng) + heading * (along + 1j * sag * along**2)
+        beads = np.diff(np.cumsum(np.abs(np.gradient(path))) // pitch, prepend=0) > 0
+        pen.line(points(path[::20]), int(rng.integers(40, 200)), round(ZOOM * radius))
+        for at in points(path[beads]):
+            pen.circle(at, ZOOM * radius, int(rng.integers(170, 256)))
+    opacity = ndimage.gaussian_filter(coverage(canvas), rng.uniform(0.2, 0.8))
+    return scene + opacity * (rng.beta(0.9, 0.4) - scene)
+
+
 def bordered(scene: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The edge of a print: its white margin, and the scanner's lid beyond."""
-    y, x = np.mgrid[:SIDE, :SIDE]
-    beyond = x + rng.normal(0, 0.015) * y - SIDE + log_uniform(rng, 2, 70)
-    for start, shade in (0, rng.uniform(0.8, 1)), (log_uniform(rng, 2, 30), rng.random()):
+    """The edge of a print, cut or worn: its white margin, and the scanner's lid beyond."""
+    beyond = PIXELS.real + rng.normal(0, 0.015) * PIXELS.imag - SIDE + log_uniform(rng, 2, 70)
+    beyond += rng.choice([0, 1.5]) * rng.random() * smooth_noise(rng, log_uniform(rng, 5, 30))
+    for start, shade in (0, rng.uniform(0.8, 1)), (log_uniform(rng, 3, 30), rng.random()):
         scene = scene + np.clip(beyond - start, 0, 1) * (shade - scene)
     return scene
 
@@ -251,12 +287,22 @@ def inscribed(scene: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 def random_scene(path: Path, rng: np.random.Generator) -> np.ndarray:
     scene = photograph(path, rng)
-    for addition, chance in (backdrop, 0.2), (glossy_objects, 0.12), (stalks, 0.08):
+    if rng.random() < 0.15:  # a negative
+        scene = 1 - scene
+    if rng.random() < 0.15:  # Another view shows through, or lies beside it.
+        share = np.clip(0.5 + log_uniform(rng, 0.3, 30) * smooth_noise(rng, 80), 0, 1)
+        scene = scene + share * (photograph(path, rng).T - scene)
+    for addition, chance in (
+        (backdrop, 0.25),
+        (glossy_objects, 0.1),
+        (stalks, 0.06),
+        (strings, 0.04),
+    ):
         if rng.random() < chance:
             scene = addition(scene, rng)
-    if rng.random() < 0.13:
+    if rng.random() < 0.12:
         scene = ndimage.gaussian_filter(face(scene, rng), rng.uniform(0.2, 0.7))
-    if rng.random() < 0.17:
+    if rng.random() < 0.14:
         if rng.random() < 0.3:  # a page or a screen
             scene = np.full_like(scene, rng.beta(0.5, 0.3))
         scene = inscribed(scene, rng)
