@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from dictlearn_cli.compute.compiled import kernel
 from dictlearn_cli.compute.devices import Array, namespace_of
 
 
@@ -54,23 +53,15 @@ class Lattice:
     def unfold(self, extended: Array) -> Array:
         """The patches at all positions, as columns."""
         xp, count = namespace_of(extended), extended.shape[1] - self.reach
-        if xp is not np:
-            return extended[xp.asarray(self.rows)[:, None], self._columns(xp, count)]
-        patches = np.empty((len(self.rows), count), extended.dtype)
-        _copy_rows(extended, self.rows, self.distances, patches)
-        return patches
+        return extended[xp.asarray(self.rows)[:, None], self._columns(xp, count)]
 
     def fold(self, patches: Array) -> Array:
         """The adjoint of `unfold`: the patches, added up where they overlap."""
         xp, (length, count) = namespace_of(patches), patches.shape
-        if xp is not np:
-            # A product does the adding, since a GPU's scattered sums come in no fixed order.
-            moved = xp.zeros((length, count + self.reach), patches.dtype)
-            moved[xp.arange(length)[:, None], self._columns(xp, count)] = patches
-            return xp.asarray(np.eye(self.n_rows)[:, self.rows], patches.dtype) @ moved
-        sums = np.zeros((self.n_rows, count + self.reach), patches.dtype)
-        _add_rows(sums, self.rows, self.distances, patches)
-        return sums
+        # A product does the adding, since a GPU's scattered sums come in no fixed order.
+        moved = xp.zeros((length, count + self.reach), patches.dtype)
+        moved[xp.arange(length)[:, None], self._columns(xp, count)] = patches
+        return xp.asarray(np.eye(self.n_rows)[:, self.rows], patches.dtype) @ moved
 
     def _columns(self, xp: Any, count: int) -> Array:
         return xp.asarray(self.distances)[:, None] + xp.arange(count)
@@ -84,19 +75,3 @@ def lattice_of(width: int, channels: int, patch_size: int, iteration: int) -> La
     distances = down // 2 * (width // 2) + across // 2
     rows = 4 * channel + 2 * (down % 2) + across % 2
     return Lattice(rows, distances, int(distances.max()), 4 * channels)
-
-
-@kernel
-def _copy_rows(source: Array, rows: np.ndarray, starts: np.ndarray, patches: Array) -> None:
-    for i in range(len(rows)):
-        values, patch_row = source[rows[i], starts[i] :], patches[i]
-        for position in range(len(patch_row)):
-            patch_row[position] = values[position]
-
-
-@kernel
-def _add_rows(target: Array, rows: np.ndarray, starts: np.ndarray, patches: Array) -> None:
-    for i in range(len(rows)):
-        sums, patch_row = target[rows[i], starts[i] :], patches[i]
-        for position in range(len(patch_row)):
-            sums[position] += patch_row[position]

@@ -4,12 +4,14 @@ An edge or a texture that is too faint to tell from noise in one patch continues
 have a row per atom and a column per position of the `lattice`, and wrap around as it does.
 """
 
+from functools import lru_cache
+
 import numpy as np
 
-from dictlearn_cli.compute.compiled import kernel
 from dictlearn_cli.compute.devices import Array, namespace_of
 
 
+@lru_cache(maxsize=64)
 def neighbour_distances(n_atoms: int, width: int) -> np.ndarray:
     """The distance along its row to each atom's neighbour. Every ninth atom reads its own patch."""
     down, across = np.divmod(np.arange(n_atoms) % 9, 3)
@@ -19,20 +21,5 @@ def neighbour_distances(n_atoms: int, width: int) -> np.ndarray:
 def shift_rows(values: Array, distances: np.ndarray) -> Array:
     """Each row shifted left, cyclically, by its distance. Negated distances give the adjoint."""
     xp, length = namespace_of(values), values.shape[1]
-    if xp is not np:
-        columns = (xp.asarray(distances)[:, None] + xp.arange(length)) % length
-        return values[xp.arange(len(values))[:, None], columns]
-    result = np.empty_like(values)
-    _copy_around(values, distances % length, result)
-    return result
-
-
-@kernel
-def _copy_around(values: Array, starts: np.ndarray, result: Array) -> None:
-    for atom in range(len(values)):
-        ahead, row = values[atom, starts[atom] :], result[atom]
-        for i in range(len(ahead)):
-            row[i] = ahead[i]
-        rest = row[len(ahead) :]
-        for i in range(len(rest)):
-            rest[i] = values[atom, i]
+    columns = (xp.asarray(distances)[:, None] + xp.arange(length)) % length
+    return values[xp.arange(len(values))[:, None], columns]

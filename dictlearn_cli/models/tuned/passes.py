@@ -2,17 +2,22 @@
 
 `model` has the formulas. Images are in the layout of `lattice`, so patches and their
 coefficients are columns here. `x_grad` is the gradient of the loss with respect to x.
-`kernel` is a quicker forward pass for the CPU.
+A GPU runs these. The CPU has quicker forms: `kernel` for denoising, `gradient_kernel` for tuning.
 """
 
 from typing import NamedTuple
 
-from dictlearn_cli.compute.devices import Array, namespace_of
+from dictlearn_cli.compute.devices import Array, elementwise, namespace_of
 from dictlearn_cli.models.tuned import threshold
 from dictlearn_cli.models.tuned.lattice import lattice_of
 from dictlearn_cli.models.tuned.model import TunedDenoiser
 from dictlearn_cli.models.tuned.neighbours import neighbour_distances, shift_rows
-from dictlearn_cli.models.tuned.scales import ADJOINT, Scales, block_sums
+from dictlearn_cli.models.tuned.scales import ADJOINT, Scales, descriptors_by_scale
+
+_feature, _removed = elementwise(threshold.feature), elementwise(threshold.removed)
+_evidence_grad = elementwise(threshold.evidence_grad)
+_coefficient_grad = elementwise(threshold.coefficient_grad)
+_earlier_grad = elementwise(threshold.earlier_grad)
 
 
 class Trace(NamedTuple):
@@ -39,12 +44,8 @@ def forward(
     `descriptors` has one column, or one for each patch. `traces` collects what `backward` needs.
     """
     xp, n_atoms = namespace_of(image), model.n_atoms
-    state, by_scale = Scales(image, _no_evidence(model, image)), [descriptors]
-    for scale in range(1, max(model.scales) + 1):
-        finer = by_scale[-1]
-        shared = finer.shape[1] == 1
-        by_scale.append(finer if shared else block_sums(finer, image.shape[1] >> scale) / 4)
-
+    state = Scales(image, _no_evidence(model, image))
+    by_scale = descriptors_by_scale(descriptors, image.shape[1], max(model.scales))
     for number, scale in enumerate(model.scales):
         state.move_to(scale)
         weights, earlier = model.matrices(model.weights[number]), state.evidence
@@ -54,11 +55,12 @@ def forward(
 
         nearby = shift_rows(earlier, neighbour_distances(n_atoms, state.width))
         features = xp.empty((n_atoms + len(descriptors), earlier.shape[1]), image.dtype)
-        threshold.fill_features(coefficients, nearby, features[:n_atoms])
+        features[:n_atoms] = _feature(coefficients, nearby)
         features[n_atoms:] = by_scale[scale]
         state.evidence = weights.evidence @ features
+        state.evidence += weights.memory * earlier
 
-        removed = threshold.threshold(coefficients, state.evidence, weights.memory, earlier)
+        removed = _removed(coefficients, state.evidence)
         noise = lattice.wrap(lattice.fold(weights.synthesis.T @ removed))
         state.phases = state.phases - model.overlap_weight * noise
         if traces is not None:
@@ -83,15 +85,17 @@ def backward(model: TunedDenoiser, traces: list[Trace], output_grad: Array) -> A
         grads.synthesis[...] = trace.removed @ noise_grad.T
         removed_grad = weights.synthesis @ noise_grad
 
-        threshold.back_to_evidence(trace.removed, evidence, removed_grad, evidence_grad)
+        evidence_grad += _evidence_grad(trace.removed, evidence, removed_grad)
         grads.evidence[...] = evidence_grad @ trace.features.T
         feature_grad = weights.evidence[:, : model.n_atoms].T @ evidence_grad
 
-        u_grad = threshold.back_to_coefficients(u, evidence, removed_grad, feature_grad)
+        u_grad = _coefficient_grad(u, evidence, removed_grad, feature_grad)
         grads.analysis[...] = u_grad @ trace.patches.T
         if number > 0:
             grads.memory[:, 0] = xp.einsum("ij,ij->i", evidence_grad, trace.earlier)
             nearby_grad = shift_rows(feature_grad, -neighbour_distances(model.n_atoms, state.width))
-            threshold.back_to_earlier(trace.earlier, weights.memory, nearby_grad, evidence_grad)
+            state.evidence = _earlier_grad(
+                trace.earlier, weights.memory, nearby_grad, evidence_grad
+            )
             state.phases = state.phases + lattice.wrap(lattice.fold(weights.analysis.T @ u_grad))
     return gradient

@@ -53,6 +53,14 @@ class Scales:
         return (fine.reshape(len(fine), -1, 2, self.width) + wide).reshape(fine.shape)
 
 
+def descriptors_by_scale(descriptors: Array, width: int, coarsest: int) -> list[Array]:
+    """From one column for all patches, or one for each patch of an image of this `width`."""
+    by_scale, shared = [descriptors], descriptors.shape[1] == 1
+    for scale in range(1, coarsest + 1):
+        by_scale.append(descriptors if shared else block_sums(by_scale[-1], width >> scale) / 4)
+    return by_scale
+
+
 def block_sums(values: Array, width: int) -> Array:
     """Sums over blocks of 2×2, where each row of `values` is a flattened plane of this `width`."""
     rows = values.reshape(len(values), -1, 2, width)

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from dictlearn_cli.compute.devices import Array, namespace_of
-from dictlearn_cli.compute.parallel import map_in_order
+from dictlearn_cli.compute.parallel import run_all
+from dictlearn_cli.models.tuned import gradient_kernel, passes
 from dictlearn_cli.models.tuned.crops import CROP, Example
 from dictlearn_cli.models.tuned.model import TunedDenoiser, descriptor_length
-from dictlearn_cli.models.tuned.passes import Trace, backward, forward
 from dictlearn_cli.noise.spectrum import cosine_basis
 from dictlearn_cli.optimise.loop import Examples, Measures
 from dictlearn_cli.optimise.soap import SOAP
@@ -24,6 +24,7 @@ from dictlearn_cli.optimise.state import NamedArrays
 
 # On the CPU a task is this many crops, so that its arrays stay in the caches. A round guess.
 _CROPS_PER_TASK = 2
+_TASKS_PER_THREAD = 4  # in one round; a round guess
 
 
 def new_denoiser(
@@ -91,21 +92,26 @@ class Tuning:
         model, xp = replace(self.model, weights=weights), namespace_of(weights)
         count = len(examples) * examples[0].clean.size
 
-        def of_strip(strip: Sequence[Example]) -> tuple[float, Any]:
-            clean, noisy, descriptors, weight = map(xp.asarray, _strip(strip))
-            traces: list[Trace] = []
-            denoised = forward(model, noisy, descriptors, traces)
-            output_gradient = 2 / count * weight * (denoised - clean)
-            loss = float((output_gradient * (denoised - clean)).sum()) / 2
-            return loss, backward(model, traces, output_gradient) if with_gradient else 0
+        quick = xp is np and model.n_atoms >= gradient_kernel.MIN_ATOMS
+        method = gradient_kernel if quick else passes
+        results: dict[int, tuple[float, Any]] = {}
+        size, threads = (_CROPS_PER_TASK, self.threads) if xp is np else (len(examples), 1)
 
-        size = _CROPS_PER_TASK if xp is np else len(examples)
-        strips = [examples[first : first + size] for first in range(0, len(examples), size)]
-        loss, gradient = 0.0, 0
-        for strip_loss, strip_gradient in map_in_order(
-            of_strip, strips, self.threads if xp is np else 1
-        ):
-            loss, gradient = loss + strip_loss, gradient + strip_gradient
+        def of_strip(first: int) -> None:
+            clean, noisy, descriptors, weight = map(xp.asarray, _strip(examples[first:][:size]))
+            traces: list[Any] = []
+            error = method.forward(model, noisy, descriptors, traces) - clean
+            error_grad = 2 / count * weight * error
+            gradient = method.backward(model, traces, error_grad) if with_gradient else 0
+            results[first] = float((error_grad * error).sum()) / 2, gradient
+
+        # The pool of `run_all` lasts, and its threads' buffers with it. Rounds bound the memory.
+        loss, gradient, firsts = 0.0, 0, range(0, len(examples), size)
+        for start in range(0, len(firsts), _TASKS_PER_THREAD * threads):
+            run_all(of_strip, firsts[start:][: _TASKS_PER_THREAD * threads], threads)
+            for strip_loss, strip_gradient in map(results.pop, sorted(results)):
+                loss += strip_loss
+                gradient += strip_gradient
         return loss, gradient
 
     def _centre(self, weights: Array) -> None:

@@ -1,6 +1,7 @@
-"""The scratch buffers of `kernel`: rows with margins, in memory that each thread reuses."""
+"""The scratch buffers of the kernels: rows with margins, in memory that each thread reuses."""
 
 import threading
+from typing import Any
 
 import numpy as np
 
@@ -15,15 +16,16 @@ _LINE = 16  # float32 values in a cache line of 64 bytes
 _BUFFERS = threading.local()
 
 
-def buffer_rows(purpose: object, count: int, length: int) -> np.ndarray:
+def buffer_rows(purpose: Any, count: int, length: int) -> np.ndarray:
     """Uninitialised rows, with room for a last chunk after `length`.
 
     A row is an odd number of cache lines, so that rows do not compete for the same cache sets.
     """
     pitch, blocks = padded(length + CHUNK, 2 * _LINE) + _LINE, vars(_BUFFERS)
-    if len(blocks.get(str(purpose), ())) < count * pitch:
-        blocks[str(purpose)] = aligned_zeros(count * pitch)
-    return blocks[str(purpose)][: count * pitch].reshape(count, pitch)
+    block = blocks.get(purpose)
+    if block is None or len(block) < count * pitch:
+        block = blocks[purpose] = aligned_zeros(count * pitch)
+    return block[: count * pitch].reshape(count, pitch)
 
 
 class Evidence:
@@ -63,9 +65,25 @@ class BufferedScales(Scales):
         return fine
 
     def _exchange(self, fine: Evidence, coarse: Evidence, *, lift: bool) -> None:
-        sides = fine.total // self.width // 2, self.width // 2
-        numbers = map(np.uint64, (fine.margin, coarse.margin, *sides))
-        _exchange(fine.later, coarse.later, *numbers, lift)
+        margins = fine.margin, coarse.margin
+        exchange_evidence(fine.later, coarse.later, margins, coarse.total, self.width, lift=lift)
+
+
+def exchange_evidence(
+    fine: np.ndarray,
+    coarse: np.ndarray,
+    margins: tuple[int, int],
+    positions: int,
+    width: int,
+    *,
+    lift: bool,
+) -> None:
+    """Make `coarse` the means of `fine`'s 2×2 blocks, by changing the first or, to `lift`, `fine`.
+
+    `positions` counts the coarse patches, and `width` is that of the coarse image.
+    """
+    numbers = map(np.uint64, (*margins, 2 * positions // width, width // 2))
+    _exchange(fine, coarse, *numbers, lift)
 
 
 @kernel

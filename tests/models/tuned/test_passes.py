@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dictlearn_cli.compute.products import FASTEST
-from dictlearn_cli.models.tuned import kernel, lattice, passes
+from dictlearn_cli.models.tuned import gradient_kernel, kernel, lattice, passes
 from dictlearn_cli.models.tuned.model import TunedDenoiser, descriptor_length
 from dictlearn_cli.models.tuned.reference import by_the_formula
 
@@ -66,6 +66,24 @@ def test_the_backward_pass_matches_finite_differences(rng, channels, part):
     passes.forward(model, image, descriptors, traces)
     gradient = passes.backward(model, traces, output_grad)
     assert np.sum(gradient * direction) == pytest.approx((loss(1e-7) - loss(-1e-7)) / 2e-7, 1e-5)
+
+
+@given(st.integers(9, 14), st.integers(9, 14), st.sampled_from([1, 3]), st.integers(4, 13))
+def test_the_gradient_kernel_is_both_passes(rows, columns, channels, n_atoms):
+    rng = np.random.default_rng(rows * columns)
+    model = random_model(rng, channels, rng.choice([2, 4, 6]), n_atoms, SCHEDULES[rows % 3])
+    shape = model.cell * rows, model.cell * columns, channels
+    image, output_grad = rng.normal(0, 8, shape), rng.normal(size=shape)
+    descriptors = rng.normal(size=(descriptor_length(channels), image[::2, ::2, 0].size))
+
+    def both(method, dtype):
+        own, traces = replace(model, weights=model.weights.astype(dtype)), []
+        result = method.forward(own, image.astype(dtype), descriptors.astype(dtype), traces)
+        return result, method.backward(own, traces, output_grad.astype(dtype))
+
+    (result, gradient), expected = both(gradient_kernel, np.float32), both(passes, float)
+    np.testing.assert_allclose(result, expected[0], atol=2e-3)
+    np.testing.assert_allclose(gradient, expected[1], atol=1e-4 * np.abs(gradient).max())
 
 
 @given(st.integers(5, 9), st.integers(5, 9), st.sampled_from([1, 3]), st.integers(0, 1))
