@@ -35,15 +35,18 @@ def demosaiced(raw: np.ndarray, sites: np.ndarray, detail: float) -> np.ndarray:
     return green + spread((raw - green) * sites)
 
 
-def sensed(light: np.ndarray, rng: Rng) -> np.ndarray:
-    """Linear RGB (2, H, W, 3) from a sensor, without its noise and with it."""
+def sensed(light: np.ndarray, rng: Rng, gains: tuple[float, float] = (8e-5, 6e-3)) -> np.ndarray:
+    """Linear RGB (2, H, W, 3) from a sensor, without its noise and with it.
+
+    One photon is worth a share of white that is drawn between the `gains`.
+    """
     sites = np.zeros(light.shape, bool)
     sites[::2, ::2, 0] = sites[::2, 1::2, 1] = sites[1::2, ::2, 1] = sites[1::2, 1::2, 2] = True
     mixing = rng.uniform(0, 0.25) * np.array([[0, 1, 0.2], [0.5, 0, 0.5], [0.1, 1, 0]])
     mixing = (mixing + np.diag(1 - mixing.sum(axis=1))).astype(np.float32)
     balance = np.array([between(1.2, 2.6, rng), 1, between(1.2, 2.8, rng)], np.float32)
     raw = (light @ mixing.T * sites).sum(axis=2, keepdims=True)
-    gain = between(8e-5, 6e-3, rng) * (sites @ balance)[..., None]
+    gain = between(*gains, rng) * (sites @ balance)[..., None]
     variance = gain * raw + (between(0.3, 4, rng) * gain) ** 2
     raw = np.stack([raw, raw + np.sqrt(variance) * rng.standard_normal(raw.shape, np.float32)])
     return demosaiced(raw, sites, rng.uniform(0, 0.9)) @ np.linalg.inv(mixing).T

@@ -1,7 +1,7 @@
-"""The input of the noise network: 8×8 blocks of the sample, and 69 features of each.
+"""The input of the noise network: 8×8 blocks of the sample, and 81 features of each.
 
 Each 16×16 cell of the sample gives four blocks. The features are log powers in the DCT domain and
-simple statistics of the pixels. None changes with the scale or the offset of a channel.
+simple statistics of the pixels. None changes with the picture's scale or a channel's offset.
 
 The constants and factors here are round guesses that bring the features to a range near one. The
 network was trained with them, so changing any means training it again (`make noise-network`).
@@ -20,7 +20,7 @@ _BASIS = cosine_basis(BLOCK)
 _BAND_AVERAGES = AVERAGES.T.astype(np.float32)
 # The same for the mean and for 2×2 groups of frequencies, which also show direction.
 _SQUARE = np.r_[0, 1 + np.add.outer(np.arange(BLOCK) // 2 * 4, np.arange(BLOCK) // 2).ravel()[1:]]
-_SQUARES = (np.eye(17)[_SQUARE] / np.bincount(_SQUARE)).T.astype(np.float32)
+SQUARES = (np.eye(17)[_SQUARE] / np.bincount(_SQUARE)).T.astype(np.float32)
 # Added to powers before a logarithm or a division, in units of a flat block's power.
 _POWER_FLOOR = np.float32(1e-3)
 # A flat block is one at this quantile of the high-frequency power. A round guess: a lower one
@@ -75,11 +75,14 @@ class Blocks:
         return values
 
 
-def features(blocks: Blocks, area: int, flatness: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The features (C, n, 69) of blocks from `area` pixels, and the power (C,) that is their unit.
+def features(
+    blocks: Blocks, area: int, flatness: np.ndarray, scale: np.ndarray, raw: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The features (C, n, 81) of blocks from `area` pixels, and the power (C,) that is their unit.
 
     The first feature is the logarithm of the block's power, and the second the rank of its mean.
     `flatness` is `Sample.flatness`, which tells of the constant blocks that were left out.
+    `scale` is `Sample.scale`, and `raw` says that three channels are the colours of one sensor.
     """
     values = blocks.coefficients()
     power = np.einsum("ckn,ckn->cn", values[:, 1:], values[:, 1:]) / (BLOCK**2 - 1)
@@ -107,11 +110,18 @@ def features(blocks: Blocks, area: int, flatness: np.ndarray) -> tuple[np.ndarra
     ]
     columns = [
         np.stack(scalars, axis=1, dtype=np.float32),
-        _log(_SQUARES @ squares),
+        _log(SQUARES @ squares),
         blocks.over_cell(bands),
     ]
     colour = _colour_features(blocks, values, spread[:, 0])
     columns.append(np.broadcast_to(colour, (len(values), *colour.shape)))
+    more = [*_sparsity(blocks.pixels, spread), *_against_other_channels(power, unit, scale)]
+    more += [
+        np.full_like(means, 3 * (raw and len(means) == 3)),
+        _log_step(blocks.pixels, spread) + 0 * means,
+    ]
+    columns.append(np.stack(more, axis=1, dtype=np.float32))
+    columns.append(blocks.over_cell(columns[-1][:, [2, 3, 4]]))
     return np.concatenate(columns, axis=1).swapaxes(1, 2), unit
 
 
@@ -154,9 +164,44 @@ def _pixel_features(pixels: np.ndarray, spread: np.ndarray) -> list[np.ndarray]:
     return found
 
 
+def _sparsity(pixels: np.ndarray, spread: np.ndarray) -> list[np.ndarray]:
+    """The mean log power of differences of rising order. Unlike a power, it ignores a few edges."""
+    grid = (pixels / spread[:, None]).reshape(len(pixels), BLOCK, BLOCK, -1)
+    down, across = np.diff(grid, axis=1), np.diff(grid, axis=2)
+    both = np.diff(down, axis=2) / 2
+    twice = np.diff(np.diff(both, axis=1), axis=2) / 3
+    return [
+        _log(steps**2).mean(axis=(1, 2)) + 1
+        for steps in (down[:, ::2], across[:, :, ::2], both, twice)
+    ]
+
+
+def _against_other_channels(
+    power: np.ndarray, unit: np.ndarray, scale: np.ndarray
+) -> list[np.ndarray]:
+    """Noise is often as strong in every channel, where texture is stronger in the brighter ones."""
+    units = np.log(unit) + 2 * np.log(np.maximum(scale / scale.max(), _POWER_FLOOR))
+    logs = _log(power / unit[:, None]) + units[:, None]
+    overall = (units - units.min())[:, None] + 0 * logs
+    return [
+        2 * one.clip(-3, 3) for one in (logs - logs.min(axis=0), logs - logs.max(axis=0), overall)
+    ]
+
+
+def _log_step(pixels: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """The log of the least gap (C, 1) between values, which is one grey level if they are whole."""
+    gaps = np.diff(_some_sorted(pixels)) / spread
+    least = gaps.min(axis=1, keepdims=True, where=gaps > _POWER_FLOOR, initial=1 / _POWER_FLOOR)
+    return np.log(least).clip(-4, 3) + 2
+
+
+def _some_sorted(pixels: np.ndarray) -> np.ndarray:
+    return np.sort(pixels[..., :: pixels.shape[-1] // 64 + 1][:, ::9].reshape(len(pixels), -1))
+
+
 def _log_distinct(pixels: np.ndarray) -> np.ndarray:
     """The log share (C,) of distinct values among a few hundred. Palettes and counts have few."""
-    some = np.sort(pixels[..., :: pixels.shape[-1] // 64 + 1][:, ::9].reshape(len(pixels), -1))
+    some = _some_sorted(pixels)
     return np.log((1 + np.count_nonzero(np.diff(some), axis=1)) / some.shape[1])
 
 

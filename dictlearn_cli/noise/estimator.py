@@ -79,7 +79,7 @@ def estimate_group(
     blocks, _, shares = sample.blocks()
     if len(blocks) < _MIN_BLOCKS:
         return GroupEstimate(None, 1)
-    inputs, unit = features(blocks, sample.area, sample.flatness())
+    inputs, unit = features(blocks, sample.area, sample.flatness(), sample.scale, raw)
     groups = network.memberships(inputs[..., 1], np.stack([blocks.positions] * len(inputs)))
     predicted = network.forward(network.shipped_weights(), inputs, groups)
     # An error in log σ is half of that in log σ².

@@ -8,7 +8,7 @@ intensity or neighbourhood, and texture is not. So each block has a state h, and
 
 pass information through groups of blocks, with m[g, i] the membership of block i in group g. This
 is a set network (Zaheer et al., "Deep Sets", 2017) with attention pooling. In the file of weights T
-is named "trust" and V "view". `tools/fit_noise.py` trains it on simulated noise, through this code.
+is named "trust" and V "view". `tools/noise/fit.py` trains it on simulated noise, through this code.
 """
 
 from functools import cache
@@ -59,7 +59,7 @@ def forward(weights: dict[str, Any], features: Any, groups: Any, xp: Any = np) -
             [over @ (attention * layer(f"{name} view", state)) / total, share], axis=-1
         )
 
-    state = layer("first", features / 3)
+    state = layer("first", features[..., : len(weights["first"])] / 3)
     for number in range(ROUNDS):
         pools = pooled(f"{number}", state.clip(0), groups)
         whole = layer(f"{number} whole", pools[:, :1])

@@ -1,0 +1,1 @@
+"""Training the network that tells noise from picture: `make noise-network`."""
