@@ -6,14 +6,19 @@ from typing import Any
 import numba
 import numpy as np
 
-from dictlearn_cli.compute.numba_internals import NO_REFERENCE_COUNTS, keep_on_disk
+from dictlearn_cli.compute.numba_internals import (
+    NO_REFERENCE_COUNTS,
+    KernelCompiler,
+    PartCompiler,
+    keep_on_disk,
+)
 
 _OPTIONS = {"fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """A function that Python calls: compiled on first use, kept on disk, run without the GIL."""
-    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    dispatcher = numba.njit(nogil=True, pipeline_class=KernelCompiler, **_OPTIONS)(function)
     keep_on_disk(dispatcher)
     return dispatcher
 
@@ -24,7 +29,9 @@ def loop(function: Callable[..., Any]) -> Any:
     It must therefore neither allocate an array nor return one.
     """
     options = _OPTIONS | NO_REFERENCE_COUNTS
-    return numba.njit(forceinline=True, no_cpython_wrapper=True, **options)(function)
+    return numba.njit(
+        forceinline=True, no_cpython_wrapper=True, pipeline_class=PartCompiler, **options
+    )(function)
 
 
 def read_only(array: np.ndarray) -> np.ndarray:

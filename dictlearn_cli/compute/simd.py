@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from dictlearn_cli.compute.numba_internals import CPU_FEATURES, cgutils
 
@@ -215,23 +215,24 @@ max_lanes = _unary(
 
 
 def _define_unary(function: Any, emit: Callable[..., Any]) -> None:
-    operation = _unary(emit)
-    overload(function)(lambda a: (lambda a: operation(a)) if _common(a) else None)
+    type_callable(function)(lambda _: lambda a: _common(a))
+    lower_builtin(function, Vector)(lambda _, builder, __, arguments: emit(builder, arguments[0]))
 
 
 def _define_binary(functions: list[Any], emit: Callable[..., Any], mask: bool = False) -> None:
-    @intrinsic
-    def operation(_: Any, a: Any, b: Any) -> Any:
-        common = _common(a, b)
+    """With `overload`, Numba would compile a function for each pair of types."""
 
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            first = _convert(context, builder, arguments[0], a, common)
-            return emit(builder, first, _convert(context, builder, arguments[1], b, common))
+    def result_type(a: Any, b: Any) -> Any:
+        return MASK if mask and _common(a, b) else _common(a, b)
 
-        return (MASK if mask else common)(a, b), generate
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        common, operands = _common(*signature.args), zip(arguments, signature.args, strict=True)
+        return emit(builder, *(_convert(context, builder, *one, common) for one in operands))
 
     for function in functions:
-        overload(function)(lambda a, b: (lambda a, b: operation(a, b)) if _common(a, b) else None)
+        type_callable(function)(lambda _: result_type)
+        for kinds in (Vector, Vector), (Vector, types.Number), (types.Number, Vector):
+            lower_builtin(function, *kinds)(generate)
 
 
 def _arithmetic(name: str) -> Callable[..., Any]:
