@@ -25,7 +25,7 @@ _ROWS, _PIECES, PIECE = 256, 16, 16
 # Fewer rows, or pieces of each, give no sure answer.
 _MIN_ROWS, _MIN_PIECES = 64, 4
 # Applied to a piece: its mean, and a pattern that is blind to stripes but has the same white noise.
-_PATTERNS = np.array([np.ones(PIECE), np.resize([1, 1, -1, -1, -1, -1, 1, 1], PIECE)]).T / PIECE
+_PATTERNS = np.array([np.ones(PIECE), np.resize([1, 1, -1, -1, -1, -1, 1, 1], PIECE)]) / PIECE
 
 # The curvature of n independent rows correlates by −⅔ with that of the next, to within this over
 # √n. That of sharp edges has −½, and that of blurred lines more.
@@ -65,13 +65,15 @@ def sample_rows(plane: np.ndarray) -> np.ndarray:
     """The pieces (rows, pieces, length) of a plane (H, W) that `find_stripes` tests."""
     count, top = min(plane.shape[1] // PIECE, _PIECES), max(len(plane) - _ROWS, 0) // 2
     starts = np.linspace(0, plane.shape[1] - PIECE, count).astype(int)
-    return plane[top : top + _ROWS, starts[:, None] + np.arange(PIECE)]
+    return sliding_window_view(plane[top : top + _ROWS], min(PIECE, plane.shape[1]), 1)[:, starts]
 
 
 def find_stripes(pieces: np.ndarray) -> Stripes:
     """From `sample_rows`, as float64 with NaN for what is invalid."""
-    profiles = pieces @ _PATTERNS
-    means, blind = np.moveaxis(np.diff(profiles, 2, axis=0), 2, 0)
+    if len(pieces) < _MIN_ROWS or pieces.shape[1] < _MIN_PIECES:
+        return Stripes()
+    profiles = np.tensordot(_PATTERNS, pieces, (1, 2))
+    means, blind = np.diff(profiles, 2, axis=1)
     # A border or a gap has no stripes to show. Pieces and rows that lie mostly in one are dropped.
     usable = np.abs(blind) > 0
     columns = usable.sum(axis=0) > len(usable) / 3
@@ -80,8 +82,10 @@ def find_stripes(pieces: np.ndarray) -> Stripes:
         return Stripes()
     # From here on the unit is σ.
     sigma = _middle(np.abs(blind[usable]), axis=0) / _NOISE_SIZE
-    contrast = float(np.std(profiles[1:-1, :, 0][usable] / sigma))
-    means, blind = (np.where(usable, one / sigma, 0)[rows][:, columns] for one in (means, blind))
+    contrast = float(np.std(profiles[0, 1:-1][usable] / sigma))
+    means, blind = means / sigma, blind / sigma
+    if not usable.all():
+        means, blind = (np.where(usable, one, 0)[rows][:, columns] for one in (means, blind))
     wave = _has_wave(means, contrast)
     if _lines_agree(means):
         along = np.median(means, axis=1, keepdims=True)
@@ -119,12 +123,14 @@ def _has_wave(curvatures: np.ndarray, contrast: float) -> bool:
     """`contrast` is the standard deviation of the picture, in σ of its noise."""
     window = np.hanning(len(curvatures))[:, None]
     powers = np.abs(np.fft.rfft(curvatures * window, axis=0)) ** 2
-    typical, reach = _middle(powers, axis=1), _PEAK_SURROUNDINGS // 2
-    around = _middle(sliding_window_view(np.pad(typical, reach, "reflect"), 2 * reach + 1), axis=1)
-    cycles = np.fft.rfftfreq(len(curvatures))
+    typical, cycles = _middle(powers, axis=1), np.fft.rfftfreq(len(curvatures))
     # The RMS of a wave at each frequency, in σ of the noise.
     gains = np.maximum(2 * np.sin(np.pi * cycles), cycles[1]) ** 2
     heights = np.sqrt(2 * typical) / window.sum() / gains
+    if not (heights[cycles > 1 / MAX_PERIOD] > _MIN_WAVE).any():  # For speed.
+        return False
+    reach = _PEAK_SURROUNDINGS // 2
+    around = _middle(sliding_window_view(np.pad(typical, reach, "reflect"), 2 * reach + 1), axis=1)
     heights[(typical < _MIN_PEAK * around) | (cycles == 0)] = 0
     peak = int(heights.argmax())
     # The edges of a scene's pattern make further peaks.

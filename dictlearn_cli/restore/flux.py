@@ -40,13 +40,18 @@ def conserve_flux(
     """
     lost = noisy - denoised
     variances = noise.relative_deviation(denoised) ** 2 + _MIN_VARIANCE
-    classes = np.log(variances) / np.float32(2 * math.log(_CLASS_RATIO))
     # Noisier pixels join the typical class, in which their weights let them keep their own flux. It
     # is wider than the rest, or the blotches that are left of the noise would count as edges.
-    classes = np.minimum(classes + 1, 0)
+    classes = None
+    if variances.min() < _CLASS_RATIO**-2:
+        classes = np.minimum(np.log(variances) / np.float32(2 * math.log(_CLASS_RATIO)) + 1, 0)
     if unknown.any():
         variances[unknown] = lost[unknown] = 0
-    for at, its_classes in enumerate(np.moveaxis(classes, 2, 0)):
+    for at in range(denoised.shape[2]):
+        if classes is None:  # For speed: all are in the typical class.
+            denoised[..., at] += _shared(lost[..., at], variances[..., at])
+            continue
+        its_classes = classes[..., at]
         for number in range(math.floor(its_classes.min()), math.ceil(its_classes.max()) + 1):
             member = np.maximum(1 - np.abs(its_classes - number), 0)
             denoised[..., at] += _shared(member * lost[..., at], member * variances[..., at])

@@ -92,7 +92,7 @@ def mean_plane(planes: np.ndarray, gaps: np.ndarray) -> np.ndarray:
 
 
 def _kinds(plane: np.ndarray, invalid: np.ndarray | None) -> Stripes:
-    pieces = sample_rows(plane).astype(float)
+    pieces = sample_rows(plane).astype(float, copy=False)
     pieces[invalid_pixels(pieces, None if invalid is None else sample_rows(invalid))] = np.nan
     return find_stripes(pieces)
 
