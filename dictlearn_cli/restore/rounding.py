@@ -13,6 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dictlearn_cli.arrays.chunks import Chunk
+from dictlearn_cli.arrays.nodata import level_beside
 from dictlearn_cli.restore.flux import block_sums
 
 # The share of the flux that plain rounding may move between areas; about what photometry resolves.
@@ -57,8 +58,7 @@ class Rounding:
         """Move by one level the new values that would be rounded or clipped to `nodata`."""
         limits = np.iinfo(self.dtype)
         struck = (np.rint(plane).clip(limits.min, limits.max) == nodata) & (plane != before)
-        upward = ((plane[struck] > nodata) | (nodata == limits.min)) & (nodata != limits.max)
-        plane[struck] = nodata + np.where(upward, 1, -1)
+        plane[struck] = level_beside(nodata, plane[struck], self.dtype)
 
 
 def dither(result: np.ndarray, given: np.ndarray, origin: tuple[int, int, int] = (0, 0, 0)) -> bool:

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from dictlearn_cli.arrays.nodata import level_beside
+
 # Rounding works on bands of about this many samples, so that it needs no copy of a large plane.
 # A round figure: a band of floats then fits a processor's cache.
 BAND_SAMPLES = 2**18
@@ -43,7 +45,5 @@ def keep_nodata_apart(
     valid = ~np.isnan(pixels) & (pixels != before)
     if not (collided := valid & (converted == after)).any():
         return converted
-    limits = np.iinfo(converted.dtype)
-    upward = ((pixels > after) | (after == limits.min)) & (after != limits.max)
-    moved = int(after) + np.where(upward, 1, -1)
+    moved = level_beside(int(after), pixels, converted.dtype)
     return np.where(collided, moved, converted).astype(converted.dtype)
