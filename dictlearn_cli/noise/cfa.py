@@ -1,7 +1,7 @@
 """Detecting a colour filter array (CFA): a raw picture in which each pixel has seen one colour.
 
-A Bayer pattern repeats every 2 pixels, so it puts power at exactly the Nyquist frequencies, and not
-at those beside them (Alleysson, Süsstrunk and Hérault, "Linear demosaicing inspired by the human
+A Bayer pattern repeats every 2 pixels, so it puts power at exactly the Nyquist frequencies
+(Alleysson, Süsstrunk and Hérault, "Linear demosaicing inspired by the human
 visual system", 2005). Wider layouts are found by an analysis of variance over the sites of a
 period: the variance between colours is compared with the variance within them.
 """
@@ -15,8 +15,15 @@ import numpy as np
 from dictlearn_cli.noise.blocks import CELL
 from dictlearn_cli.noise.sample import Sample
 
-# In standard errors of a sum over cells. A Gaussian exceeds this about twice in 10⁹.
-_SURE_PATTERN = 6
+# Filters that give the amplitudes of the three Nyquist waves in 4 × 4 pixels, whatever their slope.
+_FLAT, _FLIP = np.array([[1, 3, 3, 1], [1, -3, 3, -1]], np.float32) / 8
+_NYQUIST = np.array([np.kron(_FLIP, _FLAT), np.kron(_FLAT, _FLIP), np.kron(_FLIP, _FLIP)])
+# In standard errors. A Gaussian exceeds this about seven times in 10⁶.
+_SURE_PATTERN = 4.5
+# Demosaicing leaves a trace of the pattern. So it must also be this share of the brightness above
+# the darkest square, or the second share of a flat cell's range. In simulations, nearly all traces
+# had less of both, and mosaics had over 0.09 of the brightness.
+_MIN_CONTRAST, _PLAIN_AMPLITUDE = 0.06, 0.2
 # Fewer cells than this give no evidence. A round guess.
 _MIN_CELLS = 4
 # Layouts wider than Bayer's, with 1 for green: Fujifilm's X-Trans, and the Quad Bayer of phones.
@@ -52,35 +59,30 @@ def detect_cfa(sample: Sample) -> CFA:
         for find in _known_layout, _other_layout:
             if (layout := find(cells[chosen, ..., 0], sample.starts[chosen])) is not None:
                 return CFA(layout=layout)
-    return CFA(bayer=_is_bayer(cells[whole, ..., 0], sample.area))
+    return CFA(bayer=_is_bayer(cells[whole, ..., 0], sample.starts[whole], sample.area))
 
 
-@cache
-def _nyquist_filters(side: int) -> np.ndarray:
-    """Filters (3, 3, side²): the three Nyquist waves, then their neighbours along each axis."""
-    flat, flip = np.ones(side), (-1.0) ** np.arange(side)
-    waves = np.stack([np.outer(flip, flat), np.outer(flat, flip), np.outer(flip, flip)])
-    slow = 2**0.5 * np.cos(np.pi * (np.arange(side) // 2 + 0.5) * 4 / side)
-    return np.stack([waves, waves * slow[:, None], waves * slow]).reshape(3, 3, -1).astype("f4")
-
-
-def _is_bayer(cells: np.ndarray, area: int) -> bool:
-    """Whether grey cells (n, h, w) from `area` pixels repeat every two pixels."""
-    if (independent := min(len(cells), area / np.prod(cells.shape[1:]))) < _MIN_CELLS:
+def _is_bayer(cells: np.ndarray, starts: np.ndarray, area: int) -> bool:
+    """Whether grey cells (n, 16, 16) from `area` pixels repeat every two pixels."""
+    if (independent := min(len(cells), area / CELL**2)) < _MIN_CELLS:
         return False
-    flat = cells.reshape(len(cells), -1)
-    found = _nyquist_filters(cells.shape[1]) @ (flat - flat[:, :1]).T
-    exact, beside = found[0].astype(float), np.mean(found[1:].astype(float) ** 2, axis=0)
-    # The pattern adds up over cells, and noise does not. The second sum is weighted by brightness,
-    # for a dark picture in which only a few cells show the pattern.
+    squares = cells.reshape(-1, CELL // 4, 4, CELL // 4, 4).swapaxes(2, 3).reshape(-1, 16)
+    amplitudes = (_NYQUIST @ (squares - squares[:, :1]).T).astype(float)
+    means = squares.mean(axis=1, dtype=float)
+    brightness = means - means.min()
+    # Squares of one row share its stripes, so for the wave down the rows they count as one.
+    places = starts[:, :, None] // 4 + np.indices((CELL // 4,) * 2).reshape(2, -1)
+    clusters = places[:, 0].ravel(), places[:, 1].ravel(), np.arange(len(squares))
+    # The pattern adds up over the squares, and noise does not: a t-test. The second sum is weighted
+    # by brightness, for a dark picture in which only a few squares show the pattern.
     detected = np.zeros(3, bool)
-    means = flat.mean(axis=1, dtype=float)
-    beside = np.maximum(beside, np.median(beside, axis=1, keepdims=True))
-    for weights in np.ones(len(cells)), np.maximum(means - np.median(means), 0):
-        total = np.abs(exact @ weights)
-        sure = total > _SURE_PATTERN * np.sqrt(beside @ weights**2 * len(cells) / independent)
-        # A large sample makes any trace significant, so it must also exceed its neighbours.
-        detected |= sure & (total > np.sqrt(beside) @ weights)
+    for weights in np.ones_like(means), np.maximum(means - np.median(means), 0) ** 0.5:
+        weights = weights / (weights.sum() + _TINY)
+        mean = amplitudes @ weights
+        residuals = map(np.bincount, clusters, weights * (amplitudes - mean[:, None]))
+        errors = np.sqrt([one @ one * len(cells) / independent for one in residuals])
+        least = min(_MIN_CONTRAST * (brightness @ weights), _PLAIN_AMPLITUDE)
+        detected |= (np.abs(mean) > _SURE_PATTERN * errors) & (np.linalg.norm(mean) > least)
     # Green fills a chequerboard. Stripes and edges raise one of the other two frequencies alone.
     rows, columns, chequer = detected
     return bool(chequer or (rows and columns))

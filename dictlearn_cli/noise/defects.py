@@ -11,6 +11,7 @@ wings: the four nearest pixels get a share of it. Only a pixel without wings is 
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 # In σ. Gaussian noise takes a pixel this far past its neighbours about once in 10⁹.
 _MIN_EXCESS = 5.5
@@ -18,7 +19,7 @@ _MIN_EXCESS = 5.5
 _MIN_SHARPNESS = 4
 # The least share of its peak that each wing of a star has: that of a σ of 0.38 pixels.
 _MIN_WINGS = 0.03
-# A sensor with this many sure defects, and this share of them, has fainter ones too. Round guesses.
+# A sensor with so many weak defects, and this share of them, has fainter ones too. Round guesses.
 _MANY, _MANY_SHARE = 8, 5e-5
 # The excess and the sharpness of those, and how many of their neighbours may be defects too.
 # Gaussian noise passes in one pixel of 700, whose loss costs nothing. Chosen by trial on real
@@ -29,9 +30,10 @@ _FAINT_EXCESS, _FAINT_SHARPNESS, _FAINT_OTHERS = 3, 1, 2
 _GRID, _MAX_GATHERING = 8, 1
 # A peak counts for no more than this many standard errors in the vote on wings. A round guess.
 _MAX_VOTE = 30
-# A pixel within two of a peak, with this share of its height, makes it part of a stroke. If more
-# than the second share of the peaks are such, the picture has fine lines. Round guesses.
-_ALIKE, _MAX_STROKES = 0.6, 0.15
+# A fine line with this share of a peak's height, within so many pixels, makes it part of a drawing
+# or of print. Round guesses: a longer reach spares more dots, and leaves more hot pixels.
+_ALIKE, _LINE_REACH = 0.6, 4
+_AROUND_LINES = np.indices((2 * _LINE_REACH + 5,) * 2).reshape(2, -1).T - _LINE_REACH - 2
 _OFFSETS = np.indices((5, 5)).reshape(2, -1).T - 2
 _NEAREST = _OFFSETS[np.abs(_OFFSETS).sum(axis=1) == 1]
 _NEIGHBOURS, _RING = (_OFFSETS[np.abs(_OFFSETS).max(axis=1) == apart] for apart in (1, 2))
@@ -68,31 +70,42 @@ def defective_pixels(
 
 
 def sure_defects(stabilised: np.ndarray, defective: np.ndarray) -> np.ndarray:
-    """Those of the `defective` pixels that have no wings and, where they are many, fainter ones."""
+    """Those of the `defective` pixels that have no wings, and are not part of fine lines.
+
+    Where many of them barely pass the test, others must barely fail it, so those are added.
+    """
     sure = _without_wings(stabilised, defective)
-    if sure.any() and _are_gathered(sure):
+    if not sure.any() or _are_gathered(sure):
         return np.zeros_like(sure)
-    if (strokes := _ends_of_strokes(stabilised, sure)).sum() > _MAX_STROKES * sure.sum():
-        return sure & ~strokes
-    if sure.sum() >= max(_MANY, _MANY_SHARE * sure.size):
+    sure &= ~_near_fine_lines(stabilised, sure)
+    many = max(_MANY, _MANY_SHARE * sure.size)
+    if sure.sum() >= many and (sure & ~defective_pixels(stabilised, 2 * _MIN_EXCESS)).sum() >= many:
         faint = defective_pixels(stabilised, _FAINT_EXCESS, _FAINT_SHARPNESS, _FAINT_OTHERS)
-        sure |= _without_wings(stabilised, faint & ~defective)
+        faint = _without_wings(stabilised, faint & ~defective)
+        sure |= faint & ~_near_fine_lines(stabilised, faint | defective)
     return sure
 
 
-def _ends_of_strokes(stabilised: np.ndarray, marked: np.ndarray) -> np.ndarray:
-    """Those `marked` pixels near which an unmarked one stands out alike, as in print."""
+def _near_fine_lines(stabilised: np.ndarray, marked: np.ndarray) -> np.ndarray:
+    """Those `marked` pixels near which a line of one pixel's width stands out about as much.
+
+    A pixel is on a ridge if it is beyond both its neighbours along a row or a column. It is on a
+    line if it is not marked, and one of its eight neighbours is on such a ridge too.
+    """
     *outer, rows, columns, channels = np.nonzero(marked)
     positions = channels, *outer, rows, columns
     planes, marks = (np.moveaxis(one, -1, 0) for one in (stabilised, marked))
-    ground = np.median(_around(planes, positions, _NEIGHBOURS), axis=0)
-    peaks, others = planes[positions] - ground, _around(planes, positions, _OFFSETS) - ground
-    alike = (others * np.sign(peaks) > _ALIKE * np.abs(peaks)) & ~_around(
-        marks, positions, _OFFSETS
-    )
-    strokes = np.zeros_like(marked)
-    strokes[marked] = alike.any(axis=0)
-    return strokes
+    peaks = planes[positions] - np.median(_around(planes, positions, _NEIGHBOURS), axis=0)
+    shape = *(2 * _LINE_REACH + 5,) * 2, -1
+    # In units of each peak, so that its sign is positive.
+    near = _around(planes, positions, _AROUND_LINES).reshape(shape) / peaks
+    sides = np.maximum(near[:-2, 1:-1], near[2:, 1:-1]), np.maximum(near[1:-1, :-2], near[1:-1, 2:])
+    ridges = near[1:-1, 1:-1] - np.minimum(*sides) > np.maximum(_ALIKE, _MIN_EXCESS / abs(peaks))
+    in_window = sliding_window_view(ridges, (3, 3), axis=(0, 1)).sum(axis=(3, 4))
+    unmarked = ~_around(marks, positions, _AROUND_LINES).reshape(shape)[2:-2, 2:-2]
+    found = np.zeros_like(marked)
+    found[marked] = (ridges[1:-1, 1:-1] & unmarked & (in_window > 1)).any(axis=(0, 1))
+    return found
 
 
 def _are_gathered(marked: np.ndarray) -> bool:

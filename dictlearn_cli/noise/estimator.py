@@ -27,7 +27,7 @@ from dictlearn_cli.noise.fitting import (
 )
 from dictlearn_cli.noise.model import Noise
 from dictlearn_cli.noise.sample import Sample
-from dictlearn_cli.noise.spectrum import BAND, BANDS, levels_of, shrunk_to_white
+from dictlearn_cli.noise.spectrum import BAND, BANDS, BLOCK, levels_of, shrunk_to_white
 from dictlearn_cli.noise.validity import is_bilevel
 from dictlearn_cli.settings.restoration import DenoiseSettings
 
@@ -51,6 +51,11 @@ _SCATTER, _RAW_SCATTER = 0.07, 0.25
 _MIN_BALANCE = 0.1
 # A model has few parameters, so it is fitted to this many blocks at most. A round guess.
 _FITTED_BLOCKS = 2048
+# The range of a few hundred Gaussian values, in standard deviations.
+_DARK_SPAN = 6
+# The share of dark blocks whose mean and power are on the same side of their medians. It is ½ for
+# read noise, and this at a correlation of 0.37. Chosen by trial.
+_MAX_AGREEMENT = 0.62
 # The blocks of one cell.
 _MIN_BLOCKS = 4
 
@@ -154,7 +159,7 @@ def fit_model(
     model, gain, offset = settings.noise, settings.gain, settings.offset
     chosen = np.linspace(0, len(blocks) - 1, min(len(blocks), _FITTED_BLOCKS)).astype(int)
     blocks, powers = blocks[chosen], powers[:, chosen]
-    means = blocks.means.astype(float)
+    means = np.array(list(map(_pooled_dark, blocks.means.astype(float), powers)))
     centre = means.mean(axis=1)
     typical = sample.typical + sample.scale * centre
     # All channels in one unit, so that a gain means the same in each.
@@ -180,6 +185,19 @@ def fit_model(
     spread = unit * np.array([fit.spread for fit in fits])
     curves = tuple(fit.curve for fit in fits)
     return Noise(typical, spread, curves, _believed(spectrum, model, raw), field)
+
+
+def _pooled_dark(means: np.ndarray, powers: np.ndarray) -> np.ndarray:
+    """The blocks' `means`, with one value for those that differ from the darkest only by chance.
+
+    On a dark ground, their scatter would flatten the fitted slope (regression dilution). But among
+    few photons the brighter blocks are the noisier ones, by chance too, and that shows the slope.
+    """
+    darkest = means.argsort()[:_MIN_BLOCKS]
+    dark = means <= means.min() + _DARK_SPAN * np.sqrt(powers[darkest].mean()) / BLOCK
+    brighter, noisier = (one[dark] > np.median(one[dark]) for one in (means, powers))
+    is_chance = np.mean(brighter == noisier) < _MAX_AGREEMENT
+    return np.where(dark & is_chance, means[dark].mean(), means)
 
 
 def _believed(spectrum: np.ndarray, model: str, raw: bool) -> np.ndarray:

@@ -221,7 +221,10 @@ def choose(
             if np.var(logs @ weights) >= _penalty(len(logs)):
                 field = logs.reshape(_FIELD_SIDE, _FIELD_SIDE) / 2
                 choices.append(evaluate(fitter, np.exp(logs @ weights), field))
-    best = min(choices, key=lambda choice: choice.costs.mean())
+    # A few bright blocks may hold most of the noise, so half of the weight goes by variance.
+    variances = np.median([[fit.variances for fit in choice.fits] for choice in choices], axis=0)
+    stakes = 1 + variances / variances.mean(axis=1, keepdims=True)
+    best = min(choices, key=lambda choice: np.average(choice.costs, weights=stakes))
     # The first candidate is the simplest. Another must also beat it where the noise can be seen,
     # if only at the highest frequencies. Under a sharp star or an edge, it is a guess.
     visible = [(one.powers / (one.powers + _MASKING * one.fine_detail)) ** 2 for one in channels]

@@ -37,6 +37,23 @@ def constant_regions(pixels: np.ndarray) -> np.ndarray:
     return np.moveaxis(marked, (0, 1), (-3, -2))
 
 
+def empty_ground(pixels: np.ndarray, constant: np.ndarray) -> np.ndarray:
+    """Those `constant` regions of (..., H, W, C) that are the pixels with no photon, and no border.
+
+    They have the least value. And the pixels that touch them are mostly lone ones, with that value
+    on the opposite side too, where those beside a border have the picture there.
+    """
+    least = pixels == np.fmin.reduce(pixels, axis=tuple(range(pixels.ndim - 1)))
+    ground, lone, touching = least & constant, 0, 0
+    for axis in -3, -2:
+        grounds, leasts = np.moveaxis(ground, axis, 0), np.moveaxis(least, axis, 0)
+        for before, after in (np.s_[:-2], np.s_[2:]), (np.s_[2:], np.s_[:-2]):
+            rim = (grounds[before] & ~leasts[1:-1]).reshape(-1, pixels.shape[-1])
+            touching += rim.sum(axis=0)
+            lone += (rim & leasts[after].reshape(rim.shape)).sum(axis=0)
+    return ground & (2 * lone > touching)
+
+
 def _transposed(array: np.ndarray) -> np.ndarray:
     return array.swapaxes(0, 1)
 

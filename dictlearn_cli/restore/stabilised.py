@@ -10,10 +10,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dictlearn_cli.noise.curves import PoissonGaussian
+from dictlearn_cli.noise.curves import PoissonGaussian, Speckle
 from dictlearn_cli.noise.defects import defective_pixels, sure_defects
 from dictlearn_cli.noise.model import FARTHEST, Noise
-from dictlearn_cli.noise.validity import constant_regions, invalid_pixels
+from dictlearn_cli.noise.validity import constant_regions, empty_ground, invalid_pixels
 from dictlearn_cli.restore.flux import conserve_flux
 from dictlearn_cli.restore.residual import window_means
 from dictlearn_cli.restore.smooth_fill import smooth_fill
@@ -21,6 +21,10 @@ from dictlearn_cli.restore.smooth_fill import smooth_fill
 # A pixel is dead if it lies this far below zero photons: in photons, or in σ of the noise if that
 # is more. Noise reaches 5 σ in one pixel of three million.
 _DEAD_BELOW = 5
+# The logarithm that stabilises speckle hides even a far outlier, whose flux would then be spread.
+# So it is sought before that. Speckle itself is this sharp in about one pixel of 10⁵. Such a pixel
+# may be a true point target, so it is never a sure defect.
+_SHARPNESS_IN_SPECKLE = 30
 _TINY = np.finfo(np.float32).tiny
 
 
@@ -65,6 +69,8 @@ class Stabilised:
         # The VST clips what lies below zero photons, so those dead pixels are found here.
         for at, counts, size in _photon_counts(centred, noise):
             sure[..., at] |= counts < -_DEAD_BELOW * max(1, 1 / size)
+        if any(isinstance(curve, Speckle) for curve in noise.curves):
+            hot |= defective_pixels(centred, sharpness=_SHARPNESS_IN_SPECKLE)
         hot = (hot | sure) & ~gaps
         if has_gaps:
             gaps |= (np.abs(centred) >= FARTHEST) & ~hot
@@ -133,6 +139,7 @@ def _constant_regions(centred: np.ndarray, noise: Noise) -> np.ndarray:
         return constant
     for at, counts, _ in _photon_counts(centred, noise):
         constant[..., at] &= np.abs(counts) >= 1
+    constant &= ~empty_ground(centred, constant)
     return np.broadcast_to(constant.all(axis=-1, keepdims=True), constant.shape)
 
 

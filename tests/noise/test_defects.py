@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.ndimage import gaussian_filter
 
 from dictlearn_cli.noise.cfa import detect_cfa, join_cfa, split_cfa
 from dictlearn_cli.noise.defects import defective_pixels, sure_defects
 from dictlearn_cli.noise.sample import Sample
-from dictlearn_cli.noise.validity import constant_regions
+from dictlearn_cli.noise.validity import constant_regions, empty_ground
 
 
 def looks_raw(plane):
@@ -74,3 +75,24 @@ def test_the_ends_of_fine_lines_are_no_sure_defects(rng):
     defective = defective_pixels(plane)
     assert defective.sum() > 100
     assert np.argwhere(sure_defects(plane, defective)).tolist() == [[10, 34, 0]]
+
+
+def test_the_trace_that_demosaicing_leaves_is_no_cfa(rng):
+    rows, columns = np.indices((128, 128))
+    shade = 100 * np.sin(rows / 20) + gaussian_filter(rng.normal(0, 10, rows.shape), 0.8)
+    assert not looks_raw(shade + 0.5 * (-1) ** (rows + columns))
+    assert looks_raw(shade + 10 * (-1) ** (rows + columns))
+
+
+def test_a_few_strong_defects_do_not_make_noise_suspect(rng):
+    plane, hot = rng.normal(size=(128, 128, 1)), np.zeros((128, 128, 1), bool)
+    hot[5::20, 5::20] = True
+    plane[hot] += 100
+    np.testing.assert_array_equal(sure_defects(plane, defective_pixels(plane)), hot)
+
+
+def test_the_ground_between_sparse_counts_is_told_from_a_black_border(rng):
+    sparse, bordered = rng.poisson(0.03, (64, 64, 1)), rng.normal(100, 5, (64, 64, 1))
+    bordered[:20] = 0
+    assert empty_ground(sparse, constant_regions(sparse)).mean() > 0.9
+    assert not empty_ground(bordered, constant_regions(bordered)).any()

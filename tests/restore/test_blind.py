@@ -376,3 +376,11 @@ def test_a_few_mended_pixels_are_no_reason_to_dither(rng):
     mended = noisy.copy()
     noisy[::9, ::9], mended[::9, ::9] = 4000, mended[::9, ::9] + rng.uniform(-0.3, 0.3, (8, 8, 1))
     assert not dither(mended[None], noisy[None])
+
+
+def test_a_point_target_in_speckle_keeps_its_flux_to_itself(rng):
+    noisy = rng.exponential(np.where(COLUMNS < 64, 1.0, 4.0))
+    noisy[40, 30] = 600
+    result, _ = denoised(noisy)
+    assert result[40, 30] == 600
+    assert np.median(result[32:48, 22:38]) == pytest.approx(1, abs=0.25)
