@@ -93,10 +93,12 @@ def _known_layout(cells: np.ndarray, starts: np.ndarray) -> np.ndarray | None:
     for layouts, contrasts in _candidates():
         sites = _periods(cells, starts, layouts.shape[1])
         _, periods, size = sites.shape
-        each = np.tensordot(contrasts, sites, (2, 2))
-        between = periods * (each.mean(axis=3) ** 2).mean(axis=1)
+        # The periods come first, since sums along a short last axis are slow.
+        each = contrasts.reshape(-1, size) @ sites.transpose(1, 2, 0)
+        each = each.reshape(periods, len(layouts), 2, -1)
+        between = periods * (each.mean(axis=0) ** 2).mean(axis=1)
         within = (periods * (sites.mean(axis=1) ** 2).sum(axis=1) - 2 * between) / (size - 3)
-        chance = np.maximum(within, each.var(axis=3, ddof=1).mean(axis=1))
+        chance = np.maximum(within, each.var(axis=0, ddof=1).mean(axis=1))
         ratios = np.median(between / (chance + _TINY), axis=1)
         if ratios.max() > _PLAIN_COLOURS:
             return layouts[ratios.argmax()]
@@ -128,16 +130,26 @@ def _without_stripes(period: int) -> np.ndarray:
 
 def _periods(cells: np.ndarray, starts: np.ndarray, period: int) -> np.ndarray:
     """Cells as (n, periods, p²), less their mean and slope, in phase with the picture's corner."""
+    slopes, places = _geometry(period)
+    side = CELL // period * period
+    flat = cells[:, :side, :side].reshape(len(cells), -1)
+    flat = flat - flat @ slopes.T @ slopes
+    sites = flat.take(places[*starts.T % period] + side**2 * np.arange(len(cells))[:, None, None])
+    return sites - sites @ np.full((period**2, 1), period**-2)
+
+
+@cache
+def _geometry(period: int) -> tuple[np.ndarray, np.ndarray]:
+    """For a flattened cell of whole periods: its two unit slopes, and where its sites lie.
+
+    Those are (p, p, periods, p²), by the row and the column of the period at which the cell starts.
+    """
     count = CELL // period
-    ramp = np.arange(side := count * period) - (side - 1) / 2
-    cells = cells[:, :side, :side]
-    down, across = (cells.mean(axis=axis) @ ramp / (ramp @ ramp) for axis in (2, 1))
-    cells = cells - np.outer(down, ramp)[:, :, None] - np.outer(across, ramp)[:, None]
-    rows, columns = (np.arange(side) - starts.T[..., None]) % side
-    aligned = cells[np.arange(len(cells))[:, None, None], rows[:, :, None], columns[:, None]]
-    sites = aligned.reshape(-1, count, period, count, period).swapaxes(2, 3)
-    sites = sites.reshape(len(cells), count**2, period**2)
-    return sites - sites.mean(axis=2, keepdims=True)
+    numbers = np.arange((side := count * period) ** 2).reshape(side, side)
+    slopes = np.indices(numbers.shape).reshape(2, -1) - (side - 1) / 2
+    moved = np.array([np.roll(numbers, start, (0, 1)) for start in np.ndindex(period, period)])
+    places = moved.reshape(period, period, count, period, count, period).swapaxes(3, 4)
+    return slopes / np.linalg.norm(slopes[0]), places.reshape(period, period, count**2, -1)
 
 
 @cache

@@ -70,7 +70,7 @@ def sample_rows(plane: np.ndarray) -> np.ndarray:
 
 def find_stripes(pieces: np.ndarray) -> Stripes:
     """From `sample_rows`, as float64 with NaN for what is invalid."""
-    if len(pieces) < _MIN_ROWS or pieces.shape[1] < _MIN_PIECES:
+    if len(pieces) < _MIN_ROWS or pieces.shape[1] < _MIN_PIECES:  # For speed.
         return Stripes()
     profiles = np.tensordot(_PATTERNS, pieces, (1, 2))
     means, blind = np.diff(profiles, 2, axis=1)

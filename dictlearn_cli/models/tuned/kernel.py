@@ -8,7 +8,8 @@ The products are in 16-bit integers where the CPU has them (`compute/products.py
 centred and has its own unit, so a bright part of the image costs the rest no precision.
 """
 
-from functools import partial
+import threading
+from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,7 +28,7 @@ from dictlearn_cli.compute.products import (
     tiled,
     unit_for,
 )
-from dictlearn_cli.compute.simd import LANES, item, load, padded, splat, store
+from dictlearn_cli.compute.simd import LANES, aligned_zeros, item, load, padded, splat, store
 from dictlearn_cli.models.tuned.lattice import lattice_of
 from dictlearn_cli.models.tuned.model import TunedDenoiser
 from dictlearn_cli.models.tuned.neighbours import neighbour_distances
@@ -87,70 +88,85 @@ def fast_forward(
 
     `dtype` is that of the products. The analysis atoms must have zero mean in each channel.
     """
-    n_atoms, order = padded(model.n_atoms, ROWS), _by_blocks(model)
-    state = BufferedScales(image, n_atoms)
-    for number, layer in enumerate(_layers(model, descriptor, n_atoms, dtype)):
-        state.move_to(model.scales[number])
-        lattice = lattice_of(state.width, model.channels, model.patch_size, number)
+    n_atoms, (layers, describing) = padded(model.n_atoms, ROWS), _prepared(model, dtype)
+    state, biases = BufferedScales(image, n_atoms), (describing @ descriptor).astype(np.float32)
+    for number, scale in enumerate(model.scales):
+        state.move_to(scale)
+        lattice = lattice_of(state.width, model.channels, model.patch_size, number % 2)
         evidence, total, reach = state.evidence, state.evidence.total, lattice.reach
         evidence.advance()
-        pixels, result = (
-            buffer_rows((name, len(state.finer)), len(state.phases), total + reach)
-            for name in ("pixels", "result")
-        )
+        pixels = buffer_rows("pixels", len(state.phases), total + reach)
+        result = buffer_rows(("result", scale), len(state.phases), total + reach)
         pixels[:, :total] = state.phases
         pixels[:, total : total + reach] = pixels[:, :reach]
-        result[:, :total], result[:, total:] = state.phases, 0
+        result[:, :total], result[:, total:] = pixels[:, :total], 0
 
+        order = _by_blocks(model.channels, model.patch_size)
         patch = (lattice.rows * pixels.shape[1] + lattice.distances)[order]
         neighbour = evidence.starts + neighbour_distances(n_atoms, state.width)
-        work = partial(
+        iterate = partial(
             _run,
-            layer,
+            layers[number]._replace(bias=biases[number]),
             _Image(pixels.ravel(), result.ravel(), patch, model.patch_size**2),
             _Evidence(evidence.earlier.ravel(), evidence.later.ravel(), evidence.starts, neighbour),
         )
-        # A run of patches overlaps only the next run. So all even runs can go in parallel, then all
-        # odd ones, and the order of the sums does not depend on the threads.
         length = max(_SHORTEST_RUN, padded(reach + CHUNK, CHUNK))
-        runs = np.array([(first, min(first + length, total)) for first in range(0, total, length)])
-        for apart in runs[0::2], runs[1::2]:
-            shares = range(min(threads, len(apart)))
-            run_all(work, [apart[share::threads].copy() for share in shares], threads)
+        for shares in _rounds(total, length, threads):
+            run_all(iterate, shares, threads)
         state.phases = lattice.wrap(result[:, : total + reach])
     return state.image()
 
 
-def _by_blocks(model: TunedDenoiser) -> np.ndarray:
+@lru_cache(maxsize=64)
+def _rounds(total: int, length: int, threads: int) -> list[list[np.ndarray]]:
+    """The runs of patches, each as its first patch and its end, by round and by thread.
+
+    A run overlaps only the next run. So all even runs can go in parallel, then all odd ones, and
+    the order of the sums does not depend on the threads.
+    """
+    runs = np.array([(first, min(first + length, total)) for first in range(0, total, length)])
+    return [
+        [apart[share::threads].copy() for share in range(min(threads, len(apart)))]
+        for apart in (runs[0::2], runs[1::2])
+        if len(apart)
+    ]
+
+
+@cache
+def _by_blocks(channels: int, patch_size: int) -> np.ndarray:
     """The values of a patch in blocks of 2×2 pixels, which lie in four different phases.
 
     So the four rows of a tile are added to four rows of the result, and none waits for another.
     """
-    half = model.patch_size // 2
-    return np.arange(model.channels * 4 * half**2).reshape(-1, 2, half, 2).swapaxes(1, 2).ravel()
+    half = patch_size // 2
+    return np.arange(channels * 4 * half**2).reshape(-1, 2, half, 2).swapaxes(1, 2).ravel()
 
 
-def _layers(model: TunedDenoiser, descriptor: np.ndarray, n_atoms: int, dtype: Any) -> list[_Layer]:
-    count, order = model.n_atoms, _by_blocks(model)
+@lru_cache(maxsize=4)
+def _prepared(model: TunedDenoiser, dtype: Any) -> tuple[list[_Layer], np.ndarray]:
+    """The layers, whose biases are yet to be filled in, and the columns of W for d."""
+    count, order = model.n_atoms, _by_blocks(model.channels, model.patch_size)
+    n_atoms = padded(count, ROWS)
     weights = model.matrices(np.pad(model.weights, ((0, 0), (0, n_atoms - count), (0, 0))))
     matrices = (
         weights.analysis[..., order],
         np.pad(weights.evidence[..., :count], ((0, 0), (0, 0), (0, n_atoms - count))),
         -model.overlap_weight * weights.synthesis[..., order].swapaxes(1, 2),
     )
-    vectors = weights.evidence[..., count:] @ descriptor, weights.memory[..., 0]
-    parts = (
-        *(tiled(stack, dtype) for stack in matrices),
-        *(np.array(stack, np.float32, order="C") for stack in vectors),
-    )
-    return [_Layer._make(layer) for layer in zip(*parts, strict=True)]
+    memories = np.array(weights.memory[..., 0], np.float32, order="C")
+    parts = (*(tiled(stack, dtype) for stack in matrices), np.zeros_like(memories), memories)
+    return [_Layer._make(one) for one in zip(*parts, strict=True)], weights.evidence[..., count:]
 
 
 def _run(layer: _Layer, image: _Image, evidence: _Evidence, runs: np.ndarray) -> None:
-    size = max(len(layer.bias), len(image.patch)) * WIDTH
-    blocks = buffer_rows("scratch", len(_Scratch._fields), size)[:, :size]
-    operands = (block.view(layer.analysis.tiles.dtype).reshape(-1, WIDTH) for block in blocks[:2])
-    _iterate(runs, layer, image, evidence, _Scratch(*operands, *blocks[2:]))
+    rows, dtype = max(len(layer.bias), len(image.patch)), layer.analysis.tiles.dtype
+    _iterate(runs, layer, image, evidence, _scratch(rows, dtype, threading.get_ident()))
+
+
+@lru_cache(maxsize=256)
+def _scratch(rows: int, dtype: np.dtype, _thread: int) -> _Scratch:
+    blocks = aligned_zeros((len(_Scratch._fields), (rows + 1) * WIDTH))[:, : rows * WIDTH]
+    return _Scratch(*(block.view(dtype).reshape(-1, WIDTH) for block in blocks[:2]), *blocks[2:])
 
 
 @kernel

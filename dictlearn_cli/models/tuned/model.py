@@ -42,12 +42,13 @@ class Matrices(NamedTuple):
     memory: Array
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class TunedDenoiser:
     """`weights` is (iterations, atoms, columns): the four `Matrices`, side by side.
 
     An atom is a flattened (channels, size, size) patch, in opponent colours if there are three.
     `scales` says how often the image is halved for each iteration; by default never.
+    `kernel` keeps what it derives from a denoiser, so the weights must not be changed in place.
     """
 
     weights: Array
