@@ -12,8 +12,8 @@ from scipy.ndimage import grey_opening
 
 from dictlearn_cli.arrays.image import Pixels
 from dictlearn_cli.noise.curves import Nonparametric, SignalIndependent
-from dictlearn_cli.noise.defects import NORMAL_MAD
 from dictlearn_cli.noise.estimate import NoiseEstimate
+from dictlearn_cli.noise.immerkaer import immerkaer_sigma
 from dictlearn_cli.noise.model import Noise
 from dictlearn_cli.restore.deblurring.sources import window_for
 from dictlearn_cli.restore.flux import block_sums
@@ -136,13 +136,11 @@ def _without_tone_curve(noise: Noise, rows: np.ndarray) -> Noise:
 def _faint_noise(rows: np.ndarray) -> Noise:
     """Noise too weak to be worth denoising, such as rounding, which deconvolution still amplifies.
 
-    Its level is the median absolute response to Immerkær's (1996) second-difference filter, whose
-    norm is 6, over the median of |Normal(0, 1)|. Rounding to integers adds √(1/12).
+    Rounding to integers leaves at least √(1/12).
     """
     typical = np.nanmedian(rows, axis=(0, 1))
     unit = np.nanmax(np.abs(rows - typical)) or 1
-    finest = np.abs(np.diff(np.diff((rows - typical) / unit, 2, axis=0), 2, axis=1)) / 6
-    size = np.nanmedian(finest) / NORMAL_MAD if np.isfinite(finest).any() else 0
+    size = immerkaer_sigma((rows - typical) / unit)
     rounding = 12**-0.5 if np.nanmax(rows % 1) == 0 and unit > 1 else 0
     sigma = max(unit * max(size, _MIN_NOISE / 10), rounding)
     return Noise.white(np.full(len(typical), sigma), typical)

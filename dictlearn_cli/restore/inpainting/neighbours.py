@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dictlearn_cli.arrays.tiles import SIDE
-from dictlearn_cli.noise.defects import NORMAL_MAD
+from dictlearn_cli.noise.immerkaer import immerkaer_sigma
 from dictlearn_cli.noise.spectrum import BLOCK
 from dictlearn_cli.restore.inpainting.optical_flow import box_mean, optical_flow, warp
 from dictlearn_cli.restore.inpainting.surroundings import Scale, boxes_around
@@ -72,9 +72,7 @@ def link_between(first: Plane, second: Plane) -> Link:
     if min(first.values.shape[:2]) < BLOCK or any(unknown.all() for _, unknown in pair):
         return Link(np.zeros(2), related=False)
     greys = np.stack([_scaled(plane, scales).mean(axis=2) for plane in pair])
-    # The noise level, by Immerkær's (1996) filter, whose norm is 6.
-    finest = np.abs(np.diff(np.diff(greys[0], 2, axis=0), 2, axis=1)) / 6
-    noise = max(float(np.median(finest)) / NORMAL_MAD, 10 * _MIN_ERROR)
+    noise = max(immerkaer_sigma(greys[0]), 10 * _MIN_ERROR)
     link = links(greys / noise, np.ones(BLOCK**2))[0]
     # In small pictures, some shift correlates by chance. So the aligned values must agree too.
     other = Plane(greys[1, ..., None], np.atleast_3d(pair[1].unknown.all(axis=2)))
