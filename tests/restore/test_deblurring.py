@@ -68,6 +68,15 @@ def test_stars_stay_single_keep_their_flux_and_have_no_moat(rng):
         assert light[place] > 2 * flux * GAUSSIAN.max()
 
 
+def test_a_faint_filament_between_bright_ones_is_not_taken_for_their_ground(rng):
+    across = np.arange(56) + 0.3 * np.arange(56)[:, None]
+    scene = 40 + np.where(across % 18 < 9, 3e4, 6e3) * np.exp(-((across % 9 - 4.5) ** 2))
+    counts = rng.poisson(ndimage.convolve(scene, GAUSSIAN))
+    assert (deblur(counts, GAUSSIAN, gain=1, offset=0) - scene)[
+        8:-8, 8:-8
+    ].std() < 0.15 * scene.std()
+
+
 def test_a_bright_spot_in_a_corner_leaves_the_rest_alone(grey, rng, psnr):
     clean, far = grey[30:110, 40:120] + 20.0, np.s_[30:, 30:]
     clean[4:10, 4:10] = 60000

@@ -36,8 +36,8 @@ _OVER_RANGE, _OVER_TYPICAL = 2.0, 9.0
 # Everything counts as rising by at least this many σ, about the noise that smoothing leaves.
 _NOISE_LEFT = 0.3
 # A pixel is low if it is within the noise, and this share of the sources around, of the window's
-# minimum. There is a floor only where so much of the window is low.
-_LOW, _MIN_LOW_SHARE = 0.06, 0.25
+# minimum. There is a floor only where so much of the surroundings is low.
+_LOW, _MIN_LOW_SHARE = 0.06, 0.55
 
 
 def window_for(psf: np.ndarray) -> tuple[int, ...]:
@@ -74,9 +74,10 @@ def floor_near_sources(
     excess, ground_range = smooth - ground, highest(ground) - lowest
     typical = np.exp(mean(np.log(np.maximum(excess, _NOISE_LEFT * deviation))))
     is_source = excess > np.maximum(_OVER_RANGE * ground_range, _OVER_TYPICAL * typical)
-    # Thin dark detail is darker than the picture shows, so the minimum must be that of a wide area.
+    # The blur fills thin dark detail, and the valleys between crowded sources. A floor there
+    # would squeeze the sources into beads, so the minimum must be that of a wide area.
     is_low = smooth - lowest < _LOW * highest(highest(excess)) + deviation
-    is_wide = mean(is_low.astype(np.float32)) > _MIN_LOW_SHARE
+    is_wide = mean(mean(is_low.astype(np.float32))) > _MIN_LOW_SHARE
     return np.where(highest(is_source) & is_wide, _blended(lowest), -np.inf)
 
 

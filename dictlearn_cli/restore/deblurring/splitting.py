@@ -172,7 +172,9 @@ class _Problem:
         self.scene = np.maximum(scene, self.floor)
         compressed, factor = sources.compress(self.scene, self.window, self.knee)
         self.transformed = self.noise.vst(compressed)
-        self.scale = factor * self._deviation(compressed)
+        # The scale follows the noise only smoothly. A pixel that grew freer with its own photons
+        # would take its neighbours' light, and a filament would break into beads.
+        self.scale = factor * self._deviation(sources.smoothed(compressed))
 
     def data_step(self, scene: np.ndarray, penalty: float) -> np.ndarray:
         variances = self._deviation(self.scene) ** 2
