@@ -92,9 +92,10 @@ def test_tiles_leave_no_seam(rng, monkeypatch, cosines, plain, turned):
     ramp, dictionary = ramp.T if turned else ramp, cosines if plain else None
     whole = denoise(ramp, dictionary=dictionary)
     monkeypatch.setattr(vst, "SIDE", 100)
-    difference = np.abs(denoise(ramp, dictionary=dictionary) - whole).max(axis=int(turned))
+    difference = np.abs(denoise(ramp, dictionary=dictionary) - whole)
     assert difference.any(), "both runs used one tile"
-    assert difference[40:-40].max() < 0.1
+    # A seam runs along a whole line. Rounding may change one group of patches, and so a few pixels.
+    assert np.quantile(difference, 0.75, axis=int(turned))[40:-40].max() < 0.03
     # At the picture's two ends, a tuned denoiser sees a trace of the far side of its tile.
     assert difference.max() < 1.5
 
