@@ -92,7 +92,8 @@ def start():
     processes = []
 
     def start_command(*arguments, **options):
-        line = [sys.executable, "-m", "dictlearn_cli", *map(str, arguments)]
+        # Under a limit on the size of files, Python would leave truncated bytecode behind.
+        line = [sys.executable, "-B", "-m", "dictlearn_cli", *map(str, arguments)]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         processes.append(subprocess.Popen(line, **pipes | options))
         return processes[-1]

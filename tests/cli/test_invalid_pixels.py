@@ -10,7 +10,7 @@ from PIL import Image
 
 from dictlearn_cli.cli.catalogue import COMMANDS
 
-INVALID = np.zeros((120, 128), bool)
+INVALID = np.zeros((72, 128), bool)
 INVALID[:21, :70] = INVALID[30:33, 100:104] = INVALID[-1, -1] = True
 TINY_DENOISER = "--init dct --iterations 2 --atoms 16 --patch-size 4 --steps 2 -o out.h5"
 LINES = [
