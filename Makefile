@@ -9,15 +9,21 @@ COLOUR ?=
 REAL ?=
 STACKS ?=
 
-.PHONY: demo test bench denoisers noise-network dust-network pictures
+.PHONY: demo test types types-win32 bench denoisers noise-network dust-network pictures
 
-$(VENV)/installed: pyproject.toml
+# Python compiles and keeps the few modules that are used, which is quicker than pip compiling all.
+unexport PYTHONDONTWRITEBYTECODE
+INSTALL := $(BIN)/pip install --quiet --no-compile --editable
+
+$(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --editable .
+
+$(VENV)/installed: pyproject.toml | $(BIN)/pip
+	$(INSTALL) .
 	touch $@
 
-$(VENV)/installed-%: $(VENV)/installed
-	$(BIN)/pip install --quiet --editable ".[$*]"
+$(VENV)/installed-%: pyproject.toml | $(BIN)/pip
+	$(INSTALL) ".[$*]"
 	touch $@
 
 demo: $(VENV)/installed
@@ -29,10 +35,15 @@ demo: $(VENV)/installed
 test: $(VENV)/installed-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
-	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32
 	$(BIN)/lint-imports
-	$(BIN)/pytest -q -n 2
+	$(MAKE) --jobs 2 types types-win32
+	$(BIN)/pytest -q -n 2 --dist worksteal
+
+types: $(VENV)/installed-test
+	$(BIN)/mypy
+
+types-win32: $(VENV)/installed-test
+	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32
 
 # The peers are GPL or non-commercial, so they are in no extra of the package.
 bench: $(VENV)/installed-test
@@ -40,6 +51,7 @@ bench: $(VENV)/installed-test
 	$(BIN)/python -m benchmarks.denoising $(GREY) 25
 	$(if $(COLOUR),$(BIN)/python -m benchmarks.denoising $(COLOUR) 25)
 	$(BIN)/python -m benchmarks.tuned_kernel
+	$(BIN)/python -m benchmarks.tuning_step
 	$(BIN)/python -m benchmarks.regret $(GREY) $(COLOUR)
 	$(if $(REAL),$(BIN)/python -m benchmarks.real_noise $(REAL) --crop 160)
 	$(if $(STACKS),$(BIN)/python -m benchmarks.stacks $(STACKS))
