@@ -126,7 +126,7 @@ class Coder:
             kernel(signals[rows], atoms, out)
 
         run_in_slices(code_slice, len(signals), threads, MIN_SLICE)
-        again = np.flatnonzero(codes.counts == TOO_WIDE)
+        (again,) = (codes.counts == TOO_WIDE).nonzero()
         if len(again) == 0:
             return codes
         return codes.with_rows(again, self._code_rows(signals, known, again, 2 * width, threads))

@@ -117,6 +117,10 @@ def run_all(function: Callable[[Item], object], items: Iterable[Item], threads: 
 
     The caller works too, and never waits for a thread that has not started, so calls may nest.
     """
+    if threads == 1:
+        for item in items:
+            function(item)
+        return
     queue = deque(items)
 
     def work() -> None:

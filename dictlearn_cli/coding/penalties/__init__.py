@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import cache
 from importlib import import_module
 
 import numpy as np
@@ -42,4 +43,9 @@ class Penalty(ABC):
 
 def penalty_of(settings: CodingSettings) -> Penalty:
     """The penalty that resolved settings name."""
-    return import_module(f"{__name__}.{settings.chosen_penalty}").PENALTY(settings)
+    return _class_of(settings.chosen_penalty)(settings)
+
+
+@cache
+def _class_of(name: str) -> type[Penalty]:
+    return import_module(f"{__name__}.{name}").PENALTY

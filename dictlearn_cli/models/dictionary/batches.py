@@ -11,6 +11,9 @@ from dictlearn_cli.optimise.randomness import Purpose, generator
 from dictlearn_cli.settings.errors import NothingToLearn
 from dictlearn_cli.settings.training import MAX_HELD_OUT
 
+# A batch of more values is not drawn ahead, to spare the memory. A round figure.
+_MAX_AHEAD = 2**22
+
 
 class Batches:
     """`Examples`: rows divided by `unit`, so that training sees the same numbers at any scale.
@@ -41,9 +44,21 @@ class Batches:
         self.size = min(batch_size, self.count)
         self.steps_per_epoch = math.ceil(self.count / self.size)
         self._epoch, self._order = -1, self._rows
+        self._next_step, self._ahead = 0, dict[int, Array]()
 
     def draw(self, step: int) -> Array:
         """The batch of a step. The last of an epoch may be short."""
+        ready = self._ahead.pop(step, None)
+        self._next_step = step + 1
+        return self._drawn(step) if ready is None else ready
+
+    def draw_ahead(self) -> None:
+        """Have the next step's batch ready. A thread that would otherwise wait may call this."""
+        is_small = self.size * self._signals.shape[1] <= _MAX_AHEAD
+        if is_small and self._next_step not in self._ahead:
+            self._ahead = {self._next_step: self._drawn(self._next_step)}
+
+    def _drawn(self, step: int) -> Array:
         epoch, number = divmod(step, self.steps_per_epoch)
         if epoch != self._epoch:
             shuffled = generator(self._seed, Purpose.SHUFFLING, epoch).permutation(self._rows)

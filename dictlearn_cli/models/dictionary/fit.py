@@ -5,6 +5,8 @@ D is −AᵀR. The codes count as constants, since they minimise the objective (
 """
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -52,9 +54,16 @@ def dense_fit(signals: Array, atoms: Array, settings: CodingSettings) -> Fit:
 
 
 def sparse_fit(
-    signals: np.ndarray, atoms: np.ndarray, settings: CodingSettings, threads: int
+    signals: np.ndarray,
+    atoms: np.ndarray,
+    settings: CodingSettings,
+    threads: int,
+    meanwhile: Callable[[], None] = lambda: None,
 ) -> Fit:
-    """The same on the CPU, in shards that do not depend on the threads and are added in order."""
+    """The same on the CPU, in shards that do not depend on the threads and are added in order.
+
+    The thread that is done first calls `meanwhile`.
+    """
     coder, residuals = Coder(atoms, settings), np.empty_like(signals)
     signals, group_size = read_only(signals), settings.group_size or 1
     length = max(_SHARD_PRODUCTS // atoms.size, _MIN_SHARD)
@@ -70,7 +79,8 @@ def sparse_fit(
         sums = residuals[rows], gradients[shard], totals[shard]
         _sum_over_codes(signals[rows], code, coder.given_atoms, group_size, *sums)
 
-    run_all(fit_shard, range(shards), threads)
+    tasks: list[Callable[[], None]] = [partial(fit_shard, shard) for shard in range(shards)]
+    run_all(lambda task: task(), [*tasks, meanwhile], threads if shards > 1 else 1)
     for shard in range(1, shards):
         gradients[0] += gradients[shard]
         totals[0] += totals[shard]

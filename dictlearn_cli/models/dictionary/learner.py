@@ -54,7 +54,8 @@ class Learner:
         self.plan = replace(plan, coding=coding)
         steps = planned_steps(plan.stopping, self.batches.steps_per_epoch, DEFAULT_STEPS)
         compiled = plan.device == "cpu" and penalty_of(coding).kernel
-        fit = partial(sparse_fit, threads=threads) if compiled else dense_fit
+        on_cpu = partial(sparse_fit, threads=threads, meanwhile=self.batches.draw_ahead)
+        fit = on_cpu if compiled else dense_fit
         if self.batches.has_missing_values:
             fit = partial(
                 fit_known_values, fit_complete=fit, free_means=free_means, threads=threads

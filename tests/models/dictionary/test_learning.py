@@ -39,6 +39,13 @@ def test_each_epoch_is_a_new_shuffle_of_all_but_the_held_out_and_zero_signals():
     np.testing.assert_array_equal(batches.draw(1).ravel() * batches.unit, drawn[1])
 
 
+def test_drawing_ahead_changes_no_batch():
+    plain, eager = (Batches(np.arange(101, dtype="f4")[:, None], 32, 0.1, seed=0) for _ in range(2))
+    for step in 0, 1, 2, 2, 3, 9, 10, 4:
+        np.testing.assert_array_equal(eager.draw(step), plain.draw(step))
+        eager.draw_ahead()
+
+
 def test_the_gradient_is_the_slope_of_the_l1_objective():
     def objective(atoms):
         codes = sparse_encode(np.float64(signals), atoms, algorithm="lasso_lars", alpha=0.1)
