@@ -89,10 +89,12 @@ noise-network: $(VENV)/installed build/pictures
 	$(BIN)/python -m tools.noise_examples build/pictures build/noise.npz
 	$(BIN)/python -m tools.fit_noise build/noise.npz
 
+DUST = dictlearn_cli/restore/inpainting/dust_detector.npz
 dust-network: $(VENV)/installed-plot build/pictures
 	$(BIN)/pip install --quiet torch
-	$(BIN)/python -m tools.dust.examples build/pictures build/prints.npy build/crisp.npy
-	$(BIN)/python -m tools.dust.fit build/prints.npy build/crisp.npy
+	git show f760546:$(DUST) > build/dust.npz
+	$(BIN)/python -m tools.dust.examples build/pictures build/dust.npy 330 1
+	$(BIN)/python -m tools.dust.fit build/dust.npy $(DUST) 48 build/dust.npz
 
 pictures: $(VENV)/installed
 	$(BIN)/python tools/readme_pictures.py

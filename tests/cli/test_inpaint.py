@@ -168,7 +168,7 @@ def test_found_dust_is_saved_as_masks_that_give_the_same_result(dictlearn, folde
     line = "inpaint", "in", "--find", "dust", "--save-mask", "found", "-o", "out", "--skip-existing"
     result = dictlearn(*line, "--json")
     found = np.asarray(Image.open("found/a.png")) == 255
-    assert found[dust].mean() > 0.8 and found[~ndimage.binary_dilation(dust)].mean() < 0.005
+    assert found[dust].mean() > 0.9 and found[~ndimage.binary_dilation(dust)].mean() < 0.005
     record = json.loads(result.stdout.splitlines()[0])
     assert (record["dust_pixels"], record["dust_share"]) == (found.sum(), found.mean())
     assert f"on {found.sum()} pixels" in result.stderr

@@ -1,7 +1,8 @@
-"""Fit the dust detector: python -m tools.dust.fit EXAMPLES.npy WEIGHTS.npz MINUTES
+"""Fit the dust detector: python -m tools.dust.fit EXAMPLES.npy WEIGHTS.npz MINUTES [START]
 
-It minimises the cross-entropy of the pixels' labels. `tools.dust.examples` writes the examples.
-This needs PyTorch, which the product itself does not.
+It minimises the cross-entropy of the pixels' labels. `tools.dust.examples` writes the examples. It
+starts from the weights in the file START, or else from random ones. This needs PyTorch, which the
+product itself does not.
 """
 
 import sys
@@ -14,16 +15,18 @@ from torch import Tensor
 from torch.nn import functional
 
 from dictlearn_cli.restore.inpainting.dust_detector import input_features, layers, u_net
-from tools.dust.examples import DAMAGED, SKIPPED
+from tools.dust.examples import CLEAN, DAMAGED, SKIPPED
 from tools.fitting import DEVICE, Muon, captured, schedule
 
-# For each level: its channels, and its convolutions on the way down and on the way up. A round
-# guess, for a search that takes less time than the filling after it.
-LEVELS = ((32, 2, 1), (64, 2, 1), (80, 2, 2), (96, 3, 0))
-# Round guesses. The steps are limited so that no example is seen often enough to be memorised.
-SIDE, BATCH = 176, 48 if DEVICE.type == "cuda" else 4
-MOST_STEPS, WARM_UP, FALLING = 50_000, 200, 0.7
-RATE, DECAY, MAX_NORM = 3e-3, 0.08, 0.2
+# For each level: its channels, and its convolutions on the way down and on the way up. These and
+# the schedule are round guesses, which suit well under an hour of one core.
+LEVELS = ((32, 1, 1), (48, 2, 1), (64, 4, 0))
+SIDE, BATCH = 112, 12
+MOST_STEPS, WARM_UP, FALLING = 50_000, 200, 0.95
+RATE, DECAY, MAX_NORM = 2.5e-3, 0.04, 0.2
+# Hard negative mining: so many examples of a batch are drawn in proportion to the false marks that
+# the network last saw in them. A round guess.
+REPLAYED = 2
 REPORT_EVERY = 1000
 
 Weights = dict[str, Tensor]
@@ -45,9 +48,19 @@ def initial_weights() -> Weights:
     return {name: values.to(DEVICE).requires_grad_() for name, values in weights.items()}
 
 
+def stored_weights(path: Path) -> Weights:
+    with np.load(path) as stored:
+        return {
+            name: torch.tensor(stored[name]).float().to(DEVICE).requires_grad_() for name in stored
+        }
+
+
 def local_mean(planes: Tensor, side: int) -> Tensor:
-    padded = functional.pad(planes, 4 * [side // 2], "replicate")
-    return functional.avg_pool2d(functional.avg_pool2d(padded, (side, 1), 1), (1, side), 1)
+    """Over squares of (N, H, H), with the border's values repeated beyond it."""
+    places = torch.arange(planes.shape[-1], device=DEVICE)
+    window = (places[:, None] + places[:side] - side // 2).clamp(0, len(places) - 1)
+    matrix = (window[..., None] == places).float().mean(1)
+    return matrix @ planes @ matrix.T
 
 
 def log_odds(weights: Weights, grey: Tensor) -> Tensor:
@@ -64,33 +77,41 @@ def log_odds(weights: Weights, grey: Tensor) -> Tensor:
     return functional.pixel_shuffle(blocks.float(), 2)[:, 0]
 
 
-def random_batch(examples: Tensor) -> tuple[Tensor, Tensor]:
+def random_crops(examples: Tensor) -> tuple[Tensor, Tensor]:
     """Crops that are turned, mirrored and changed in tone, and their labels. Both are (N, H, W)."""
     starts = torch.randint(examples.shape[2] - SIDE + 1, (2, BATCH, 1), device=DEVICE)
     spans = starts + torch.arange(SIDE, device=DEVICE)
     rows, columns = spans.where(torch.rand(2, BATCH, 1, device=DEVICE) < 0.5, spans.flip(2))
-    chosen = examples.index_select(0, torch.randint(len(examples), (BATCH,), device=DEVICE))
-    chosen = chosen.gather(2, rows[:, None, :, None].expand(-1, 2, -1, examples.shape[3]))
+    chosen = examples.gather(2, rows[:, None, :, None].expand(-1, 2, -1, examples.shape[3]))
     chosen = chosen.gather(3, columns[:, None, None, :].expand(-1, 2, SIDE, -1))
-    scans, labels = torch.cat([chosen[::2], chosen[1::2].mT]).unbind(1)
+    is_turned = torch.rand(BATCH, 1, 1, 1, device=DEVICE) < 0.5
+    scans, labels = chosen.mT.where(is_turned, chosen).contiguous().unbind(1)
     # The product stretches each picture to the full range, so most are given more contrast.
     black, gain, gamma = torch.randn(3, BATCH, 1, 1, device=DEVICE)
     grey = (scans.float() / 255) ** (0.12 * gamma).exp()
     return ((grey + 0.04 * black - 0.02) * (0.08 + 0.12 * gain).exp()).clamp(0, 1), labels
 
 
-def fit(examples: Tensor, minutes: float, output: Path) -> None:
-    weights, total = initial_weights(), torch.zeros((), device=DEVICE)
+def fit(weights: Weights, examples: Tensor, minutes: float, output: Path) -> None:
+    total = torch.zeros((), device=DEVICE)
     inner = [name for name in layers(weights, "") if name != "output"]
     others = [weights[name] for name in weights if name not in inner]
     optimiser = Muon([weights[name] for name in inner], others, DECAY, MAX_NORM)
 
+    false_marks = torch.full((len(examples),), 1e-3, device=DEVICE)
+
     def step() -> None:
-        scans, labels = random_batch(examples)
+        chosen = torch.randint(len(examples), (BATCH,), device=DEVICE)
+        # The largest of these ratios are a draw in proportion to `false_marks`.
+        races = false_marks / torch.empty_like(false_marks).exponential_()
+        chosen[:REPLAYED] = races.topk(REPLAYED).indices
+        scans, labels = random_crops(examples[chosen])
+        odds = log_odds(weights, scans)
         truth, counts = (labels == DAMAGED).float(), (labels != SKIPPED).float()
-        loss = functional.binary_cross_entropy_with_logits(log_odds(weights, scans), truth, counts)
+        loss = functional.binary_cross_entropy_with_logits(odds, truth, counts)
         optimiser.minimise(loss)
         total.add_(loss.detach())
+        false_marks[chosen] = (odds.detach().relu() * (labels == CLEAN)).sum((1, 2)).sqrt() + 1e-3
 
     take_step = captured(step)
     for count, factor in enumerate(schedule(MOST_STEPS, minutes, WARM_UP, FALLING), 1):
@@ -105,4 +126,6 @@ def fit(examples: Tensor, minutes: float, output: Path) -> None:
 if __name__ == "__main__":
     torch.manual_seed(0)
     torch.backends.cudnn.benchmark = True
-    fit(torch.from_numpy(np.load(sys.argv[1])).to(DEVICE), float(sys.argv[3]), Path(sys.argv[2]))
+    scans = torch.from_numpy(np.load(sys.argv[1])).to(DEVICE)
+    start = stored_weights(Path(sys.argv[4])) if sys.argv[4:] else initial_weights()
+    fit(start, scans, float(sys.argv[3]), Path(sys.argv[2]))

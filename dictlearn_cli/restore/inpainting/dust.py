@@ -5,7 +5,7 @@ A candidate is a connected area of likely damage, as in Canny's edge detector. I
     its highest log odds − ½ ln(its pixels)
 
 since a large false mark does more harm than a small one. Damage seldom comes alone, so the more
-candidates of a picture score well, the lower the score that the others need.
+unmistakable marks a picture has, the lower the score that the others need.
 """
 
 from collections.abc import Iterable
@@ -23,19 +23,22 @@ from dictlearn_cli.restore.smooth_fill import halve, smooth_fill
 
 # These were chosen on simulated damage and on clean photographs, both held out from training: to
 # find the most, while few clean photographs have 0.2% of their pixels touched.
-LIKELY = -1.0  # the log odds at a candidate's outline
-SURE = 2.0  # the score that a mark needs in a picture with no other sign of damage
-_SUSPECT = 0.5  # A candidate that scores this much is such a sign, and weighs √(its pixels).
-# The weight per pixel that nine in ten of the clean photographs stay below, and one above them all.
-# Most damaged prints are monochrome, so a picture in colour is held to the second.
-_CLEAN_WEIGHT_MONOCHROME, _CLEAN_WEIGHT_COLOUR = 200e-6, 600e-6
-_LENIENCY, _MOST_LENIENCY = 4.5, 2.5  # SURE falls so far for each factor e beyond that, and in all.
-_LEAST_AREA = 100_000  # A smaller picture counts as this many pixels, so that one sign is too few.
+LIKELY = -1.0  # the log odds at a candidate's outline, in a picture that is clearly damaged
+# The score that a mark needs in a picture with no other sign of damage, and in one that is clearly
+# damaged. There, about three in four of the marks that just pass are true.
+SURE, ENOUGH = 2.0, -1.0
+# A candidate is a sign of damage, of weight √(its pixels), as its log odds pass through this range.
+_UNMISTAKABLE = 3, 5
+# The weight per pixel that the clean photographs stay below. Most damaged prints are monochrome,
+# so a picture in colour is held to three times that, a round guess.
+_CLEAN_WEIGHT_MONOCHROME, _CLEAN_WEIGHT_COLOUR = 150e-6, 450e-6
+_CLEARLY_DAMAGED = 1.65  # times that weight
+_LEAST_AREA = 20_000  # A smaller picture counts as this many pixels, so that one speck is too few.
 # In a grey or toned print, brightness predicts each channel to within this share of the range.
 # A round guess, which allows for stains and a scanner's noise.
 _MONOCHROME_ERROR = 0.02
-# Sensitivity moves SURE over this range. A round guess.
-_SENSITIVITY_SPAN = 6
+# Sensitivity shifts all the log odds over this range, as a prior would. A round guess.
+_SENSITIVITY_SPAN = 4
 # The network knows marks of up to about 15 pixels across. So a large scan is searched at half its
 # size too, and so on while it keeps this many pixels on each side: a small print's. A round guess.
 _SMALLEST_SIDE = 400
@@ -47,8 +50,8 @@ _SIDE = 768
 _EIGHT_NEIGHBOURS = np.ones((3, 3))
 
 
-class _Thresholds(NamedTuple):
-    sure: float  # SURE, moved by the sensitivity
+class _Prior(NamedTuple):
+    shift: float  # of the log odds
     clean_weight: float
 
 
@@ -85,11 +88,11 @@ def find_dust(
     brightness = brightness or Scale.of(grey, gaps, _EXTREMES)
     grey = np.where(gaps, 0, brightness.apply(grey).clip(0, 1))
     is_monochrome = _is_monochrome(pixels, grey, gaps, brightness)
-    thresholds = _Thresholds(
-        SURE + _SENSITIVITY_SPAN * (0.5 - sensitivity),
+    prior = _Prior(
+        _SENSITIVITY_SPAN * (sensitivity - 0.5),
         _CLEAN_WEIGHT_MONOCHROME if is_monochrome else _CLEAN_WEIGHT_COLOUR,
     )
-    return _search(grey, gaps, thresholds, threads)
+    return _search(grey, gaps, prior, threads)
 
 
 def _is_monochrome(pixels: np.ndarray, grey: np.ndarray, gaps: np.ndarray, scale: Scale) -> bool:
@@ -101,46 +104,51 @@ def _is_monochrome(pixels: np.ndarray, grey: np.ndarray, gaps: np.ndarray, scale
     return bool(np.sqrt(np.mean(errors**2)) < _MONOCHROME_ERROR)
 
 
-def _search(
-    grey: np.ndarray, gaps: np.ndarray, thresholds: _Thresholds, threads: int
-) -> np.ndarray:
+def _search(grey: np.ndarray, gaps: np.ndarray, prior: _Prior, threads: int) -> np.ndarray:
     """At full size, and then what is left at half size. All three arrays are (H, W, 1)."""
-    odds = _log_odds(smooth_fill(grey, gaps), threads)
-    found = _marks(np.where(gaps, -np.inf, odds)[..., 0], thresholds)[..., None]
+    odds = _log_odds(smooth_fill(grey, gaps), threads) + prior.shift
+    found = _marks(np.where(gaps, -np.inf, odds)[..., 0], prior.clean_weight)[..., None]
     known, (height, width, _) = ~(gaps | found), grey.shape
     if min(height, width) >= 2 * _SMALLEST_SIDE and known.any():
         counts = halve(known.astype(np.float32))
-        wide = _search(
-            halve(grey * known) / np.maximum(counts, 1), counts == 0, thresholds, threads
-        )
+        wide = _search(halve(grey * known) / np.maximum(counts, 1), counts == 0, prior, threads)
         found |= known & wide.repeat(2, axis=0).repeat(2, axis=1)[:height, :width]
     return found
 
 
 def _log_odds(grey: np.ndarray, threads: int) -> np.ndarray:
-    """In tiles. The mean of two views makes fewer false marks than one view does."""
+    """In tiles. The mean of four views makes fewer false marks than one view does."""
 
     def of_two_views(tile: np.ndarray) -> np.ndarray:
         return (log_odds(tile) + log_odds(tile[::-1, ::-1].T).T[::-1, ::-1]) / 2
 
+    def of_four_views(tile: np.ndarray) -> np.ndarray:
+        return (of_two_views(tile) + of_two_views(tile[::-1])[::-1]) / 2
+
     odds, every = np.empty_like(grey), list(tiles(grey.shape, _SIDE, REACH))
-    found = map_in_order(of_two_views, [grey[tile.outer][..., 0] for tile in every], threads)
+    found = map_in_order(of_four_views, [grey[tile.outer][..., 0] for tile in every], threads)
     for tile, its in zip(every, found, strict=True):
         odds[tile.inner] = its[..., None][tile.core]
     return odds
 
 
-def _marks(odds: np.ndarray, thresholds: _Thresholds) -> np.ndarray:
-    """The mask (H, W) for a picture's log odds. Candidate 0 is all that lies between the others."""
-    numbers, count = ndimage.label(likely := odds > LIKELY, _EIGHT_NEIGHBOURS)
+def _candidates(odds: np.ndarray, outline: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each pixel's candidate, and their peaks and areas. Candidate 0 lies between the others."""
+    numbers, count = ndimage.label(likely := odds > outline, _EIGHT_NEIGHBOURS)
     peaks, areas = np.full(count + 1, -np.inf), np.bincount(numbers[likely], minlength=1).clip(1)
     np.maximum.at(peaks, numbers[likely], odds[likely])
-    scores = peaks - np.log(areas) / 2
+    return numbers, peaks, areas
 
-    weight = np.sqrt(areas[scores > _SUSPECT]).sum() / max(odds.size, _LEAST_AREA)
-    excess = np.log(max(weight / thresholds.clean_weight, 1))
-    needed = thresholds.sure - min(_LENIENCY * excess, _MOST_LENIENCY)
 
-    # Where little is needed, marks also spread further, which joins the pieces of a faint crack.
-    outline = LIKELY + min(needed - _SUSPECT, 0) / 2
-    return ndimage.binary_propagation((scores > needed)[numbers], _EIGHT_NEIGHBOURS, odds > outline)
+def _marks(odds: np.ndarray, clean_weight: float) -> np.ndarray:
+    """The mask (H, W) for a picture's log odds."""
+    _, peaks, areas = _candidates(odds, LIKELY)
+    signs = np.interp(peaks, _UNMISTAKABLE, (0, 1))
+    excess = signs @ np.sqrt(areas) / max(odds.size, _LEAST_AREA) / clean_weight
+    # In a picture that looks clean, a mark ends where it is no longer more likely than not.
+    outline, needed = (
+        float(np.interp(excess, (1, _CLEARLY_DAMAGED), ends))
+        for ends in ((0, LIKELY), (SURE, ENOUGH))
+    )
+    numbers, peaks, areas = _candidates(odds, outline)
+    return (peaks - np.log(areas) / 2 > needed)[numbers]
