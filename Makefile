@@ -86,8 +86,8 @@ denoisers: $(VENV)/installed build/pictures
 # These rebuild the networks that estimate noise and find dust. Only they need PyTorch.
 noise-network: $(VENV)/installed build/pictures
 	$(BIN)/pip install --quiet torch
-	$(BIN)/python -m tools.noise_examples build/pictures build/noise.npz
-	$(BIN)/python -m tools.fit_noise build/noise.npz
+	OMP_NUM_THREADS=1 $(BIN)/python -m tools.noise.examples build/pictures build/noise
+	$(BIN)/python -m tools.noise.fit build/noise
 
 DUST = dictlearn_cli/restore/inpainting/dust_detector.npz
 dust-network: $(VENV)/installed-plot build/pictures

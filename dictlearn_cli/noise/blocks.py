@@ -115,13 +115,11 @@ def features(
     ]
     colour = _colour_features(blocks, values, spread[:, 0])
     columns.append(np.broadcast_to(colour, (len(values), *colour.shape)))
-    more = [*_sparsity(blocks.pixels, spread), *_against_other_channels(power, unit, scale)]
-    more += [
-        np.full_like(means, 3 * (raw and len(means) == 3)),
-        _log_step(blocks.pixels, spread) + 0 * means,
-    ]
-    columns.append(np.stack(more, axis=1, dtype=np.float32))
-    columns.append(blocks.over_cell(columns[-1][:, [2, 3, 4]]))
+    sparsity, ratios = _sparsity(blocks.pixels, spread), _channel_ratios(power, unit, scale)
+    overall = 3 * (raw and len(means) == 3), _log_step(blocks.pixels, spread)
+    by_cell = map(blocks.over_cell, (*sparsity[2:], ratios[0]))
+    rest = np.broadcast_arrays(*sparsity, *ratios, *overall, *by_cell)
+    columns.append(np.stack(rest, axis=1, dtype=np.float32))
     return np.concatenate(columns, axis=1).swapaxes(1, 2), unit
 
 
@@ -176,13 +174,14 @@ def _sparsity(pixels: np.ndarray, spread: np.ndarray) -> list[np.ndarray]:
     ]
 
 
-def _against_other_channels(
-    power: np.ndarray, unit: np.ndarray, scale: np.ndarray
-) -> list[np.ndarray]:
-    """Noise is often as strong in every channel, where texture is stronger in the brighter ones."""
+def _channel_ratios(power: np.ndarray, unit: np.ndarray, scale: np.ndarray) -> list[np.ndarray]:
+    """Log powers against those of the other channels, in the picture's own units.
+
+    Noise is often as strong in every channel, where texture is stronger in the brighter ones.
+    """
     units = np.log(unit) + 2 * np.log(np.maximum(scale / scale.max(), _POWER_FLOOR))
     logs = _log(power / unit[:, None]) + units[:, None]
-    overall = (units - units.min())[:, None] + 0 * logs
+    overall = (units - units.min())[:, None]
     return [
         2 * one.clip(-3, 3) for one in (logs - logs.min(axis=0), logs - logs.max(axis=0), overall)
     ]

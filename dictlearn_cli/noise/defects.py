@@ -30,8 +30,8 @@ _FAINT_EXCESS, _FAINT_SHARPNESS, _FAINT_OTHERS = 3, 1, 2
 _GRID, _MAX_GATHERING = 8, 1
 # A peak counts for no more than this many standard errors in the vote on wings. A round guess.
 _MAX_VOTE = 30
-# A fine line with this share of a peak's height, within so many pixels, makes it part of a drawing
-# or of print. Round guesses: a longer reach spares more dots, and leaves more hot pixels.
+# An edge with this share of a peak's height within two pixels, or such a fine line within so many,
+# makes it part of a drawing. Round guesses: a longer reach spares more dots, and more hot pixels.
 _ALIKE, _LINE_REACH = 0.6, 4
 _AROUND_LINES = np.indices((2 * _LINE_REACH + 5,) * 2).reshape(2, -1).T - _LINE_REACH - 2
 _OFFSETS = np.indices((5, 5)).reshape(2, -1).T - 2
@@ -70,41 +70,44 @@ def defective_pixels(
 
 
 def sure_defects(stabilised: np.ndarray, defective: np.ndarray) -> np.ndarray:
-    """Those of the `defective` pixels that have no wings, and are not part of fine lines.
+    """Those of the `defective` pixels that have no wings, and are not part of fine detail.
 
     Where many of them barely pass the test, others must barely fail it, so those are added.
     """
     sure = _without_wings(stabilised, defective)
     if not sure.any() or _are_gathered(sure):
         return np.zeros_like(sure)
-    sure &= ~_near_fine_lines(stabilised, sure)
+    sure &= ~_in_fine_detail(stabilised, sure)
     many = max(_MANY, _MANY_SHARE * sure.size)
     if sure.sum() >= many and (sure & ~defective_pixels(stabilised, 2 * _MIN_EXCESS)).sum() >= many:
         faint = defective_pixels(stabilised, _FAINT_EXCESS, _FAINT_SHARPNESS, _FAINT_OTHERS)
         faint = _without_wings(stabilised, faint & ~defective)
-        sure |= faint & ~_near_fine_lines(stabilised, faint | defective)
+        sure |= faint & ~_in_fine_detail(stabilised, faint | defective)
     return sure
 
 
-def _near_fine_lines(stabilised: np.ndarray, marked: np.ndarray) -> np.ndarray:
-    """Those `marked` pixels near which a line of one pixel's width stands out about as much.
+def _in_fine_detail(stabilised: np.ndarray, marked: np.ndarray) -> np.ndarray:
+    """Those `marked` pixels that stand out no more than an edge or a fine line beside them.
 
     A pixel is on a ridge if it is beyond both its neighbours along a row or a column. It is on a
-    line if it is not marked, and one of its eight neighbours is on such a ridge too.
+    fine line if one of its eight neighbours is on such a ridge too. Marked pixels count as neither.
     """
     *outer, rows, columns, channels = np.nonzero(marked)
     positions = channels, *outer, rows, columns
     planes, marks = (np.moveaxis(one, -1, 0) for one in (stabilised, marked))
-    peaks = planes[positions] - np.median(_around(planes, positions, _NEIGHBOURS), axis=0)
-    shape = *(2 * _LINE_REACH + 5,) * 2, -1
-    # In units of each peak, so that its sign is positive.
-    near = _around(planes, positions, _AROUND_LINES).reshape(shape) / peaks
-    sides = np.maximum(near[:-2, 1:-1], near[2:, 1:-1]), np.maximum(near[1:-1, :-2], near[1:-1, 2:])
-    ridges = near[1:-1, 1:-1] - np.minimum(*sides) > np.maximum(_ALIKE, _MIN_EXCESS / abs(peaks))
-    in_window = sliding_window_view(ridges, (3, 3), axis=(0, 1)).sum(axis=(3, 4))
-    unmarked = ~_around(marks, positions, _AROUND_LINES).reshape(shape)[2:-2, 2:-2]
+    ground = np.median(_around(planes, positions, _NEIGHBOURS), axis=0)
+    peaks, shape = planes[positions] - ground, (*(2 * _LINE_REACH + 5,) * 2, -1)
+    near = (np.sign(peaks) * (_around(planes, positions, _AROUND_LINES) - ground)).reshape(shape)
+    unmarked = ~_around(marks, positions, _AROUND_LINES).reshape(shape)
+    least = np.maximum(_ALIKE * np.abs(peaks), _MIN_EXCESS)
+    beside = np.s_[_LINE_REACH:-_LINE_REACH, _LINE_REACH:-_LINE_REACH]
+    at_edge = ((near > least) & unmarked)[beside].sum(axis=(0, 1)) > 1
+    down, across = np.maximum(near[:-2], near[2:]), np.maximum(near[:, :-2], near[:, 2:])
+    ridges = near[1:-1, 1:-1] - np.minimum(down[:, 1:-1], across[1:-1]) > least
+    joined = sliding_window_view(ridges, (3, 3), axis=(0, 1)).sum(axis=(3, 4)) > 1
+    lines = ridges[1:-1, 1:-1] & joined & unmarked[2:-2, 2:-2]
     found = np.zeros_like(marked)
-    found[marked] = (ridges[1:-1, 1:-1] & unmarked & (in_window > 1)).any(axis=(0, 1))
+    found[marked] = at_edge | lines.any(axis=(0, 1))
     return found
 
 

@@ -56,6 +56,8 @@ _DARK_SPAN = 6
 # The share of dark blocks whose mean and power are on the same side of their medians. It is ½ for
 # read noise, and this at a correlation of 0.37. Chosen by trial.
 _MAX_AGREEMENT = 0.62
+# Blocks under a caption or an overlay are left out only if this share remains. A round guess.
+_MIN_CLEAR_SHARE = 0.25
 # The blocks of one cell.
 _MIN_BLOCKS = 4
 
@@ -96,6 +98,9 @@ def estimate_group(
     powers = np.exp(predicted.powers.astype(float))
     powers = _present(powers, np.exp(inputs[..., 0]), groups[:, network.FAMILIES[1]])
     powers *= unit[:, None] / shares
+    clear = np.flatnonzero(predicted.covered.mean(axis=0) < 0)
+    if len(clear) >= max(_MIN_BLOCKS, _MIN_CLEAR_SHARE * len(blocks)):
+        blocks, powers = blocks[clear], powers[:, clear]
     logs = predicted.spectrum.mean(axis=0) if len(inputs) == 3 else predicted.spectrum[:, 0]
     noise = fit_model(sample, blocks, powers, np.exp(logs.astype(float)), settings, raw)
     return GroupEstimate(noise.scaled(_caution(odds, error)) if may_be_clean else noise, error)

@@ -51,6 +51,9 @@ _MIN_FLOOR = 0.5
 # How strongly fine detail hides the noise. In trials, at 1 a field of sharp stars passed for photon
 # noise, and at 10 bright filaments with photon noise passed for white.
 _MASKING = 3
+# The least misfit that a curve or a field must save in all, in blocks where noise is plainly seen.
+# That is an error of a third in σ in one block. Chosen by trial: with less, print gets a curve.
+_MIN_SAVED = 0.2
 # Of reweighted least squares. A round guess.
 _ROUNDS = 5
 
@@ -221,14 +224,12 @@ def choose(
             if np.var(logs @ weights) >= _penalty(len(logs)):
                 field = logs.reshape(_FIELD_SIDE, _FIELD_SIDE) / 2
                 choices.append(evaluate(fitter, np.exp(logs @ weights), field))
-    # A few bright blocks may hold most of the noise, so half of the weight goes by variance.
-    variances = np.median([[fit.variances for fit in choice.fits] for choice in choices], axis=0)
-    stakes = 1 + variances / variances.mean(axis=1, keepdims=True)
-    best = min(choices, key=lambda choice: np.average(choice.costs, weights=stakes))
+    best = min(choices, key=lambda choice: choice.costs.mean())
     # The first candidate is the simplest. Another must also beat it where the noise can be seen,
     # if only at the highest frequencies. Under a sharp star or an edge, it is a guess.
     visible = [(one.powers / (one.powers + _MASKING * one.fine_detail)) ** 2 for one in channels]
-    return min(choices[0], best, key=lambda choice: np.average(choice.costs, weights=visible))
+    saved = np.mean(np.sum((choices[0].costs - best.costs) * visible, axis=1))
+    return best if saved > _MIN_SAVED else choices[0]
 
 
 def _penalty(parameters: float) -> float:

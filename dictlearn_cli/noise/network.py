@@ -8,7 +8,7 @@ intensity or neighbourhood, and texture is not. So each block has a state h, and
 
 pass information through groups of blocks, with m[g, i] the membership of block i in group g. This
 is a set network (Zaheer et al., "Deep Sets", 2017) with attention pooling. In the file of weights T
-is named "trust" and V "view". `tools/noise/fit.py` trains it on simulated noise, through this code.
+is named "trust" and V "view". `tools/noise` trains it on simulated noise, through this code.
 """
 
 from functools import cache
@@ -34,6 +34,7 @@ class Prediction(NamedTuple):
     spectrum: Any  # (C, 3, 64): its log spectrum in opponent colours, with a mean power near one
     error: Any  # (C,): the logarithm of the expected error of those logarithms
     clean: Any  # (C,): the log odds that there is no noise at all
+    covered: Any  # (C, n): the log odds that a caption, an overlay or a border hides the noise
 
 
 def memberships(ranks: np.ndarray, positions: np.ndarray) -> np.ndarray:
@@ -46,7 +47,10 @@ def memberships(ranks: np.ndarray, positions: np.ndarray) -> np.ndarray:
 
 
 def forward(weights: dict[str, Any], features: Any, groups: Any, xp: Any = np) -> Prediction:
-    """From `features` (C, n, 69), and `groups` from `memberships`. `xp` is NumPy or PyTorch."""
+    """From `features` (C, n, 81), and `groups` from `memberships`. `xp` is NumPy or PyTorch."""
+
+    def relu(values: Any) -> Any:
+        return values.clip(0) if xp is np else values.relu()  # Its gradient is much quicker.
 
     def layer(name: str, values: Any) -> Any:
         return values @ weights[name] + weights[f"{name} bias"]
@@ -59,28 +63,28 @@ def forward(weights: dict[str, Any], features: Any, groups: Any, xp: Any = np) -
             [over @ (attention * layer(f"{name} view", state)) / total, share], axis=-1
         )
 
-    state = layer("first", features[..., : len(weights["first"])] / 3)
+    state = layer("first", features / 3)
     for number in range(ROUNDS):
-        pools = pooled(f"{number}", state.clip(0), groups)
+        pools = pooled(f"{number}", relu(state), groups)
         whole = layer(f"{number} whole", pools[:, :1])
         messages = [
             layer(
                 f"{number} tell {at}",
-                (layer(f"{number} hear {at}", pools[:, family]) + whole).clip(0),
+                relu(layer(f"{number} hear {at}", pools[:, family]) + whole),
             )
             for at, family in enumerate(FAMILIES)
         ]
         received = layer(f"{number} own", state) + groups.mT @ xp.concat(messages, axis=1)
-        state = state + layer(f"{number} next", received.clip(0))
+        state = state + layer(f"{number} next", relu(received))
     # A gate: in a flat block the noise power is the block's own power, and in a textured one it
     # comes from the state alone.
     outputs = layer("block", state)
     flat = (1 + xp.tanh(outputs[..., 1])) / 2
     powers = flat * features[..., 0] + outputs[..., 0]
-    summary = layer("summary", pooled("last", state.clip(0), groups[:, :1])[:, 0]).clip(0)
+    summary = relu(layer("summary", pooled("last", relu(state), groups[:, :1])[:, 0]))
     scores = layer("verdict", summary)
     spectrum = layer("spectrum", summary).reshape(-1, 3, 64)
-    return Prediction(powers, spectrum, scores[:, 0], scores[:, 1])
+    return Prediction(powers, spectrum, scores[:, 0], scores[:, 1], outputs[..., 2])
 
 
 @cache

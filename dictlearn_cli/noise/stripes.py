@@ -22,10 +22,12 @@ from dictlearn_cli.noise.defects import NORMAL_MAD
 
 # So many rows in the middle are tested, in up to so many pieces of this length. It bounds the time.
 _ROWS, _PIECES, PIECE = 256, 16, 16
-# Fewer rows, or pieces of each, give no sure answer.
-_MIN_ROWS, _MIN_PIECES = 64, 4
+# Fewer rows, or pieces of each, give no sure answer. A narrow picture gets half pieces.
+_MIN_ROWS, _MIN_PIECES = 32, 4
+# Streaks and waves need this many rows, and whole pieces.
+_MIN_ROWS_OF_WAVES = 62
 # Applied to a piece: its mean, and a pattern that is blind to stripes but has the same white noise.
-_PATTERNS = np.array([np.ones(PIECE), np.resize([1, 1, -1, -1, -1, -1, 1, 1], PIECE)]) / PIECE
+_PATTERNS = np.array([np.ones(PIECE), np.resize([1, 1, -1, -1, -1, -1, 1, 1], PIECE)])
 
 # The curvature of n independent rows correlates by −⅔ with that of the next, to within this over
 # √n. That of sharp edges has −½, and that of blurred lines more.
@@ -63,16 +65,18 @@ class Stripes(NamedTuple):
 
 def sample_rows(plane: np.ndarray) -> np.ndarray:
     """The pieces (rows, pieces, length) of a plane (H, W) that `find_stripes` tests."""
-    count, top = min(plane.shape[1] // PIECE, _PIECES), max(len(plane) - _ROWS, 0) // 2
-    starts = np.linspace(0, plane.shape[1] - PIECE, count).astype(int)
-    return sliding_window_view(plane[top : top + _ROWS], min(PIECE, plane.shape[1]), 1)[:, starts]
+    width, top = plane.shape[1], max(len(plane) - _ROWS, 0) // 2
+    length = PIECE if width >= _MIN_PIECES * PIECE else min(PIECE // 2, width)
+    starts = np.linspace(0, width - length, min(width // length, _PIECES)).astype(int)
+    return sliding_window_view(plane[top : top + _ROWS], length, 1)[:, starts]
 
 
 def find_stripes(pieces: np.ndarray) -> Stripes:
     """From `sample_rows`, as float64 with NaN for what is invalid."""
     if len(pieces) < _MIN_ROWS or pieces.shape[1] < _MIN_PIECES:  # For speed.
         return Stripes()
-    profiles = np.tensordot(_PATTERNS, pieces, (1, 2))
+    length = pieces.shape[2]
+    profiles = np.tensordot(_PATTERNS[:, :length] / length, pieces, (1, 2))
     means, blind = np.diff(profiles, 2, axis=1)
     # A border or a gap has no stripes to show. Pieces and rows that lie mostly in one are dropped.
     usable = np.abs(blind) > 0
@@ -81,17 +85,20 @@ def find_stripes(pieces: np.ndarray) -> Stripes:
     if rows.sum() < _MIN_ROWS - 2 or columns.sum() < _MIN_PIECES:
         return Stripes()
     # From here on the unit is σ.
-    sigma = _middle(np.abs(blind[usable]), axis=0) / _NOISE_SIZE
+    sigma = _middle(np.abs(blind[usable]), axis=0) / _NOISE_SIZE * (length / PIECE) ** 0.5
     contrast = float(np.std(profiles[0, 1:-1][usable] / sigma))
     means, blind = means / sigma, blind / sigma
     if not usable.all():
         means, blind = (np.where(usable, one, 0)[rows][:, columns] for one in (means, blind))
-    wave = _has_wave(means, contrast)
+    is_large = length == PIECE and len(means) >= _MIN_ROWS_OF_WAVES
+    wave = is_large and _has_wave(means, contrast)
     if _lines_agree(means):
         along = np.median(means, axis=1, keepdims=True)
         is_faint = _middle(np.abs(along), axis=0) < _MAX_OFFSETS * NORMAL_MAD * 6**0.5
         return Stripes(offsets=bool(is_faint and _is_random(along)), wave=wave)
-    return Stripes(streaks=_has_streaks(means, blind) and _is_smooth(pieces), wave=wave)
+    return Stripes(
+        streaks=is_large and _has_streaks(means, blind) and _is_smooth(pieces), wave=wave
+    )
 
 
 def _is_smooth(pieces: np.ndarray) -> bool:

@@ -122,7 +122,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pictures", type=Path)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--seeds", type=int, default=300_000, help="each takes about 75 kB")
+    parser.add_argument("--seeds", type=int, default=60_000, help="each takes about 75 kB")
     parser.add_argument("--minutes", type=float, default=np.inf, help="stop early after so long")
     parser.add_argument("--workers", type=int)
     arguments = parser.parse_args()

@@ -20,14 +20,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import smooth_l1_loss, softplus
 
+from dictlearn_cli.noise import network
 from dictlearn_cli.noise.blocks import SQUARES
-from dictlearn_cli.noise.network import WEIGHTS
 from dictlearn_cli.noise.spectrum import RADIUS
 from tools.fitting import DEVICE, Muon, captured, schedule
-from tools.noise import network
 
 # Layer sizes, the schedule and the weights of the losses are round guesses.
-WIDTH, POOLED, GROUP = 64, 24, 96
+WIDTH, VIEWS, GROUP, SUMMARY = 40, 16, 48, 96
 HELD_OUT, WARM_UP, FALLING, DECAY, MAX_NORM = 1000, 100, 0.8, 0.1, 2
 LOSS_WEIGHTS = {"block": 0.5, "group": 0.8, "whole": 0.4, "shape": 0.5, "bands": 0.7, "error": 0.05}
 LOSS_WEIGHTS |= {"clean": 0.5, "covered": 1, "regret": 2}
@@ -56,28 +55,24 @@ def loaded(folder: Path) -> Tensors:
     return examples
 
 
-def first_weights(features: int, groups: int) -> Tensors:
-    shapes = {"first": (features, WIDTH), "block": (WIDTH, 3)}
-    shapes |= {"verdict": (GROUP, 2), "spectrum": (GROUP, 3 * 64)}
-    for turn in *range(network.ROUNDS), "last":
-        shapes |= {f"{turn} {name}": (WIDTH, POOLED) for name in ("attention", "value")}
-        shapes |= {f"{turn} group": (2 * POOLED, GROUP), f"{turn} summary": (3 * GROUP, GROUP)}
+def first_weights(features: int) -> Tensors:
+    shapes = {"first": (features, WIDTH), "block": (WIDTH, 3), "summary": (4 * VIEWS, SUMMARY)}
+    shapes |= {"last trust": (WIDTH, 2 * VIEWS), "last view": (WIDTH, 2 * VIEWS)}
+    shapes |= {"verdict": (SUMMARY, 2), "spectrum": (SUMMARY, 3 * 64)}
     for turn in range(network.ROUNDS):
-        shapes |= {f"{turn} {name}": (GROUP, GROUP) for name in ("mix", "broadcast")}
+        shapes |= {f"{turn} {name}": (WIDTH, VIEWS) for name in ("trust", "view")}
         shapes |= {f"{turn} {name}": (WIDTH, WIDTH) for name in ("own", "next")}
-        shapes[f"{turn} message"] = GROUP, WIDTH
-    weights = {}
-    for name, (inputs, outputs) in shapes.items():
-        weights[name] = 0.7 * torch.randn(inputs, outputs) / inputs**0.5
-        weights[f"{name} bias"] = torch.zeros((groups, outputs) if "group" in name else outputs)
-    return weights
+        shapes[f"{turn} whole"] = 2 * VIEWS, GROUP
+        for at in range(len(network.FAMILIES)):
+            shapes |= {f"{turn} hear {at}": (2 * VIEWS, GROUP), f"{turn} tell {at}": (GROUP, WIDTH)}
+    weights = {name: 0.5 * torch.randn(shape) / shape[0] ** 0.5 for name, shape in shapes.items()}
+    return weights | {f"{name} bias": torch.zeros(shape[1]) for name, shape in shapes.items()}
 
 
 def losses(weights: Tensors, batch: Tensors) -> Tensors:
     groups, clean = batch["groups"].float().mT, batch["clean"]
-    halved = {name: values.bfloat16() for name, values in weights.items()}
-    outputs = network.forward(halved, batch["features"].bfloat16(), groups.bfloat16(), torch)
-    powers, spectrum, log_error, odds, covered_odds = (output.float() for output in outputs)
+    outputs = network.forward(weights, batch["features"].float(), groups, torch)
+    powers, spectrum, log_error, odds, covered_odds = outputs
     # Under a caption or an overlay there is no noise to measure, so such blocks hardly count.
     present, covered = groups[:, 0], batch["covered"][..., 0].float()
     groups = groups * (1 - 0.95 * covered[:, None])
@@ -87,14 +82,19 @@ def losses(weights: Tensors, batch: Tensors) -> Tensors:
     )
 
     def over_blocks(values: Tensor) -> Tensor:
-        return ((groups * values[:, None]).sum(-1) + 1e-3) / sizes
+        return ((groups @ values[..., None])[..., 0] + 1e-3) / sizes
 
     def over_bands(values: Tensor) -> Tensor:
         each = (values * FREQUENCY_WEIGHTS).sum(-1)
         return torch.lerp(each[:, 0], (each[:, 0] + each.sum(1)) / 4, batch["colour"]) * (1 - clean)
 
-    def size(errors: Tensor) -> Tensor:
-        return (errors**2 + 0.03**2).sqrt() - 0.03
+    # Where noise is most of what there is, a real denoiser loses more than a Wiener filter does by
+    # too low a level. So there such an error counts for up to three times as much as the opposite.
+    noisiness = over_blocks((true - batch["features"][..., 0]).clip(max=0).exp())[:, :1]
+    lean = (1.5 * noisiness - 0.5).clip(0, 0.5) * (1 - clean[:, None])
+
+    def size(errors: Tensor, lean: Tensor | float = 0) -> Tensor:
+        return ((errors**2 + 0.03**2).sqrt() - 0.03) * (1 - lean * errors.sign())
 
     unit = torch.maximum(estimated.detach(), true - 2.5)
     off = (over_blocks((estimated - unit).exp()) / over_blocks((true - unit).exp())).log()
@@ -103,7 +103,7 @@ def losses(weights: Tensors, batch: Tensors) -> Tensors:
     bands = shape + off[:, :1, None]
     error = (over_bands(bands.abs()) + clean * off[:, 0].abs()).detach() + 0.02
     # Each block is in groups of a total membership of two, beside that of the whole picture.
-    levels = true + (groups[:, 1:] * off[:, 1:, None]).sum(1) / 2, true
+    levels = true + (off[:, None, 1:] @ groups[:, 1:])[:, 0] / 2, true
     assumed, noise = (
         level.clip(max=30).exp()[..., None] * _channel_spectrum(its_spectrum, batch)[:, None]
         for level, its_spectrum in zip(levels, spectra, strict=True)
@@ -114,10 +114,10 @@ def losses(weights: Tensors, batch: Tensors) -> Tensors:
     misjudged = softplus(covered_odds * (1 - 2 * covered)) * present
     found = {
         "block": over_blocks(smooth_l1_loss(estimated, true, beta=0.4, reduction="none"))[:, 0],
-        "group": (size(off) * sizes)[:, 1:].sum(-1) / sizes[:, 1:].sum(-1),
-        "whole": size(off[:, 0]),
+        "group": (size(off, lean) * sizes)[:, 1:].sum(-1) / sizes[:, 1:].sum(-1),
+        "whole": size(off, lean)[:, 0],
         "shape": over_bands(size(shape)),
-        "bands": over_bands(size(bands)),
+        "bands": over_bands(size(bands, lean[..., None])),
         "error": log_error + error * (-log_error).exp() - error.log() - 1,
         "clean": stake * softplus(odds * (1 - 2 * clean)),
         "covered": misjudged.sum(-1) / present.sum(-1),
@@ -151,7 +151,7 @@ def wiener_regret(
 
 def fit(weights: Tensors, examples: Tensors, arguments: argparse.Namespace) -> None:
     def is_matrix(name: str) -> bool:
-        return "bias" not in name and min(weights[name].shape) > 2
+        return "bias" not in name and min(weights[name].shape) > 3
 
     matrices = [values for name, values in weights.items() if is_matrix(name)]
     others = [values for name, values in weights.items() if not is_matrix(name)]
@@ -172,9 +172,7 @@ def fit(weights: Tensors, examples: Tensors, arguments: argparse.Namespace) -> N
         for name, some in ("held out", np.s_[:HELD_OUT]), ("trained", np.s_[-HELD_OUT:]):
             terms = losses(weights, {key: values[some] for key, values in examples.items()})
             print(steps, name, *(f"{key} {loss:.3f}" for key, loss in terms.items()), flush=True)
-        # As they were rounded for the forward pass. Float16 holds those values in half the space.
-        rounded = {name: values.bfloat16().half().cpu().numpy() for name, values in weights.items()}
-        np.savez_compressed(arguments.output, **rounded)
+        np.savez(arguments.output, **{name: one.cpu().numpy() for name, one in weights.items()})
 
     replay, steps = captured(step), 0
     for steps, factor in enumerate(
@@ -190,16 +188,19 @@ def fit(weights: Tensors, examples: Tensors, arguments: argparse.Namespace) -> N
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("examples", type=Path)
-    parser.add_argument("--steps", type=int, default=24_000)
+    parser.add_argument("--steps", type=int, default=17_000)
     parser.add_argument("--minutes", type=float, default=np.inf, help="shorten the run to this")
-    parser.add_argument("--batch", type=int, default=256)
-    parser.add_argument("--rate", type=float, default=0.004)
-    parser.add_argument("--output", default=WEIGHTS)
+    parser.add_argument("--batch", type=int, default=32)
+    parser.add_argument("--rate", type=float, default=0.002)
+    parser.add_argument("--start", help="weights to go on from")
+    parser.add_argument("--output", default=network.WEIGHTS)
     arguments = parser.parse_args()
     torch.manual_seed(0)
     torch.set_flush_denormal(True)
     examples = loaded(arguments.examples)
-    weights = first_weights(examples["features"].shape[-1], examples["groups"].shape[-1])
+    weights = first_weights(examples["features"].shape[-1])
+    if arguments.start:
+        weights = {name: torch.tensor(values) for name, values in np.load(arguments.start).items()}
     fit(
         {name: one.to(DEVICE).requires_grad_() for name, one in weights.items()},
         examples,
