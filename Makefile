@@ -75,23 +75,26 @@ build/pictures: | $(VENV)/installed
 	$(BIN)/python -m tools.denoisers.gather $@.part
 	mv $@.part $@
 
-# Rebuilds the shipped denoisers in about three hours of CPU time.
-# The large ones go on from those of commit 1459701, whose own recipe is in that commit.
-denoisers: $(VENV)/installed build/pictures
+# Only the training of weights needs PyTorch.
+$(VENV)/installed-torch: $(VENV)/installed-plot
 	$(BIN)/pip install --quiet torch
-	git show 1459701:dictlearn_cli/shipped/grey.h5 > build/grey.h5
-	git show 1459701:dictlearn_cli/shipped/colour.h5 > build/colour.h5
-	$(BIN)/python -m tools.denoisers.train build/pictures build
+	touch $@
 
-# These rebuild the networks that estimate noise and find dust. Only they need PyTorch.
-noise-network: $(VENV)/installed build/pictures
-	$(BIN)/pip install --quiet torch
+# Trains the denoisers from nothing, each on one core; docs/methods/denoising.md has the limits.
+DENOISERS := grey colour grey-draft colour-draft
+.PHONY: $(DENOISERS)
+denoisers: $(DENOISERS)
+
+$(DENOISERS): $(VENV)/installed-torch build/pictures
+	$(BIN)/python -m tools.denoisers.train build/pictures $@
+
+# These rebuild the networks that estimate noise and find dust.
+noise-network: $(VENV)/installed-torch build/pictures
 	OMP_NUM_THREADS=1 $(BIN)/python -m tools.noise.examples build/pictures build/noise
 	$(BIN)/python -m tools.noise.fit build/noise
 
 DUST = dictlearn_cli/restore/inpainting/dust_detector.npz
-dust-network: $(VENV)/installed-plot build/pictures
-	$(BIN)/pip install --quiet torch
+dust-network: $(VENV)/installed-torch build/pictures
 	git show f760546:$(DUST) > build/dust.npz
 	$(BIN)/python -m tools.dust.examples build/pictures build/dust.npy 330 1
 	$(BIN)/python -m tools.dust.fit build/dust.npy $(DUST) 48 build/dust.npz

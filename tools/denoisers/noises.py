@@ -13,6 +13,11 @@ from tools.denoisers.scenes import SIDE, Scenes, between, jitter, sometimes, uni
 # Clean and noisy images in opponent colours, and the band levels (count, channels, 3) of the noise.
 Pairs = tuple[Tensor, Tensor, Tensor]
 
+# A level is often stated or estimated too low. So in this share of the examples with white noise,
+# the noise is up to this factor stronger than the denoiser is told. Round guesses:
+# more makes it more tolerant, and worse where the level is right.
+UNDERSTATED_SHARE, UNDERSTATED_FACTOR = 0.08, 1.3
+
 
 class Examples(NamedTuple):
     """Images in units of the noise. `weights` turn their errors into shares of its variance."""
@@ -52,7 +57,8 @@ def white(scenes: Tensor, channels: int) -> Pairs:
     sigma = torch.where(sometimes(0.45, count), between(12, 50, count), between(3, 70, count))
     sigma = torch.where(sometimes(0.1, count), between(0.6, 250, count), sigma) / 255
     uneven = _field(sometimes(0.12, count) * uniform(0, 0.25, count))
-    noisy = clean + sigma * uneven * torch.randn_like(clean)
+    excess = uniform(1, UNDERSTATED_FACTOR, count) ** sometimes(UNDERSTATED_SHARE, count)
+    noisy = clean + sigma * excess * uneven * torch.randn_like(clean)
     return clean, noisy, sigma[..., 0].expand(count, channels, 3)
 
 
@@ -76,7 +82,7 @@ def smeared(scenes: Tensor, channels: int) -> Pairs:
     """Grain, the noise of enlarged pictures, and what a scanning detector drags along its rows."""
     count, clean = len(scenes), opponent(scenes, channels)
     grain, is_colour = torch.randn_like(clean), torch.arange(channels)[:, None, None] > 0
-    width = between(0.2, 1.4, count) * between(1, 2.5, count) ** (is_colour * sometimes(0.5, count))
+    width = between(0.2, 2, count) * between(1, 2.5, count) ** (is_colour * sometimes(0.5, count))
     height = width * torch.where(sometimes(0.3, count), uniform(0, 1, count), 1)
     noise = (
         blurred(grain, width, height) + sometimes(0.6, count) * uniform(0, 0.6, count) ** 2 * grain
@@ -96,7 +102,7 @@ def smeared(scenes: Tensor, channels: int) -> Pairs:
     clean = blurred(clean, (enlarged | sometimes(0.3, count)) * uniform(0.3, 1.5, count))
 
     balance = (between(0.3, 1.3, count) * jitter(0.15, count, channels)) ** is_colour
-    noise *= between(2, 45, count) / 255 * balance / noise.std((2, 3), keepdim=True)
+    noise *= between(2, 80, count) / 255 * balance / noise.std((2, 3), keepdim=True)
     noise *= _field(sometimes(0.3, count) * uniform(0, 0.3, count))
     return clean, clean + noise, _estimated(noise, 0.1)
 
@@ -121,18 +127,25 @@ def scaled(clean: Tensor, noisy: Tensor, levels: Tensor) -> Examples:
     return Examples((clean - mean) / unit, (noisy - mean) / unit, descriptors, unit**2 / variance)
 
 
+def _softened(scenes: Tensor) -> Tensor:
+    """Some become faint and lose their edges, or a denoiser would draw edges into every haze."""
+    count, mean = len(scenes), scenes.mean((2, 3), keepdim=True)
+    soft = mean + between(0.1, 1, count) * blurred(scenes - mean, between(1, 8, count))
+    return torch.where(sometimes(0.06, count), soft.clamp(0, 1), scenes)
+
+
 def _positions(count: int) -> Tensor:
-    """Rows or columns from a random start. Some are mirrored, as at the border of an image."""
+    """Rows or columns, rolled against JPEG's grid. Some are mirrored, as at an image's border."""
     positions = torch.arange(SIDE).expand(count, SIDE)
     mirrored = torch.where(positions < 8, 15 - positions, positions)
     positions = torch.where(torch.rand(count, 1) < 0.2, mirrored, positions)
-    return positions.gather(1, (torch.arange(SIDE) + torch.randint(SIDE, (count, 1))) % SIDE)
+    return positions.gather(1, (torch.arange(SIDE) + torch.randint(8, (count, 1))) % SIDE)
 
 
 def draw(scenes: Scenes, channels: int, count: int) -> Examples:
     """About `count` examples of all kinds, and no fewer, shuffled."""
     kinds = [
-        scaled(*kind(scenes.draw(int(share * count) + 1), channels))
+        scaled(*kind(_softened(scenes.draw(int(share * count) + 1)), channels))
         for kind, share in SHARES[channels].items()
     ]
     order = torch.randperm(sum(len(kind.clean) for kind in kinds))[:count]

@@ -1,7 +1,7 @@
 """Clean crops, drawn at random. Images here are (count, 3, side, side), from 0 to 1."""
 
 import math
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
@@ -33,18 +33,21 @@ def jitter(spread: float, count: int, channels: int = 1) -> Tensor:
     return (spread * torch.randn(count, channels, 1, 1)).exp()
 
 
-def views_of(path: Path) -> list[np.ndarray]:
+def views_of(picture: Image.Image) -> list[np.ndarray]:
     """A picture at several scales, as (H, W, 3) bytes."""
-    picture = Image.open(path).convert("RGB")
-    scales = LOSSLESS_SCALES if path.suffix == ".png" else LOSSY_SCALES
+    scales = LOSSY_SCALES if picture.format in ("JPEG", "WEBP") else LOSSLESS_SCALES
+    picture = picture.convert("RGB")
     sizes = [(round(picture.width * s), round(picture.height * s)) for s in scales]
     way = Image.Resampling.LANCZOS
     return [np.asarray(picture.resize(size, way)) for size in sizes if min(size) >= WINDOW]
 
 
 class Scenes:
-    def __init__(self, paths: list[Path], lossless_odds: float = 1) -> None:
-        pairs = [(view, path.suffix == ".png") for path in paths for view in views_of(path)]
+    def __init__(self, pictures: list[Image.Image], lossless_odds: float = 1) -> None:
+        """Pictures from PNG files are drawn `lossless_odds` times as often as the others."""
+        with ThreadPoolExecutor() as pool:
+            each = zip(pictures, pool.map(views_of, pictures), strict=True)
+        pairs = [(view, picture.format == "PNG") for picture, views in each for view in views]
         views, lossless = zip(*pairs, strict=True)
         self.pixels = torch.as_tensor(np.concatenate([view.reshape(-1, 3) for view in views]))
         self.heights, self.widths = torch.tensor([view.shape[:2] for view in views]).T
@@ -53,7 +56,7 @@ class Scenes:
         # Flat pictures teach little, and a large one is not worth many small ones.
         detail = [np.abs(np.diff(view[::4, :, 1].astype(np.int16))).mean() for view in views]
         self.odds = areas**0.5 * torch.tensor(detail).clamp(0.5, 6) ** 0.7
-        self.odds[torch.tensor(lossless)] *= lossless_odds
+        self.odds *= torch.where(torch.tensor(lossless), lossless_odds, 1)
 
     def draw(self, count: int) -> Tensor:
         return _recoloured(_turned(self.windows(count))).clamp(0, 1)

@@ -1,65 +1,63 @@
-"""Train shipped denoisers on one CPU thread, and write them into the package.
+"""Train a shipped denoiser: python -m tools.denoisers.train PICTURES NAME
 
-python -m tools.denoisers.train PICTURES STARTS [NAME...]
+The loss is the sum over crops of ln(r + OFFSET), where r is the share of the noise's variance that
+is left. Without the logarithm, strong noise would count for little, as little of it is left.
 
-PyTorch makes the examples. The gradients and the optimiser are those of `dictlearn tune`.
+PyTorch makes the examples. The gradients and the optimiser are those of `dictlearn tune`, and it
+all runs on one CPU thread.
 """
 
-import sys
+import argparse
+import math
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import torch
-from tqdm import trange
+from PIL import Image
+from tqdm import tqdm
 
 from dictlearn_cli.compute.parallel import single_threaded_blas
 from dictlearn_cli.io.denoiser_file import load_denoiser, save_denoiser
 from dictlearn_cli.io.shipped import FOLDER
+from dictlearn_cli.models.tuned.gradient_kernel import backward, forward
 from dictlearn_cli.models.tuned.kernel import fast_forward
 from dictlearn_cli.models.tuned.model import TunedDenoiser
-from dictlearn_cli.models.tuned.passes import backward, forward
 from dictlearn_cli.models.tuned.tuning import soap_for
-from tools.denoisers import noises
-from tools.denoisers.recipes import RECIPES, Recipe, grown_model, new_model
-from tools.denoisers.scenes import Scenes
+from tools.denoisers import drawn, noises
+from tools.denoisers.recipes import RECIPES, Recipe, new_model
+from tools.denoisers.scenes import SIDE, Scenes
+from tools.fitting import schedule
 
-BATCH = 4
-# Examples are drawn for this many steps at once.
-ROUND = 16
-WARM_UP = 200
-# The rate falls to zero over this share of the run.
-FALLING = 0.7
-MOMENTUM = 0.92
-ONE_HELD_OUT_IN = 16
+# All are round figures.
+BATCH = 6
+ROUND = 16  # Examples are drawn for this many steps at once.
+WARM_UP, FALLING = 200, 0.9  # The rate rises over so many steps, and falls over this share.
+MOMENTUM, OFFSET = 0.92, 0.15
+# Only lossless pictures keep fine detail in colour, so they are drawn this much more often.
+LOSSLESS_ODDS = 6
+PAGES, MICROGRAPHS = 10, 40
+ONE_HELD_OUT_IN, HELD_OUT_CROPS = 16, 256
 
 # The fields of `noises.Examples` for one crop, with channels last.
 Example = tuple[np.ndarray, ...]
 
 
-def one_by_one(examples: noises.Examples) -> list[Example]:
-    parts = [part.permute(0, 2, 3, 1) if part.ndim == 4 else part for part in examples]
-    return list(zip(*(part.contiguous().numpy() for part in parts), strict=True))
-
-
-def batches(scenes: Scenes, channels: int) -> Iterator[list[Example]]:
-    """Each example serves twice, the second time turned and inverted, which is cheaper."""
-    random = np.random.default_rng(0)
+def examples(scenes: Scenes, channels: int) -> Iterator[Example]:
     while True:
-        fresh = one_by_one(noises.draw(scenes, channels, ROUND * BATCH))
-        again = [
-            (-np.rot90(clean, -1), -np.rot90(noisy, -1), *rest) for clean, noisy, *rest in fresh
-        ]
-        examples = fresh + [again[at] for at in random.permutation(len(again))]
-        yield from (examples[at : at + BATCH] for at in range(0, len(examples), BATCH))
+        fields = noises.draw(scenes, channels, ROUND * BATCH)
+        parts = [part.permute(0, 2, 3, 1) if part.ndim == 4 else part for part in fields]
+        yield from zip(*(part.contiguous().numpy() for part in parts), strict=True)
 
 
-def gradient_of(model: TunedDenoiser, recipe: Recipe, example: Example) -> np.ndarray:
+def gradient_of(model: TunedDenoiser, example: Example) -> np.ndarray:
     clean, noisy, descriptor, weights = example
-    error = forward(model, noisy, descriptor[:, None], traces := []) - clean
+    descriptors = np.repeat(descriptor[:, None], SIDE**2 // 4, axis=1)
+    error = forward(model, noisy, descriptors, traces := []) - clean
     slope = weights * error / error.size
-    return backward(model, traces, slope / ((slope * error).sum() + recipe.offset) ** recipe.power)
+    return backward(model, traces, slope / ((slope * error).sum() + OFFSET))
 
 
 def centre(model: TunedDenoiser, weights: np.ndarray) -> None:
@@ -67,49 +65,63 @@ def centre(model: TunedDenoiser, weights: np.ndarray) -> None:
         channel -= channel.mean(axis=-1, keepdims=True)
 
 
-def train(model: TunedDenoiser, recipe: Recipe, scenes: Scenes) -> None:
+def train(model: TunedDenoiser, recipe: Recipe, scenes: Scenes, minutes: float) -> TunedDenoiser:
+    stream = examples(scenes, recipe.channels)
     optimiser, weights = soap_for(model), model.weights
     state, usual_size = optimiser.start(weights), 1.0
-    for step, batch in zip(trange(recipe.steps), batches(scenes, model.channels), strict=False):
-        gradient = sum(gradient_of(model, recipe, example) for example in batch)
+    for factor in tqdm(schedule(recipe.steps, minutes, WARM_UP, FALLING), total=recipe.steps):
+        gradient = sum(gradient_of(model, example) for example in islice(stream, BATCH))
         centre(model, gradient)
         size = float(np.linalg.norm(gradient)) + 1e-20
         allowed = min(size, 2 * usual_size)  # A rare crop would throw the weights far.
         usual_size += 0.05 * (allowed - usual_size)
-        rate = recipe.rate * min(1, (step + 1) / WARM_UP, (1 - step / recipe.steps) / FALLING)
-        change, state = optimiser.update(gradient * (allowed / size), state, rate, MOMENTUM)
+        gradient *= allowed / size
+        change, state = optimiser.update(gradient, state, recipe.rate * factor, MOMENTUM)
         weights += change
         centre(model, weights)
+    settings = {"steps": int(state["count"][0]), "batch_size": BATCH, "learning_rate": recipe.rate}
+    return replace(model, settings=settings)
 
 
 def gain(model: TunedDenoiser, scenes: Scenes) -> float:
     """Decibels gained on crops with all kinds of noise."""
-    examples = one_by_one(noises.draw(scenes, model.channels, 256))
+    crops = islice(examples(scenes, model.channels), HELD_OUT_CROPS)
     left = [
         np.mean(weights * (fast_forward(model, noisy, descriptor, 1) - clean) ** 2)
-        for clean, noisy, descriptor, weights in examples
+        for clean, noisy, descriptor, weights in crops
     ]
     return float(-10 * np.log10(np.mean(left)))
 
 
-def main(pictures: Path, initial_models: Path, names: list[str]) -> None:
-    torch.set_num_threads(1)
-    paths = sorted(pictures.iterdir())
+def scenes_in(folder: Path) -> tuple[Scenes, Scenes]:
+    """Those to train on, and those that are held out."""
+    paths, rng = sorted(folder.iterdir()), np.random.default_rng(0)
     aside = [path for path in paths if "leaves" not in path.name][3::ONE_HELD_OUT_IN]
-    kept = [path for path in paths if path not in aside]
-    for name in names:
-        torch.manual_seed(0)
-        recipe = RECIPES[name]
-        if recipe.grown:
-            model = grown_model(recipe, load_denoiser(initial_models / f"{name}.h5"))
-        else:
-            model = new_model(recipe)
-        train(model, recipe, Scenes(kept, recipe.lossless_odds))
-        print(f"{name}: {gain(model, Scenes(aside)):.2f} dB on held-out pictures")
-        settings = {"steps": recipe.steps, "batch_size": BATCH, "learning_rate": recipe.rate}
-        save_denoiser(FOLDER / f"{name}.h5", replace(model, settings=settings))
+    kept = [Image.open(path) for path in paths if path not in aside]
+    kept += [drawn.page(rng) for _ in range(PAGES)]
+    kept += [drawn.micrograph(rng) for _ in range(MICROGRAPHS)]
+    return Scenes(kept, LOSSLESS_ODDS), Scenes(list(map(Image.open, aside)))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("pictures", type=Path)
+    parser.add_argument("name", choices=RECIPES)
+    parser.add_argument("--start", type=Path, help="a denoiser to go on from")
+    parser.add_argument("--rate", type=float, help="in the place of the recipe's")
+    parser.add_argument("--minutes", type=float, default=math.inf, help="a limit on the time")
+    arguments = parser.parse_args()
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    recipe = RECIPES[arguments.name]
+    recipe = recipe._replace(rate=arguments.rate or recipe.rate)
+    scenes, held_out = scenes_in(arguments.pictures)
+    model = load_denoiser(arguments.start) if arguments.start else new_model(recipe)
+    model = train(model, recipe, scenes, arguments.minutes)
+    save_denoiser(FOLDER / f"{arguments.name}.h5", model)
+    print(f"{arguments.name}: {gain(model, held_out):.2f} dB on held-out pictures")
 
 
 if __name__ == "__main__":
     with single_threaded_blas():
-        main(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:] or list(RECIPES))
+        main()
