@@ -16,15 +16,21 @@ from dictlearn_cli.noise.model import Noise
 WINDOW = 17
 # Noise alone passes three standard errors in about one window of 500.
 _STANDARD_ERRORS = 3
+# A level that the user states is often a guess, so the noise may be this factor stronger before any
+# counts as texture. It is about what the shipped grey denoiser was trained to tolerate.
+STATED_LEEWAY = 1.25
 
 
-def return_texture(denoised: np.ndarray, noisy: np.ndarray, noise: Noise) -> None:
+def return_texture(
+    denoised: np.ndarray, noisy: np.ndarray, noise: Noise, leeway: float = 1
+) -> None:
     """Change `denoised` (H, W, C) in place. Both are as `Noise.normalise` gives them.
 
+    The noise may be `leeway` times as strong as its model says.
     Of a colour picture only the luma is checked: what is too strong in chroma is seldom texture.
     """
     checked = np.s_[:1] if len(noise.spread) == 3 else np.s_[:]
-    powers = noise.relative_powers[checked]
+    powers = leeway**2 * noise.relative_powers[checked]
     # Correlated noise has fewer independent values in a window, and the mean of P² allows for that.
     error = np.sqrt(2 * np.mean(powers**2, axis=1)) / WINDOW
     limit = (powers.mean(axis=1) + _STANDARD_ERRORS * error).astype(np.float32)

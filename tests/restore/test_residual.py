@@ -25,3 +25,10 @@ def test_the_rim_of_a_border_is_denoised_nearly_as_well_as_the_rest(rng):
     squares = denoise(noisy, sigma=1, quality="draft") ** 2
     rim = ~bars & (np.roll(bars, 1) | np.roll(bars, -1))
     assert squares[rim].mean() < 0.01
+
+
+def test_a_level_that_is_stated_a_fifth_too_low_brings_no_noise_back(rng):
+    clean = np.add.outer(np.arange(96.0), 40 * (np.arange(96) > 48))
+    noisy = clean + rng.normal(0, 25, clean.shape)
+    right, low = (np.std(denoise(noisy, sigma=told, quality="fast") - clean) for told in (25, 20))
+    assert low < 1.3 * right

@@ -24,6 +24,7 @@ from dictlearn_cli.restore.denoisers.nl_bayes import NLBayes
 from dictlearn_cli.restore.denoisers.sure_blend import SureBlend
 from dictlearn_cli.restore.denoisers.vst import VST
 from dictlearn_cli.restore.denoisers.whitening import Whitening
+from dictlearn_cli.restore.residual import STATED_LEEWAY
 from dictlearn_cli.settings.restoration import DenoiseSettings
 
 
@@ -51,7 +52,8 @@ def compose(
     # One plane of a stack, or one site of a mosaic, cannot show that a pixel is surely a defect.
     mending, is_forced = settings.mending, settings.hot_pixels == "mend"
     by_plane = "keep" if (is_window or noise.period > 1) and not is_forced else mending
-    vst = VST(inner, effort, by_plane, hot, is_window) if settings.strength else None
+    leeway = 1 if _is_estimated(settings) else STATED_LEEWAY
+    vst = VST(inner, effort, by_plane, hot, is_window, leeway) if settings.strength else None
     groups = ChannelGroups(vst, is_forced, hot)
 
     noise = _for_chunk(noise, chunk, settings.strength or 1)
@@ -74,10 +76,13 @@ def _for_unit_noise(
         # It imports SciPy's filters, which takes longer than denoising a small picture does.
         from dictlearn_cli.restore.denoisers.scenes import Scenes
 
-        is_estimated = settings.sigma is None and settings.gain is None
-        return Scenes(picture, settings.strength if is_estimated else None)
+        return Scenes(picture, settings.strength if _is_estimated(settings) else None)
     is_whitened = picture.prior.needs_isotropic_noise and not picture.effort.adapt
     return Whitening(picture) if is_whitened else picture
+
+
+def _is_estimated(settings: DenoiseSettings) -> bool:
+    return settings.sigma is None and settings.gain is None
 
 
 def picture_denoiser(prior: Prior, effort: Effort) -> ApplyPrior:

@@ -43,6 +43,7 @@ class VST(Denoiser[Noise]):
     mending: str  # a choice of `--hot-pixels`
     hot: HotPixels
     is_window: bool = False  # of a stack, whose prior is 2-D; other planes are a volume
+    leeway: float = 1  # how much stronger than its model the noise may be
 
     def __call__(self, noisy: np.ndarray, noise: Noise) -> np.ndarray:
         inner, mix = self._fit(noisy, noise)
@@ -60,7 +61,7 @@ class VST(Denoiser[Noise]):
                 stabilised = self._stack(planes, pixels.shape, lambda plane: plane.noisy)
             denoised = inner(stabilised, its_noise)
             if len(noisy) == 1 and not mix:
-                return_texture(denoised[0], stabilised[0], its_noise)
+                return_texture(denoised[0], stabilised[0], its_noise, self.leeway)
             self._invert(denoised, planes, mix, tile, out)
             del stabilised, denoised  # before those of the next tile are made
         return out
