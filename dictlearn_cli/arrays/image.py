@@ -25,8 +25,13 @@ class Pixels(NamedTuple):
     @property
     def unknown(self) -> np.ndarray:
         """The values that may affect nothing: the invalid ones, NaN and infinity."""
-        not_finite = ~np.isfinite(self.values)
-        return not_finite if self.invalid is None else not_finite | self.invalid
+        return invalid_pixels(self.values, self.invalid)
+
+
+def invalid_pixels(pixels: np.ndarray, invalid: np.ndarray | None) -> np.ndarray:
+    """What is declared `invalid`, and every value that is not finite, in the shape of `pixels`."""
+    unknown = ~np.isfinite(pixels)
+    return unknown if invalid is None else unknown | invalid
 
 
 class Image(Protocol):

@@ -8,8 +8,8 @@ independently of each other, as often in any row or column. The limits are round
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from dictlearn_cli.arrays.image import invalid_pixels
 from dictlearn_cli.noise.defects import NORMAL_MAD
-from dictlearn_cli.noise.validity import invalid_pixels
 
 # A central square of this side is tested. It needs so many impulses, and more levels than a dither.
 _SIDE, _MIN_COUNT, _MIN_LEVELS = 256, 24, 16

@@ -11,9 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from dictlearn_cli.arrays.image import invalid_pixels
 from dictlearn_cli.noise.blocks import CELL, Blocks
 from dictlearn_cli.noise.defects import defective_pixels
-from dictlearn_cli.noise.validity import constant_regions, invalid_pixels
+from dictlearn_cli.noise.validity import constant_regions
 
 # Cells overlap if there would be fewer than the first number, all are taken up to the second, and
 # never more than the third. Round guesses that trade time against the scatter of the estimate.

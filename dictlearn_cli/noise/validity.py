@@ -1,4 +1,4 @@
-"""Pixels that hold no noise to measure or remove: invalid, constant, or of two levels."""
+"""Pixels that hold no noise to measure or remove: constant, or of two levels."""
 
 import numpy as np
 
@@ -7,12 +7,6 @@ import numpy as np
 _SQUARE, _LINE = 6, 32
 # The steps by which a constant region grows into corners where no square fits. A round guess.
 _INTO_CORNERS = 7
-
-
-def invalid_pixels(pixels: np.ndarray, invalid: np.ndarray | None) -> np.ndarray:
-    """What is declared `invalid`, and every value that is not finite, in the shape of `pixels`."""
-    unknown = ~np.isfinite(pixels)
-    return unknown if invalid is None else unknown | invalid
 
 
 def constant_regions(pixels: np.ndarray) -> np.ndarray:

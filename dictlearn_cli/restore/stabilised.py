@@ -10,10 +10,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dictlearn_cli.arrays.image import invalid_pixels
 from dictlearn_cli.noise.curves import PoissonGaussian, Speckle
 from dictlearn_cli.noise.defects import defective_pixels, sure_defects
 from dictlearn_cli.noise.model import FARTHEST, Noise
-from dictlearn_cli.noise.validity import constant_regions, empty_ground, invalid_pixels
+from dictlearn_cli.noise.validity import constant_regions, empty_ground
 from dictlearn_cli.restore.flux import conserve_flux
 from dictlearn_cli.restore.residual import window_means
 from dictlearn_cli.restore.smooth_fill import smooth_fill

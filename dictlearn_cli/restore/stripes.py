@@ -15,9 +15,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dictlearn_cli.arrays.image import invalid_pixels
 from dictlearn_cli.noise.defects import NORMAL_MAD
 from dictlearn_cli.noise.stripes import MAX_PERIOD, PIECE, Stripes, find_stripes, sample_rows
-from dictlearn_cli.noise.validity import constant_regions, invalid_pixels
+from dictlearn_cli.noise.validity import constant_regions
 from dictlearn_cli.restore.channels import as_floats
 from dictlearn_cli.restore.smooth_fill import smooth_fill
 

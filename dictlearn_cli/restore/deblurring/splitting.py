@@ -17,12 +17,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from dictlearn_cli.arrays.image import invalid_pixels
 from dictlearn_cli.arrays.tiles import MARGIN, tiles
 from dictlearn_cli.compute.parallel import single_threaded_blas
 from dictlearn_cli.models.prior import Effort, Prior
 from dictlearn_cli.noise.defects import defective_pixels
 from dictlearn_cli.noise.model import FARTHEST
-from dictlearn_cli.noise.validity import invalid_pixels
 from dictlearn_cli.restore.channels import as_floats
 from dictlearn_cli.restore.deblurring import sources
 from dictlearn_cli.restore.deblurring.artefacts import ArtefactDenoiser

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dictlearn_cli.arrays.image import invalid_pixels
 from dictlearn_cli.noise.estimate import NoiseEstimate
 from dictlearn_cli.noise.model import Noise
-from dictlearn_cli.noise.validity import invalid_pixels
 from dictlearn_cli.restore.channels import as_floats, float_type
 from dictlearn_cli.restore.denoisers.base import Denoiser, HotPixels, unmasked
 from dictlearn_cli.restore.stabilised import Stabilised
