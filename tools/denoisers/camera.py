@@ -56,7 +56,7 @@ def _sensed(light: Tensor) -> Tensor:
     mixing = torch.eye(3) + uniform(0, 0.25, count)[:, 0] * leaks
     raw = (mixed(mixing, light) * sites).sum(1, keepdim=True)
     balance = torch.lerp(between(1.2, 2.7, count, 3), torch.ones(1), sites[:, :1, 1:2])
-    gain = between(1e-4, 8e-3, count) * (balance * sites).sum(1, keepdim=True)
+    gain = between(1e-4, 1.5e-2, count) * (balance * sites).sum(1, keepdim=True)
     variance = gain * raw + (between(0.3, 4, count) * gain) ** 2
     raw = torch.stack([raw, raw + variance.sqrt() * torch.randn_like(raw)])
     guess = _spread(raw * sites[1]) / 2 + uniform(0, 0.9, count) * (raw - _spread(raw, 2) / 4)

@@ -16,7 +16,7 @@ Pairs = tuple[Tensor, Tensor, Tensor]
 # A level is often stated or estimated too low. So in this share of the examples with white noise,
 # the noise is up to this factor stronger than the denoiser is told. Round guesses:
 # more makes it more tolerant, and worse where the level is right.
-UNDERSTATED_SHARE, UNDERSTATED_FACTOR = 0.08, 1.3
+UNDERSTATED_SHARE, UNDERSTATED_FACTOR = 0.06, 1.3
 
 
 class Examples(NamedTuple):
@@ -131,7 +131,7 @@ def _softened(scenes: Tensor) -> Tensor:
     """Some become faint and lose their edges, or a denoiser would draw edges into every haze."""
     count, mean = len(scenes), scenes.mean((2, 3), keepdim=True)
     soft = mean + between(0.1, 1, count) * blurred(scenes - mean, between(1, 8, count))
-    return torch.where(sometimes(0.06, count), soft.clamp(0, 1), scenes)
+    return torch.where(sometimes(0.08, count), soft.clamp(0, 1), scenes)
 
 
 def _positions(count: int) -> Tensor:

@@ -1,12 +1,12 @@
 """The shape of each shipped denoiser, its first weights, and how long it is trained."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
-import torch
-from torch.nn import functional
+import numpy as np
 
-from dictlearn_cli.models.tuned.model import TunedDenoiser, descriptor_length
-from tools.denoisers.camera import cosines, radii
+from dictlearn_cli.models.tuned.model import TunedDenoiser
+from dictlearn_cli.models.tuned.tuning import new_denoiser
 
 
 class Recipe(NamedTuple):
@@ -18,29 +18,20 @@ class Recipe(NamedTuple):
     steps: int
 
 
+# In short trials, patches of 4×4 with more atoms and iterations did as well as those of 6×6, in
+# two thirds of the time. The rates are extrapolated from those trials.
 RECIPES = {
-    "grey-draft": Recipe(1, 32, 4, "012100", 4e-3, 8_000),
-    "colour-draft": Recipe(3, 40, 4, "012100", 4e-3, 5_000),
-    "grey": Recipe(1, 56, 6, "000000112211000000000000", 7e-4, 60_000),
-    "colour": Recipe(3, 96, 6, "000011221100000000", 6e-4, 40_000),
+    "grey-draft": Recipe(1, 32, 4, "012100", 5e-3, 20_000),
+    "colour-draft": Recipe(3, 40, 4, "012100", 5e-3, 12_000),
+    "grey": Recipe(1, 64, 4, "000001112222111100000000000", 2e-3, 150_000),
+    "colour": Recipe(3, 96, 4, "00001112222111000000000", 2e-3, 70_000),
 }
 
 
 def new_model(recipe: Recipe) -> TunedDenoiser:
-    """Cosine atoms from the smoothest on, then random mixtures, with plain thresholds."""
-    channels, count, size = recipe[:3]
-    radius = radii(size).repeat(channels)
-    basis = torch.kron(torch.eye(channels), cosines(size))[radius > 0]
-    radius = radius[radius > 0]
+    channels, n_atoms, size, scales = recipe[:4]
+    model = new_denoiser(channels, len(scales), n_atoms, size, np.random.default_rng(0))
     # Together, the iterations start by removing the noise no more than a few times over.
-    share = min(len(basis) / count, 1) * min(4 / len(recipe.scales), 0.5)
-    evidence = 0.25 * torch.eye(count, count + descriptor_length(channels))
-    iterations = []
-    for _ in recipe.scales:
-        mixtures = functional.normalize(torch.randn(count, len(basis)) / radius @ basis)
-        atoms = torch.cat([basis[radius.argsort(stable=True)], mixtures])[:count]
-        iterations.append(
-            torch.cat([atoms, share * atoms, evidence, torch.full((count, 1), 0.45)], 1)
-        )
-    scales = tuple(map(int, recipe.scales))
-    return TunedDenoiser(torch.stack(iterations).numpy(), size, channels, scales=scales)
+    redundancy = n_atoms / (channels * (size**2 - 1))
+    model.matrices(model.weights).synthesis[...] *= min(8 / len(scales), 1) / max(redundancy, 1)
+    return replace(model, scales=tuple(map(int, scales)))

@@ -59,7 +59,7 @@ class Scenes:
         self.odds *= torch.where(torch.tensor(lossless), lossless_odds, 1)
 
     def draw(self, count: int) -> Tensor:
-        return _recoloured(_turned(self.windows(count))).clamp(0, 1)
+        return _recoloured(_periodic(_turned(self.windows(count)))).clamp(0, 1)
 
     def windows(self, count: int) -> Tensor:
         which = torch.multinomial(self.odds, count, replacement=True)
@@ -84,6 +84,23 @@ def _turned(windows: Tensor) -> Tensor:
     across, down = mirror * positions, positions[:, None]
     grid = torch.stack([cosine * across - sine * down, sine * across + cosine * down], -1)[:, 0]
     return functional.grid_sample(windows, grid, "bicubic", "border", align_corners=False)
+
+
+def _periodic(crops: Tensor) -> Tensor:
+    """Without the steps between opposite sides (Moisan, "Periodic plus smooth image
+    decomposition", 2011), which Poisson's equation spreads smoothly over the crop.
+
+    The denoiser wraps around, so it would meet those steps as straight edges in every example, and
+    learn to draw rectangles into faint scenes.
+    """
+    steps = torch.zeros_like(crops)
+    for sides, values in (steps, crops), (steps.mT, crops.mT):
+        sides[..., 0] += values[..., -1] - values[..., 0]
+        sides[..., -1] -= values[..., -1] - values[..., 0]
+    second = 2 * (2 * math.pi / SIDE * torch.arange(SIDE)).cos() - 2
+    laplacian = second[:, None] + second[: SIDE // 2 + 1]
+    laplacian[0, 0] = math.inf  # The mean stays as it is.
+    return crops - torch.fft.irfft2(torch.fft.rfft2(steps) / laplacian)
 
 
 def _recoloured(crops: Tensor) -> Tensor:

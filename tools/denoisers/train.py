@@ -20,7 +20,7 @@ from PIL import Image
 from tqdm import tqdm
 
 from dictlearn_cli.compute.parallel import single_threaded_blas
-from dictlearn_cli.io.denoiser_file import load_denoiser, save_denoiser
+from dictlearn_cli.io.denoiser_file import save_denoiser
 from dictlearn_cli.io.shipped import FOLDER
 from dictlearn_cli.models.tuned.gradient_kernel import backward, forward
 from dictlearn_cli.models.tuned.kernel import fast_forward
@@ -32,13 +32,16 @@ from tools.denoisers.scenes import SIDE, Scenes
 from tools.fitting import schedule
 
 # All are round figures.
-BATCH = 6
-ROUND = 16  # Examples are drawn for this many steps at once.
+BATCH = 4
+ROUND = 32  # Examples are drawn for this many steps at once.
 WARM_UP, FALLING = 200, 0.9  # The rate rises over so many steps, and falls over this share.
-MOMENTUM, OFFSET = 0.92, 0.15
+MOMENTUM, OFFSET = 0.92, 0.08
+# The shares of the learning rate for the four `Matrices`. Chosen by trial: the evidence is a sum
+# over all atoms, so the same step in each of its weights moves it much further.
+RATE_SHARES = 1, 0.7, 0.2, 0.2
 # Only lossless pictures keep fine detail in colour, so they are drawn this much more often.
 LOSSLESS_ODDS = 6
-PAGES, MICROGRAPHS = 10, 40
+PAGES, MICROGRAPHS = 24, 40
 ONE_HELD_OUT_IN, HELD_OUT_CROPS = 16, 256
 
 # The fields of `noises.Examples` for one crop, with channels last.
@@ -60,25 +63,22 @@ def gradient_of(model: TunedDenoiser, example: Example) -> np.ndarray:
     return backward(model, traces, slope / ((slope * error).sum() + OFFSET))
 
 
-def centre(model: TunedDenoiser, weights: np.ndarray) -> None:
-    for channel in np.split(model.matrices(weights).analysis, model.channels, axis=-1):
-        channel -= channel.mean(axis=-1, keepdims=True)
-
-
 def train(model: TunedDenoiser, recipe: Recipe, scenes: Scenes, minutes: float) -> TunedDenoiser:
     stream = examples(scenes, recipe.channels)
     optimiser, weights = soap_for(model), model.weights
     state, usual_size = optimiser.start(weights), 1.0
     for factor in tqdm(schedule(recipe.steps, minutes, WARM_UP, FALLING), total=recipe.steps):
         gradient = sum(gradient_of(model, example) for example in islice(stream, BATCH))
-        centre(model, gradient)
+        model.centre(gradient)
         size = float(np.linalg.norm(gradient)) + 1e-20
         allowed = min(size, 2 * usual_size)  # A rare crop would throw the weights far.
         usual_size += 0.05 * (allowed - usual_size)
         gradient *= allowed / size
         change, state = optimiser.update(gradient, state, recipe.rate * factor, MOMENTUM)
+        for matrix, share in zip(model.matrices(change), RATE_SHARES, strict=True):
+            matrix *= share
         weights += change
-        centre(model, weights)
+        model.centre(weights)
     settings = {"steps": int(state["count"][0]), "batch_size": BATCH, "learning_rate": recipe.rate}
     return replace(model, settings=settings)
 
@@ -107,17 +107,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pictures", type=Path)
     parser.add_argument("name", choices=RECIPES)
-    parser.add_argument("--start", type=Path, help="a denoiser to go on from")
-    parser.add_argument("--rate", type=float, help="in the place of the recipe's")
     parser.add_argument("--minutes", type=float, default=math.inf, help="a limit on the time")
     arguments = parser.parse_args()
     torch.set_num_threads(1)
     torch.manual_seed(0)
     recipe = RECIPES[arguments.name]
-    recipe = recipe._replace(rate=arguments.rate or recipe.rate)
     scenes, held_out = scenes_in(arguments.pictures)
-    model = load_denoiser(arguments.start) if arguments.start else new_model(recipe)
-    model = train(model, recipe, scenes, arguments.minutes)
+    model = train(new_model(recipe), recipe, scenes, arguments.minutes)
     save_denoiser(FOLDER / f"{arguments.name}.h5", model)
     print(f"{arguments.name}: {gain(model, held_out):.2f} dB on held-out pictures")
 

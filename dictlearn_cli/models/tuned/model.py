@@ -85,6 +85,13 @@ class TunedDenoiser:
         analysis, synthesis = weights[..., :length], weights[..., length : 2 * length]
         return Matrices(analysis, synthesis, weights[..., 2 * length : -1], weights[..., -1:])
 
+    def centre(self, weights: Array) -> None:
+        """Give every channel of every analysis atom zero mean, in place."""
+        analysis, area = self.matrices(weights).analysis, self.patch_size**2
+        for first in range(0, analysis.shape[-1], area):
+            channel = analysis[..., first : first + area]
+            channel -= channel.mean(axis=-1, keepdims=True)
+
     def as_patches(self, atoms: Array) -> Array:
         return atoms.reshape(*atoms.shape[:-1], self.channels, self.patch_size, self.patch_size)
 

@@ -65,7 +65,7 @@ class Tuning:
 
     def gradient(self, weights: Array, step: int, memory: NamedArrays) -> tuple[Array, Measures]:
         loss, gradient = self.loss(weights, self.examples.draw(step), with_gradient=True)
-        self._centre(gradient)
+        self.model.centre(gradient)
         # The gradient is divided by its running RMS (over about 50 steps), so that a learning rate
         # means the same for any images. It is clipped at twice that RMS, against outlying crops.
         size = namespace_of(gradient).sqrt((gradient**2).mean()).reshape(1) + 1e-30
@@ -75,7 +75,7 @@ class Tuning:
         return gradient * (allowed / usual / size), {"objective": loss}
 
     def constrain(self, weights: Array, step: int, memory: NamedArrays) -> Array:
-        self._centre(weights)
+        self.model.centre(weights)
         return weights
 
     def check(self, weights: Array, memory: NamedArrays) -> None:
@@ -113,13 +113,6 @@ class Tuning:
                 loss += strip_loss
                 gradient += strip_gradient
         return loss, gradient
-
-    def _centre(self, weights: Array) -> None:
-        """Give every channel of every analysis atom zero mean."""
-        analysis, area = self.model.matrices(weights).analysis, self.model.patch_size**2
-        for first in range(0, analysis.shape[-1], area):
-            channel = analysis[..., first : first + area]
-            channel -= channel.mean(axis=-1, keepdims=True)
 
 
 def _strip(examples: Sequence[Example]) -> tuple[np.ndarray, ...]:
