@@ -95,9 +95,8 @@ noise-network: $(VENV)/installed-torch build/pictures
 
 DUST = dictlearn_cli/restore/inpainting/dust_detector.npz
 dust-network: $(VENV)/installed-torch build/pictures
-	git show f760546:$(DUST) > build/dust.npz
 	$(BIN)/python -m tools.dust.examples build/pictures build/dust.npy 330 1
-	$(BIN)/python -m tools.dust.fit build/dust.npy $(DUST) 48 build/dust.npz
+	$(BIN)/python -m tools.dust.fit build/dust.npy $(DUST) 60
 
 pictures: $(VENV)/installed
 	$(BIN)/python tools/readme_pictures.py

@@ -94,6 +94,7 @@ def features(
     values /= spread[:, None]
     squares, means = values**2, blocks.means / spread
     bands = _log(_BAND_AVERAGES @ squares)
+    some_values = _some_sorted(blocks.pixels)
     ranks = means.argsort(axis=1, kind="stable").argsort(axis=1) / max(len(blocks) - 1, 1)
     scalars = [
         _log(power / unit[:, None]),
@@ -106,7 +107,7 @@ def features(
         _log_kurtosis(squares[:, BAND == 1]),
         *_pixel_features(blocks.pixels, spread),
         *(np.full_like(means, value) for value in flatness),
-        np.broadcast_to(_log_distinct(blocks.pixels)[:, None], means.shape),
+        np.broadcast_to(_log_distinct(some_values)[:, None], means.shape),
     ]
     columns = [
         np.stack(scalars, axis=1, dtype=np.float32),
@@ -116,7 +117,7 @@ def features(
     colour = _colour_features(blocks, values, spread[:, 0])
     columns.append(np.broadcast_to(colour, (len(values), *colour.shape)))
     sparsity, ratios = _sparsity(blocks.pixels, spread), _channel_ratios(power, unit, scale)
-    overall = 3 * (raw and len(means) == 3), _log_step(blocks.pixels, spread)
+    overall = 3 * (raw and len(means) == 3), _log_step(some_values, spread)
     by_cell = map(blocks.over_cell, (*sparsity[2:], ratios[0]))
     rest = np.broadcast_arrays(*sparsity, *ratios, *overall, *by_cell)
     columns.append(np.stack(rest, axis=1, dtype=np.float32))
@@ -187,21 +188,21 @@ def _channel_ratios(power: np.ndarray, unit: np.ndarray, scale: np.ndarray) -> l
     ]
 
 
-def _log_step(pixels: np.ndarray, spread: np.ndarray) -> np.ndarray:
+def _log_step(ordered: np.ndarray, spread: np.ndarray) -> np.ndarray:
     """The log of the least gap (C, 1) between values, which is one grey level if they are whole."""
-    gaps = np.diff(_some_sorted(pixels)) / spread
+    gaps = np.diff(ordered) / spread
     least = gaps.min(axis=1, keepdims=True, where=gaps > _POWER_FLOOR, initial=1 / _POWER_FLOOR)
     return np.log(least).clip(-4, 3) + 2
 
 
 def _some_sorted(pixels: np.ndarray) -> np.ndarray:
+    """A few hundred of each channel's values, in rising order."""
     return np.sort(pixels[..., :: pixels.shape[-1] // 64 + 1][:, ::9].reshape(len(pixels), -1))
 
 
-def _log_distinct(pixels: np.ndarray) -> np.ndarray:
-    """The log share (C,) of distinct values among a few hundred. Palettes and counts have few."""
-    some = _some_sorted(pixels)
-    return np.log((1 + np.count_nonzero(np.diff(some), axis=1)) / some.shape[1])
+def _log_distinct(ordered: np.ndarray) -> np.ndarray:
+    """The log share (C,) of the values that are distinct. Palettes and counts have few."""
+    return np.log((1 + np.count_nonzero(np.diff(ordered), axis=1)) / ordered.shape[1])
 
 
 def _colour_features(blocks: Blocks, values: np.ndarray, spread: np.ndarray) -> np.ndarray:

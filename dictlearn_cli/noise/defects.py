@@ -28,6 +28,9 @@ _FAINT_EXCESS, _FAINT_SHARPNESS, _FAINT_OTHERS = 3, 1, 2
 # Defects are counted in a grid of this side. Their density may vary by this much, as a variance
 # over the squared mean, beyond twice what chance gives. It does if half the frame has them all.
 _GRID, _MAX_GATHERING = 8, 1
+# In σ: the least scatter of the pixels around defects. A round guess, well under one because
+# correlated noise varies less between neighbours.
+_MIN_SCATTER = 0.1
 # A peak counts for no more than this many standard errors in the vote on wings. A round guess.
 _MAX_VOTE = 30
 # An edge with this share of a peak's height within two pixels, or such a fine line within so many,
@@ -75,7 +78,7 @@ def sure_defects(stabilised: np.ndarray, defective: np.ndarray) -> np.ndarray:
     Where many of them barely pass the test, others must barely fail it, so those are added.
     """
     sure = _without_wings(stabilised, defective)
-    if not sure.any() or _are_gathered(sure):
+    if not sure.any() or _are_gathered(sure) or _are_the_noise(stabilised, sure):
         return np.zeros_like(sure)
     sure &= ~_in_fine_detail(stabilised, sure)
     many = max(_MANY, _MANY_SHARE * sure.size)
@@ -118,6 +121,14 @@ def _are_gathered(marked: np.ndarray) -> bool:
     areas = rows * _GRID // height * _GRID + columns * _GRID // width
     counts = np.bincount(areas, minlength=_GRID**2)
     return bool(counts.var() > 2 * counts.mean() + _MAX_GATHERING * counts.mean() ** 2)
+
+
+def _are_the_noise(stabilised: np.ndarray, marked: np.ndarray) -> bool:
+    """Defects lie on top of the noise. Lone photons on an empty ground are all that there is."""
+    *outer, rows, columns, channels = np.nonzero(marked)
+    ring = _around(np.moveaxis(stabilised, -1, 0), (channels, *outer, rows, columns), _RING)
+    scatter = np.median(np.abs(ring - np.median(ring, axis=0))) / NORMAL_MAD
+    return bool(scatter < _MIN_SCATTER)
 
 
 def _without_wings(stabilised: np.ndarray, marked: np.ndarray) -> np.ndarray:

@@ -21,12 +21,12 @@ from dictlearn_cli.noise.validity import constant_regions
 _MIN_CELLS, _PLENTY_OF_CELLS, MAX_CELLS = 64, 256, 2048
 # A block is used if it has this share of the valid pixels that the best blocks have. A round guess.
 _MIN_VALID_SHARE = 0.9
-# Gaussian noise spans 5.6 σ in a cell. But among sparse counts the range is one photon, and three
+# Gaussian noise spans 4.7 σ in a block. But among sparse counts the range is one photon, and three
 # can fall together. With this value a hot pixel must stand out by 5.5 / 1.5, nearly four ranges.
 _DEVIATIONS_IN_RANGE = 1.5
 # Blocks that touch a constant region are dropped only if this share remains. A round guess.
 _MIN_CLEAR_SHARE = 0.5
-# A flat cell is one at this quantile of the ranges. A round guess.
+# A flat cell or block is one at this quantile of the ranges. A round guess.
 _FLAT_QUANTILE = 0.2
 # In ranges of a flat cell. Values further out count as invalid, so float32 holds their powers.
 _FARTHEST = 1e5
@@ -104,8 +104,13 @@ class Sample:
 
     def blocks(self) -> UsableBlocks:
         """The blocks in which noise can be measured: mostly valid, and not constant."""
-        # Before the noise is known, the range of a flat cell stands in for it.
-        sample = self._filled(self.valid & ~defective_pixels(_DEVIATIONS_IN_RANGE * self.cells))
+        # Before the noise is known, the range of a flat block stands in for it. That of a cell
+        # would not do, since on a bad sensor every cell has a hot pixel.
+        ranges = np.ptp(Blocks.of(self.cells, self.positions).pixels, axis=1)
+        flat = np.array([_flat_range(one) if one.any() else 1 for one in ranges], np.float32)
+        sample = self._filled(
+            self.valid & ~defective_pixels(self.cells * (_DEVIATIONS_IN_RANGE / flat))
+        )
         blocks = Blocks.of(sample.cells, self.positions)
         shares = np.ones(len(blocks), np.float32)
         if not sample.valid.all():
@@ -151,11 +156,15 @@ def _rescaled(cells: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, float, 
     if not (varying := high > low).any():
         return np.zeros(cells.shape, np.float32), 2 * np.nan_to_num(np.fmin.reduce(low)), 0
     ranges = (high - low)[varying]
-    unit = np.quantile(ranges, _FLAT_QUANTILE, method="lower")
+    unit = _flat_range(ranges)
     middle = np.quantile(low[varying][ranges <= unit], 0.5, method="lower")
     with np.errstate(over="ignore"):
         rescaled = np.fmax(((halves - middle) / unit).clip(None, _FARTHEST), -_FARTHEST)
     return rescaled.astype(np.float32).reshape(cells.shape), 2 * middle, 2 * unit
+
+
+def _flat_range(ranges: np.ndarray) -> float:
+    return float(np.quantile(ranges[ranges > 0], _FLAT_QUANTILE, method="lower"))
 
 
 def _draw_cells(

@@ -96,3 +96,16 @@ def test_the_ground_between_sparse_counts_is_told_from_a_black_border(rng):
     bordered[:20] = 0
     assert empty_ground(sparse, constant_regions(sparse)).mean() > 0.9
     assert not empty_ground(bordered, constant_regions(bordered)).any()
+
+
+@pytest.mark.parametrize(("ground", "are_defects"), [(1, True), (0, False)])
+def test_lone_pixels_on_an_empty_ground_are_the_noise_itself(rng, ground, are_defects):
+    image = rng.normal(0, ground, (128, 128, 1)) + 12 * (rng.random((128, 128, 1)) < 0.007)
+    assert sure_defects(image, defective_pixels(image)).any() == are_defects
+
+
+def test_the_sample_leaves_out_hot_pixels_even_if_every_cell_has_one(rng):
+    plane = rng.normal(size=(1, 96, 96, 1))
+    plane[:, 3::14, 5::14] = 300
+    sample = Sample.of(plane)
+    assert sample.scale * sample.blocks().blocks.pixels.std() == pytest.approx(1, rel=0.05)

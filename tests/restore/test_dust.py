@@ -75,3 +75,12 @@ def test_a_flat_picture_of_any_size_with_gaps_has_no_dust(height, width, share):
 def test_sensitivity_without_dust_is_refused(grey):
     with pytest.raises(ValueError, match="find dust"):
         inpaint(grey, sensitivity=0.9)
+
+
+@pytest.mark.parametrize(("specks", "cable_is_marked"), [(2, False), (60, True)])
+def test_a_long_mark_needs_other_signs_of_damage(monkeypatch, specks, cable_is_marked):
+    odds = np.full((600, 600), -9.0)
+    odds[:, 300:310] = odds[5 : 5 + 9 * specks : 9, 20:23] = 9
+    monkeypatch.setattr(dust, "_log_odds", lambda grey, threads: odds[..., None])
+    found = found_in(np.indices(odds.shape)[0] / 1)
+    assert found[5, 20:23].all() and found[:, 300:310].any() == cable_is_marked

@@ -1,8 +1,7 @@
-"""Fit the dust detector: python -m tools.dust.fit EXAMPLES.npy WEIGHTS.npz MINUTES [START]
+"""Fit the dust detector: python -m tools.dust.fit EXAMPLES.npy WEIGHTS.npz MINUTES
 
 It minimises the cross-entropy of the pixels' labels. `tools.dust.examples` writes the examples. It
-starts from the weights in the file START, or else from random ones. This needs PyTorch, which the
-product itself does not.
+needs PyTorch, which the product itself does not.
 """
 
 import sys
@@ -46,13 +45,6 @@ def initial_weights() -> Weights:
     weights |= {f"{name} bias": torch.zeros(shape[0]) for name, shape in shapes.items()}
     weights["output bias"] -= 4  # the log odds of damage among all the examples' pixels
     return {name: values.to(DEVICE).requires_grad_() for name, values in weights.items()}
-
-
-def stored_weights(path: Path) -> Weights:
-    with np.load(path) as stored:
-        return {
-            name: torch.tensor(stored[name]).float().to(DEVICE).requires_grad_() for name in stored
-        }
 
 
 def local_mean(planes: Tensor, side: int) -> Tensor:
@@ -127,5 +119,4 @@ if __name__ == "__main__":
     torch.manual_seed(0)
     torch.backends.cudnn.benchmark = True
     scans = torch.from_numpy(np.load(sys.argv[1])).to(DEVICE)
-    start = stored_weights(Path(sys.argv[4])) if sys.argv[4:] else initial_weights()
-    fit(start, scans, float(sys.argv[3]), Path(sys.argv[2]))
+    fit(initial_weights(), scans, float(sys.argv[3]), Path(sys.argv[2]))

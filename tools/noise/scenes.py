@@ -35,6 +35,8 @@ COLOUR, MOSAICS, SMALL = 0.3, 0.09, 0.22
 CLEAN_LOOKALIKES = 0.25
 # The share of pictures with simple noise that have stars, some far brighter than the rest.
 STARS = 0.15
+# The shares of all scenes that are a crowded sky, and a window that shows a noisy picture.
+SKIES, VIEWERS = 0.06, 0.04
 
 
 class Scene(NamedTuple):
@@ -54,6 +56,33 @@ def stars(side: int, rng: Rng) -> np.ndarray:
     points[*places] = rng.lognormal(0, rng.uniform(0, 1.5), (count, 1))
     points = blurred(points, between(0.4, 2, rng))
     return points / points.max() * between(100, 10_000, rng)
+
+
+def _sky(side: int, channels: int, rng: Rng) -> Case:
+    """A crowd of sharp stars on a plain ground. Its blocks are much like those of few photons."""
+    count = round(side**2 * between(0.004, 0.1, rng))
+    points = np.zeros((side, side, channels), np.float32)
+    places = rng.normal(side / 2, between(0.2, 2, rng) * side, (2, count)).astype(int) % side
+    fluxes = rng.lognormal(0, rng.uniform(0.3, 1.5), (count, 1))
+    points[*places] = fluxes * rng.lognormal(0, 0.2, (count, channels))
+    sigma = between(1, 10, rng)
+    light = blurred(points, between(0.42, 1.1, rng)) * sigma * between(10, 300, rng)
+    clean = light + sigma * (10 + between(0.05, 3, rng) * field(side, 3, rng))
+    gain = rng.choice([0, between(0.01, 0.5, rng)]) * sigma
+    noisy = rng.normal(clean, np.sqrt(sigma**2 + gain * light)).astype(np.float32)
+    return Case(clean, noisy, noisy, np.zeros(clean.shape, bool))
+
+
+def _viewer(pictures: Pictures, side: int, channels: int, rng: Rng) -> Case:
+    """A screenshot is clean, even where it shows a noisy picture with its pixels magnified."""
+    screen, zoom = content("screen", pictures, side, channels, rng), between(1.5, 6, rng)
+    shown = content(pick(CONTENTS, rng), pictures, side, rng.choice([1, 1, channels]), rng)
+    shown = NOISES[rng.choice(["white", "photons", "smeared"])](shown, rng)[1].clip(0, 255)
+    lines = (np.arange(side) / zoom).astype(int)
+    height, width = (side * rng.uniform(0.35, 0.85, 2)).astype(int)
+    screen[:height, :width] = shown[lines[:height]][:, lines[:width]]
+    screen = np.rint(np.rot90(screen, rng.integers(4)))
+    return Case(screen, screen, screen, np.zeros(screen.shape, bool))
 
 
 def overlay(case: Case, rng: Rng) -> Case:
@@ -87,6 +116,10 @@ def _raw(kind: str, pictures: Pictures, side: int, rng: Rng) -> tuple[np.ndarray
 def simulated(pictures: Pictures, rng: Rng) -> Scene:
     side = int(rng.choice(SMALL_SIDES)) if rng.random() < SMALL else SIDE
     kind, is_colour = pick(CONTENTS, rng), rng.random() < COLOUR
+    if (draw := rng.random()) < SKIES:
+        return Scene(_sky(side, 3 if is_colour else 1, rng), is_clean=False)
+    if draw < SKIES + VIEWERS:
+        return Scene(_viewer(pictures, SIDE, 3 if is_colour else 1, rng), is_clean=True)
     noise = pick({name: odds[is_colour] for name, odds in NOISE_ODDS.items()}, rng)
     if "camera" in noise and rng.random() < 0.4:
         kind = "photograph"

@@ -28,10 +28,10 @@ _coefficient_grad = loop(threshold.coefficient_grad)
 
 
 class Trace(NamedTuple):
-    """What one iteration was given, and the last two, which it computes."""
+    """The inputs of one iteration, and the coefficients u and the evidence that it computes."""
 
     phases: np.ndarray
-    rows: np.ndarray  # this and the next are those of its `Lattice`
+    rows: np.ndarray  # `rows` and `distances` are those of its `Lattice`
     distances: np.ndarray
     neighbours: np.ndarray
     descriptors: np.ndarray
@@ -80,7 +80,7 @@ def forward(
     by_scale = descriptors_by_scale(descriptors, image.shape[1], max(model.scales))
     for number, scale in enumerate(model.scales):
         state.move_to(scale)
-        lattice = lattice_of(state.width, model.channels, model.patch_size, number % 2)
+        lattice = lattice_of(state.width, model.channels, model.patch_size, number)
         trace = Trace(
             np.ascontiguousarray(state.phases),
             lattice.rows,

@@ -8,7 +8,6 @@ The products are in 16-bit integers where the CPU has them (`compute/products.py
 centred and has its own unit, so a bright part of the image costs the rest no precision.
 """
 
-import threading
 from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -28,7 +27,7 @@ from dictlearn_cli.compute.products import (
     tiled,
     unit_for,
 )
-from dictlearn_cli.compute.simd import LANES, aligned_zeros, item, load, padded, splat, store
+from dictlearn_cli.compute.simd import LANES, item, load, padded, splat, store
 from dictlearn_cli.models.tuned.lattice import lattice_of
 from dictlearn_cli.models.tuned.model import TunedDenoiser
 from dictlearn_cli.models.tuned.neighbours import neighbour_distances
@@ -48,8 +47,8 @@ class _Layer(NamedTuple):
     analysis: Weights  # A
     mixing: Weights  # W, without the columns for d
     synthesis: Weights  # −Bᵀ times the overlap weight
-    bias: np.ndarray  # W d
     memory: np.ndarray  # h
+    bias: np.ndarray  # W d
 
 
 class _Image(NamedTuple):
@@ -92,7 +91,7 @@ def fast_forward(
     state, biases = BufferedScales(image, n_atoms), (describing @ descriptor).astype(np.float32)
     for number, scale in enumerate(model.scales):
         state.move_to(scale)
-        lattice = lattice_of(state.width, model.channels, model.patch_size, number % 2)
+        lattice = lattice_of(state.width, model.channels, model.patch_size, number)
         evidence, total, reach = state.evidence, state.evidence.total, lattice.reach
         evidence.advance()
         pixels = buffer_rows("pixels", len(state.phases), total + reach)
@@ -106,7 +105,7 @@ def fast_forward(
         neighbour = evidence.starts + neighbour_distances(n_atoms, state.width)
         iterate = partial(
             _run,
-            layers[number]._replace(bias=biases[number]),
+            _Layer._make((*layers[number], biases[number])),
             _Image(pixels.ravel(), result.ravel(), patch, model.patch_size**2),
             _Evidence(evidence.earlier.ravel(), evidence.later.ravel(), evidence.starts, neighbour),
         )
@@ -143,8 +142,8 @@ def _by_blocks(channels: int, patch_size: int) -> np.ndarray:
 
 
 @lru_cache(maxsize=4)
-def _prepared(model: TunedDenoiser, dtype: Any) -> tuple[list[_Layer], np.ndarray]:
-    """The layers, whose biases are yet to be filled in, and the columns of W for d."""
+def _prepared(model: TunedDenoiser, dtype: Any) -> tuple[list[Any], np.ndarray]:
+    """The fields of each `_Layer` that the noise does not change, and the columns of W for d."""
     count, order = model.n_atoms, _by_blocks(model.channels, model.patch_size)
     n_atoms = padded(count, ROWS)
     weights = model.matrices(np.pad(model.weights, ((0, 0), (0, n_atoms - count), (0, 0))))
@@ -154,18 +153,17 @@ def _prepared(model: TunedDenoiser, dtype: Any) -> tuple[list[_Layer], np.ndarra
         -model.overlap_weight * weights.synthesis[..., order].swapaxes(1, 2),
     )
     memories = np.array(weights.memory[..., 0], np.float32, order="C")
-    parts = (*(tiled(stack, dtype) for stack in matrices), np.zeros_like(memories), memories)
-    return [_Layer._make(one) for one in zip(*parts, strict=True)], weights.evidence[..., count:]
+    layers = zip(*(tiled(stack, dtype) for stack in matrices), memories, strict=True)
+    return list(layers), weights.evidence[..., count:]
 
 
 def _run(layer: _Layer, image: _Image, evidence: _Evidence, runs: np.ndarray) -> None:
     rows, dtype = max(len(layer.bias), len(image.patch)), layer.analysis.tiles.dtype
-    _iterate(runs, layer, image, evidence, _scratch(rows, dtype, threading.get_ident()))
+    _iterate(runs, layer, image, evidence, _scratch(rows, dtype))
 
 
-@lru_cache(maxsize=256)
-def _scratch(rows: int, dtype: np.dtype, _thread: int) -> _Scratch:
-    blocks = aligned_zeros((len(_Scratch._fields), (rows + 1) * WIDTH))[:, : rows * WIDTH]
+def _scratch(rows: int, dtype: np.dtype) -> _Scratch:
+    blocks = buffer_rows("scratch", len(_Scratch._fields), rows * WIDTH)[:, : rows * WIDTH]
     return _Scratch(*(block.view(dtype).reshape(-1, WIDTH) for block in blocks[:2]), *blocks[2:])
 
 

@@ -5,7 +5,8 @@ A candidate is a connected area of likely damage, as in Canny's edge detector. I
     its highest log odds − ½ ln(its pixels)
 
 since a large false mark does more harm than a small one. Damage seldom comes alone, so the more
-unmistakable marks a picture has, the lower the score that the others need.
+unmistakable marks a picture has, the lower the score that the others need. In a picture with
+too few to count as damaged, only the best marks are taken, up to a small share of its pixels.
 """
 
 from collections.abc import Iterable
@@ -29,6 +30,11 @@ LIKELY = -1.0  # the log odds at a candidate's outline, in a picture that is cle
 SURE, ENOUGH = 2.0, -1.0
 # A candidate is a sign of damage, of weight √(its pixels), as its log odds pass through this range.
 _UNMISTAKABLE = 3, 5
+# No more of its pixels count than this, since a cable that passes for a crack is one mistake,
+# however long it is. A round guess: a short crack has as many.
+_MAX_SIGN_AREA = 400
+# The share of a picture that may be marked, if it shows no more signs than a clean one does.
+_CLEAN_SHARE = 0.002
 # The weight per pixel that the clean photographs stay below. Most damaged prints are monochrome,
 # so a picture in colour is held to three times that, a round guess.
 _CLEAN_WEIGHT_MONOCHROME, _CLEAN_WEIGHT_COLOUR = 150e-6, 450e-6
@@ -107,7 +113,7 @@ def _is_monochrome(pixels: np.ndarray, grey: np.ndarray, gaps: np.ndarray, scale
 def _search(grey: np.ndarray, gaps: np.ndarray, prior: _Prior, threads: int) -> np.ndarray:
     """At full size, and then what is left at half size. All three arrays are (H, W, 1)."""
     odds = _log_odds(smooth_fill(grey, gaps), threads) + prior.shift
-    found = _marks(np.where(gaps, -np.inf, odds)[..., 0], prior.clean_weight)[..., None]
+    found = _marks(np.where(gaps, -np.inf, odds)[..., 0], prior)[..., None]
     known, (height, width, _) = ~(gaps | found), grey.shape
     if min(height, width) >= 2 * _SMALLEST_SIDE and known.any():
         counts = halve(known.astype(np.float32))
@@ -140,15 +146,18 @@ def _candidates(odds: np.ndarray, outline: float) -> tuple[np.ndarray, np.ndarra
     return numbers, peaks, areas
 
 
-def _marks(odds: np.ndarray, clean_weight: float) -> np.ndarray:
+def _marks(odds: np.ndarray, prior: _Prior) -> np.ndarray:
     """The mask (H, W) for a picture's log odds."""
     _, peaks, areas = _candidates(odds, LIKELY)
-    signs = np.interp(peaks, _UNMISTAKABLE, (0, 1))
-    excess = signs @ np.sqrt(areas) / max(odds.size, _LEAST_AREA) / clean_weight
+    signs, size = np.interp(peaks, _UNMISTAKABLE, (0, 1)), max(odds.size, _LEAST_AREA)
+    excess = signs @ np.sqrt(areas.clip(max=_MAX_SIGN_AREA)) / size / prior.clean_weight
     # In a picture that looks clean, a mark ends where it is no longer more likely than not.
-    outline, needed = (
+    outline, needed, log_share = (
         float(np.interp(excess, (1, _CLEARLY_DAMAGED), ends))
-        for ends in ((0, LIKELY), (SURE, ENOUGH))
+        for ends in ((0, LIKELY), (SURE, ENOUGH), (np.log(_CLEAN_SHARE), 0))
     )
     numbers, peaks, areas = _candidates(odds, outline)
-    return (peaks - np.log(areas) / 2 > needed)[numbers]
+    scores = peaks - np.log(areas) / 2
+    best_first, total_areas = np.argsort(-scores, kind="stable"), np.empty_like(areas)
+    total_areas[best_first] = np.cumsum(areas[best_first])
+    return ((scores > needed) & (total_areas <= size * np.exp(log_share + prior.shift)))[numbers]

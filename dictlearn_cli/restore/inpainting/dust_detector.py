@@ -8,13 +8,12 @@ half the size of the one before. Its shape is that of its weights, which `tools/
 from collections.abc import Callable, Iterable
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
-Array = Any  # of NumPy here, and of PyTorch in training
+from dictlearn_cli.compute.devices import Array
 
 WEIGHTS = Path(__file__).with_suffix(".npz")
 # Pixels further off than this have no more than a trace of an effect.
@@ -62,7 +61,7 @@ def u_net(
     relu: Callable[[Array], Array],
     doubled: Callable[[Array], Array],
 ) -> Array:
-    """The network, in the operations of either library. The result has half the size."""
+    """The network, in NumPy's operations or, in training, PyTorch's. The result has half the size."""
 
     def residual_layers(features: Array, prefix: str) -> Array:
         for name in layers(weights, prefix):
