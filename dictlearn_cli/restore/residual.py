@@ -13,7 +13,8 @@ import numpy as np
 
 from dictlearn_cli.noise.model import Noise
 
-WINDOW = 17
+# The side of a window in pixels: nine blocks of 2×2. A round guess.
+WINDOW = 18
 # Noise alone passes three standard errors in about one window of 500.
 _STANDARD_ERRORS = 3
 # A level that the user states is often a guess, so the noise may be this factor stronger before any
@@ -35,14 +36,21 @@ def return_texture(
     error = np.sqrt(2 * np.mean(powers**2, axis=1)) / WINDOW
     limit = (powers.mean(axis=1) + _STANDARD_ERRORS * error).astype(np.float32)
     residual = noisy[..., checked] - denoised[..., checked]
-    denoised[..., checked] += residual * (1 - limit / np.maximum(window_means(residual**2), limit))
+    variance = window_means(residual**2)
+    if (variance > limit).any():
+        denoised[..., checked] += residual * (1 - limit / np.maximum(variance, limit))
 
 
 def window_means(image: np.ndarray) -> np.ndarray:
-    """Of (H, W, C), over 17×17 pixels. Importing SciPy's filters would take longer than this."""
-    for _ in range(2):
-        sums = rows = np.pad(image, ((8, 8), (0, 0), (0, 0)), "symmetric")
-        for step in 1, 2, 4, 8:
+    """Of (H, W, C), over squares of side `WINDOW`. The pixels of a 2×2 block share one square.
+
+    Importing SciPy's filters would take longer than this.
+    """
+    means = image
+    for side in image.shape[:2]:
+        whole = np.concatenate([means, means[-1:]]) if side % 2 else means
+        sums = pairs = np.pad(whole[::2] + whole[1::2], ((4, 4), (0, 0), (0, 0)), "symmetric")
+        for step in 1, 2, 4:
             sums = sums[:-step] + sums[step:]
-        image = ((sums[:-1] + rows[16:]) / WINDOW).swapaxes(0, 1)
-    return image
+        means = ((sums[:-1] + pairs[8:]) / WINDOW).swapaxes(0, 1)
+    return means.repeat(2, axis=1).repeat(2, axis=0)[: len(image), : image.shape[1]]

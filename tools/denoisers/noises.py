@@ -1,6 +1,7 @@
 """Examples with each kind of noise that `denoise` meets, scaled as it scales them."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -12,11 +13,11 @@ from tools.denoisers.scenes import SIDE, Scenes, between, jitter, sometimes, uni
 
 # Clean and noisy images in opponent colours, and the band levels (count, channels, 3) of the noise.
 Pairs = tuple[Tensor, Tensor, Tensor]
+Kind = Callable[[Tensor, int], Pairs]  # from scenes and a number of channels
 
-# A level is often stated or estimated too low. So in this share of the examples with white noise,
-# the noise is up to this factor stronger than the denoiser is told. Round guesses:
-# more makes it more tolerant, and worse where the level is right.
-UNDERSTATED_SHARE, UNDERSTATED_FACTOR = 0.06, 1.3
+# A level is often stated or estimated too low. So in some examples with white noise, the noise is
+# up to this factor stronger than the denoiser is told. A round guess.
+UNDERSTATED_FACTOR = 1.3
 
 
 class Examples(NamedTuple):
@@ -51,13 +52,13 @@ def _estimated(noise: Tensor, error: float) -> Tensor:
     return levels * wrong[..., 0] * (error / 2 * torch.randn_like(levels)).exp()
 
 
-def white(scenes: Tensor, channels: int) -> Pairs:
+def white(scenes: Tensor, channels: int, understated: float) -> Pairs:
     """From too faint to see to far stronger than the picture. In some it is uneven."""
     count, clean = len(scenes), opponent(scenes, channels)
     sigma = torch.where(sometimes(0.45, count), between(12, 50, count), between(3, 70, count))
     sigma = torch.where(sometimes(0.1, count), between(0.6, 250, count), sigma) / 255
     uneven = _field(sometimes(0.12, count) * uniform(0, 0.25, count))
-    excess = uniform(1, UNDERSTATED_FACTOR, count) ** sometimes(UNDERSTATED_SHARE, count)
+    excess = uniform(1, UNDERSTATED_FACTOR, count) ** sometimes(understated, count)
     noisy = clean + sigma * excess * uneven * torch.randn_like(clean)
     return clean, noisy, sigma[..., 0].expand(count, channels, 3)
 
@@ -112,10 +113,11 @@ def from_camera(scenes: Tensor, channels: int) -> Pairs:
     return clean, noisy, _estimated(noisy - clean, 0.22)
 
 
-SHARES: dict[int, dict[Callable[[Tensor, int], Pairs], float]] = {
-    1: {white: 0.68, counted: 0.08, smeared: 0.14, from_camera: 0.1},
-    3: {white: 0.52, counted: 0.04, smeared: 0.1, from_camera: 0.34},
-}
+def kinds_of_noise(channels: int, understated: float) -> dict[Kind, float]:
+    """Each with its share of the examples. The shares are round guesses."""
+    kinds: list[Kind] = [partial(white, understated=understated), counted, smeared, from_camera]
+    shares = (0.68, 0.08, 0.14, 0.1) if channels == 1 else (0.52, 0.04, 0.1, 0.34)
+    return dict(zip(kinds, shares, strict=True))
 
 
 def scaled(clean: Tensor, noisy: Tensor, levels: Tensor) -> Examples:
@@ -142,11 +144,11 @@ def _positions(count: int) -> Tensor:
     return positions.gather(1, (torch.arange(SIDE) + torch.randint(8, (count, 1))) % SIDE)
 
 
-def draw(scenes: Scenes, channels: int, count: int) -> Examples:
+def draw(scenes: Scenes, channels: int, understated: float, count: int) -> Examples:
     """About `count` examples of all kinds, and no fewer, shuffled."""
     kinds = [
         scaled(*kind(_softened(scenes.draw(int(share * count) + 1)), channels))
-        for kind, share in SHARES[channels].items()
+        for kind, share in kinds_of_noise(channels, understated).items()
     ]
     order = torch.randperm(sum(len(kind.clean) for kind in kinds))[:count]
     clean, noisy, descriptors, weights = (

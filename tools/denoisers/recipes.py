@@ -16,15 +16,18 @@ class Recipe(NamedTuple):
     scales: str  # a digit for each iteration: how often the image is halved for it
     rate: float
     steps: int
+    # The share of the white noise whose level is given too low. More makes a denoiser more tolerant
+    # of that, and worse where the level is right: a draft loses 0.04 dB.
+    understated: float
 
 
 # In short trials, patches of 4×4 with more atoms and iterations did as well as those of 6×6, in
 # two thirds of the time. The rates are extrapolated from those trials.
 RECIPES = {
-    "grey-draft": Recipe(1, 32, 4, "012100", 5e-3, 20_000),
-    "colour-draft": Recipe(3, 40, 4, "012100", 5e-3, 12_000),
-    "grey": Recipe(1, 64, 4, "000001112222111100000000000", 2e-3, 150_000),
-    "colour": Recipe(3, 96, 4, "00001112222111000000000", 2e-3, 70_000),
+    "grey-draft": Recipe(1, 24, 4, "012100", 5e-3, 30_000, 0),
+    "colour-draft": Recipe(3, 40, 4, "012100", 5e-3, 15_000, 0),
+    "grey": Recipe(1, 64, 4, "000001112222111100000000000", 2e-3, 150_000, 0.06),
+    "colour": Recipe(3, 96, 4, "00001112222111000000000", 2e-3, 70_000, 0.06),
 }
 
 

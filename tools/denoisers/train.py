@@ -48,9 +48,9 @@ ONE_HELD_OUT_IN, HELD_OUT_CROPS = 16, 256
 Example = tuple[np.ndarray, ...]
 
 
-def examples(scenes: Scenes, channels: int) -> Iterator[Example]:
+def examples(scenes: Scenes, recipe: Recipe) -> Iterator[Example]:
     while True:
-        fields = noises.draw(scenes, channels, ROUND * BATCH)
+        fields = noises.draw(scenes, recipe.channels, recipe.understated, ROUND * BATCH)
         parts = [part.permute(0, 2, 3, 1) if part.ndim == 4 else part for part in fields]
         yield from zip(*(part.contiguous().numpy() for part in parts), strict=True)
 
@@ -64,7 +64,7 @@ def gradient_of(model: TunedDenoiser, example: Example) -> np.ndarray:
 
 
 def train(model: TunedDenoiser, recipe: Recipe, scenes: Scenes, minutes: float) -> TunedDenoiser:
-    stream = examples(scenes, recipe.channels)
+    stream = examples(scenes, recipe)
     optimiser, weights = soap_for(model), model.weights
     state, usual_size = optimiser.start(weights), 1.0
     for factor in tqdm(schedule(recipe.steps, minutes, WARM_UP, FALLING), total=recipe.steps):
@@ -83,9 +83,9 @@ def train(model: TunedDenoiser, recipe: Recipe, scenes: Scenes, minutes: float) 
     return replace(model, settings=settings)
 
 
-def gain(model: TunedDenoiser, scenes: Scenes) -> float:
+def gain(model: TunedDenoiser, recipe: Recipe, scenes: Scenes) -> float:
     """Decibels gained on crops with all kinds of noise."""
-    crops = islice(examples(scenes, model.channels), HELD_OUT_CROPS)
+    crops = islice(examples(scenes, recipe), HELD_OUT_CROPS)
     left = [
         np.mean(weights * (fast_forward(model, noisy, descriptor, 1) - clean) ** 2)
         for clean, noisy, descriptor, weights in crops
@@ -115,7 +115,7 @@ def main() -> None:
     scenes, held_out = scenes_in(arguments.pictures)
     model = train(new_model(recipe), recipe, scenes, arguments.minutes)
     save_denoiser(FOLDER / f"{arguments.name}.h5", model)
-    print(f"{arguments.name}: {gain(model, held_out):.2f} dB on held-out pictures")
+    print(f"{arguments.name}: {gain(model, recipe, held_out):.2f} dB on held-out pictures")
 
 
 if __name__ == "__main__":
