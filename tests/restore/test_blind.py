@@ -384,3 +384,13 @@ def test_a_point_target_in_speckle_keeps_its_flux_to_itself(rng):
     result, _ = denoised(noisy)
     assert result[40, 30] == 600
     assert np.median(result[32:48, 22:38]) == pytest.approx(1, abs=0.25)
+
+
+@pytest.mark.parametrize("width", [0.45, 0.6])
+def test_a_crowd_of_sharp_stars_is_not_taken_for_photons(rng, width):
+    points = np.zeros((SIDE, SIDE, 1))
+    points[*rng.integers(SIDE, size=(2, 600))] = rng.lognormal(5, 1, (600, 1))
+    light = gaussian_filter(points, width, axes=(0, 1))
+    result = denoised(rng.normal(100 + light, 5))[0] - 100
+    assert np.std(result - light) < 5
+    assert result[light > 25].sum() == pytest.approx(light[light > 25].sum(), rel=0.05)

@@ -21,11 +21,15 @@ def buffer_rows(purpose: Any, count: int, length: int) -> np.ndarray:
 
     A row is an odd number of cache lines, so that rows do not compete for the same cache sets.
     """
-    pitch, blocks = padded(length + CHUNK, 2 * _LINE) + _LINE, vars(_BUFFERS)
-    block = blocks.get(purpose)
-    if block is None or len(block) < count * pitch:
-        block = blocks[purpose] = aligned_zeros(count * pitch)
-    return block[: count * pitch].reshape(count, pitch)
+    kept = vars(_BUFFERS)
+    block, sizes, rows = kept.get(purpose, ((), None, None))
+    if sizes != (count, length):
+        pitch = padded(length + CHUNK, 2 * _LINE) + _LINE
+        if len(block) < count * pitch:
+            block = aligned_zeros(count * pitch)
+        rows = block[: count * pitch].reshape(count, pitch)
+        kept[purpose] = block, (count, length), rows
+    return rows
 
 
 class Evidence:
