@@ -61,7 +61,7 @@ def u_net(
     relu: Callable[[Array], Array],
     doubled: Callable[[Array], Array],
 ) -> Array:
-    """The network, in NumPy's operations or, in training, PyTorch's. The result has half the size."""
+    """The network, in the operations of NumPy or PyTorch. The result has half the size."""
 
     def residual_layers(features: Array, prefix: str) -> Array:
         for name in layers(weights, prefix):
