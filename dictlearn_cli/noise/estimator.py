@@ -34,7 +34,7 @@ from dictlearn_cli.settings.restoration import DenoiseSettings
 # Noise below this share of the contrast is lost in float32's rounding, which is 1.2e-7.
 RESOLUTION = 1e-6
 # The log odds that there is no noise. From the first (a chance of 5%) to the second (27%) the level
-# falls to half, at which a denoiser removes little, and past that a picture is left as it is. They
+# falls to a third, at which a denoiser removes little, and past that a picture is left alone. They
 # are negative since smoothing a clean picture costs more than leaving faint noise. Round guesses.
 _DOUBTFUL_ODDS, _CLEAN_ODDS = -3, -1
 # Noise under this share of the power in nine blocks of ten can be neither measured nor seen, as in
@@ -117,7 +117,7 @@ def _present(powers: np.ndarray, totals: np.ndarray, groups: np.ndarray) -> np.n
 
 def _caution(odds: float, error: float) -> float:
     """The factor on the level: where the evidence is split, less is removed."""
-    for_odds = np.interp(odds, (_DOUBTFUL_ODDS, _CLEAN_ODDS), (1, 0.5))
+    for_odds = np.interp(odds, (_DOUBTFUL_ODDS, _CLEAN_ODDS), (1, 1 / 3))
     return float(min(for_odds, np.exp(_TOLERATED_ERROR - error)))
 
 
