@@ -25,6 +25,7 @@ class SOAP:
     """An `Optimiser` for weights (..., rows, columns) whose `blocks` of columns are matrices."""
 
     blocks: tuple[slice, ...]
+    rate_shares: tuple[float, ...]  # each block's factor on the learning rate
 
     def start(self, weights: Array) -> NamedArrays:
         xp = namespace_of(weights)
@@ -56,7 +57,7 @@ class SOAP:
             square = SQUARE_DECAY * state[f"square{number}"] + (1 - SQUARE_DECAY) * rotated**2
             state[f"square{number}"] = square
             direction = _transposed(left) @ mean[..., block] @ right / (xp.sqrt(square) + 1e-10)
-            step[..., block] = left @ direction @ _transposed(right)
+            step[..., block] = self.rate_shares[number] * left @ direction @ _transposed(right)
         correction = (1 - SQUARE_DECAY**count) ** 0.5 / (1 - momentum**count)
         return -rate * min(count / WARM_UP, 1) * correction * step, state
 

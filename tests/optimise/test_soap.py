@@ -8,7 +8,7 @@ def test_it_solves_a_badly_conditioned_problem_whose_axes_are_turned():
     turn = np.linalg.qr(rng.normal(size=(8, 8)))[0]
     curvature = turn @ np.diag(np.logspace(0, 4, 8)) @ turn.T
     best, weights = rng.normal(size=(2, 5, 8)), np.zeros((2, 5, 8))
-    soap = SOAP((slice(None),))
+    soap = SOAP((slice(None),), (1,))
     state = soap.start(weights)
     for step in range(600):
         change, state = soap.update(
@@ -20,7 +20,7 @@ def test_it_solves_a_badly_conditioned_problem_whose_axes_are_turned():
 
 def test_a_steady_gradient_of_any_size_gives_steps_of_the_rate():
     for size in 1e-3, 1e3:
-        soap, gradient = SOAP((slice(None),)), np.full((1, 1), size)
+        soap, gradient = SOAP((slice(None),), (1,)), np.full((1, 1), size)
         state = soap.start(gradient)
         for _ in range(60):
             change, state = soap.update(gradient, state, 0.01, 0.9)

@@ -36,9 +36,6 @@ BATCH = 4
 ROUND = 32  # Examples are drawn for this many steps at once.
 WARM_UP, FALLING = 200, 0.9  # The rate rises over so many steps, and falls over this share.
 MOMENTUM, OFFSET = 0.92, 0.08
-# The shares of the learning rate for the four `Matrices`. Chosen by trial: the evidence is a sum
-# over all atoms, so the same step in each of its weights moves it much further.
-RATE_SHARES = 1, 0.7, 0.2, 0.2
 # Only lossless pictures keep fine detail in colour, so they are drawn this much more often.
 LOSSLESS_ODDS = 6
 PAGES, MICROGRAPHS = 24, 40
@@ -75,8 +72,6 @@ def train(model: TunedDenoiser, recipe: Recipe, scenes: Scenes, minutes: float) 
         usual_size += 0.05 * (allowed - usual_size)
         gradient *= allowed / size
         change, state = optimiser.update(gradient, state, recipe.rate * factor, MOMENTUM)
-        for matrix, share in zip(model.matrices(change), RATE_SHARES, strict=True):
-            matrix *= share
         weights += change
         model.centre(weights)
     settings = {"steps": int(state["count"][0]), "batch_size": BATCH, "learning_rate": recipe.rate}

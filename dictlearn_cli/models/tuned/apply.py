@@ -13,6 +13,8 @@ from dictlearn_cli.models.tuned.passes import forward
 # 13 σ, the opposite edge moves the result by up to 0.12 σ through a border of 8, and 0.07 σ through
 # one of 16. A short side keeps the narrow one, since the wide one would add over 6% to its time.
 _BORDER, _WIDE_BORDER, _LONG_SIDE = 8, 16, 256
+# An image with a shorter side than this has its noise repeated by mirroring. Chosen by trial.
+_THIN = 8
 
 
 def tuned_pass(
@@ -36,15 +38,9 @@ def tuned_pass(
             [tuned_pass(one, model, own, threads, device, view=view) for one, own in planes]
         )
     widths = (top, _), (left, _) = _borders(height, model), _borders(width, model)
-    padded = _oriented(
-        np.pad(image.astype(np.float32, copy=False), [*widths, (0, 0)], "symmetric"), view
-    )
-    # In an image thinner than a patch, mirroring puts copies of the same noise in a patch. That
-    # raises the variance of its coefficients by the number of copies.
-    repeats = max(model.patch_size / height, 1) * max(model.patch_size / width, 1)
-    unit = np.float32(repeats**0.5)
-    descriptor = describe_noise(levels)
-    padded /= unit
+    padded = np.pad(image.astype(np.float32, copy=False), [*widths, (0, 0)], "symmetric")
+    unit = _mask_mirrored_noise(padded, height, width)
+    padded, descriptor = _oriented(padded, view), describe_noise(levels)
     if device == "cpu":
         denoised = fast_forward(model, padded, descriptor, threads)
     else:
@@ -52,6 +48,23 @@ def tuned_pass(
         model = replace(model, weights=xp.asarray(model.weights))
         denoised = to_host(forward(model, xp.asarray(padded), xp.asarray(descriptor[:, None])))
     return unit * _oriented(denoised, view)[top : top + height, left : left + width]
+
+
+def _mask_mirrored_noise(padded: np.ndarray, height: int, width: int) -> np.float32:
+    """Rescale a thin image in place so that its noise is one again, and return the divisor.
+
+    Mirroring draws that noise out into lines, whose variance grows with the number of copies.
+    The denoiser would keep lines on a clean ground, so white noise is added that averages to zero
+    along them.
+    """
+    copies = max(_THIN / height, 1) * max(_THIN / width, 1)
+    unit = np.float32(copies**0.5)
+    if copies > 1:
+        white = np.random.default_rng(0).standard_normal(padded.shape, np.float32)
+        white -= white.mean(axis=int(width < height), keepdims=True)
+        padded /= unit
+        padded += (1 - 1 / copies) ** 0.5 * white
+    return unit
 
 
 def _borders(side: int, model: TunedDenoiser) -> tuple[int, int]:

@@ -25,6 +25,9 @@ from dictlearn_cli.optimise.state import NamedArrays
 # On the CPU a task is this many crops, so that its arrays stay in the caches. A round guess.
 _CROPS_PER_TASK = 2
 _TASKS_PER_THREAD = 4  # in one round; a round guess
+# The shares of the learning rate for A, for B, and for W with h. Chosen by trial: the evidence is a
+# sum over all atoms, so the same step in each of its weights moves it much further.
+_RATE_SHARES = 1, 0.7, 0.2
 
 
 def new_denoiser(
@@ -47,7 +50,7 @@ def new_denoiser(
 
 def soap_for(model: TunedDenoiser) -> SOAP:
     length = model.channels * model.patch_size**2
-    return SOAP((slice(length), slice(length, 2 * length), slice(2 * length, None)))
+    return SOAP((slice(length), slice(length, 2 * length), slice(2 * length, None)), _RATE_SHARES)
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,7 @@ def test_the_filter_lowers_the_error_that_smeared_noise_leaves(widths, monkeypat
     clean, noisy = smeared(widths)
 
     def error():
-        return np.std(denoise(noisy, quality="fast", threads=1) - clean)
+        return np.std(denoise(noisy, quality="draft", threads=1) - clean)
 
     filtered = error()
     monkeypatch.setattr(whitening, "_MIN_ANISOTROPY", np.inf)
