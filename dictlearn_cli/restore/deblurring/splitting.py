@@ -14,6 +14,7 @@ estimate, so that it distorts neither overshoots nor flux.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,21 +34,28 @@ from dictlearn_cli.restore.flux import with_flux_of
 from dictlearn_cli.restore.plug_and_play import plug_and_play
 from dictlearn_cli.restore.stabilised import Stabilised
 
-# The values down to KNEE come from a search on photographs, micrographs, beads, stars and filaments
-# with Gaussian, disk and motion blur. The optimum is broad, and more rounds gain little. Check them
-# when the shipped denoisers change.
+
+class Schedule(NamedTuple):
+    # The denoiser's first and last σ, in units of the noise, where the contrast is `CONTRAST`.
+    sigmas: tuple[float, float]
+    # The first and last value of ρσ². At 1/4, the noise that the data step amplifies most has just
+    # the level σ. Far below that, the denoiser leaves noise behind.
+    penalties: tuple[float, float]
+    # What rises above the ground by more than this share of the contrast is compressed.
+    knee: float
+
+
+# The values down to LAST_PENALTY come from a search on photographs, micrographs, beads, stars and
+# filaments with Gaussian, disk and motion blur. More rounds gain little. Check them when the
+# shipped denoisers change.
 ROUNDS = 7
-MOMENTUM = 0.3
-# The denoiser's first and last σ, in units of the noise, in a picture whose contrast is 85 such
-# units; and the powers of the contrast with which they grow.
-SIGMAS, CONTRAST, GROWTH = (32, 3), 85, (0.8, 0.65)
-# The first and last value of ρσ². At 1/4, the noise that the data step amplifies most has just the
-# level σ. Far below that, the denoiser leaves noise behind.
-PENALTIES = 0.45, 0.27
+# Photon counts take shorter steps, since their variances come from the last estimate.
+FOR_EVEN_NOISE = Schedule((36, 2.5), (0.45, 0.3), 0.5)
+FOR_PHOTONS = Schedule((29, 2.2), (0.65, 0.42), 0.7)
+# A contrast in units of the noise, and the powers of it with which the first and last σ grow.
+CONTRAST, GROWTH = 85, (0.65, 0.85)
 # ρ of one last data step, which brings back fine texture.
 LAST_PENALTY = 1
-# What rises above the ground by more than this share of the contrast is compressed.
-KNEE = 0.5
 # Added to the photon count, so that a black pixel has a variance too; about Anscombe's 3/8.
 _EXTRA_PHOTONS = 0.4
 # A channel is saturated if its highest value is commoner than the next by over so many pixels.
@@ -112,9 +120,9 @@ def _deblur_tile(
     problem = _Problem(work, psf, group, threads)
     blur, picture, _, saturated = problem.observed
     denoiser = ArtefactDenoiser(prior, noise, blur, threads)
-    first, last = SIGMAS * (group.contrast / CONTRAST) ** np.array(GROWTH)
+    first, last = problem.schedule.sigmas * (group.contrast / CONTRAST) ** np.array(GROWTH)
     levels = np.geomspace(first, last, ROUNDS)
-    penalties = (np.geomspace(*PENALTIES, ROUNDS) / levels**2).tolist()
+    penalties = (np.geomspace(*problem.schedule.penalties, ROUNDS) / levels**2).tolist()
 
     def denoise(noisy: np.ndarray, number: int) -> np.ndarray:
         level, penalty = float(levels[number]), penalties[number]
@@ -127,7 +135,7 @@ def _deblur_tile(
         lambda scene, number: problem.data_step(scene, penalties[number]),
         denoise,
         ROUNDS,
-        momentum=MOMENTUM,
+        momentum=0,
         memory=0,
     )
     scene = problem.data_step(scene, LAST_PENALTY * CONTRAST / group.contrast)
@@ -161,7 +169,8 @@ class _Problem:
         self.observed = Observation(blur, picture, self.known, _saturated(work))
         self.noise = work.noise.at((-blur.borders[-2], -blur.borders[-1]))
         self.window, level = sources.window_for(psf), float(self.noise.levels[0, 0])
-        self.knee = KNEE * group.contrast * level
+        self.schedule = FOR_PHOTONS if self.noise.gain.any() else FOR_EVEN_NOISE
+        self.knee = self.schedule.knee * group.contrast * level
         smooth = blur.extend(sources.smoothed(picture))
         floor = sources.floor_near_sources(smooth, level * self._deviation(smooth), self.window)
         self.floor = np.maximum(floor, self.noise.centred(group.darkest[None]))
