@@ -73,9 +73,9 @@ def test_a_new_denoiser_learns_and_says_how_much(dictlearn, folder, rng, options
 def test_a_denoiser_that_got_worse_is_not_handed_back(dictlearn, folder):
     expose("noisy", 0)
     dictlearn(
-        "tune", "noisy", "--noisy", *TINY, "--steps=100", "--learning-rate=0.01", "-o", "a.h5"
+        "tune", "noisy", "--noisy", *TINY, "--steps=300", "--learning-rate=0.01", "-o", "a.h5"
     )
-    line = "tune", "noisy", "--noisy", "--init=a.h5", "--steps=8", "--learning-rate=1", "--json"
+    line = "tune", "noisy", "--noisy", "--init=a.h5", "--steps=20", "--learning-rate=1", "--json"
     result = dictlearn(*line)
     assert not result.records[0]["improved"] and "gained nothing" in result.stderr
     np.testing.assert_array_equal(
