@@ -15,7 +15,7 @@ IMAGES, PICTURES = ROOT / "sample_data" / "images", ROOT / "docs" / "pictures"
 command = [sys.executable, "-m", "dictlearn_cli"]
 dictionary = subprocess.check_output([*command, "train", IMAGES, "-o", "-"])
 drawing = [*command, "show-atoms", "-", "--zoom", "2", "-o", PICTURES / "atoms.png"]
-subprocess.run(drawing, input=dictionary, check=True)
+subprocess.run([*drawing, "--overwrite"], input=dictionary, check=True)
 
 clean = np.asarray(Image.open(IMAGES / "astronaut.png"))[10:283, 90:363]
 noisy = np.clip(clean + np.random.default_rng(0).normal(0, 25, clean.shape), 0, 255)
