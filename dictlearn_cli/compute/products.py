@@ -1,4 +1,4 @@
-"""Small matrix products inside kernels, in float32 or in 16-bit integers.
+"""Small matrix products inside kernels, in float32, 16-bit integers or bfloat16.
 
 AVX2 multiplies two pairs of 16-bit integers and adds them up in one step (`vpmaddwd`), which is up
 to twice the float32 rate. To use that, the weights get a unit a, and each column of the data a unit
@@ -8,8 +8,11 @@ b of its own, in which they are rounded to integers (block floating point):
 
 So a column's error is in proportion to its own largest value, however large other columns are.
 
-An array of dtype `PAIRS` holds the integers of two rows in the halves of each int32. The functions
-here look at the dtype when they are compiled, so a kernel is written once for both kinds:
+Some CPUs do the same with bfloat16, the upper half of a float32 (`vdpbf16ps`). It keeps only eight
+bits of a value but needs no unit, which suits gradients.
+
+An array of dtype `PAIRS` or `BFLOAT_PAIRS` holds two rows in the halves of each element. The
+functions here look at the dtype when they are compiled, so a kernel is written once for all kinds:
 
     store_rows(columns, k, at, row_k, next_row, 1 / b)      for each even k
     tile_product(weights.tiles[tile], columns)              the last Σ, as float32 vectors
@@ -27,15 +30,16 @@ from dictlearn_cli.compute.numba_internals import CPU_FEATURES, cgutils
 from dictlearn_cli.compute.simd import LANES, Vector, _convert, item, load, splat, store
 from dictlearn_cli.compute.tight_loops import keep_rolled
 
-PAIRS = np.int32
+PAIRS, BFLOAT_PAIRS = np.int32, np.uint32
 FASTEST: Any = PAIRS if ("+avx512bw" if LANES == 16 else "+avx2") in CPU_FEATURES else np.float32
+FASTEST_FLOATS: Any = BFLOAT_PAIRS if LANES == 16 and "+avx512bf16" in CPU_FEATURES else np.float32
 # A tile of the result is four rows by three vectors: twelve sums, which fit AVX2's 16 registers.
 ROWS, VECTORS = 4, 3
 WIDTH = VECTORS * LANES
 _LARGEST = 2**15 - 2  # one short of what 16 bits hold, to allow for rounding
 # Keeps the unit of zeros above zero. The product of two such units is still a normal float32.
 _TINY = np.float32(1e-12)
-_FLOATS = Vector(types.float32)
+_FLOATS, _INTEGERS = Vector(types.float32), ir.VectorType(cgutils.int32_t, LANES)
 
 
 class Weights(NamedTuple):
@@ -66,7 +70,7 @@ def unit_for(columns: Any, largest: Any) -> Any:
 
 @overload(unit_for, strict=False)
 def _unit_for(columns: Any, largest: Any) -> Any:
-    if columns.dtype == types.float32:
+    if columns.dtype != types.int32:
         return lambda columns, largest: splat(1)
     return lambda columns, largest: max(largest, _TINY) * (1 / _LARGEST)
 
@@ -84,7 +88,20 @@ def _store_rows(columns: Any, k: Any, at: Any, first: Any, second: Any, per_unit
     def pairs(columns: Any, k: Any, at: Any, first: Any, second: Any, per_unit: Any) -> None:
         store(columns, (k >> 1, at), _rounded_pair(first, second, per_unit))
 
-    return floats if columns.dtype == types.float32 else pairs
+    def bfloats(columns: Any, k: Any, at: Any, first: Any, second: Any, per_unit: Any) -> None:
+        store(columns, (k >> 1, at), _bfloat_pair(first, second))
+
+    return {types.float32: floats, types.int32: pairs, types.uint32: bfloats}[columns.dtype]
+
+
+@intrinsic
+def stored_rows(_: Any, columns: Any, count: Any) -> Any:
+    """How many rows of `columns` an even `count` of rows of values take."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.ashr(arguments[1], cgutils.intp_t(int(columns.dtype != types.float32)))
+
+    return types.intp(columns, types.intp), generate
 
 
 @loop
@@ -108,7 +125,7 @@ def tile_product(weights: Any, columns: Any) -> Any:
 
 @loop
 def _add_to_both(first: Any, second: Any, v: Any, w: Any, vector: Any) -> Any:
-    return _add_product(first, v, vector), _add_product(second, w, vector)
+    return add_product(first, v, vector), add_product(second, w, vector)
 
 
 @intrinsic
@@ -145,17 +162,20 @@ def _zeros_like(_: Any, array: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return context.get_value_type(signature.return_type)(None)
 
-    return Vector(array.dtype)(array), generate
+    return (Vector(types.int32) if array.dtype == types.int32 else _FLOATS)(array), generate
 
 
 @intrinsic
-def _add_product(_: Any, total: Any, weight: Any, vector: Any) -> Any:
+def add_product(_: Any, total: Any, weight: Any, vector: Any) -> Any:
     """total + weight · vector. LLVM makes one instruction of the integer form, given VNNI."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        factors = _convert(context, builder, arguments[1], weight, total), arguments[2]
-        if total == _FLOATS:
+        factors = _convert(context, builder, arguments[1], weight, vector), arguments[2]
+        if vector == _FLOATS:
             return _fused(builder, *factors, arguments[0])
+        if total == _FLOATS:
+            name = "llvm.x86.avx512bf16.dpbf16ps.512"
+            return _call(builder, name, arguments[0].type, arguments[0], *factors)
         name = "llvm.x86.avx512.pmaddw.d.512" if LANES == 16 else "llvm.x86.avx2.pmadd.wd"
         halves = (_halves(builder, factor) for factor in factors)
         return builder.add(arguments[0], _call(builder, name, arguments[0].type, *halves))
@@ -182,12 +202,27 @@ def _rounded_pair(_: Any, first: Any, second: Any, factor: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         # Float32 steps by one near 1.5 × 2²³, so adding that leaves the integer in the last bits.
         shift = arguments[0].type([1.5 * 2**23] * LANES)
-        low, high = (
-            _halves(builder, _fused(builder, row, arguments[2], shift)) for row in arguments[:2]
-        )
-        picks = [2 * lane + side for lane in range(LANES) for side in (0, 2 * LANES)]
-        order = ir.VectorType(cgutils.int32_t, 2 * LANES)(picks)
-        pairs = builder.shuffle_vector(low, high, order)
-        return builder.bitcast(pairs, context.get_value_type(signature.return_type))
+        rows = [_fused(builder, row, arguments[2], shift) for row in arguments[:2]]
+        return _paired(builder, rows, half=0)
 
     return Vector(types.int32)(first, second, factor), generate
+
+
+@intrinsic
+def _bfloat_pair(_: Any, first: Any, second: Any) -> Any:
+    """As `_rounded_pair`, with the nearest bfloat16."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        half_step = _INTEGERS([2**15] * LANES)
+        rows = [builder.add(builder.bitcast(row, _INTEGERS), half_step) for row in arguments]
+        return _paired(builder, rows, half=1)
+
+    return Vector(types.uint32)(first, second), generate
+
+
+def _paired(builder: Any, rows: list[Any], half: int) -> Any:
+    """The low (0) or the high (1) halves of the lanes of two vectors, side by side."""
+    picks = [2 * lane + half + side for lane in range(LANES) for side in (0, 2 * LANES)]
+    order = ir.VectorType(cgutils.int32_t, 2 * LANES)(picks)
+    pairs = builder.shuffle_vector(*(_halves(builder, row) for row in rows), order)
+    return builder.bitcast(pairs, _INTEGERS)

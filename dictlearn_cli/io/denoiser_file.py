@@ -19,9 +19,11 @@ from dictlearn_cli.models.tuned.model import MAX_SCALE, Matrices, TunedDenoiser,
 from dictlearn_cli.models.tuned.prior import TunedPrior
 from dictlearn_cli.settings.tuning import MAX_ATOMS, MAX_ITERATIONS, MAX_PATCH_SIZE
 
-KIND, VERSION = "denoiser", 2
+KIND, VERSION = "denoiser", 3
 # A round figure far above any trained weight. It catches damage, and NaN.
 MAX_WEIGHT = 1e4
+# A round figure, four times the most in a shipped denoiser. Each takes the memory of a channel.
+MAX_HIDDEN_PLANES = 8
 
 
 def save_denoiser(path: Path | str, model: TunedDenoiser, progress: Progress | None = None) -> None:
@@ -33,6 +35,7 @@ def save_denoiser(path: Path | str, model: TunedDenoiser, progress: Progress | N
         write_array(file, "evidence", parts.evidence)
         write_array(file, "memory", parts.memory[..., 0])
         write_array(file, "scales", np.array(model.scales, np.uint8))
+        file.attrs["hidden_planes"] = model.hidden_planes
         file.attrs["settings"] = json.dumps(stored_settings(model.settings))
         write_history(file, model.history)
         if progress is not None:
@@ -50,11 +53,15 @@ def load_tuned_prior(path: Path | str) -> TunedPrior:
 
 def _read_denoiser(file: h5py.File) -> TunedDenoiser:
     parts = Matrices(*(read_array(file, name) for name in Matrices._fields))
-    iterations, n_atoms, channels, size, _ = parts.analysis.shape
+    iterations, n_atoms, planes, size, _ = parts.analysis.shape
+    hidden_planes = int(file.attrs["hidden_planes"]) if file.attrs["format_version"] >= 3 else 0
+    if not 0 <= hidden_planes <= MAX_HIDDEN_PLANES:
+        raise ValueError(f"hidden_planes must be from 0 to {MAX_HIDDEN_PLANES}")
+    channels = planes - hidden_planes
     limits = (iterations, MAX_ITERATIONS), (n_atoms, MAX_ATOMS), (size, MAX_PATCH_SIZE)
     if channels not in (1, 3) or size % 2 or not all(1 <= n <= most for n, most in limits):
         raise ValueError(f"no denoiser has analysis atoms of the shape {parts.analysis.shape}")
-    patch, features = (channels, size, size), (n_atoms + descriptor_length(channels),)
+    patch, features = (planes, size, size), (n_atoms + descriptor_length(channels),)
     for name, part, row in zip(Matrices._fields, parts, (patch, patch, features, ()), strict=True):
         if part.shape != (iterations, n_atoms, *row):
             raise ValueError(f"{name} does not match the shape of the atoms")
@@ -64,7 +71,8 @@ def _read_denoiser(file: h5py.File) -> TunedDenoiser:
     weights = np.concatenate(rows, axis=2, dtype=np.float32)
     settings = dict(json.loads(text(file.attrs["settings"])))
     scales = _read_scales(file, iterations)
-    return TunedDenoiser(weights, size, channels, settings, read_history(file), scales)
+    history = read_history(file)
+    return TunedDenoiser(weights, size, channels, settings, history, scales, hidden_planes)
 
 
 def _read_scales(file: h5py.File, iterations: int) -> tuple[int, ...]:

@@ -54,8 +54,8 @@ class _Layer(NamedTuple):
 class _Image(NamedTuple):
     pixels: np.ndarray
     result: np.ndarray  # starts as a copy of the pixels
-    patch: np.ndarray  # where the values of patch 0 lie in both, channel by channel
-    area: int  # how many of those a channel has
+    patch: np.ndarray  # where the values of patch 0 lie in both, plane by plane
+    area: int  # how many of those a plane has
 
 
 class _Evidence(NamedTuple):
@@ -85,13 +85,14 @@ def fast_forward(
 ) -> np.ndarray:
     """Denoise a float32 (H, W, C) image in units of its noise, with sides as for `forward`.
 
-    `dtype` is that of the products. The analysis atoms must have zero mean in each channel.
+    `dtype` is that of the products. The analysis atoms must have zero mean in each plane.
     """
     n_atoms, (layers, describing) = padded(model.n_atoms, ROWS), _prepared(model, dtype)
-    state, biases = BufferedScales(image, n_atoms), (describing @ descriptor).astype(np.float32)
+    state = BufferedScales(image, model.planes, n_atoms)
+    biases = (describing @ descriptor).astype(np.float32)
     for number, scale in enumerate(model.scales):
         state.move_to(scale)
-        lattice = lattice_of(state.width, model.channels, model.patch_size, number)
+        lattice = lattice_of(state.width, model.planes, model.patch_size, number)
         evidence, total, reach = state.evidence, state.evidence.total, lattice.reach
         evidence.advance()
         pixels = buffer_rows("pixels", len(state.phases), total + reach)
@@ -100,7 +101,7 @@ def fast_forward(
         pixels[:, total : total + reach] = pixels[:, :reach]
         result[:, :total], result[:, total:] = pixels[:, :total], 0
 
-        order = _by_blocks(model.channels, model.patch_size)
+        order = _by_blocks(model.planes, model.patch_size)
         patch = (lattice.rows * pixels.shape[1] + lattice.distances)[order]
         neighbour = evidence.starts + neighbour_distances(n_atoms, state.width)
         iterate = partial(
@@ -132,19 +133,19 @@ def _rounds(total: int, length: int, threads: int) -> list[list[np.ndarray]]:
 
 
 @cache
-def _by_blocks(channels: int, patch_size: int) -> np.ndarray:
+def _by_blocks(planes: int, patch_size: int) -> np.ndarray:
     """The values of a patch in blocks of 2×2 pixels, which lie in four different phases.
 
     So the four rows of a tile are added to four rows of the result, and none waits for another.
     """
     half = patch_size // 2
-    return np.arange(channels * 4 * half**2).reshape(-1, 2, half, 2).swapaxes(1, 2).ravel()
+    return np.arange(planes * 4 * half**2).reshape(-1, 2, half, 2).swapaxes(1, 2).ravel()
 
 
 @lru_cache(maxsize=4)
 def _prepared(model: TunedDenoiser, dtype: Any) -> tuple[list[Any], np.ndarray]:
     """The fields of each `_Layer` that the noise does not change, and the columns of W for d."""
-    count, order = model.n_atoms, _by_blocks(model.channels, model.patch_size)
+    count, order = model.n_atoms, _by_blocks(model.planes, model.patch_size)
     n_atoms = padded(count, ROWS)
     weights = model.matrices(np.pad(model.weights, ((0, 0), (0, n_atoms - count), (0, 0))))
     matrices = (
@@ -188,7 +189,7 @@ def _iterate(
 
 @loop
 def _extract(image: Any, start: int, scratch: Any) -> None:
-    """The patches p, each channel less its first pixel, which A does not see."""
+    """The patches p, each plane less its first pixel, which A does not see."""
     for at in range(0, WIDTH, LANES):
         here, largest, first = start + at, splat(0), 0
         while first < len(image.patch):

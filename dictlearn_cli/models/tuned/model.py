@@ -12,6 +12,10 @@ threshold; a full W lets each threshold depend on the whole patch. The previous 
 evidence enters from the same patch, weighted by the memory h, and from `neighbours`, as n. The
 vector d describes the noise spectrum. Some iterations work on a smaller image: see `scales`.
 
+Beside its channels, x may have hidden planes, which start at zero and are dropped at the end. The
+evidence has only sizes, so they are where an iteration can leave a signed value for later ones
+without putting it in the picture.
+
 The analysis atoms have zero mean, so the result follows any offset and scale of the image. And c
 is bounded, so the change to the image vanishes with the noise, also outside the trained range.
 
@@ -46,7 +50,7 @@ class Matrices(NamedTuple):
 class TunedDenoiser:
     """`weights` is (iterations, atoms, columns): the four `Matrices`, side by side.
 
-    An atom is a flattened (channels, size, size) patch, in opponent colours if there are three.
+    An atom is a flattened (planes, size, size) patch. Three channels are in opponent colours.
     `scales` says how often the image is halved for each iteration; by default never.
     `kernel` keeps what it derives from a denoiser, so the weights must not be changed in place.
     """
@@ -57,6 +61,7 @@ class TunedDenoiser:
     settings: dict[str, Any] = field(default_factory=dict)
     history: dict[str, np.ndarray] = field(default_factory=dict)
     scales: tuple[int, ...] = ()
+    hidden_planes: int = 0
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "scales", self.scales or (0,) * self.iterations)
@@ -75,29 +80,38 @@ class TunedDenoiser:
         return self.weights.shape[1]
 
     @property
+    def planes(self) -> int:
+        return self.channels + self.hidden_planes
+
+    @property
+    def atom_length(self) -> int:
+        return self.planes * self.patch_size**2
+
+    @property
     def overlap_weight(self) -> float:
         """One over the number of patches that each pixel is in."""
         return 4 / self.patch_size**2
 
     def matrices(self, weights: Array) -> Matrices:
         """Split an array whose last axis is laid out like that of the weights."""
-        length = self.channels * self.patch_size**2
+        length = self.atom_length
         analysis, synthesis = weights[..., :length], weights[..., length : 2 * length]
         return Matrices(analysis, synthesis, weights[..., 2 * length : -1], weights[..., -1:])
 
     def centre(self, weights: Array) -> None:
-        """Give every channel of every analysis atom zero mean, in place."""
+        """Give every plane of every analysis atom zero mean, in place."""
         analysis, area = self.matrices(weights).analysis, self.patch_size**2
         for first in range(0, analysis.shape[-1], area):
-            channel = analysis[..., first : first + area]
-            channel -= channel.mean(axis=-1, keepdims=True)
+            plane = analysis[..., first : first + area]
+            plane -= plane.mean(axis=-1, keepdims=True)
 
     def as_patches(self, atoms: Array) -> Array:
-        return atoms.reshape(*atoms.shape[:-1], self.channels, self.patch_size, self.patch_size)
+        return atoms.reshape(*atoms.shape[:-1], self.planes, self.patch_size, self.patch_size)
 
     def as_dictionary(self) -> Dictionary:
         """The analysis atoms of all iterations in turn, in RGB, for looking at."""
-        atoms = np.moveaxis(self.as_patches(self.matrices(self.weights).analysis), 2, -1)
+        patches = self.as_patches(self.matrices(self.weights).analysis)
+        atoms = np.moveaxis(patches[:, :, : self.channels], 2, -1)
         rows = from_opponent(atoms).reshape(self.iterations * self.n_atoms, -1)
         size = self.patch_size, self.patch_size
         return Dictionary(rows, size, self.channels, settings=self.settings, history=self.history)

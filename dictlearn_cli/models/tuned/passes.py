@@ -44,12 +44,12 @@ def forward(
     `descriptors` has one column, or one for each patch. `traces` collects what `backward` needs.
     """
     xp, n_atoms = namespace_of(image), model.n_atoms
-    state = Scales(image, _no_evidence(model, image))
+    state = Scales(image, model.planes, _no_evidence(model, image))
     by_scale = descriptors_by_scale(descriptors, image.shape[1], max(model.scales))
     for number, scale in enumerate(model.scales):
         state.move_to(scale)
         weights, earlier = model.matrices(model.weights[number]), state.evidence
-        lattice = lattice_of(state.width, model.channels, model.patch_size, number)
+        lattice = lattice_of(state.width, model.planes, model.patch_size, number)
         patches = lattice.unfold(lattice.extend(state.phases))
         coefficients = weights.analysis @ patches
 
@@ -73,11 +73,11 @@ def backward(model: TunedDenoiser, traces: list[Trace], output_grad: Array) -> A
     xp = namespace_of(output_grad)
     gradient = xp.zeros_like(model.weights)
     # Here the phases and the evidence of `state` hold the gradients for those of the forward pass.
-    state = Scales(output_grad, _no_evidence(model, output_grad), ADJOINT)
+    state = Scales(output_grad, model.planes, _no_evidence(model, output_grad), ADJOINT)
     for number in reversed(range(model.iterations)):
         state.move_to(model.scales[number])
         weights, grads = model.matrices(model.weights[number]), model.matrices(gradient[number])
-        lattice = lattice_of(state.width, model.channels, model.patch_size, number)
+        lattice = lattice_of(state.width, model.planes, model.patch_size, number)
         trace, evidence_grad = traces[number], state.evidence
         u, evidence = trace.coefficients, trace.evidence
 

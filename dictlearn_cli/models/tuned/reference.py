@@ -8,7 +8,8 @@ from dictlearn_cli.models.tuned.threshold import LIMIT
 
 def by_the_formula(model: TunedDenoiser, image: np.ndarray, descriptor: np.ndarray) -> np.ndarray:
     """Of an image (H, W, C). The evidence is (H / 2, W / 2, atoms)."""
-    x, e = image, np.zeros((image.shape[0] // 2, image.shape[1] // 2, model.n_atoms))
+    x = np.pad(image, ((0, 0), (0, 0), (0, model.hidden_planes)))
+    e = np.zeros((image.shape[0] // 2, image.shape[1] // 2, model.n_atoms))
     details: list[tuple[np.ndarray, np.ndarray]] = []
     for number, scale in enumerate([*model.scales, 0]):
         while len(details) < scale:
@@ -19,7 +20,7 @@ def by_the_formula(model: TunedDenoiser, image: np.ndarray, descriptor: np.ndarr
             x, e = x_detail + _doubled(x) / 2, e_detail + _doubled(e)
         if number < model.iterations:
             x, e = _iteration(model, number, x, e, descriptor)
-    return x
+    return x[..., : model.channels]
 
 
 def _iteration(

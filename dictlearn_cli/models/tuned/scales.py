@@ -20,9 +20,15 @@ FORWARD, ADJOINT = np.float32(0.25), np.float32(1)
 class Scales:
     """The image's `phases` and the `evidence` at the current scale, and the finer ones."""
 
-    def __init__(self, image: Array, evidence: Array, pooling: np.float32 = FORWARD) -> None:
-        self.phases, self.width, self.evidence = split_phases(image), image.shape[1], evidence
-        self.pooling = pooling
+    def __init__(
+        self, image: Array, planes: int, evidence: Array, pooling: np.float32 = FORWARD
+    ) -> None:
+        """The `planes` after the image's channels are the hidden ones."""
+        _, self.width, self.channels = image.shape
+        visible, xp = split_phases(image), namespace_of(image)
+        self.phases = xp.zeros((4 * planes, visible.shape[1]), image.dtype)
+        self.phases[: len(visible)] = visible
+        self.evidence, self.pooling = evidence, pooling
         self.finer: list[tuple[Array, Array, Array]] = []
 
     def move_to(self, scale: int) -> None:
@@ -40,7 +46,7 @@ class Scales:
 
     def image(self) -> Array:
         self.move_to(0)
-        return merge_phases(self.phases, self.width)
+        return merge_phases(self.phases[: 4 * self.channels], self.width)
 
     def pooled(self) -> Array:
         """The evidence for the next coarser scale."""

@@ -49,7 +49,7 @@ def new_denoiser(
 
 
 def soap_for(model: TunedDenoiser) -> SOAP:
-    length = model.channels * model.patch_size**2
+    length = model.atom_length
     return SOAP((slice(length), slice(length, 2 * length), slice(2 * length, None)), _RATE_SHARES)
 
 

@@ -53,10 +53,10 @@ class Evidence:
 class BufferedScales(Scales):
     """`Scales` whose evidence is an `Evidence`, pooled and lifted in place."""
 
-    def __init__(self, image: np.ndarray, n_atoms: int) -> None:
+    def __init__(self, image: np.ndarray, planes: int, n_atoms: int) -> None:
         first = Evidence(n_atoms, image.shape[0] // 2, image.shape[1] // 2, 0)
         first.later.fill(0)
-        super().__init__(image, first)
+        super().__init__(image, planes, first)
 
     def pooled(self) -> Evidence:
         fine, width = self.evidence, self.width

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dictlearn_cli.compute.products import FASTEST
+from dictlearn_cli.compute.products import FASTEST, FASTEST_FLOATS
 from dictlearn_cli.models.tuned import gradient_kernel, kernel, lattice, passes
 from dictlearn_cli.models.tuned.model import TunedDenoiser, descriptor_length
 from dictlearn_cli.models.tuned.reference import by_the_formula
@@ -15,9 +15,10 @@ SCHEDULES = (0, 0, 0), (1, 0, 1), (0, 2, 1, 0)
 
 
 def random_model(rng, channels, size=4, n_atoms=11, scales=(0, 1, 1, 2, 0, 0, 2)):
-    columns = 2 * channels * size**2 + n_atoms + descriptor_length(channels) + 1
+    hidden_planes = n_atoms % 3
+    columns = 2 * (channels + hidden_planes) * size**2 + n_atoms + descriptor_length(channels) + 1
     weights = rng.normal(0, 0.15, (len(scales), n_atoms, columns))
-    model = TunedDenoiser(weights, size, channels, scales=scales)
+    model = TunedDenoiser(weights, size, channels, scales=scales, hidden_planes=hidden_planes)
     analysis = model.as_patches(model.matrices(weights).analysis)
     analysis -= analysis.mean(axis=(-2, -1), keepdims=True)
     return model
@@ -71,19 +72,26 @@ def test_the_backward_pass_matches_finite_differences(rng, channels, part):
 @given(st.integers(9, 14), st.integers(9, 14), st.sampled_from([1, 3]), st.integers(4, 13))
 def test_the_gradient_kernel_is_both_passes(rows, columns, channels, n_atoms):
     rng = np.random.default_rng(rows * columns)
-    model = random_model(rng, channels, rng.choice([2, 4, 6]), n_atoms, SCHEDULES[rows % 3])
+    model = random_model(rng, channels, int(rng.choice([2, 4, 6])), n_atoms, SCHEDULES[rows % 3])
     shape = model.cell * rows, model.cell * columns, channels
     image, output_grad = rng.normal(0, 8, shape), rng.normal(size=shape)
     descriptors = rng.normal(size=(descriptor_length(channels), image[::2, ::2, 0].size))
 
-    def both(method, dtype):
+    def both(method, dtype, *products):
         own, traces = replace(model, weights=model.weights.astype(dtype)), []
-        result = method.forward(own, image.astype(dtype), descriptors.astype(dtype), traces)
-        return result, method.backward(own, traces, output_grad.astype(dtype))
+        result = method.forward(
+            own, image.astype(dtype), descriptors.astype(dtype), traces, *products
+        )
+        return result, method.backward(own, traces, output_grad.astype(dtype), *products)
 
-    (result, gradient), expected = both(gradient_kernel, np.float32), both(passes, float)
+    (result, gradient), expected = (
+        both(gradient_kernel, np.float32, np.float32),
+        both(passes, float),
+    )
     np.testing.assert_allclose(result, expected[0], atol=2e-3)
     np.testing.assert_allclose(gradient, expected[1], atol=1e-4 * np.abs(gradient).max())
+    _, quick = both(gradient_kernel, np.float32, FASTEST_FLOATS)
+    assert np.linalg.norm(quick - gradient) < 0.1 * np.linalg.norm(gradient)
 
 
 @given(st.integers(5, 9), st.integers(5, 9), st.sampled_from([1, 3]), st.integers(0, 1))
