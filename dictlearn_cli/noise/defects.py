@@ -72,6 +72,14 @@ def defective_pixels(
     return np.moveaxis(defective, 0, -1)
 
 
+def are_lone(marked: np.ndarray) -> np.ndarray:
+    """Those `marked` pixels of (..., H, W, C) of whose eight neighbours at most one is marked."""
+    lone = np.zeros_like(marked)
+    planes = np.moveaxis(marked, -1, 0)
+    lone[marked] = _around(planes, _positions(marked), _NEIGHBOURS).sum(axis=0) <= 1
+    return lone
+
+
 def sure_defects(stabilised: np.ndarray, defective: np.ndarray) -> np.ndarray:
     """Those of the `defective` pixels that have no wings, and are not part of fine detail.
 
@@ -95,8 +103,7 @@ def _in_fine_detail(stabilised: np.ndarray, marked: np.ndarray) -> np.ndarray:
     A pixel is on a ridge if it is beyond both its neighbours along a row or a column. It is on a
     fine line if one of its eight neighbours is on such a ridge too. Marked pixels count as neither.
     """
-    *outer, rows, columns, channels = np.nonzero(marked)
-    positions = channels, *outer, rows, columns
+    positions = _positions(marked)
     planes, marks = (np.moveaxis(one, -1, 0) for one in (stabilised, marked))
     ground = np.median(_around(planes, positions, _NEIGHBOURS), axis=0)
     peaks, shape = planes[positions] - ground, (*(2 * _LINE_REACH + 5,) * 2, -1)
@@ -124,11 +131,11 @@ def _are_gathered(marked: np.ndarray) -> bool:
 
 
 def _are_the_noise(stabilised: np.ndarray, marked: np.ndarray) -> bool:
-    """Defects lie on top of the noise. Lone photons on an empty ground are all that there is."""
-    *outer, rows, columns, channels = np.nonzero(marked)
-    ring = _around(np.moveaxis(stabilised, -1, 0), (channels, *outer, rows, columns), _RING)
-    scatter = np.median(np.abs(ring - np.median(ring, axis=0))) / NORMAL_MAD
-    return bool(scatter < _MIN_SCATTER)
+    """Whether the pixels around the `marked` ones have no noise.
+
+    A sensor's defects have noisy neighbours. Peaks on a constant ground are single photons.
+    """
+    return bool(np.median(_Profiles.of(stabilised, marked).scatter) < _MIN_SCATTER)
 
 
 def _without_wings(stabilised: np.ndarray, marked: np.ndarray) -> np.ndarray:
@@ -139,7 +146,7 @@ def _without_wings(stabilised: np.ndarray, marked: np.ndarray) -> np.ndarray:
     """
     bare = np.zeros_like(marked)
     if marked.any():
-        peaks, wings = _Profiles.of(stabilised, marked)
+        peaks, wings, _ = _Profiles.of(stabilised, marked)
         votes = np.minimum(peaks, _MAX_VOTE) ** 2
         are_stars = votes @ (wings / peaks).clip(-0.3, 0.3) > _MIN_WINGS * votes.sum()
         limits = _MIN_WINGS * peaks - 1 if are_stars else np.maximum(_MIN_WINGS * peaks, 3)
@@ -152,20 +159,27 @@ class _Profiles(NamedTuple):
 
     peaks: np.ndarray
     wings: np.ndarray  # the mean of the four nearest pixels, less any that is marked itself
+    scatter: np.ndarray  # of the ring, in σ
 
     @classmethod
     def of(cls, stabilised: np.ndarray, marked: np.ndarray) -> "_Profiles":
-        *outer, rows, columns, channels = np.nonzero(marked)
-        positions = channels, *outer, rows, columns
+        positions = _positions(marked)
         planes, marks = (np.moveaxis(one, -1, 0) for one in (stabilised, marked))
         ring = _around(planes, positions, _RING).astype(float)
         ground = np.median(ring, axis=0)
         counted = ~_around(marks, positions, _NEAREST)
         nearest = np.where(counted, _around(planes, positions, _NEAREST) - ground, 0)
+        scatter = np.median(np.abs(ring - ground), axis=0) / NORMAL_MAD
         # The mean of four has half the scatter of a pixel, and the ground adds a little.
-        error = 0.6 * np.maximum(np.median(np.abs(ring - ground), axis=0) / NORMAL_MAD, 1)
+        error = 0.6 * np.maximum(scatter, 1)
         peaks, wings = planes[positions] - ground, nearest.sum(axis=0) / counted.sum(axis=0).clip(1)
-        return cls(np.maximum(np.abs(peaks) / error, 1), np.sign(peaks) * wings / error)
+        return cls(np.maximum(np.abs(peaks) / error, 1), np.sign(peaks) * wings / error, scatter)
+
+
+def _positions(marked: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Those of the `marked` pixels of (..., H, W, C), for planes with the channels first."""
+    *others, channels = np.nonzero(marked)
+    return channels, *others
 
 
 def _around(

@@ -36,7 +36,7 @@ RESOLUTION = 1e-6
 # The log odds that there is no noise. From the first (a chance of 5%) to the second (27%) the level
 # falls to a third, at which a denoiser removes little, and past that a picture is left alone. They
 # are negative since smoothing a clean picture costs more than leaving faint noise. Round guesses.
-_DOUBTFUL_ODDS, _CLEAN_ODDS = -3, -1
+_DOUBTFUL_ODDS, _CLEAN_ODDS, _LEAST_LEVEL = -3, -1, 1 / 3
 # Noise under this share of the power in nine blocks of ten can be neither measured nor seen, as in
 # a zone plate. A round guess.
 _BURIED_SHARE = 1e-3
@@ -117,7 +117,7 @@ def _present(powers: np.ndarray, totals: np.ndarray, groups: np.ndarray) -> np.n
 
 def _caution(odds: float, error: float) -> float:
     """The factor on the level: where the evidence is split, less is removed."""
-    for_odds = np.interp(odds, (_DOUBTFUL_ODDS, _CLEAN_ODDS), (1, 1 / 3))
+    for_odds = np.interp(odds, (_DOUBTFUL_ODDS, _CLEAN_ODDS), (1, _LEAST_LEVEL))
     return float(min(for_odds, np.exp(_TOLERATED_ERROR - error)))
 
 

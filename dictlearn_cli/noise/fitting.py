@@ -33,10 +33,16 @@ _KNOTS, _FIELD_SIDE = 6, 4
 # The penalty for each of a candidate's first two parameters. It is the misfit of an error of 7% in
 # σ, which a denoiser hardly feels.
 _PENALTY = 0.01
+# Among many blocks, a parameter need save only this misfit in all, which chance does not give. So a
+# few bright cells on a wide ground get their slope. Chosen by trial.
+_CERTAIN = 5
 # Those of each curve, beside its level. Speckle's floor counts as half, since it is bounded.
 _PARAMETERS = {SignalIndependent: 0, PoissonGaussian: 1, Speckle: 1.5, Nonparametric: _KNOTS - 1}
 # p/v is capped here, so that a few outlying blocks cannot set the fit. A round guess.
 _MAX_RATIO = 6
+# Below this p/v, a block has ever less say in a line: part of it is a caption or a border, which has
+# no noise. A round guess.
+_LOW_RATIO = 1 / 3
 # The weight, in blocks, of a ridge penalty that pulls each knot to their mean. A round guess.
 _PRIOR_BLOCKS = 2
 # The most that log σ may change over one σ of intensity. A noisy pixel says too little about its
@@ -102,9 +108,10 @@ class LineFitter:
     def __call__(self, measured: BlockPowers) -> Fit:
         means, powers, dark = measured[:3]
         darkest = min(means.min() if dark is None else dark, 0)
-        variances, least = powers, powers.min() / 2
+        variances, least = np.maximum(powers, np.median(powers)), powers.min() / 2
         for _ in range(_ROUNDS):
-            weights = (variances.mean() / variances) ** 2
+            trust = np.minimum(powers / variances / _LOW_RATIO, 1)
+            weights = (trust * variances.mean() / variances) ** 2
             weights /= weights.sum()
             kept, centre = np.minimum(powers, _MAX_RATIO * variances), weights @ means
             gain = self.gain or _slope(means - centre, kept, weights)
@@ -209,7 +216,7 @@ def choose(
         ]
         ratios = powers / factors / [fit.variances for fit in fits]
         extra = max(_PARAMETERS[type(fit.curve)] for fit in fits)
-        penalty = _penalty(extra) + _penalty(0 if field is None else field.size)
+        penalty = _penalty(extra, count) + _penalty(0 if field is None else field.size, count)
         return Choice(deviance(ratios) + penalty, fits, field)
 
     choices = [evaluate(fitter, 1.0, None) for fitter in fitters]
@@ -221,7 +228,7 @@ def choose(
             logs = _smooth_logs(ratios, weights)
             logs -= (logs @ weights).mean()
             # For speed: a field lowers the misfit by only about half of its variance.
-            if np.var(logs @ weights) >= _penalty(len(logs)):
+            if np.var(logs @ weights) >= _penalty(len(logs), count):
                 field = logs.reshape(_FIELD_SIDE, _FIELD_SIDE) / 2
                 choices.append(evaluate(fitter, np.exp(logs @ weights), field))
     best = min(choices, key=lambda choice: choice.costs.mean())
@@ -232,8 +239,8 @@ def choose(
     return best if saved > _MIN_SAVED else choices[0]
 
 
-def _penalty(parameters: float) -> float:
-    return _PENALTY * min(parameters, 2)
+def _penalty(parameters: float, blocks: int) -> float:
+    return min(_PENALTY * min(parameters, 2), _CERTAIN * parameters / blocks)
 
 
 def fit_shared(

@@ -281,6 +281,31 @@ def test_a_constant_border_and_dead_pixels_below_darkness_take_no_flux_from_coun
     assert gain(result, counts, intensity, ~spoiled) > 5
 
 
+@pytest.mark.parametrize("width", [1, 3])
+def test_dark_wires_below_the_fitted_zero_of_photons_are_not_erased(rng, width):
+    sky = 150 + 100 * ROWS / SIDE
+    wires = COLUMNS % 32 < width
+    scene = np.where(wires, 10, sky)
+    seen = scene + np.sqrt(np.maximum(scene - 110, 1)) * rng.standard_normal(scene.shape)
+    result, report = denoised(seen)
+    assert report.noise.describe()["model"].startswith("poisson")
+    assert np.abs(result - scene)[wires].max() < 10
+    assert report.mended_pixels < 5
+
+
+def test_a_few_bright_cells_on_a_wide_ground_show_the_gain(rng):
+    rows, columns = np.indices((384, 384, 1))[:2] % 192 - 100
+    seen = 100 + 2.0 * rng.poisson(np.where(np.hypot(rows, columns) < 24, 80, 45))
+    assert denoised(seen)[1].noise.describe()["gain"] == [pytest.approx(2, rel=0.3)]
+
+
+def test_a_border_within_the_range_of_sparse_counts_does_not_hide_their_gain(rng):
+    counts = 1600.0 * rng.poisson(0.06, (192, 192, 1))
+    counts[147:] = 250
+    result, _ = denoised(counts)
+    assert gain(result, counts, np.full_like(counts, 96), np.s_[:147]) > 18
+
+
 def test_a_calibrated_camera_is_believed(rng):
     seen = 100 + 2 * rng.poisson(3, (SIDE, SIDE, 1)) + rng.normal(0, 1.5, (SIDE, SIDE, 1))
     _, report = denoised(seen, gain=2, offset=100)
