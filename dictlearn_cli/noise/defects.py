@@ -33,10 +33,12 @@ _GRID, _MAX_GATHERING = 8, 1
 _MIN_SCATTER = 0.1
 # A peak counts for no more than this many standard errors in the vote on wings. A round guess.
 _MAX_VOTE = 30
-# An edge with this share of a peak's height within two pixels, or such a fine line within so many,
+# An edge or a fine line with this share of a peak's height, within so many pixels of it,
 # makes it part of a drawing. Round guesses: a longer reach spares more dots, and more hot pixels.
-_ALIKE, _LINE_REACH = 0.6, 4
-_AROUND_LINES = np.indices((2 * _LINE_REACH + 5,) * 2).reshape(2, -1).T - _LINE_REACH - 2
+_ALIKE, _EDGE_REACH, _LINE_REACH = 0.6, 2, 4
+# Where peaks are too few to show a bad sensor, an edge counts from this far, which is a letter or
+# two: a speck that stays costs less than a full stop that goes. A round guess.
+_FAR_REACH = 12
 _OFFSETS = np.indices((5, 5)).reshape(2, -1).T - 2
 _NEAREST = _OFFSETS[np.abs(_OFFSETS).sum(axis=1) == 1]
 _NEIGHBOURS, _RING = (_OFFSETS[np.abs(_OFFSETS).max(axis=1) == apart] for apart in (1, 2))
@@ -89,15 +91,18 @@ def sure_defects(stabilised: np.ndarray, defective: np.ndarray) -> np.ndarray:
     if not sure.any() or _are_gathered(sure) or _are_the_noise(stabilised, sure):
         return np.zeros_like(sure)
     sure &= ~_in_fine_detail(stabilised, sure)
-    many = max(_MANY, _MANY_SHARE * sure.size)
-    if sure.sum() >= many and (sure & ~defective_pixels(stabilised, 2 * _MIN_EXCESS)).sum() >= many:
+    if sure.sum() < (many := max(_MANY, _MANY_SHARE * sure.size)):
+        return sure & ~_in_fine_detail(stabilised, sure, _FAR_REACH)
+    if (sure & ~defective_pixels(stabilised, 2 * _MIN_EXCESS)).sum() >= many:
         faint = defective_pixels(stabilised, _FAINT_EXCESS, _FAINT_SHARPNESS, _FAINT_OTHERS)
         faint = _without_wings(stabilised, faint & ~defective)
         sure |= faint & ~_in_fine_detail(stabilised, faint | defective)
     return sure
 
 
-def _in_fine_detail(stabilised: np.ndarray, marked: np.ndarray) -> np.ndarray:
+def _in_fine_detail(
+    stabilised: np.ndarray, marked: np.ndarray, edge_reach: int = _EDGE_REACH
+) -> np.ndarray:
     """Those `marked` pixels that stand out no more than an edge or a fine line beside them.
 
     A pixel is on a ridge if it is beyond both its neighbours along a row or a column. It is on a
@@ -106,12 +111,20 @@ def _in_fine_detail(stabilised: np.ndarray, marked: np.ndarray) -> np.ndarray:
     positions = _positions(marked)
     planes, marks = (np.moveaxis(one, -1, 0) for one in (stabilised, marked))
     ground = np.median(_around(planes, positions, _NEIGHBOURS), axis=0)
-    peaks, shape = planes[positions] - ground, (*(2 * _LINE_REACH + 5,) * 2, -1)
-    near = (np.sign(peaks) * (_around(planes, positions, _AROUND_LINES) - ground)).reshape(shape)
-    unmarked = ~_around(marks, positions, _AROUND_LINES).reshape(shape)
+    peaks = planes[positions] - ground
     least = np.maximum(_ALIKE * np.abs(peaks), _MIN_EXCESS)
-    beside = np.s_[_LINE_REACH:-_LINE_REACH, _LINE_REACH:-_LINE_REACH]
-    at_edge = ((near > least) & unmarked)[beside].sum(axis=(0, 1)) > 1
+
+    def squares(reach: int) -> tuple[np.ndarray, np.ndarray]:
+        """Around each peak: the heights toward its side of the ground, and what is unmarked."""
+        shape = 2 * reach + 1, 2 * reach + 1, len(peaks)
+        offsets = np.indices(shape[:2]).reshape(2, -1).T - reach
+        heights = np.sign(peaks) * (_around(planes, positions, offsets) - ground)
+        return heights.reshape(shape), ~_around(marks, positions, offsets).reshape(shape)
+
+    near, unmarked = squares(edge_reach)
+    # An edge has a length, which the peaks of a few stars do not add up to.
+    at_edge = ((near > least) & unmarked).sum(axis=(0, 1)) > edge_reach // 2
+    near, unmarked = squares(_LINE_REACH + 2)  # Each of the two tests below needs a margin of one.
     down, across = np.maximum(near[:-2], near[2:]), np.maximum(near[:, :-2], near[:, 2:])
     ridges = near[1:-1, 1:-1] - np.minimum(down[:, 1:-1], across[1:-1]) > least
     joined = sliding_window_view(ridges, (3, 3), axis=(0, 1)).sum(axis=(3, 4)) > 1

@@ -33,8 +33,9 @@ _KNOTS, _FIELD_SIDE = 6, 4
 # The penalty for each of a candidate's first two parameters. It is the misfit of an error of 7% in
 # σ, which a denoiser hardly feels.
 _PENALTY = 0.01
-# Among many blocks, a parameter need save only this misfit in all, which chance does not give. So a
-# few bright cells on a wide ground get their slope. Chosen by trial.
+# Among many blocks the penalty is less: this much in all, times the root of the parameters, which
+# chance does not save. So a few bright cells on a wide ground get their slope. By trial, at 4 faint
+# stars get one too.
 _CERTAIN = 5
 # Those of each curve, beside its level. Speckle's floor counts as half, since it is bounded.
 _PARAMETERS = {SignalIndependent: 0, PoissonGaussian: 1, Speckle: 1.5, Nonparametric: _KNOTS - 1}
@@ -240,7 +241,7 @@ def choose(
 
 
 def _penalty(parameters: float, blocks: int) -> float:
-    return min(_PENALTY * min(parameters, 2), _CERTAIN * parameters / blocks)
+    return min(_PENALTY * min(parameters, 2), _CERTAIN * parameters**0.5 / blocks)
 
 
 def fit_shared(

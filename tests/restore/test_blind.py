@@ -306,6 +306,16 @@ def test_a_border_within_the_range_of_sparse_counts_does_not_hide_their_gain(rng
     assert gain(result, counts, np.full_like(counts, 96), np.s_[:147]) > 18
 
 
+def test_a_full_stop_of_one_pixel_stays_and_a_hot_pixel_far_from_the_print_goes(rng):
+    page = np.full((SIDE, SIDE, 1), 200.0)
+    page[20:30, 20:24] = page[20:30, 38:42] = page[29, 30] = 40
+    seen = rng.normal(page, 5)
+    seen[90, 90] = 40
+    result, _ = denoised(seen)
+    assert result[29, 30] < 60
+    assert result[90, 90] > 190
+
+
 def test_a_calibrated_camera_is_believed(rng):
     seen = 100 + 2 * rng.poisson(3, (SIDE, SIDE, 1)) + rng.normal(0, 1.5, (SIDE, SIDE, 1))
     _, report = denoised(seen, gain=2, offset=100)
