@@ -28,7 +28,7 @@ PRODUCTS = {np.float32: "float32", np.int32: "16-bit integers"}
 
 def multiplications(model: TunedDenoiser) -> float:
     """For each pixel. There is a patch for every four pixels of an iteration's scale."""
-    per_patch = model.n_atoms * (2 * model.channels * model.patch_size**2 + model.n_atoms)
+    per_patch = model.n_atoms * (2 * model.atom_length + model.n_atoms)
     return sum(per_patch / 4 ** (scale + 1) for scale in model.scales)
 
 

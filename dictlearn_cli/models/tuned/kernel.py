@@ -37,8 +37,9 @@ from dictlearn_cli.models.tuned.workspace import CHUNK, BufferedScales, buffer_r
 # The fewest patches that are worth handing to a thread. A round guess. It sets the order of the
 # sums, so another value changes the last bits of the result.
 _SHORTEST_RUN = 80 * CHUNK
-# How many patches ahead the evidence is prefetched: it has more rows than the hardware can follow.
-_AHEAD = CHUNK
+# How many patches ahead the evidence and the image are prefetched, since they have more rows than
+# the hardware can follow. Chosen by trial.
+_AHEAD = 2 * CHUNK
 
 
 class _Layer(NamedTuple):
@@ -95,8 +96,11 @@ def fast_forward(
         lattice = lattice_of(state.width, model.planes, model.patch_size, number)
         evidence, total, reach = state.evidence, state.evidence.total, lattice.reach
         evidence.advance()
-        pixels = buffer_rows("pixels", len(state.phases), total + reach)
-        result = buffer_rows(("result", scale), len(state.phases), total + reach)
+        # Two buffers take turns. So the phases are often in place, and NumPy then copies nothing.
+        pixels, result = (
+            buffer_rows(("image", scale, turn % 2), len(state.phases), total + reach)
+            for turn in (number, number + 1)
+        )
         pixels[:, :total] = state.phases
         pixels[:, total : total + reach] = pixels[:, :reach]
         result[:, :total], result[:, total:] = pixels[:, :total], 0
@@ -195,7 +199,9 @@ def _extract(image: Any, start: int, scratch: Any) -> None:
         while first < len(image.patch):
             level = load(image.pixels, item(image.patch, first) + here)
             for k in range(first, first + image.area):
-                value = load(image.pixels, item(image.patch, k) + here) - level
+                place = item(image.patch, k) + here
+                prefetch(image.pixels, place + _AHEAD)
+                value = load(image.pixels, place) - level
                 store(scratch.values, k * WIDTH + at, value)
                 largest = max(largest, abs(value))
             first += image.area
@@ -288,4 +294,5 @@ def _add_row(image: Any, start: int, k: int, unit: Any, sums: Any) -> None:
     here = item(image.patch, k) + start
     for vector in range(VECTORS):
         at = here + vector * LANES
+        prefetch(image.result, at + _AHEAD)
         store(image.result, at, load(image.result, at) + unit * sums[vector])
