@@ -3,7 +3,7 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
@@ -145,6 +145,15 @@ def run_all(function: Callable[[Item], object], items: Iterable[Item], threads: 
     for job in jobs:
         if job.error:
             raise job.error
+
+
+def results_of(
+    function: Callable[[Item], Result], items: Sequence[Item], threads: int
+) -> list[Result]:
+    """`run_all`, for a function that returns something. The results are in the items' order."""
+    results: dict[int, Result] = {}
+    run_all(lambda at: results.update({at: function(items[at])}), range(len(items)), threads)
+    return [results[at] for at in range(len(items))]
 
 
 def run_in_slices(

@@ -105,8 +105,9 @@ def _in_fine_detail(
 ) -> np.ndarray:
     """Those `marked` pixels that stand out no more than an edge or a fine line beside them.
 
-    A pixel is on a ridge if it is beyond both its neighbours along a row or a column. It is on a
-    fine line if one of its eight neighbours is on such a ridge too. Marked pixels count as neither.
+    A pixel is on an edge if it stands out from the peak's ground, and from a pixel two steps away.
+    It is on a ridge if it stands out from both its neighbours along a row or a column, and on a
+    fine line if one of its eight neighbours is on a ridge too. Marked pixels never count.
     """
     positions = _positions(marked)
     planes, marks = (np.moveaxis(one, -1, 0) for one in (stabilised, marked))
@@ -121,9 +122,11 @@ def _in_fine_detail(
         heights = np.sign(peaks) * (_around(planes, positions, offsets) - ground)
         return heights.reshape(shape), ~_around(marks, positions, offsets).reshape(shape)
 
-    near, unmarked = squares(edge_reach)
+    near, unmarked = squares(edge_reach + 2)
+    lowest = np.min([near[:-4, 2:-2], near[4:, 2:-2], near[2:-2, :-4], near[2:-2, 4:]], axis=0)
+    edges = (near[2:-2, 2:-2] - np.maximum(lowest, 0) > least) & unmarked[2:-2, 2:-2]
     # An edge has a length, which the peaks of a few stars do not add up to.
-    at_edge = ((near > least) & unmarked).sum(axis=(0, 1)) > edge_reach // 2
+    at_edge = edges.sum(axis=(0, 1)) > edge_reach // 2
     near, unmarked = squares(_LINE_REACH + 2)  # Each of the two tests below needs a margin of one.
     down, across = np.maximum(near[:-2], near[2:]), np.maximum(near[:, :-2], near[:, 2:])
     ridges = near[1:-1, 1:-1] - np.minimum(down[:, 1:-1], across[1:-1]) > least

@@ -41,8 +41,8 @@ _CERTAIN = 5
 _PARAMETERS = {SignalIndependent: 0, PoissonGaussian: 1, Speckle: 1.5, Nonparametric: _KNOTS - 1}
 # p/v is capped here, so that a few outlying blocks cannot set the fit. A round guess.
 _MAX_RATIO = 6
-# Below this p/v, a block has ever less say in a line: part of it is a caption or a border, which has
-# no noise. A round guess.
+# Below this p/v, a block has ever less say in a line: part of it is a caption or a border, which
+# has no noise. A round guess.
 _LOW_RATIO = 1 / 3
 # The weight, in blocks, of a ridge penalty that pulls each knot to their mean. A round guess.
 _PRIOR_BLOCKS = 2

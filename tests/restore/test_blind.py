@@ -284,7 +284,7 @@ def test_a_constant_border_and_dead_pixels_below_darkness_take_no_flux_from_coun
 @pytest.mark.parametrize("width", [1, 3])
 def test_dark_wires_below_the_fitted_zero_of_photons_are_not_erased(rng, width):
     sky = 150 + 100 * ROWS / SIDE
-    wires = COLUMNS % 32 < width
+    wires = np.isin(COLUMNS % 32, range(width))
     scene = np.where(wires, 10, sky)
     seen = scene + np.sqrt(np.maximum(scene - 110, 1)) * rng.standard_normal(scene.shape)
     result, report = denoised(seen)

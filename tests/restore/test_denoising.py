@@ -97,7 +97,7 @@ def test_tiles_leave_no_seam(rng, monkeypatch, cosines, plain, turned):
     # A seam runs along a whole line. Rounding may change one group of patches, and so a few pixels.
     assert np.quantile(difference, 0.75, axis=int(turned))[48:-48].max() < 0.03
     # At the picture's two ends, a tuned denoiser sees a trace of the far side of its tile.
-    assert difference.max(axis=int(turned))[48:-48].max() < 1.5
+    assert difference.max(axis=int(turned))[40:-40].max() < 1.5
     assert difference.max() < (4 if plain else 1.5)
 
 

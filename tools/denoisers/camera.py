@@ -1,15 +1,16 @@
 """A simulated camera: sensor, demosaicing, tone curve, sharpening and JPEG."""
 
 import math
-from functools import cache
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from dictlearn_cli.noise.spectrum import BLOCK, RADIUS, cosine_basis
 from tools.denoisers.scenes import SIDE, between, sometimes, uniform
 
 YCC = (0.299, 0.587, 0.114), (-0.169, -0.331, 0.5), (0.5, -0.419, -0.081)
+_COSINES, _RADII = torch.as_tensor(cosine_basis(BLOCK)), torch.as_tensor(RADIUS).float()
 
 
 def mixed(matrix: Tensor, images: Tensor) -> Tensor:
@@ -24,22 +25,9 @@ def blurred(images: Tensor, width: Tensor, height: Tensor | None = None) -> Tens
     return torch.fft.irfft2(torch.fft.rfft2(images) * (-2 * math.pi**2 * (across + down)).exp())
 
 
-@cache
-def cosines(size: int = 8) -> Tensor:
-    """The orthonormal cosine atoms of square blocks, as rows."""
-    waves = (math.pi / size * torch.outer(torch.arange(size), torch.arange(size) + 0.5)).cos()
-    waves /= waves.norm(dim=1, keepdim=True)
-    return torch.kron(waves, waves)
-
-
 def blocks_of(images: Tensor) -> Tensor:
     """The cosine coefficients (count, channels, rows, columns, 64) of blocks of 8×8."""
-    return images.unfold(2, 8, 8).unfold(3, 8, 8).flatten(4) @ cosines().T
-
-
-def radii(size: int = 8) -> Tensor:
-    steps = torch.arange(float(size))
-    return torch.hypot(steps, steps[:, None]).flatten()
+    return images.unfold(2, 8, 8).unfold(3, 8, 8).flatten(4) @ _COSINES.T
 
 
 def _spread(values: Tensor, step: int = 1) -> Tensor:
@@ -86,8 +74,8 @@ def _developed(linear: Tensor, gamma: Tensor) -> Tensor:
 
 
 def _quantised(planes: Tensor, steps: Tensor) -> Tensor:
-    steps = (steps[..., None] * (10 + 1.5 * radii() ** 2).clamp(max=105)).round().clamp(1) / 255
-    blocks = ((blocks_of(planes) / steps).round() * steps) @ cosines()
+    steps = (steps[..., None] * (10 + 1.5 * _RADII**2).clamp(max=105)).round().clamp(1) / 255
+    blocks = ((blocks_of(planes) / steps).round() * steps) @ _COSINES
     return blocks.unflatten(4, (8, 8)).transpose(3, 4).reshape(planes.shape)
 
 

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from tools.denoisers.camera import blocks_of, blurred, mixed, photographed, radii
+from dictlearn_cli.noise.spectrum import BAND, BANDS
+from tools.denoisers.camera import blocks_of, blurred, mixed, photographed
 from tools.denoisers.scenes import SIDE, Scenes, between, jitter, sometimes, uniform
 
 # Clean and noisy images in opponent colours, and the band levels (count, channels, 3) of the noise.
@@ -45,7 +46,7 @@ def _field(spread: Tensor) -> Tensor:
 def _estimated(noise: Tensor, error: float) -> Tensor:
     """The band levels, about as wrong as an estimate for a whole picture is for one part of it."""
     count, channels = noise.shape[:2]
-    bands = torch.bucketize(radii(), torch.tensor([0.5, 2.5, 5.1])) == torch.arange(1, 4)[:, None]
+    bands = torch.as_tensor(BAND) == torch.arange(BANDS)[:, None]
     powers = blocks_of(noise).square().mean((2, 3))[:, :, None]
     levels = ((powers * bands).sum(3) / bands.sum(1)).sqrt().clamp(0.2 / 255)
     wrong = jitter(error, count) * jitter(error / 2, count, channels)

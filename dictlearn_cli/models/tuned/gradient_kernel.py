@@ -107,7 +107,7 @@ def forward(
     by_scale = descriptors_by_scale(descriptors, image.shape[1], max(model.scales))
     for number, scale in enumerate(model.scales):
         state.move_to(scale)
-        lattice = lattice_of(state.width, model.planes, model.patch_size, number)
+        lattice = lattice_of(state.width, model.planes, model.patch_size, number % 2)
         trace = Trace(
             np.ascontiguousarray(state.phases),
             lattice.rows,

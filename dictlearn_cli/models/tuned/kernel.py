@@ -93,7 +93,7 @@ def fast_forward(
     biases = (describing @ descriptor).astype(np.float32)
     for number, scale in enumerate(model.scales):
         state.move_to(scale)
-        lattice = lattice_of(state.width, model.planes, model.patch_size, number)
+        lattice = lattice_of(state.width, model.planes, model.patch_size, number % 2)
         evidence, total, reach = state.evidence, state.evidence.total, lattice.reach
         evidence.advance()
         # Two buffers take turns. So the phases are often in place, and NumPy then copies nothing.

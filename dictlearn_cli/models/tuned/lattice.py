@@ -67,11 +67,11 @@ class Lattice:
         return xp.asarray(self.distances)[:, None] + xp.arange(count)
 
 
-@lru_cache(maxsize=512)
-def lattice_of(width: int, channels: int, patch_size: int, iteration: int) -> Lattice:
-    """Odd iterations shift the patches by one pixel, so that no phase is favoured."""
-    channel, down, across = np.indices((channels, patch_size, patch_size)).reshape(3, -1)
-    down, across = down + iteration % 2, across + iteration % 2
+@lru_cache(maxsize=64)
+def lattice_of(width: int, planes: int, patch_size: int, shift: int) -> Lattice:
+    """Odd iterations `shift` the patches by one pixel, so that no phase is favoured."""
+    plane, down, across = np.indices((planes, patch_size, patch_size)).reshape(3, -1)
+    down, across = down + shift, across + shift
     distances = down // 2 * (width // 2) + across // 2
-    rows = 4 * channel + 2 * (down % 2) + across % 2
-    return Lattice(rows, distances, int(distances.max()), 4 * channels)
+    rows = 4 * plane + 2 * (down % 2) + across % 2
+    return Lattice(rows, distances, int(distances.max()), 4 * planes)

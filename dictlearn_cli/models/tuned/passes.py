@@ -49,7 +49,7 @@ def forward(
     for number, scale in enumerate(model.scales):
         state.move_to(scale)
         weights, earlier = model.matrices(model.weights[number]), state.evidence
-        lattice = lattice_of(state.width, model.planes, model.patch_size, number)
+        lattice = lattice_of(state.width, model.planes, model.patch_size, number % 2)
         patches = lattice.unfold(lattice.extend(state.phases))
         coefficients = weights.analysis @ patches
 
@@ -77,7 +77,7 @@ def backward(model: TunedDenoiser, traces: list[Trace], output_grad: Array) -> A
     for number in reversed(range(model.iterations)):
         state.move_to(model.scales[number])
         weights, grads = model.matrices(model.weights[number]), model.matrices(gradient[number])
-        lattice = lattice_of(state.width, model.planes, model.patch_size, number)
+        lattice = lattice_of(state.width, model.planes, model.patch_size, number % 2)
         trace, evidence_grad = traces[number], state.evidence
         u, evidence = trace.coefficients, trace.evidence
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from dictlearn_cli.compute.devices import Array, namespace_of
-from dictlearn_cli.compute.parallel import run_all
+from dictlearn_cli.compute.parallel import results_of
 from dictlearn_cli.models.tuned import gradient_kernel, passes
 from dictlearn_cli.models.tuned.crops import CROP, Example
 from dictlearn_cli.models.tuned.model import TunedDenoiser, descriptor_length
@@ -97,22 +97,21 @@ class Tuning:
 
         quick = xp is np and model.n_atoms >= gradient_kernel.MIN_ATOMS
         method = gradient_kernel if quick else passes
-        results: dict[int, tuple[float, Any]] = {}
         size, threads = (_CROPS_PER_TASK, self.threads) if xp is np else (len(examples), 1)
 
-        def of_strip(first: int) -> None:
+        def of_strip(first: int) -> tuple[float, Any]:
             clean, noisy, descriptors, weight = map(xp.asarray, _strip(examples[first:][:size]))
             traces: list[Any] = []
             error = method.forward(model, noisy, descriptors, traces) - clean
             error_grad = 2 / count * weight * error
             gradient = method.backward(model, traces, error_grad) if with_gradient else 0
-            results[first] = float((error_grad * error).sum()) / 2, gradient
+            return float((error_grad * error).sum()) / 2, gradient
 
-        # The pool of `run_all` lasts, and its threads' buffers with it. Rounds bound the memory.
+        # The pool of `results_of` lasts, and its threads' buffers with it. Rounds bound the memory.
         loss, gradient, firsts = 0.0, 0, range(0, len(examples), size)
         for start in range(0, len(firsts), _TASKS_PER_THREAD * threads):
-            run_all(of_strip, firsts[start:][: _TASKS_PER_THREAD * threads], threads)
-            for strip_loss, strip_gradient in map(results.pop, sorted(results)):
+            some = firsts[start:][: _TASKS_PER_THREAD * threads]
+            for strip_loss, strip_gradient in results_of(of_strip, some, threads):
                 loss += strip_loss
                 gradient += strip_gradient
         return loss, gradient
