@@ -18,6 +18,8 @@ import numpy as np
 
 # The Anscombe transform of a count of zero: 2 √⅜.
 _AT_ZERO = 1.5**0.5
+# In counts. It only keeps a division from zero: so short a toe has next to no bias.
+_SHORTEST_FADE = 1e-6
 # NumPy refuses Poisson means over about 9e18. Noise is below float32's rounding long before this.
 _MAX_COUNTS = 1e15
 # Of speckle: that of a single look, and a tenth more for the error of its estimate.
@@ -81,24 +83,40 @@ class PoissonGaussian(Curve):
     The VST is the generalised Anscombe transform. Its inverse is the closed form of Mäkitalo and
     Foi, "Optimal inversion of the generalized Anscombe transformation for Poisson-Gaussian noise",
     2013, which removes the bias that the algebraic inverse has at low counts.
+
+    Below its `toe` the transform goes on as a straight line. The root would stretch the dark tail
+    of read noise into specks, and has no value for a detail that is darker than the line's zero.
     """
 
     kind = "photons"
     size: float  # of one photon
+    toe: float = 0  # in counts, which are photons plus the variance of the read noise
 
     def deviation(self, x: np.ndarray) -> np.ndarray:
         return np.sqrt(np.maximum(1 + self.size * x, 0))
 
     def vst(self, x: np.ndarray) -> np.ndarray:
         """2 √(counts + ⅜) − 2 / size, in a form that float32 holds for any number of counts."""
-        shifted = np.maximum(x + 3 / 8 * self.size, -1 / self.size)
-        return 2 * shifted / (1 + self.deviation(shifted))
+        above = np.maximum(x, self._x_at_toe)
+        shifted = above + 3 / 8 * self.size
+        return 2 * shifted / (1 + self.deviation(shifted)) + (x - above) / self._deviation_at_toe
 
     def inverse_vst(self, stabilised: np.ndarray) -> np.ndarray:
-        stabilised = np.maximum(stabilised, _AT_ZERO - 2 / self.size)
-        root = np.maximum(stabilised + 2 / self.size, _AT_ZERO)
-        bias = (_AT_ZERO / 4 + (5 / 8 * _AT_ZERO / root - 11 / 8) / root) / root - 1 / 8
-        return stabilised + (stabilised**2 / 4 + bias) * self.size
+        above = np.maximum(stabilised, 2 * math.sqrt(self.toe + 3 / 8) - 2 / self.size)
+        root = np.maximum(above + 2 / self.size, _AT_ZERO)
+        bias = (_AT_ZERO / 4 + (5 / 8 * _AT_ZERO / root - 11 / 8) / root) / root + 1 / 4
+        below = (stabilised - above) * self._deviation_at_toe
+        # A straight line has no bias, so that fades from the toe to a count of zero.
+        bias *= np.maximum(1 + below / self.size / max(self.toe, _SHORTEST_FADE), 0)
+        return above + (above**2 / 4 - 3 / 8 + bias) * self.size + below
+
+    @property
+    def _x_at_toe(self) -> float:
+        return self.toe * self.size - 1 / self.size
+
+    @property
+    def _deviation_at_toe(self) -> float:
+        return self.size * math.sqrt(self.toe + 3 / 8)
 
     def draw(self, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         counts = ((x.astype(float) + 1 / self.size) / self.size).clip(0, _MAX_COUNTS)
@@ -181,7 +199,8 @@ def curve_from_values(values: dict[str, Any]) -> Curve:
         case {"kind": "level"}:
             return SignalIndependent()
         case {"kind": "photons", "size": size} if 0 < size < np.inf:
-            return PoissonGaussian(size)
+            if 0 <= (toe := values.get("toe", 0)) < np.inf:
+                return PoissonGaussian(size, toe)
         case {"kind": "speckle", "contrast": contrast, "floor": floor}:
             if 0 < contrast <= MAX_CONTRAST and 0 < floor <= 1:
                 return Speckle(contrast, floor)

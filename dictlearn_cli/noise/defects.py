@@ -74,14 +74,6 @@ def defective_pixels(
     return np.moveaxis(defective, 0, -1)
 
 
-def are_lone(marked: np.ndarray) -> np.ndarray:
-    """Those `marked` pixels of (..., H, W, C) of whose eight neighbours at most one is marked."""
-    lone = np.zeros_like(marked)
-    planes = np.moveaxis(marked, -1, 0)
-    lone[marked] = _around(planes, _positions(marked), _NEIGHBOURS).sum(axis=0) <= 1
-    return lone
-
-
 def sure_defects(stabilised: np.ndarray, defective: np.ndarray) -> np.ndarray:
     """Those of the `defective` pixels that have no wings, and are not part of fine detail.
 

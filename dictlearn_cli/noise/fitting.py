@@ -61,6 +61,8 @@ _MASKING = 3
 # The least misfit that a curve or a field must save in all, in blocks where noise is plainly seen.
 # That is an error of a third in σ in one block. Chosen by trial: with less, print gets a curve.
 _MIN_SAVED = 0.2
+# The VST of photons is straight below this share of the darkest block's variance. By trial.
+_TOE = 0.8
 # Of reweighted least squares. A round guess.
 _ROUNDS = 5
 
@@ -123,7 +125,7 @@ class LineFitter:
                 return fit_constant(measured)
             variances = np.maximum(gain * (means - darkest) + floor, least)
         spread = max(floor - gain * darkest, least) ** 0.5
-        return Fit(spread, PoissonGaussian(gain / spread), variances)
+        return Fit(spread, PoissonGaussian(gain / spread, _TOE * floor / gain**2), variances)
 
 
 def _slope(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float:

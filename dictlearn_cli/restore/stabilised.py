@@ -5,26 +5,19 @@ nothing. On the way back, lost flux is returned, and those pixels are put back a
 except for the hot ones that are to be mended.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from dictlearn_cli.arrays.image import invalid_pixels
 from dictlearn_cli.noise.curves import PoissonGaussian, Speckle
-from dictlearn_cli.noise.defects import are_lone, defective_pixels, sure_defects
+from dictlearn_cli.noise.defects import defective_pixels, sure_defects
 from dictlearn_cli.noise.model import FARTHEST, Noise
 from dictlearn_cli.noise.validity import constant_regions, empty_ground
 from dictlearn_cli.restore.flux import conserve_flux
 from dictlearn_cli.restore.residual import window_means
 from dictlearn_cli.restore.smooth_fill import smooth_fill
 
-# A pixel is dead if it lies this far below zero photons: in photons, or in σ of the noise if that
-# is more. Noise reaches 5 σ in one pixel of three million.
-_DEAD_BELOW = 5
-# Several pixels together that are this far below, in the same unit, are a dark detail for which the
-# model is wrong. Noise does that to under one pixel in 3,000.
-_DARK_BELOW = 2
 # The logarithm that stabilises speckle hides even a far outlier, whose flux would then be spread.
 # So it is sought before that. Speckle itself is this sharp in about one pixel of 10⁵. Such a pixel
 # may be a true point target, so it is never a sure defect.
@@ -41,7 +34,7 @@ class Stabilised:
     pixels: np.ndarray  # as they were given
     centred: np.ndarray  # `noise.centred` of the filled pixels
     hot: np.ndarray  # hot and dead pixels
-    unknown: np.ndarray  # all that were filled: invalid, hot, constant or darker than no light
+    unknown: np.ndarray  # all that were filled: invalid, hot or in a constant region
     kept: np.ndarray  # those of them that come out as they went in
 
     @classmethod
@@ -70,8 +63,6 @@ class Stabilised:
         hot = defective_pixels(in_sigmas)
         gaps |= constant
         sure = np.zeros_like(hot) if mending == "keep" else sure_defects(in_sigmas, hot & ~gaps)
-        dead, dark = _below_zero(centred, noise, gaps)
-        sure, gaps = sure | dead, gaps | dark
         if any(isinstance(curve, Speckle) for curve in noise.curves):
             hot |= defective_pixels(centred, sharpness=_SHARPNESS_IN_SPECKLE)
         hot = (hot | sure) & ~gaps
@@ -140,30 +131,9 @@ def _constant_regions(centred: np.ndarray, noise: Noise) -> np.ndarray:
     constant = constant_regions(centred)
     if not constant.any():
         return constant
-    for at, counts, _ in _photon_counts(centred, noise):
-        constant[..., at] &= np.abs(counts) >= 1
-    constant &= ~empty_ground(centred, constant)
-    return np.broadcast_to(constant.all(axis=-1, keepdims=True), constant.shape)
-
-
-def _below_zero(
-    centred: np.ndarray, noise: Noise, gaps: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The dead pixels and the dark details that lie below zero photons, where the VST clips.
-
-    The model's zero is extrapolated from blocks, and a thin line can be darker than any of them.
-    """
-    dead, dark = np.zeros_like(gaps), np.zeros_like(gaps)
-    for at, counts, size in _photon_counts(centred, noise):
-        depth = -counts / max(1, 1 / size)
-        dead[..., at], dark[..., at] = depth > _DEAD_BELOW, depth > _DARK_BELOW
-    if (dark := dark & ~gaps).any():
-        dark &= ~are_lone(dark)
-    return dead & ~dark, dark
-
-
-def _photon_counts(centred: np.ndarray, noise: Noise) -> Iterator[tuple[int, np.ndarray, float]]:
-    """Each channel that counts photons, its counts, and the size of one photon in σ."""
     for at, curve in enumerate(noise.curves):
         if isinstance(curve, PoissonGaussian):
-            yield at, (centred[..., at] + 1 / curve.size) / curve.size, curve.size
+            counts = (centred[..., at] + 1 / curve.size) / curve.size
+            constant[..., at] &= np.abs(counts) >= 1
+    constant &= ~empty_ground(centred, constant)
+    return np.broadcast_to(constant.all(axis=-1, keepdims=True), constant.shape)

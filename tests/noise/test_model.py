@@ -7,7 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dictlearn_cli.noise.colours import opponent_axes
-from dictlearn_cli.noise.curves import Nonparametric, PoissonGaussian, SignalIndependent, Speckle
+from dictlearn_cli.noise.curves import (
+    Nonparametric,
+    PoissonGaussian,
+    SignalIndependent,
+    Speckle,
+    curve_from_values,
+)
 from dictlearn_cli.noise.estimate import UNLIKE, ChannelGroup, NoiseEstimate, estimate_noise
 from dictlearn_cli.noise.estimator import true_noise
 from dictlearn_cli.noise.model import Noise
@@ -94,12 +100,19 @@ def test_remembered_noise_is_taken_unless_the_picture_disagrees(rng):
 
 
 def test_curves_are_stored_under_the_names_that_released_denoisers_use():
-    curves = SignalIndependent(), PoissonGaussian(0.5), Nonparametric((0.0, 1.0), (0.0, 0.5))
+    curves = SignalIndependent(), PoissonGaussian(0.5, toe=2), Nonparametric((0.0, 1.0), (0.0, 0.5))
     assert [curve.as_values() for curve in curves] == [
         {"kind": "level"},
-        {"kind": "photons", "size": 0.5},
+        {"kind": "photons", "size": 0.5, "toe": 2},
         {"kind": "tones", "knots": [0, 1], "logs": [0, 0.5]},
     ]
+    assert curve_from_values({"kind": "photons", "size": 0.5}) == PoissonGaussian(0.5, toe=0)
+
+
+@given(st.floats(0.01, 5), st.floats(0, 10))
+def test_the_transform_of_photons_is_undone_far_below_their_zero(size, toe):
+    curve, x = PoissonGaussian(size, toe), -1 / size - np.array([0, 1, 300], np.float32)
+    np.testing.assert_allclose(curve.inverse_vst(curve.vst(x)), x, rtol=1e-3, atol=1e-3)
 
 
 @given(st.floats(-30, 30))

@@ -293,6 +293,13 @@ def test_dark_wires_below_the_fitted_zero_of_photons_are_not_erased(rng, width):
     assert report.mended_pixels < 5
 
 
+def test_read_noise_leaves_no_dark_specks_on_the_ground_of_bright_spots(rng):
+    scene = 15 * spots(rng, 6, 6)
+    result, report = denoised(rng.normal(rng.poisson(scene), 2))
+    assert report.noise.describe()["model"].startswith("poisson")
+    assert result[scene < 0.01].min() > -0.7
+
+
 def test_a_few_bright_cells_on_a_wide_ground_show_the_gain(rng):
     rows, columns = np.indices((384, 384, 1))[:2] % 192 - 100
     seen = 100 + 2.0 * rng.poisson(np.where(np.hypot(rows, columns) < 24, 80, 45))

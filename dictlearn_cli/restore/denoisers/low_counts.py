@@ -59,7 +59,11 @@ class PilotMix:
 
     def noise(self, noise: Noise) -> Noise:
         """That of the mix."""
-        curves = tuple(PoissonGaussian(self.share * size) for size in noise.gain / noise.spread)
+        curves = tuple(
+            PoissonGaussian(self.share * curve.size, curve.toe / self.share**2)
+            for curve in noise.curves
+            if isinstance(curve, PoissonGaussian)
+        )
         return replace(noise, spread=self.share * noise.spread, curves=curves)
 
     def stabilise(self, centred: np.ndarray, mixed_noise: Noise) -> np.ndarray:
