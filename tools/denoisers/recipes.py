@@ -28,7 +28,7 @@ PATCH_SIZE = 4
 RECIPES = {
     "grey-draft": Recipe(1, 24, 0, "012100", 3e-3, 120_000, 0),
     "colour-draft": Recipe(3, 40, 0, "012100", 5e-3, 15_000, 0),
-    "grey": Recipe(1, 64, 2, "0000111222211110000000000", 2e-3, 200_000, 0.04),
+    "grey": Recipe(1, 64, 2, "0000111222211110000000000", 2e-3, 109_600, 0.04),
     "colour": Recipe(3, 96, 0, "00001112222111000000000", 2e-3, 41_600, 0.06),
 }
 # The first weights for hidden planes are random, and this share of the others' size. By trial.
