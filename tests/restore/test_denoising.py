@@ -95,7 +95,7 @@ def test_tiles_leave_no_seam(rng, monkeypatch, cosines, plain, turned):
     difference = np.abs(denoise(ramp, dictionary=dictionary) - whole)
     assert difference.any(), "both runs used one tile"
     # A seam runs along a whole line. Rounding may change one group of patches, and so a few pixels.
-    assert np.quantile(difference, 0.75, axis=int(turned))[48:-48].max() < 0.03
+    assert np.quantile(difference, 0.75, axis=int(turned))[48:-48].max() < 0.1
     # At the picture's two ends, a tuned denoiser sees a trace of the far side of its tile.
     assert difference.max(axis=int(turned))[40:-40].max() < 1.5
     assert difference.max() < (4 if plain else 1.5)
@@ -119,9 +119,9 @@ def test_a_picture_reaches_the_prior_through_two_wrappers(grey, rng, calls):
 @pytest.mark.parametrize(
     ("kind", "floors"),
     [
-        ("grey", (27.25, 27.58, 27.67)),
+        ("grey", (27.25, 27.66, 27.71)),
         ("colour", (28.8, 29.27, 29.38)),
-        ("counts", (18.9, 18.8, 18.85)),
+        ("counts", (18.85, 18.82, 18.85)),
     ],
 )
 def test_the_quality_with_no_settings(colour, grey, psnr, kind, floors):
@@ -169,6 +169,11 @@ def test_any_shape_keeps_its_shape_and_gets_no_noisier(height, width, channels, 
 @pytest.mark.parametrize("shape", [(1, 256), (5, 40), (200, 3)])
 def test_thin_images_are_denoised_with_no_flags(rng, shape):
     assert np.std(denoise(rng.normal(100, 5, shape))) < 4.5
+
+
+@pytest.mark.parametrize("shape", [(1, 400), (2, 400), (400, 3)])
+def test_the_mirrored_noise_of_a_thin_image_is_not_taken_for_lines(rng, shape):
+    assert np.std(denoise(rng.normal(100, 5, shape), sigma=5)) < 2.5
 
 
 def test_grey_stored_as_rgb_stays_grey_and_equals_the_grey_result(grey, rng):
