@@ -109,6 +109,16 @@ def test_curves_are_stored_under_the_names_that_released_denoisers_use():
     assert curve_from_values({"kind": "photons", "size": 0.5}) == PoissonGaussian(0.5, toe=0)
 
 
+@pytest.mark.parametrize(("dark", "read"), [(0, 2), (3, 1), (10, 0), (0, 1)])
+@pytest.mark.parametrize("light", [0, 2, 8])
+def test_the_inverse_is_unbiased_above_a_toe(rng, dark, read, light):
+    floor = dark + read**2
+    curve = PoissonGaussian(floor**-0.5, toe=0.8 * floor)
+    photons = rng.normal(rng.poisson(dark + light, 10**5), read) - dark
+    mean = curve.vst(photons * curve.size).mean(keepdims=True)
+    assert curve.inverse_vst(mean) / curve.size == pytest.approx(photons.mean(), abs=0.05)
+
+
 @given(st.floats(0.01, 5), st.floats(0, 10))
 def test_the_transform_of_photons_is_undone_far_below_their_zero(size, toe):
     curve, x = PoissonGaussian(size, toe), -1 / size - np.array([0, 1, 300], np.float32)
