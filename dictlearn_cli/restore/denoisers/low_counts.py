@@ -28,7 +28,7 @@ _PHOTONS = 3
 _POOLING = 0.25
 # The range of λ; round guesses. Below it the result is just the blur, and above it just the counts.
 _MIN_SHARE, _MAX_SHARE = 0.1, 0.9
-# The pilot has noise too, which adds to that of the mix. The level is raised by this power of 1 / λ.
+# The pilot's own noise adds to that of the mix, so the level is raised by this power of 1 / λ.
 # By trial on drawn and sample pictures, that gains 1 dB at 0.2 photons a pixel.
 _PILOT_NOISE = 0.3
 # The frequencies at which the spectrum is weighted. Enough to resolve the widest blur.
