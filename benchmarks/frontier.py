@@ -104,7 +104,8 @@ def plot(points: dict[str, Point], title: str, path: Path) -> None:
         family, _, setting = ("dictlearn, " * (name in QUALITIES) + name).partition(", ")
         lines.setdefault(family, []).append(point)
         if family != "bm3dcpu":
-            axes.annotate(setting, point[::-1], (0, 7), textcoords="offset points", ha="center")
+            offset = 0, 7 if name in QUALITIES else -16
+            axes.annotate(setting, point[::-1], offset, textcoords="offset points", ha="center")
     for family, line in reversed(lines.items()):
         decibels, seconds = zip(*line, strict=True)
         axes.semilogx(seconds, decibels, "o-", label=family)

@@ -18,7 +18,7 @@ import numpy as np
 
 # The Anscombe transform of a count of zero: 2 √⅜.
 _AT_ZERO = 1.5**0.5
-# In counts. It only keeps a division from zero: so short a toe has next to no bias.
+# In counts. It avoids a division by zero; so short a toe has next to no bias.
 _SHORTEST_FADE = 1e-6
 # In σ: the length of a ramp that stands in for the normal distribution function. With it, the
 # inverse is right to 0.04 photons on simulated counts.
@@ -94,6 +94,11 @@ class PoissonGaussian(Curve):
     kind = "photons"
     size: float  # of one photon
     toe: float = 0  # in counts, which are photons plus the variance of the read noise
+
+    def __post_init__(self) -> None:
+        # Smaller photons change nothing, and the transform's terms would leave float32's range.
+        object.__setattr__(self, "size", max(float(self.size), 1 / _MAX_COUNTS))
+        object.__setattr__(self, "toe", min(float(self.toe), _MAX_COUNTS))
 
     def deviation(self, x: np.ndarray) -> np.ndarray:
         return np.sqrt(np.maximum(1 + self.size * x, 0))

@@ -33,9 +33,8 @@ _KNOTS, _FIELD_SIDE = 6, 4
 # The penalty for each of a candidate's first two parameters. It is the misfit of an error of 7% in
 # σ, which a denoiser hardly feels.
 _PENALTY = 0.01
-# Among many blocks the penalty is less: this much in all, times the root of the parameters, which
-# chance does not save. So a few bright cells on a wide ground get their slope. By trial, at 4 faint
-# stars get one too.
+# With many blocks, chance explains less, so the penalty falls to this times √parameters / blocks.
+# A few bright cells on a wide ground then get their slope. By trial: at 4, faint stars get one too.
 _CERTAIN = 5
 # Those of each curve, beside its level. Speckle's floor counts as half, since it is bounded.
 _PARAMETERS = {SignalIndependent: 0, PoissonGaussian: 1, Speckle: 1.5, Nonparametric: _KNOTS - 1}
@@ -125,7 +124,8 @@ class LineFitter:
                 return fit_constant(measured)
             variances = np.maximum(gain * (means - darkest) + floor, least)
         spread = max(floor - gain * darkest, least) ** 0.5
-        return Fit(spread, PoissonGaussian(gain / spread, _TOE * floor / gain**2), variances)
+        toe = _TOE * float(floor) / float(gain) / float(gain)
+        return Fit(spread, PoissonGaussian(gain / spread, toe), variances)
 
 
 def _slope(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float:

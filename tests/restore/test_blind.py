@@ -323,6 +323,10 @@ def test_a_full_stop_of_one_pixel_stays_and_a_hot_pixel_far_from_the_print_goes(
     assert result[90, 90] > 190
 
 
+def test_a_vanishing_gain_is_white_noise(clean, noisy, plain):
+    assert gain(denoised(noisy, gain=1e-200)[0], noisy, clean) > gain(plain, noisy, clean) - 0.1
+
+
 def test_a_calibrated_camera_is_believed(rng):
     seen = 100 + 2 * rng.poisson(3, (SIDE, SIDE, 1)) + rng.normal(0, 1.5, (SIDE, SIDE, 1))
     _, report = denoised(seen, gain=2, offset=100)

@@ -169,9 +169,7 @@ def _backward(
     removed, u, e, earlier = features, trace.u, trace.evidence, trace.earlier
 
     _unfold(trace, noise_grad, patches)
-    multiply(
-        weights[:, length : 2 * length], patches, total, grad, operands
-    )  # for the removed part
+    multiply(weights[:, length : 2 * length], patches, total, grad, operands)  # the gradient for c
     for k in range(n_atoms):
         for i in range(total):
             removed[k, i] = _removed(u[k, i], e[k, i])
