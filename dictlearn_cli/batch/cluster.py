@@ -1,6 +1,7 @@
 """Running the per-file function on Dask distributed, over a shared file system."""
 
 import asyncio
+import inspect
 import json
 import os
 import pickle
@@ -116,7 +117,13 @@ class ClusterRunner:
         with self._connected():
             pickled = pickle.dumps((function, item))
             task = self.client.submit(run_item, payload_name, pickled, pure=False)
-            result = asyncio.run_coroutine_threadsafe(fetch(task), self._loop)
+            fetching = fetch(task)
+            try:
+                result = asyncio.run_coroutine_threadsafe(fetching, self._loop)
+            except BaseException:  # After a signal, Python would warn that it was never awaited.
+                if inspect.getcoroutinestate(fetching) == inspect.CORO_CREATED:
+                    fetching.close()
+                raise
         self._unfetched.add(result)
         result.add_done_callback(self._unfetched.discard)
         return _Submitted(task, result)

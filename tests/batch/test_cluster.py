@@ -1,5 +1,6 @@
 """A real scheduler and real workers, on loopback."""
 
+import inspect
 import json
 import os
 import socket
@@ -8,6 +9,7 @@ import sys
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import MagicMock
 
 import h5py
 import numpy as np
@@ -17,6 +19,7 @@ from distributed import Client
 
 from dictlearn_cli.batch import cluster as cluster_module
 from dictlearn_cli.batch.choice import open_runner
+from dictlearn_cli.batch.cluster import ClusterRunner
 from dictlearn_cli.batch.failures import ClusterError
 from dictlearn_cli.batch.runner import TASKS_PER_THREAD
 from dictlearn_cli.tasks import restore
@@ -156,6 +159,15 @@ def test_a_worker_killed_in_mid_run_loses_nothing(dictlearn, start, folder, pict
     assert (process.returncode, messages) == (0, b"")
     assert (first + rest).decode().split() == [f"out/{name}" for name in names]
     assert contents("out") == contents("local")
+
+
+def test_a_signal_while_a_task_is_submitted_leaves_no_coroutine_to_warn_of(monkeypatch):
+    schedule = MagicMock(side_effect=KeyboardInterrupt)
+    monkeypatch.setattr("asyncio.run_coroutine_threadsafe", schedule)
+    runner = MagicMock(**{"_connected.return_value.__exit__.return_value": False})
+    with pytest.raises(KeyboardInterrupt):
+        ClusterRunner._submit(runner, "payload", len, "item")
+    assert inspect.getcoroutinestate(schedule.call_args.args[0]) == inspect.CORO_CLOSED
 
 
 def test_a_signal_stops_the_run_and_leaves_no_payload(start, folder, picture, cluster):
