@@ -46,9 +46,9 @@ def multiply(
     depth, pitch = stored_rows(scratch, len(transposed)), transposed.shape[1]
     columns = scratch[: depth * WIDTH].reshape(depth, WIDTH)
     weights = scratch[columns.size : columns.size + depth * pitch].reshape(depth, pitch)
-    _copy_rows(transposed, len(transposed), 0, pitch, weights)
+    _pack_rows(transposed, len(transposed), 0, pitch, weights)
     for start in range(0, length, WIDTH):
-        _copy_rows(rows, width, start, WIDTH, columns)
+        _pack_rows(rows, width, start, WIDTH, columns)
         for tile in range(0, height, ROWS):
             first = min(tile, height - ROWS)
             sums = tile_product(weights[:, first:], columns)
@@ -58,7 +58,7 @@ def multiply(
 
 
 @loop
-def _copy_rows(rows: Any, count: int, start: int, length: int, operand: Any) -> None:
+def _pack_rows(rows: Any, count: int, start: int, length: int, operand: Any) -> None:
     """If `count` is odd, the last row is repeated. It meets weights of zero."""
     for k in range(0, count, 2):
         following = min(k + 1, count - 1)
@@ -77,11 +77,11 @@ def correlate(
     # The four rows of `left` that are in use, and then all of `right`.
     copies = scratch[: (4 + width) * vectors * LANES].reshape(4 + width, vectors, LANES)
     for j in range(width):
-        _copy_row(right, j, length, copies[4 + j])
+        _pack_vectors(right, j, length, copies[4 + j])
     for down in range(0, height, 4):
         i = min(down, height - 4)
         for row in range(4):
-            _copy_row(left, i + row, length, copies[row])
+            _pack_vectors(left, i + row, length, copies[row])
         for across in range(0, width, 3):
             j = min(across, width - 3)
             a = b = c = d = splat(0), splat(0), splat(0)
@@ -99,8 +99,8 @@ def correlate(
 
 
 @loop
-def _copy_row(rows: Any, k: int, length: int, operand: Any) -> None:
-    """Each vector of row k becomes a row of the operand."""
+def _pack_vectors(rows: Any, k: int, length: int, operand: Any) -> None:
+    """Each vector of row k becomes a row of the operand. Values past `length` count as zero."""
     store(rows, (k, length), 0)
     store(rows, (k, length + LANES), 0)
     for at in range(0, length, 2 * LANES):

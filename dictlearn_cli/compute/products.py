@@ -70,7 +70,7 @@ def unit_for(columns: Any, largest: Any) -> Any:
 
 @overload(unit_for, strict=False)
 def _unit_for(columns: Any, largest: Any) -> Any:
-    if columns.dtype != types.int32:
+    if columns.dtype == types.float32:
         return lambda columns, largest: splat(1)
     return lambda columns, largest: max(largest, _TINY) * (1 / _LARGEST)
 
@@ -96,7 +96,7 @@ def _store_rows(columns: Any, k: Any, at: Any, first: Any, second: Any, per_unit
 
 @intrinsic
 def stored_rows(_: Any, columns: Any, count: Any) -> Any:
-    """How many rows of `columns` an even `count` of rows of values take."""
+    """The rows of `columns` needed for an even `count` of rows: half as many if it holds pairs."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.ashr(arguments[1], cgutils.intp_t(int(columns.dtype != types.float32)))

@@ -121,7 +121,10 @@ class PoissonGaussian(Curve):
         return above + (above**2 / 4 - 3 / 8 + bias) * self.size + below
 
     def _share_below_toe(self, stabilised: np.ndarray) -> np.ndarray:
-        """Of the noise around each value. It is less for a short toe, as counts end at zero."""
+        """About the chance that noise takes a pixel with this mean below the toe.
+
+        It is scaled down for a toe near zero, since counts cannot fall below zero.
+        """
         sigmas_above = stabilised - self._stabilised_toe
         return self.toe / (self.toe + 3 / 8) * np.clip(0.5 - sigmas_above / _RAMP, 0, 1)
 

@@ -35,7 +35,7 @@ _KNOTS, _FIELD_SIDE = 6, 4
 _PENALTY = 0.01
 # With many blocks, chance explains less, so the penalty falls to this times √parameters / blocks.
 # A few bright cells on a wide ground then get their slope. By trial: at 4, faint stars get one too.
-_CERTAIN = 5
+_TOTAL_PENALTY = 5
 # Those of each curve, beside its level. Speckle's floor counts as half, since it is bounded.
 _PARAMETERS = {SignalIndependent: 0, PoissonGaussian: 1, Speckle: 1.5, Nonparametric: _KNOTS - 1}
 # p/v is capped here, so that a few outlying blocks cannot set the fit. A round guess.
@@ -243,7 +243,7 @@ def choose(
 
 
 def _penalty(parameters: float, blocks: int) -> float:
-    return min(_PENALTY * min(parameters, 2), _CERTAIN * parameters**0.5 / blocks)
+    return min(_PENALTY * min(parameters, 2), _TOTAL_PENALTY * parameters**0.5 / blocks)
 
 
 def fit_shared(

@@ -32,7 +32,7 @@ RECIPES = {
     "colour": Recipe(3, 96, 0, "00001112222111000000000", 2e-3, 41_600, 0.06),
 }
 # The first weights for hidden planes are random, and this share of the others' size. By trial.
-_FAINT = 0.25
+_HIDDEN_SCALE = 0.25
 
 
 def new_model(recipe: Recipe) -> TunedDenoiser:
@@ -44,8 +44,8 @@ def new_model(recipe: Recipe) -> TunedDenoiser:
     synthesis *= min(8 / len(scales), 1) / max(redundancy, 1)
     read, written = rng.standard_normal((2, len(scales), n_atoms, hidden_planes * PATCH_SIZE**2))
     hidden_analysis, hidden_synthesis = (
-        _FAINT * analysis.std() * read,
-        _FAINT * synthesis.std() * written,
+        _HIDDEN_SCALE * analysis.std() * read,
+        _HIDDEN_SCALE * synthesis.std() * written,
     )
     parts = analysis, hidden_analysis, synthesis, hidden_synthesis, evidence, memory
     weights = np.concatenate(parts, axis=2, dtype=np.float32)
